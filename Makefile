@@ -1,0 +1,122 @@
+# make             the libraries and build/jit3d
+# make demo        the main job, cold and warm; INPUT=file takes your own scan
+# make test        the tests; FILTER='conv/*' picks some, and SANITIZE=1 builds them under ASan and UBSan
+# make test-full   every variant of every search space; SHARD=2/8 runs a part
+# make bench       the benchmarks; DATA=folder takes the real scans
+# make lint        clang-format, clang-tidy, ruff and mypy
+# make install     under PREFIX and DESTDIR
+# make toolchains  fetches the GPU compilers and Python linters that some tests and `make lint` need
+# make bundle      fills .deps/ so that a copy of this checkout builds without a network
+
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+JOBS ?= $(shell nproc)
+MAKEFLAGS += --jobs=$(JOBS) --no-builtin-rules
+BUILD := build$(if $(SANITIZE),/sanitize)
+DEPS := $(CURDIR)/.deps
+TOOLCHAINS := $(CURDIR)/.toolchains
+SONAME := libjit3d.so.0
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote templates -Iinclude -isystem $(DEPS)/include
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden -ffp-contract=off $(CPPFLAGS) $(CFLAGS)
+# An old-style rpath also serves the libraries' own needs.
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -L$(DEPS)/lib -Wl,--disable-new-dtags,-rpath,$(DEPS)/lib
+LIBS := -lsqlite3 -lyaml -lm -ldl -pthread
+
+sources = $(sort $(shell find $(1) -name '*.c'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
+EMBEDDED := $(sort $(shell find templates configs -type f -not -path 'configs/manifests/*'))
+LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
+# The command sees the library only through its exported symbols, so it has its own copy of these.
+COMMAND_OBJECTS := $(call objects,cli reference)
+TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(addprefix $(BUILD)/obj/cli/,array.o report.o)
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
+
+.PHONY: all demo test test-full bench lint lint-format lint-python install toolchains bundle clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
+
+$(BUILD)/deps-build $(BUILD)/deps-test: $(BUILD)/deps-%: tools/deps.sh
+	@mkdir -p $(@D) && CC='$(CC)' tools/deps.sh $* && touch $@
+$(BUILD)/deps-test: $(BUILD)/deps-build
+$(call objects,tests): | $(BUILD)/deps-test
+
+$(BUILD)/obj/%.o: %.c | $(BUILD)/deps-build
+	@mkdir -p $(@D)
+	$(if $(V),,@echo "  CC  $<" && )$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/embedded.o: tools/embed.sh $(EMBEDDED) $(sort $(dir $(EMBEDDED)))
+	@mkdir -p $(@D) && tools/embed.sh $(EMBEDDED) >$(@:.o=.c) && $(COMPILE) -c $(@:.o=.c) -o $@
+
+$(BUILD)/$(SONAME): $(LIBRARY_OBJECTS)
+	@$(LINK) -shared -Wl,-soname,$(SONAME) $^ $(LIBS) -o $@
+
+$(BUILD)/libjit3d.so: $(BUILD)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# One object with its hidden symbols made local, so that static linking exports j3d_ alone too.
+$(BUILD)/libjit3d.a: $(LIBRARY_OBJECTS)
+	@$(LD) -r $^ -o $(BUILD)/obj/jit3d.o && objcopy --localize-hidden $(BUILD)/obj/jit3d.o
+	@rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/jit3d.o
+
+$(BUILD)/jit3d: $(COMMAND_OBJECTS) $(BUILD)/libjit3d.so
+	@$(LINK) $(COMMAND_OBJECTS) -L$(BUILD) -ljit3d -lm -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../lib' -o $@
+
+$(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libjit3d.a
+	@mkdir -p $(@D) && $(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/tests: $(TEST_OBJECTS)
+	@$(LINK) $^ -lcriterion -lz $(LIBS) -o $@
+
+demo: all
+	@$(BUILD)/jit3d demo $(if $(INPUT),'$(INPUT)')
+
+test: all $(BUILD)/tests $(EXAMPLES)
+	@tests/run.sh $(BUILD) $(JOBS) '$(or $(FILTER),*)'
+
+test-full: all $(BUILD)/tests
+	@JIT3D_TEST_SHARD=$(or $(SHARD),1/1) tests/run.sh $(BUILD) $(JOBS) 'variants/*'
+
+bench: all
+	@$(BUILD)/jit3d bench $(if $(DATA),--data '$(DATA)')
+
+C_SOURCES := $(call sources,base gen runtime autotune ops reference cli tests examples)
+TEMPLATES := $(filter %.cu,$(EMBEDDED))
+
+lint: lint-format lint-python $(C_SOURCES:%=lint/%) $(TEMPLATES:%=lint/%)
+
+lint-format:
+	@clang-format --dry-run --Werror $(shell find $(filter-out build/,$(wildcard */)) -regex '.*\.\(c\|h\|cu\|cuh\)')
+
+lint-python: export PATH := $(TOOLCHAINS)/python/bin:$(PATH)
+lint-python:
+	@command -v ruff mypy >/dev/null || { echo 'ruff and mypy are missing: run `make toolchains`'; exit 1; }
+	@ruff check --quiet . && ruff format --check --quiet . && mypy --no-error-summary bench
+
+lint/%.c: | $(BUILD)/deps-test
+	@clang-tidy --quiet $*.c --extra-arg=-fno-caret-diagnostics -- $(LANGUAGE) $(WARNINGS)
+
+# A template is C++ only once it is generated. clang-tidy reads the host's version, prelude included.
+lint/templates/%.cu: $(BUILD)/jit3d
+	@mkdir -p $(dir $(BUILD)/lint/$*) && $< emit $* --backend host >$(BUILD)/lint/$*.cpp
+	@clang-tidy --quiet $(BUILD)/lint/$*.cpp --extra-arg=-fno-caret-diagnostics -- -std=c++17 -Wall -Wextra
+
+install: all
+	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/jit3d
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(BUILD)/$(SONAME) $(BUILD)/libjit3d.a
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include/jit3d' include/jit3d/*.h
+	ln -sf $(SONAME) '$(DESTDIR)$(PREFIX)/lib/libjit3d.so'
+
+toolchains:
+	@tools/toolchains.sh
+
+bundle:
+	@CC='$(CC)' tools/deps.sh bundle
+
+clean:
+	rm -rf build
+
+-include $(patsubst %.o,%.d,$(TEST_OBJECTS) $(COMMAND_OBJECTS))

@@ -1,0 +1,93 @@
+#include "autotune/candidates.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+j3d_status candidate_requests(const Space *space, const char *text, Variant *variant, Requests *requests) {
+  const Problem *problem = space->problem;
+  memset(requests, 0, sizeof *requests);
+  TRY(space_parse_variant(space, text, variant));
+  return problem->operation->list_requests(&problem->params, variant, requests->items, &requests->count);
+}
+
+/* Everything about the variant's own source but its text. */
+static j3d_status describe_source(const Space *space, const char *text, const Target *target,
+                                  const char *vendor, Source *source) {
+  Variant variant;
+  Requests requests;
+  TRY(candidate_requests(space, text, &variant, &requests));
+  TRY(generate(&requests.items[0], target, vendor, source));
+  text_free(&source->text);
+  return J3D_OK;
+}
+
+j3d_status candidate_fingerprint(const Space *space, const char *text, const Target *target,
+                                 const char *vendor, Digest *fingerprint) {
+  Source source;
+  TRY(describe_source(space, text, target, vendor, &source));
+  *fingerprint = source.digest;
+  return J3D_OK;
+}
+
+j3d_status candidate_check_applies(j3d_context *context, const Space *space, const char *text) {
+  Source source;
+  const CompilerInfo *compiler;
+  TRY(describe_source(space, text, &context->target, context->backend->vendor, &source));
+  if (!source.least_compiler || context_compiler(context, &compiler) != J3D_OK)
+    return J3D_OK;
+  return compiler_check_suits(compiler, &source);
+}
+
+j3d_status candidate_load(j3d_context *context, const Space *space, const char *text, LoadedVariant *loaded) {
+  Requests requests;
+  TRY(candidate_requests(space, text, &loaded->variant, &requests));
+  return modules_load(context, requests.items, requests.count, loaded->modules);
+}
+
+void candidates_preload(j3d_context *context, const Space *space, const VariantList *list, int first,
+                        int count) {
+  Request *own = calloc(count, sizeof *own);
+  int listed = 0;
+  for (int i = first; own && i < first + count && i < list->count; i++) {
+    Variant variant;
+    Requests requests;
+    if (candidate_requests(space, list->items[i], &variant, &requests) == J3D_OK)
+      own[listed++] = requests.items[0];
+  }
+  if (listed)
+    modules_load(context, own, listed, NULL);
+  free(own);
+}
+
+static j3d_status prune(j3d_context *context, const Space *space, VariantList *list) {
+  int kept = 0;
+  for (int i = 0; i < list->count; i++) {
+    const j3d_status status = candidate_check_applies(context, space, list->items[i]);
+    if (status == J3D_OK)
+      memmove(list->items[kept++], list->items[i], sizeof *list->items);
+    else if (status != J3D_ERROR_UNSUPPORTED)
+      return FAIL_IN(status, "%s: '%s'", space->document.source.path, list->items[i]);
+  }
+  list->count = kept;
+  return J3D_OK;
+}
+
+j3d_status candidates_list(j3d_context *context, const Space *space, int64_t size, Breadth breadth,
+                           VariantList *list) {
+  TRY(space_add_listed(space, "defaults", size, list));
+  TRY(prune(context, space, list));
+  if (list->count == 0)
+    return FAIL(J3D_ERROR_CONFIG, "%s has no default that applies to %s on %s", space->document.source.path,
+                space->problem->text, context->target.name);
+  list->count = 1;
+  if (breadth == DEFAULT_ONLY)
+    return J3D_OK;
+  TRY(space_add_listed(space, "shortlist", size, list));
+  if (breadth == WHOLE_SPACE)
+    TRY(space_add_all(space, size, list));
+  return prune(context, space, list);
+}
+
+bool candidate_is_skippable(j3d_status status) {
+  return status == J3D_ERROR_UNSUPPORTED || status == J3D_ERROR_UNAVAILABLE;
+}

@@ -1,0 +1,33 @@
+#include "autotune/operation.h"
+
+j3d_status problem_check_field(const Operation *operation, const char *name, const char *value) {
+  for (int i = 0; i < operation->field_count; i++) {
+    const ProblemField *field = &operation->fields[i];
+    if (same(field->name, name)) {
+      REQUIRE(field->accepts(value), "%s is %s, but must be %s", name, value, field->expected);
+      return J3D_OK;
+    }
+  }
+  Text known = {0};
+  for (int i = 0; i < operation->field_count; i++)
+    text_printf(&known, " %s", operation->fields[i].name);
+  set_message("%s has no parameter %s; it has%s", operation->name, name, text_string(&known));
+  text_free(&known);
+  return J3D_ERROR_ARGUMENT;
+}
+
+j3d_status problem_make(const Operation *operation, const Params *given, Problem *problem) {
+  for (int i = 0; i < given->count; i++)
+    TRY(problem_check_field(operation, given->items[i].name, given->items[i].value));
+  problem->operation = operation;
+  problem->params.count = 0;
+  for (int i = 0; i < operation->field_count; i++) {
+    const ProblemField *field = &operation->fields[i];
+    const char *value = params_get(given, field->name);
+    REQUIRE(value || field->fallback, "%s needs %s: %s", operation->name, field->name, field->expected);
+    if (!value)
+      value = params_get(&problem->params, field->fallback);
+    TRY(params_set(&problem->params, field->name, value ? value : field->fallback));
+  }
+  return params_format(&problem->params, problem->text);
+}

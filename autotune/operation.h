@@ -1,0 +1,66 @@
+/* How a kernel family describes an operation to the tuner, and the problems that it is asked to solve. */
+#pragma once
+
+#include "runtime/modules.h"
+
+enum { MAX_REQUESTS = 6 };
+
+/* One way to run an operation, written "kind NAME=VALUE ...". Its search space maps the kind to a template.
+ */
+typedef struct {
+  char text[LINE_BYTES];
+  Request request; /* the template, with the tuning parameters alone */
+} Variant;
+
+typedef struct {
+  Variant variant;
+  const Module *modules[MAX_REQUESTS]; /* one for each of the operation's requests */
+} LoadedVariant;
+
+typedef struct {
+  const char *name;
+  const char *expected; /* for messages: "f16, bf16 or f32" */
+  bool (*accepts)(const char *value);
+  const char *fallback; /* a value, or the name of an earlier field to copy, or NULL if it is required */
+} ProblemField;
+
+/* An input to tune on. An operation embeds this at the start of its own. */
+typedef struct {
+  j3d_context *context;
+  j3d_stream stream;
+  void *output; /* on the device; the tuner poisons it before a run and reads it after */
+  size_t output_bytes;
+} Sample;
+
+typedef struct {
+  const char *name; /* also that of its file in configs/spaces/ */
+  const ProblemField *fields;
+  int field_count;
+  int64_t typical_size, largest_size;
+
+  /* Everything that the variant launches, its own template first. It applies if that one can be generated. */
+  j3d_status (*list_requests)(const Params *problem, const Variant *variant, Request *requests, int *count);
+
+  size_t sample_struct_bytes;
+  size_t (*sample_device_bytes)(const Params *problem, int64_t size);
+  /* Fills in a zeroed sample that has its context and stream. close_sample follows even if this fails. */
+  j3d_status (*open_sample)(Sample *sample, const Params *problem, int64_t size);
+  void (*close_sample)(Sample *sample);
+  /* Optional: work that many runs share. It is timed apart. */
+  j3d_status (*prepare)(Sample *sample, const LoadedVariant *variant);
+  j3d_status (*run)(Sample *sample, const LoadedVariant *variant);
+  /* Both take outputs on the host, and give J3D_ERROR_MISMATCH for a wrong one. */
+  j3d_status (*check_against_reference)(const Sample *sample, const void *output);
+  j3d_status (*compare)(const Sample *sample, const void *expected, const void *output);
+} Operation;
+
+/* An operation with its static parameters, complete and in the order of its fields. */
+typedef struct {
+  const Operation *operation;
+  Params params;
+  char text[LINE_BYTES];
+} Problem;
+
+j3d_status problem_make(const Operation *operation, const Params *given, Problem *problem);
+
+j3d_status problem_check_field(const Operation *operation, const char *name, const char *value);

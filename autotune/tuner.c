@@ -1,0 +1,177 @@
+#include "autotune/tuner.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+
+enum { POISON = 0xff, BATCHES = 5, BATCH_US = 1000, MAX_RUNS_PER_BATCH = 50 };
+
+struct j3d_tuner {
+  j3d_context *context;
+  Problem problem;
+  Space space;
+  j3d_stream stream;
+  j3d_event start, end;
+  Sample *sample;
+  void *expected, *output; /* on the host */
+};
+
+typedef j3d_status (*Step)(Sample *sample, const LoadedVariant *variant);
+
+static j3d_status time_step(j3d_tuner *tuner, Step step, const LoadedVariant *variant, int runs, double *us) {
+  *us = 0;
+  if (!step)
+    return J3D_OK;
+  TRY(j3d_event_record(tuner->context, tuner->start, tuner->stream));
+  for (int i = 0; i < runs; i++)
+    TRY(step(tuner->sample, variant));
+  TRY(j3d_event_record(tuner->context, tuner->end, tuner->stream));
+  TRY(j3d_event_elapsed(tuner->context, tuner->start, tuner->end, us));
+  *us /= runs;
+  return J3D_OK;
+}
+
+static j3d_status run_on_poison(j3d_tuner *tuner, const LoadedVariant *variant, void *output,
+                                j3d_timing *timing) {
+  const Operation *operation = tuner->problem.operation;
+  const Sample *sample = tuner->sample;
+  TRY(j3d_fill(tuner->context, sample->output, POISON, sample->output_bytes, tuner->stream));
+  TRY(time_step(tuner, operation->prepare, variant, 1, &timing->prepare_us));
+  TRY(time_step(tuner, operation->run, variant, 1, &timing->run_us));
+  return j3d_download(tuner->context, output, sample->output, sample->output_bytes, tuner->stream);
+}
+
+static j3d_status load_default(j3d_tuner *tuner, int64_t size, LoadedVariant *loaded) {
+  VariantList defaults = {0};
+  j3d_status status = space_add_listed(&tuner->space, "defaults", size, &defaults);
+  if (status == J3D_OK)
+    status = FAIL(J3D_ERROR_UNSUPPORTED, "%s has no default", tuner->space.document.source.path);
+  for (int i = 0; status == J3D_ERROR_UNSUPPORTED && i < defaults.count; i++)
+    status = candidate_load(tuner->context, &tuner->space, defaults.items[i], loaded);
+  variants_free(&defaults);
+  return status;
+}
+
+static j3d_status set_up(j3d_tuner *tuner, int64_t size) {
+  const Operation *operation = tuner->problem.operation;
+  LoadedVariant baseline;
+  j3d_timing unused;
+  TRY(space_open(&tuner->space, &tuner->problem));
+  TRY(load_default(tuner, size, &baseline));
+  TRY(j3d_stream_create(tuner->context, &tuner->stream));
+  TRY(j3d_event_create(tuner->context, &tuner->start));
+  TRY(j3d_event_create(tuner->context, &tuner->end));
+
+  tuner->sample = calloc(1, operation->sample_struct_bytes);
+  if (!tuner->sample)
+    return OUT_OF_MEMORY();
+  *tuner->sample = (Sample){.context = tuner->context, .stream = tuner->stream};
+  TRY(operation->open_sample(tuner->sample, &tuner->problem.params, size));
+  tuner->expected = malloc(tuner->sample->output_bytes);
+  tuner->output = malloc(tuner->sample->output_bytes);
+  if (!tuner->expected || !tuner->output)
+    return OUT_OF_MEMORY();
+
+  TRY(run_on_poison(tuner, &baseline, tuner->expected, &unused));
+  const j3d_status status = operation->check_against_reference(tuner->sample, tuner->expected);
+  return status == J3D_OK
+             ? J3D_OK
+             : FAIL_IN(status, "the default, %s, differs from the reference", baseline.variant.text);
+}
+
+j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t size, j3d_tuner **tuner) {
+  TRY(context_require_device(context));
+  j3d_tuner *created = calloc(1, sizeof *created);
+  if (!created)
+    return OUT_OF_MEMORY();
+  created->context = context;
+  created->problem = *problem;
+  const j3d_status status = set_up(created, size);
+  if (status == J3D_OK)
+    *tuner = created;
+  else
+    j3d_tuner_destroy(created);
+  return status;
+}
+
+void j3d_tuner_destroy(j3d_tuner *tuner) {
+  if (!tuner)
+    return;
+  if (tuner->sample)
+    tuner->problem.operation->close_sample(tuner->sample);
+  j3d_event_destroy(tuner->context, tuner->start);
+  j3d_event_destroy(tuner->context, tuner->end);
+  j3d_stream_destroy(tuner->context, tuner->stream);
+  space_close(&tuner->space);
+  free(tuner->sample);
+  free(tuner->expected);
+  free(tuner->output);
+  free(tuner);
+}
+
+j3d_status j3d_tuner_try(j3d_tuner *tuner, const char *variant, j3d_timing *timing) {
+  REQUIRE_POINTER(tuner);
+  REQUIRE_POINTER(variant);
+  REQUIRE_POINTER(timing);
+  const Operation *operation = tuner->problem.operation;
+  LoadedVariant loaded;
+  TRY(candidate_load(tuner->context, &tuner->space, variant, &loaded));
+  TRY(run_on_poison(tuner, &loaded, tuner->output, timing));
+  TRY(operation->compare(tuner->sample, tuner->expected, tuner->output));
+  if (tuner->context->backend->is_emulation)
+    return J3D_OK; /* more runs would only take longer to say as little */
+
+  double times[BATCHES];
+  const int runs = (int)fmax(1, fmin(BATCH_US / timing->run_us, MAX_RUNS_PER_BATCH));
+  TRY(time_step(tuner, operation->prepare, &loaded, 1, &timing->prepare_us));
+  for (int i = 0; i < BATCHES; i++)
+    TRY(time_step(tuner, operation->run, &loaded, runs, &times[i]));
+  timing->run_us = median(times, BATCHES);
+  return J3D_OK;
+}
+
+typedef struct {
+  int best, tried;
+  j3d_timing timing;
+} Standing;
+
+static j3d_status try_each(j3d_tuner *tuner, const VariantList *list, double deadline_us,
+                           Standing *standing) {
+  const int at_once = (int)max_i64(1, min_i64(sysconf(_SC_NPROCESSORS_ONLN), 16));
+  for (int i = 0; i < list->count && (i == 0 || now_us() < deadline_us); standing->tried = ++i) {
+    if (i % at_once == 0)
+      candidates_preload(tuner->context, &tuner->space, list, i, at_once);
+    j3d_timing timing;
+    const j3d_status status = j3d_tuner_try(tuner, list->items[i], &timing);
+    if (status == J3D_OK && (standing->best < 0 || timing.run_us < standing->timing.run_us)) {
+      standing->best = i;
+      standing->timing = timing;
+    } else if (status != J3D_OK && !candidate_is_skippable(status)) {
+      prefix_message("tuning rejected %s", list->items[i]);
+      if (status == J3D_ERROR_DEVICE || status == J3D_ERROR_MEMORY)
+        return status;
+      context_warn(tuner->context);
+    }
+  }
+  return standing->best >= 0 ? J3D_OK : FAIL_IN(J3D_ERROR_UNAVAILABLE, "no candidate could be timed");
+}
+
+j3d_status tune_in_process(j3d_context *context, const Space *space, int64_t size, Breadth breadth,
+                           double deadline_us, Winner *winner) {
+  VariantList list = {0};
+  j3d_tuner *tuner = NULL;
+  Standing standing = {.best = -1};
+  j3d_status status = candidates_list(context, space, size, breadth, &list);
+  if (status == J3D_OK)
+    status = tuner_create(context, space->problem, size, &tuner);
+  if (status == J3D_OK)
+    status = try_each(tuner, &list, deadline_us, &standing);
+  if (status == J3D_OK)
+    status = winner_make(context, space, size, list.items[standing.best], &standing.timing,
+                         breadth != WHOLE_SPACE || standing.tried < list.count, winner);
+  j3d_tuner_destroy(tuner);
+  variants_free(&list);
+  return status;
+}

@@ -1,0 +1,11 @@
+/* Checking and timing variants on a sample input. The rest of its interface is public, in jit3d/tooling.h. */
+#pragma once
+
+#include "autotune/winners.h"
+
+j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t size, j3d_tuner **tuner);
+
+/* Tries the candidates in this process, starting none after `deadline_us` on the now_us clock.
+ * One that fails is skipped with a warning. The winner is final if the whole space was tried. */
+j3d_status tune_in_process(j3d_context *context, const Space *space, int64_t size, Breadth breadth,
+                           double deadline_us, Winner *winner);

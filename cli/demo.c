@@ -1,0 +1,55 @@
+/* jit3d demo: the main job from a cold cache and from a warm one. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/start_up.h"
+#include "cli/verbs.h"
+
+enum { SITES = 125000, EMULATED_SITES = 20000 };
+
+static void show_run(const Session *session, const char *name, const Outcome *run) {
+  if (session->json) {
+    json_open(name, '{');
+    json_number("us", run->wall_us);
+    json_integer("compiled", run->counts.compiled);
+    json_integer("cache_hits", run->counts.cache_hits);
+    json_integer("tuned", run->counts.tuned);
+    json_close('}');
+  } else {
+    printf("%-7s %.1f ms to the first result: %" PRId64 " compiled, %" PRId64 " from the cache, %" PRId64
+           " tuned\n",
+           name, run->wall_us / 1e3, run->counts.compiled, run->counts.cache_hits, run->counts.tuned);
+  }
+}
+
+bool verb_demo(Session *session, const Arguments *arguments) {
+  const char *scan = arguments->count ? arguments->positional[0] : NULL;
+  const bool emulated = session_is_emulated(session);
+  StartUp runs;
+  if (!start_up_measure(session, scan, emulated ? EMULATED_SITES : SITES, J3D_TUNE_DEFAULT, &runs))
+    return false;
+  show_progress(NULL, 0, 0);
+  if (session->json) {
+    json_open(NULL, '{');
+    session_describe(session);
+    json_integer("sites", runs.warm.sites);
+    json_string("variant", runs.warm.message);
+    json_number("us", runs.warm.timing.run_us);
+  } else {
+    printf("device  %s (%s backend)\n", session->info.device, session->info.backend);
+    printf("job     3x3x3 submanifold convolution, 64 channels, f16, on %" PRId64 " voxels of %s\n",
+           runs.warm.sites, scan ? scan : "a generated LiDAR sweep");
+    printf("kernel  %s\n", runs.warm.message);
+  }
+  show_run(session, "cold", &runs.cold);
+  show_run(session, "warm", &runs.warm);
+  if (session->json) {
+    json_close('}');
+    return true;
+  }
+  printf("then    %.1f %s a call; the output matches the float64 reference\n",
+         runs.warm.timing.run_us / (emulated ? 1e3 : 1), emulated ? "ms" : "us");
+  if (emulated)
+    puts("These times are emulation on the CPU, and say nothing of a GPU's speed.");
+  return true;
+}

@@ -1,0 +1,33 @@
+#include "cli/fps_job.h"
+
+#include <stdlib.h>
+
+bool fps_job_run(FpsJob *job, Session *session, const char *variant) {
+  const j3d_fps_desc desc = {.size = sizeof desc,
+                             .dtype = J3D_F32,
+                             .points = {.min = job->points, .max = job->points ? job->points : 1},
+                             .variant = variant};
+  j3d_fps_args *args = &job->args;
+  args->size = sizeof *args;
+  if (!session_tensor(session, job->values, J3D_F32, job->clouds * job->points, job->columns, &args->points))
+    return false;
+  args->points.row_stride = job->columns;
+  args->points.cols = 3;
+  return ok(j3d_fps_plan_create(session->context, &desc, &job->plan)) &&
+         ok(j3d_fps_plan_choice(job->plan, job->points, &job->choice)) &&
+         ok(j3d_fps_workspace_bytes(job->plan, job->clouds, job->points, &args->workspace_bytes)) &&
+         session_allocate(session, args->workspace_bytes, &args->workspace) &&
+         session_tensor(session, NULL, J3D_I32, job->clouds, job->samples, &args->indices) &&
+         ok(fps_job_sample(job)) && session_fetch(session, &args->indices, (void **)&job->indices);
+}
+
+j3d_status fps_job_sample(void *state) {
+  const FpsJob *job = state;
+  return j3d_fps(job->plan, &job->args, NULL);
+}
+
+void fps_job_free(FpsJob *job) {
+  j3d_fps_plan_destroy(job->plan);
+  free(job->values);
+  free(job->indices);
+}

@@ -1,0 +1,23 @@
+/* Farthest point sampling through the public API, as `fps` and `bench` run it. */
+#pragma once
+
+#include "cli/session.h"
+
+typedef struct {
+  int64_t clouds, points, samples;
+  int columns;   /* x, y and z come first */
+  float *values; /* on the host: [clouds][points][columns] */
+
+  j3d_fps_plan *plan;
+  j3d_fps_args args;
+  j3d_choice choice;
+  int32_t *indices; /* on the host: [clouds][samples] */
+} FpsJob;
+
+/* Plans, runs, and fetches the indices of a job that has its first five fields. `variant` may be NULL. */
+bool fps_job_run(FpsJob *job, Session *session, const char *variant);
+
+/* Takes the job, for session_time. */
+j3d_status fps_job_sample(void *job);
+
+void fps_job_free(FpsJob *job);

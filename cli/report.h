@@ -1,0 +1,32 @@
+/* What the command says: failures, notes and progress on stderr, JSON on stdout. */
+#pragma once
+
+#include <stdbool.h>
+
+#include <jit3d/jit3d.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+enum { EXIT_WRONG_CALL = 2 };
+
+/* Functions return false to fail, after recording why. main prints it. */
+void record_failure(int exit_code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define FAILED(...) (record_failure(1, __VA_ARGS__), false)
+#define MISUSED(...) (record_failure(EXIT_WRONG_CALL, __VA_ARGS__), false)
+const char *failure_message(void);
+int failure_exit_code(void);
+
+static inline bool ok(j3d_status status) { return status == J3D_OK || FAILED("%s", j3d_last_error()); }
+
+void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* One line that rewrites itself, on a terminal only. A NULL `what` clears it. */
+void show_progress(const char *what, int done, int total);
+
+/* A key is NULL for the outermost object and inside a list. */
+void json_open(const char *key, char bracket);
+void json_close(char bracket);
+void json_string(const char *key, const char *value);
+void json_integer(const char *key, int64_t value);
+void json_number(const char *key, double value);
+void json_bool(const char *key, bool value);

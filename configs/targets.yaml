@@ -1,0 +1,36 @@
+# What each architecture offers. Templates see a feature as HAS_<FEATURE>, 0 or 1.
+# With a device at hand, its own shared-memory limit replaces shared_kib.
+
+features:
+  - async_copy      # global to shared memory without passing through registers
+  - wave_reduce     # integer minimum and maximum over a wave in one instruction
+  - bf16_convert    # f32 to bf16 in one instruction
+  - mma_sync        # NVIDIA's 16x8x16 product per warp
+  - mfma            # AMD's 16x16x16 product per wave
+  - wgmma           # NVIDIA's asynchronous product per warpgroup
+  - cluster         # blocks that share their shared memory
+  - launch_overlap  # a launch may start while the one before it finishes
+
+targets:
+  sm_75: {backend: cuda, wave: 32, shared_kib: 64}
+  sm_80: {backend: cuda, wave: 32, shared_kib: 163, features: &ampere [async_copy, wave_reduce, bf16_convert, mma_sync]}
+  sm_86: {backend: cuda, wave: 32, shared_kib: 99, features: *ampere}
+  sm_87: {backend: cuda, wave: 32, shared_kib: 163, features: *ampere}
+  sm_89: {backend: cuda, wave: 32, shared_kib: 99, features: *ampere}
+  sm_90:
+    backend: cuda
+    wave: 32
+    shared_kib: 227
+    features: &hopper [async_copy, wave_reduce, bf16_convert, mma_sync, cluster, launch_overlap]
+  sm_90a:
+    backend: cuda
+    wave: 32
+    shared_kib: 227
+    features: [async_copy, wave_reduce, bf16_convert, mma_sync, cluster, launch_overlap, wgmma]
+  sm_100: {backend: cuda, wave: 32, shared_kib: 227, features: *hopper}
+  sm_110: {backend: cuda, wave: 32, shared_kib: 227, features: *hopper}
+  sm_120: {backend: cuda, wave: 32, shared_kib: 99, features: *hopper}
+  gfx90a: {backend: hip, wave: 64, shared_kib: 64, features: [mfma]}
+  gfx942: {backend: hip, wave: 64, shared_kib: 64, features: [mfma]}
+  gfx1100: {backend: hip, wave: 32, shared_kib: 64}
+  gfx1201: {backend: hip, wave: 32, shared_kib: 64}

@@ -1,0 +1,135 @@
+/* Status codes, contexts and tensors: what every kernel family shares.
+ *
+ * A struct that begins with `size` can grow. Zero it, set `size` to its sizeof, and fill in what you need:
+ * zero is the default of every optional field. Destroying or closing NULL does nothing. */
+#ifndef JIT3D_CORE_H
+#define JIT3D_CORE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define J3D_API extern "C" __attribute__((visibility("default")))
+#else
+#define J3D_API __attribute__((visibility("default")))
+#endif
+
+#define J3D_VERSION "0.1.0"
+
+typedef enum j3d_status {
+  J3D_OK = 0,
+  J3D_ERROR_ARGUMENT = 1,    /* the call is wrong */
+  J3D_ERROR_MEMORY = 2,      /* out of host or device memory */
+  J3D_ERROR_UNAVAILABLE = 3, /* no driver, device or compiler, or a frozen cache lacks a kernel */
+  J3D_ERROR_UNSUPPORTED = 4, /* the variant does not apply to this problem or target */
+  J3D_ERROR_COMPILE = 5,     /* the message holds the compiler's log */
+  J3D_ERROR_DEVICE = 6,      /* the driver or a kernel failed */
+  J3D_ERROR_CONFIG = 7,      /* a manifest, configuration file or template declaration is malformed */
+  J3D_ERROR_IO = 8,          /* a file could not be read or written */
+  J3D_ERROR_DATA = 9,        /* a kernel met bad data: see j3d_check */
+  J3D_ERROR_MISMATCH = 10    /* a tuning candidate gave a wrong result */
+} j3d_status;
+
+/* The J3D_VERSION of the library in use. */
+J3D_API const char *j3d_version(void);
+
+/* Why this thread's last failing call failed. Valid until the thread's next call. */
+J3D_API const char *j3d_last_error(void);
+
+/* ---- Tensors ---- */
+
+typedef enum j3d_dtype { J3D_F32 = 1, J3D_F16 = 2, J3D_BF16 = 3, J3D_I32 = 4 } j3d_dtype;
+
+/* Bytes per element, or 0 for an unknown dtype. */
+J3D_API size_t j3d_dtype_bytes(j3d_dtype dtype);
+/* "f32", "f16", "bf16", "i32", or "unknown". */
+J3D_API const char *j3d_dtype_name(j3d_dtype dtype);
+J3D_API j3d_status j3d_dtype_parse(const char *name, j3d_dtype *dtype);
+
+/* A row-major matrix in the caller's device memory. */
+typedef struct j3d_tensor {
+  void *data; /* may be NULL if the tensor is empty */
+  j3d_dtype dtype;
+  int64_t rows; /* the capacity, if `device_rows` is set */
+  int64_t cols;
+  int64_t row_stride;         /* in elements; 0 means `cols` */
+  const int32_t *device_rows; /* optional: the number of rows in use, in device memory */
+} j3d_tensor;
+
+/* A CUstream or cudaStream_t, or one from j3d_stream_create. NULL is the default stream. */
+typedef void *j3d_stream;
+
+/* The problem sizes that a plan should be fast for. Other sizes still work. */
+typedef struct j3d_sizes {
+  int64_t min;
+  int64_t max;      /* 0: no limit */
+  int64_t expected; /* the size to tune for, and to assume when the count is on the device; 0: unknown */
+} j3d_sizes;
+
+/* The variant that a plan runs at some size. The strings live as long as the plan and are not stable API. */
+typedef struct j3d_choice {
+  const char *variant; /* such as "wgmma TILE_ROWS=128 ..." */
+  const char *origin;  /* "stored", "shipped", "nearest", "default", "cached" or "pinned" */
+} j3d_choice;
+
+/* ---- Contexts ---- */
+
+/* A device, its loaded kernels and a cache. Any number of threads may use one at once. */
+typedef struct j3d_context j3d_context;
+
+typedef enum j3d_tune_mode {
+  J3D_TUNE_DEFAULT = 0, /* JIT3D_TUNE, else auto */
+  J3D_TUNE_OFF = 1,     /* use winners and defaults, measure nothing */
+  J3D_TUNE_AUTO = 2,    /* time a short list for problems without a winner, within 10 s a context */
+  J3D_TUNE_FULL = 3     /* time the whole search space for problems without a final winner */
+} j3d_tune_mode;
+
+#define J3D_DEVICE(ordinal) ((ordinal) + 1)
+
+typedef struct j3d_context_options {
+  size_t size;
+  const char *backend;       /* "cuda", "hip" or "host". Default: JIT3D_BACKEND, else the target's, or cuda */
+  const char *target;        /* what to compile for without a device, or what the host stands in for */
+  int32_t device;            /* J3D_DEVICE(n). Default: the thread's current context, else device 0 */
+  int32_t compile_only;      /* open no device: enough for j3d_emit, j3d_compile and the cache calls */
+  const char *cache;         /* Default: JIT3D_CACHE, else under XDG_CACHE_HOME. "" keeps nothing */
+  const char *shipped_cache; /* read-only, consulted after `cache`. Default: JIT3D_SHIPPED_CACHE */
+  j3d_tune_mode tune;
+  int32_t frozen;        /* never compile or tune. Also set by JIT3D_FROZEN=1 */
+  int32_t deterministic; /* take the target's default variants, whatever the cache holds */
+  void (*warn)(void *user, const char *message); /* told of faults that fail nothing; must not call jit3d */
+  void *user;
+} j3d_context_options;
+
+/* `options` may be NULL. The thread's current GPU context is left as found, by this and every other call. */
+J3D_API j3d_status j3d_context_open(const j3d_context_options *options, j3d_context **context);
+
+/* Unloads every kernel: finish the context's work and destroy its plans first. */
+J3D_API void j3d_context_close(j3d_context *context);
+
+/* The strings live as long as the context. */
+typedef struct j3d_context_info {
+  size_t size;
+  const char *backend;
+  const char *target;
+  const char *device; /* the model that winners are stored under; "" without a device */
+  const char *cache;  /* "" without one */
+  int32_t wave_size;
+  int32_t multiprocessors;
+  int32_t shared_bytes; /* the most that one block may use */
+  int32_t driver_version;
+  int64_t compiled;   /* binaries compiled since the context opened */
+  int64_t cache_hits; /* binaries taken from the cache */
+  int64_t tuned;      /* winners found */
+} j3d_context_info;
+
+J3D_API j3d_status j3d_context_query(j3d_context *context, j3d_context_info *info);
+
+/* Loads the compiler and gives its name and version. */
+J3D_API j3d_status j3d_context_compiler(j3d_context *context, const char **name);
+
+/* Waits for `stream`, then reports the first data fault (such as a coordinate outside its grid) that any of
+ * the context's kernels recorded since the last check, as J3D_ERROR_DATA, and clears the record. */
+J3D_API j3d_status j3d_check(j3d_context *context, j3d_stream stream);
+
+#endif

@@ -1,0 +1,11 @@
+/* The whole public API. */
+#ifndef JIT3D_JIT3D_H
+#define JIT3D_JIT3D_H
+
+#include "core.h"
+#include "device.h"
+#include "fps.h"
+#include "spconv.h"
+#include "tooling.h"
+
+#endif

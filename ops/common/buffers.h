@@ -1,0 +1,41 @@
+/* Checking the caller's tensors, and dividing the caller's workspace. */
+#pragma once
+
+#include "base/numbers.h"
+#include "runtime/modules.h"
+
+enum { ANY_EXTENT = -1 };
+
+/* `rows` and `cols` may be ANY_EXTENT. A row of a tensor that passes takes fewer than 2^31 bytes. */
+j3d_status tensor_check(const char *name, const j3d_tensor *tensor, j3d_dtype dtype, int64_t rows,
+                        int64_t cols);
+
+static inline int64_t tensor_stride(const j3d_tensor *tensor) {
+  return tensor->row_stride ? tensor->row_stride : tensor->cols;
+}
+
+static inline int64_t tensor_stride_bytes(const j3d_tensor *tensor) {
+  return tensor_stride(tensor) * (int64_t)j3d_dtype_bytes(tensor->dtype);
+}
+
+/* Different columns of one matrix do not overlap. */
+bool tensors_overlap(const j3d_tensor *a, const j3d_tensor *b);
+
+/* `query` is the function that gives the size needed. */
+j3d_status buffer_check(const char *name, const void *buffer, size_t bytes, size_t needed, const char *query);
+
+/* Hands out consecutive pieces of a buffer. With a NULL base it only measures. */
+typedef struct {
+  char *base;
+  size_t used;
+} Arena;
+
+static inline void *arena_take(Arena *arena, int64_t count, size_t item_bytes) {
+  void *piece = arena->base ? arena->base + arena->used : NULL;
+  arena->used += (size_t)round_up(count * (int64_t)item_bytes, 256);
+  return piece;
+}
+
+/* New device memory that holds a copy of `host`, for the tuner's samples. */
+j3d_status device_copy_of(j3d_context *context, const void *host, size_t bytes, j3d_stream stream,
+                          void **device);

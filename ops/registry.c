@@ -1,0 +1,35 @@
+#include "ops/registry.h"
+
+#include <inttypes.h>
+
+#include "ops/fps/fps.h"
+#include "ops/spconv/conv.h"
+
+static const Operation *const OPERATIONS[] = {&SUBM_CONV, &FPS};
+
+j3d_status operation_find(const char *name, const Operation **operation) {
+  for (int i = 0; i < COUNT_OF(OPERATIONS); i++)
+    if (same(OPERATIONS[i]->name, name)) {
+      *operation = OPERATIONS[i];
+      return J3D_OK;
+    }
+  Text known = {0};
+  for (int i = 0; i < COUNT_OF(OPERATIONS); i++)
+    text_printf(&known, " %s", OPERATIONS[i]->name);
+  set_message("unknown operation '%s'; the known ones are%s", name, text_string(&known));
+  text_free(&known);
+  return J3D_ERROR_ARGUMENT;
+}
+
+j3d_status problem_resolve(const j3d_problem *given, Problem *problem, int64_t *size) {
+  REQUIRE(given && given->operation, "the problem or its operation is NULL");
+  const Operation *operation;
+  Params params = {0};
+  TRY(operation_find(given->operation, &operation));
+  TRY(params_add(&params, "%s", given->parameters ? given->parameters : ""));
+  REQUIRE(given->size >= 0 && given->size <= operation->largest_size,
+          "the size is %" PRId64 ", but %s takes up to %" PRId64, given->size, operation->name,
+          operation->largest_size);
+  *size = given->size ? given->size : operation->typical_size;
+  return problem_make(operation, &params, problem);
+}

@@ -1,0 +1,123 @@
+#include "reference/sites.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double VOXEL = 0.1, LOWER_ZYX[3] = {-2, -80, -80};
+static const Sites STREET_GRID = {.dims = 3, .batch = 1, .shape = {80, 1600, 1600}};
+
+typedef struct {
+  Sites *sites;
+  int64_t capacity;
+  uint64_t *seen; /* open addressing; a cell's number plus one */
+  uint64_t mask;
+} Collector;
+
+static bool collector_open(Collector *collector, Sites *sites, int64_t capacity) {
+  uint64_t slots = 2;
+  while (slots < 2 * (uint64_t)capacity)
+    slots *= 2;
+  sites->coords = malloc((size_t)(capacity + 1) * (1 + sites->dims) * sizeof(int32_t));
+  *collector = (Collector){sites, capacity, calloc(slots, sizeof(uint64_t)), slots - 1};
+  return sites->coords && collector->seen;
+}
+
+static bool is_full(const Collector *collector) { return collector->sites->count == collector->capacity; }
+
+/* Adds a site to the last sample, unless it is outside the grid or there already. */
+static void collect(Collector *collector, const int32_t *position) {
+  Sites *sites = collector->sites;
+  uint64_t cell = (uint64_t)sites->batch;
+  for (int axis = 0; axis < sites->dims; axis++) {
+    if (position[axis] < 0 || position[axis] >= sites->shape[axis])
+      return;
+    cell = cell * sites->shape[axis] + position[axis];
+  }
+  uint64_t slot = random_bits(&(Random){cell}) & collector->mask;
+  while (collector->seen[slot] && collector->seen[slot] != cell)
+    slot = (slot + 1) & collector->mask;
+  if (collector->seen[slot] || is_full(collector))
+    return;
+  collector->seen[slot] = cell;
+  int32_t *row = sites->coords + sites->count++ * (1 + sites->dims);
+  row[0] = sites->batch - 1;
+  memcpy(row + 1, position, sites->dims * sizeof *row);
+}
+
+static void collect_point(Collector *collector, double x, double y, double z) {
+  const double zyx[3] = {z, y, x};
+  int32_t position[J3D_MAX_DIMS] = {0};
+  for (int axis = 0; axis < 3; axis++) /* fmax also turns NaN into a cell outside the grid */
+    position[axis] = (int32_t)fmin(fmax(floor((zyx[axis] - LOWER_ZYX[axis]) / VOXEL), -1), 1e6);
+  collect(collector, position);
+}
+
+/* What stands in one direction: a wall or a vehicle if smooth, foliage if rough. */
+typedef struct {
+  double distance, drift, top, roughness;
+  int columns_left;
+} Obstacle;
+
+static Obstacle next_obstacle(Random *random) {
+  return (Obstacle){.distance = 7 + 45 * pow(random_unit(random), 1.5),
+                    .drift = random_between(random, -0.002, 0.002),
+                    .top = random_between(random, -0.5, 6),
+                    .roughness = random_unit(random) < 0.3 ? 0.3 : 0.03,
+                    .columns_left = 20 + random_below(random, 100)};
+}
+
+static void sweep(Random *random, Collector *collector) {
+  enum { BEAMS = 64, COLUMNS = 4000 };
+  const double ground = -1.8;
+  Obstacle obstacle = {0};
+  for (int column = 0; column < COLUMNS && !is_full(collector); column++) {
+    if (obstacle.columns_left-- == 0)
+      obstacle = next_obstacle(random);
+    obstacle.distance *= 1 + obstacle.drift;
+    const double azimuth = 2 * M_PI * column / COLUMNS, east = cos(azimuth), north = sin(azimuth);
+    for (int beam = 0; beam < BEAMS; beam++) {
+      const double down = (double)beam / BEAMS, slope = 0.05 - 0.16 * down - 0.2 * down * down * down;
+      const double to_ground = slope < 0 ? (ground + 0.1 * sin(3 * azimuth)) / slope : INFINITY;
+      const bool blocked = obstacle.distance < to_ground && obstacle.distance * slope < obstacle.top;
+      const double range = (blocked ? obstacle.distance : to_ground) +
+                           (blocked ? obstacle.roughness : 0.03) * random_between(random, -1, 1);
+      collect_point(collector, range * east, range * north,
+                    range * slope + random_between(random, -0.02, 0.02));
+    }
+  }
+}
+
+static void walk(Random *random, Collector *collector) {
+  enum { WALKS = 64, STEPS = 256 };
+  const Sites *sites = collector->sites;
+  int32_t position[J3D_MAX_DIMS];
+  for (int step = 0; step < WALKS * STEPS; step++) {
+    for (int axis = 0; axis < sites->dims; axis++)
+      position[axis] = step % STEPS ? position[axis] + random_below(random, 3) - 1
+                                    : random_below(random, sites->shape[axis]);
+    collect(collector, position);
+  }
+}
+
+bool sites_generate(Random *random, int dims, int64_t count, Sites *sites) {
+  *sites = dims == 3 ? STREET_GRID : (Sites){.dims = dims, .batch = 1, .shape = {2048, 512, 64, 64}};
+  Collector collector;
+  const bool opened = collector_open(&collector, sites, count);
+  while (opened && !is_full(&collector)) {
+    (dims == 3 ? sweep : walk)(random, &collector);
+    sites->batch += !is_full(&collector);
+  }
+  free(collector.seen);
+  return opened;
+}
+
+bool sites_from_points(const float *points, int64_t count, int stride, Sites *sites) {
+  *sites = STREET_GRID;
+  Collector collector;
+  const bool opened = collector_open(&collector, sites, count);
+  for (int64_t i = 0; opened && i < count; i++)
+    collect_point(&collector, points[i * stride], points[i * stride + 1], points[i * stride + 2]);
+  free(collector.seen);
+  return opened;
+}

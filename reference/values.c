@@ -1,0 +1,63 @@
+#include "reference/values.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+  int fraction_bits, bias;
+} Format;
+
+static Format format_of(j3d_dtype dtype) {
+  return dtype == J3D_F16 ? (Format){10, 15} : dtype == J3D_BF16 ? (Format){7, 127} : (Format){23, 127};
+}
+
+static double power_of_two(int exponent) {
+  const union {
+    uint64_t bits;
+    double value;
+  } power = {(uint64_t)(exponent + 1023) << 52};
+  return power.value;
+}
+
+double value_rounding(j3d_dtype dtype) { return power_of_two(-format_of(dtype).fraction_bits - 1); }
+
+double value_load(j3d_dtype dtype, const void *array, int64_t index) {
+  if (dtype == J3D_F32)
+    return ((const float *)array)[index];
+  const Format format = format_of(dtype);
+  const int bits = ((const uint16_t *)array)[index], one = 1 << format.fraction_bits;
+  const int exponent = (bits & 0x7fff) >> format.fraction_bits, fraction = bits & (one - 1);
+  const double sign = 1 - 2 * (bits >> 15),
+               scale = power_of_two(exponent - format.bias - format.fraction_bits);
+  if (exponent == 2 * format.bias + 1)
+    return fraction ? NAN : sign * INFINITY;
+  return sign * scale * (exponent ? one + fraction : 2 * fraction);
+}
+
+void value_store(j3d_dtype dtype, void *array, int64_t index, double value) {
+  if (dtype == J3D_F32) {
+    ((float *)array)[index] = (float)value;
+    return;
+  }
+  const Format format = format_of(dtype);
+  const double infinity = (2 * format.bias + 1) << format.fraction_bits;
+  double bits = isnan(value) ? 0x7fff : infinity;
+  if (isfinite(value)) {
+    /* Counting in steps of the last place lets a rounded-up fraction carry into the exponent. */
+    const int exponent = (int)fmax(logb(value), 1 - format.bias);
+    const double steps = nearbyint(ldexp(fabs(value), format.fraction_bits - exponent));
+    bits = fmin(ldexp(exponent + format.bias - 1, format.fraction_bits) + steps, infinity);
+  }
+  ((uint16_t *)array)[index] = (uint16_t)((signbit(value) ? 0x8000 : 0) | (int)bits);
+}
+
+void *values_random(Random *random, j3d_dtype dtype, int64_t count, double bound) {
+  enum { ROUNDED_AFRESH = 1 << 14 }; /* rounding is slow, so later values are drawn from these */
+  void *array = malloc((size_t)count * j3d_dtype_bytes(dtype) + 1);
+  for (int64_t i = 0; array && i < count; i++)
+    if (i < ROUNDED_AFRESH || dtype == J3D_F32)
+      value_store(dtype, array, i, random_between(random, -bound, bound));
+    else
+      ((uint16_t *)array)[i] = ((uint16_t *)array)[random_bits(random) % ROUNDED_AFRESH];
+  return array;
+}

@@ -1,0 +1,159 @@
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/modules.h"
+
+const Backend *backend_named(const char *name) {
+  static const Backend *const BACKENDS[] = {&CUDA_BACKEND, &HIP_BACKEND, &HOST_BACKEND};
+  for (int i = 0; i < COUNT_OF(BACKENDS); i++)
+    if (same(BACKENDS[i]->name, name))
+      return BACKENDS[i];
+  return NULL;
+}
+
+static j3d_status choose_modes(j3d_context *context, const j3d_context_options *options) {
+  const char *tune = environment("JIT3D_TUNE"), *frozen = environment("JIT3D_FROZEN");
+  REQUIRE((unsigned)options->tune <= J3D_TUNE_FULL, "%d is not a j3d_tune_mode", (int)options->tune);
+  context->tune = options->tune                 ? options->tune
+                  : !tune || same(tune, "auto") ? J3D_TUNE_AUTO
+                  : same(tune, "off")           ? J3D_TUNE_OFF
+                  : same(tune, "full")          ? J3D_TUNE_FULL
+                                                : J3D_TUNE_DEFAULT;
+  REQUIRE(context->tune, "JIT3D_TUNE is '%s'; expected auto, off or full", tune);
+  REQUIRE(!frozen || same(frozen, "0") || same(frozen, "1"), "JIT3D_FROZEN is '%s'; expected 0 or 1", frozen);
+  context->frozen = options->frozen || (frozen && same(frozen, "1"));
+  context->deterministic = options->deterministic;
+  return J3D_OK;
+}
+
+static j3d_status choose_backend(j3d_context *context, const j3d_context_options *options) {
+  Target *target = &context->target;
+  if (options->target)
+    TRY(target_find(options->target, target));
+  const char *name = options->backend ? options->backend : environment("JIT3D_BACKEND");
+  if (!name)
+    name = options->target ? target->backend : CUDA_BACKEND.name;
+  const Backend *backend = context->backend = backend_named(name);
+  REQUIRE(backend, "unknown backend '%s'; expected cuda, hip or host", name);
+  if (!options->target)
+    return backend->default_target ? target_find(backend->default_target, target) : J3D_OK;
+  REQUIRE(backend->is_emulation || same(target->backend, name), "%s is a target of the %s backend, not of %s",
+          target->name, target->backend, name);
+  return J3D_OK;
+}
+
+static j3d_status open_device(j3d_context *context, const j3d_context_options *options) {
+  REQUIRE(options->device >= 0, "the device option is %d; expected 0 or J3D_DEVICE(ordinal)",
+          options->device);
+  TRY(context->backend->open(options->device - 1, &context->target, &context->device_info, &context->device));
+  REQUIRE(
+      !options->target || same(options->target, context->target.name),
+      "the target %s was asked for, but the device is %s; the host backend can stand in for other targets",
+      options->target, context->target.name);
+  /* A private stream, which waits for none of the caller's work. */
+  j3d_stream stream;
+  TRY(j3d_malloc(context, sizeof(Fault), (void **)&context->fault));
+  TRY(j3d_stream_create(context, &stream));
+  const j3d_status status = j3d_upload(context, context->fault, &(Fault){0}, sizeof(Fault), stream);
+  j3d_stream_destroy(context, stream);
+  return status;
+}
+
+static j3d_status initialise(j3d_context *context, const j3d_context_options *options) {
+  TRY(choose_modes(context, options));
+  TRY(choose_backend(context, options));
+  if (!options->compile_only)
+    TRY(open_device(context, options));
+  REQUIRE(*context->target.name, "a context without a device needs a target, such as sm_90a or gfx942");
+  return cache_locate(&context->cache, options);
+}
+
+j3d_status j3d_context_open(const j3d_context_options *options, j3d_context **context) {
+  REQUIRE_POINTER(context);
+  *context = NULL;
+  j3d_context_options known = {0};
+  if (options)
+    TRY(READ_SIZED(j3d_context_options, &known, options));
+  j3d_context *opened = calloc(1, sizeof *opened);
+  if (!opened)
+    return OUT_OF_MEMORY();
+  pthread_mutex_init(&opened->compiler_lock, NULL);
+  pthread_mutex_init(&opened->modules_lock, NULL);
+  const j3d_status status = initialise(opened, &known);
+  if (status == J3D_OK)
+    *context = opened;
+  else
+    j3d_context_close(opened);
+  return status;
+}
+
+void j3d_context_close(j3d_context *context) {
+  if (!context)
+    return;
+  modules_unload_all(context);
+  j3d_free(context, context->fault);
+  if (context->device)
+    context->backend->close(context->device);
+  if (context->compiler)
+    context->backend->close_compiler(context->compiler);
+  pthread_mutex_destroy(&context->compiler_lock);
+  pthread_mutex_destroy(&context->modules_lock);
+  free(context);
+}
+
+j3d_status j3d_context_query(j3d_context *context, j3d_context_info *info) {
+  REQUIRE_POINTER(context);
+  j3d_context_info all;
+  TRY(READ_SIZED(j3d_context_info, &all, info));
+  all = (j3d_context_info){.size = info->size,
+                           .backend = context->backend->name,
+                           .target = context->target.name,
+                           .device = context->device_info.model,
+                           .cache = context->cache.path,
+                           .wave_size = context->target.wave,
+                           .multiprocessors = context->device_info.multiprocessors,
+                           .shared_bytes = context->target.shared_bytes,
+                           .driver_version = context->device_info.driver_version,
+                           .compiled = context->compiled,
+                           .cache_hits = context->cache_hits,
+                           .tuned = context->tuned};
+  memcpy(info, &all, all.size < sizeof all ? all.size : sizeof all);
+  return J3D_OK;
+}
+
+j3d_status context_compiler(j3d_context *context, const CompilerInfo **info) {
+  j3d_status status = J3D_OK;
+  pthread_mutex_lock(&context->compiler_lock);
+  if (!context->compiler)
+    status = context->backend->open_compiler(context->device_info.driver_version, &context->compiler);
+  *info = (const CompilerInfo *)context->compiler;
+  pthread_mutex_unlock(&context->compiler_lock);
+  return status;
+}
+
+j3d_status j3d_context_compiler(j3d_context *context, const char **name) {
+  REQUIRE_POINTER(context);
+  REQUIRE_POINTER(name);
+  const CompilerInfo *info;
+  TRY(context_compiler(context, &info));
+  *name = info->name;
+  return J3D_OK;
+}
+
+j3d_status context_require_device(const j3d_context *context) {
+  REQUIRE(context, "the context is NULL");
+  REQUIRE(context->device, "the context only compiles; open one without compile_only to run anything");
+  return J3D_OK;
+}
+
+void context_warn(const j3d_context *context) {
+  if (context->cache.warn)
+    context->cache.warn(context->cache.user, j3d_last_error());
+}
+
+j3d_status context_capture_id(j3d_context *context, j3d_stream stream, uint64_t *id) {
+  *id = 0;
+  return stream ? context->backend->capture_id(context->device, stream, id) : J3D_OK;
+}

@@ -1,0 +1,38 @@
+/* What a j3d_context holds. */
+#pragma once
+
+#include <pthread.h>
+
+#include "runtime/cache/cache.h"
+#include "templates/common/fault.h"
+
+typedef struct Module Module;
+
+struct j3d_context {
+  const Backend *backend;
+  Target target;
+  Device *device; /* NULL if it only compiles */
+  DeviceInfo device_info;
+  Fault *fault; /* on the device */
+  Cache cache;
+  j3d_tune_mode tune;
+  bool frozen, deterministic;
+
+  pthread_mutex_t compiler_lock, modules_lock;
+  Compiler *compiler; /* opened at the first miss */
+  Module *modules;
+
+  _Atomic int64_t compiled, cache_hits, tuned;
+  _Atomic int64_t auto_tuning_us;
+};
+
+j3d_status context_require_device(const j3d_context *context);
+
+/* Loads the compiler, the first time. */
+j3d_status context_compiler(j3d_context *context, const CompilerInfo **info);
+
+/* Hands the current message to the application. */
+void context_warn(const j3d_context *context);
+
+/* A number for the capture in progress on the stream, or 0. */
+j3d_status context_capture_id(j3d_context *context, j3d_stream stream, uint64_t *id);

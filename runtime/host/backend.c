@@ -1,0 +1,264 @@
+/* The host backend's device side. Work runs at once, on the calling thread, unless its stream is capturing.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "runtime/host/compiler.h"
+#include "runtime/host/instructions.h"
+#include "runtime/host/scheduler.h"
+
+enum { MEMORY_ALIGNMENT = 256, MAX_ARGS_BYTES = 512 };
+
+struct Device {
+  pthread_mutex_t lock; /* one grid at a time */
+  Scheduler scheduler;
+  atomic_uint_fast64_t captures;
+};
+
+typedef struct {
+  int file;
+  char path[WORD_BYTES];
+  void *library;
+} HostModule;
+
+typedef struct {
+  enum { LAUNCH, COPY, FILL } kind;
+  Launch launch;
+  _Alignas(16) char args[MAX_ARGS_BYTES];
+  void *to;
+  const void *from;
+  size_t bytes;
+  uint8_t value;
+} Command;
+
+typedef struct {
+  uint64_t capture;
+  Text *recorded; /* an array of Commands, which is all that a graph is */
+} Stream;
+
+static j3d_status open_device(int ordinal, Target *target, DeviceInfo *info, Device **opened) {
+  REQUIRE(ordinal <= 0, "device %d was asked for, but the host backend has one", ordinal);
+  const char *shuffle = environment("JIT3D_HOST_SHUFFLE");
+  int64_t seed = 0;
+  REQUIRE(!shuffle || parse_integer(shuffle, &seed), "JIT3D_HOST_SHUFFLE is '%s'; expected an integer seed",
+          shuffle);
+  Device *device = calloc(1, sizeof *device);
+  if (!device)
+    return OUT_OF_MEMORY();
+  pthread_mutex_init(&device->lock, NULL);
+  device->scheduler = (Scheduler){.wave = target->wave, .shuffle = (uint64_t)seed * 0x9e3779b97f4a7c15u};
+  FORMAT(info->model, "host as %s", target->name);
+  info->multiprocessors = 1;
+  *opened = device;
+  return J3D_OK;
+}
+
+static void close_device(Device *device) {
+  stacks_free(&device->scheduler.stacks);
+  pthread_mutex_destroy(&device->lock);
+  free(device);
+}
+
+/* The loader knows libraries by path, so a descriptor's number is only given up once its library is gone. */
+static void unload(Device *device, void *handle) {
+  (void)device;
+  HostModule *module = handle;
+  if (module->library)
+    dlclose(module->library);
+  if (module->file >= 0 && !dlopen(module->path, RTLD_NOW | RTLD_NOLOAD))
+    close(module->file);
+  free(module);
+}
+
+static j3d_status load_from_memory(HostModule *module, const Text *binary) {
+  module->file = memfd_create("jit3d-kernel", MFD_CLOEXEC);
+  FORMAT(module->path, "/proc/self/fd/%d", module->file);
+  if (module->file < 0 || write(module->file, binary->data, binary->length) != (ssize_t)binary->length)
+    return FAIL(J3D_ERROR_IO, "cannot put a kernel in a memory file: %s", strerror(errno));
+  module->library = dlopen(module->path, RTLD_NOW | RTLD_LOCAL);
+  const Emulator **emulator = module->library ? dlsym(module->library, "emulator") : NULL;
+  if (!emulator)
+    return FAIL(J3D_ERROR_DEVICE, "cannot load a host kernel: %s", dlerror());
+  *emulator = &EMULATOR;
+  return J3D_OK;
+}
+
+static j3d_status load(Device *device, const Text *binary, void **loaded) {
+  HostModule *module = calloc(1, sizeof *module);
+  if (!module)
+    return OUT_OF_MEMORY();
+  const j3d_status status = load_from_memory(module, binary);
+  if (status == J3D_OK)
+    *loaded = module;
+  else
+    unload(device, module);
+  return status;
+}
+
+static j3d_status find_kernel(Device *device, void *module, const KernelShape *shape, void **function) {
+  (void)device;
+  *function = dlsym(((HostModule *)module)->library, shape->name);
+  return *function ? J3D_OK : FAIL(J3D_ERROR_DEVICE, "the module has no kernel %s", shape->name);
+}
+
+static j3d_status submit(Device *device, const Command *command, j3d_stream handle) {
+  const Stream *stream = handle;
+  if (stream && stream->capture) {
+    text_append(stream->recorded, command, sizeof *command);
+    return text_status(stream->recorded);
+  }
+  j3d_status status = J3D_OK;
+  Launch launch = command->launch;
+  launch.args = command->args;
+  pthread_mutex_lock(&device->lock);
+  if (command->kind == LAUNCH)
+    status = scheduler_run(&device->scheduler, &launch);
+  else if (command->kind == COPY)
+    memmove(command->to, command->from, command->bytes);
+  else
+    memset(command->to, command->value, command->bytes);
+  pthread_mutex_unlock(&device->lock);
+  return status;
+}
+
+static j3d_status launch_kernel(Device *device, const Launch *launch, j3d_stream stream) {
+  Command command = {.kind = LAUNCH, .launch = *launch};
+  REQUIRE(launch->args_bytes <= sizeof command.args, "%zu bytes of kernel arguments are too many",
+          launch->args_bytes);
+  memcpy(command.args, launch->args, launch->args_bytes);
+  return submit(device, &command, stream);
+}
+
+static j3d_status allocate(Device *device, size_t bytes, void **memory) {
+  (void)device;
+  if (posix_memalign(memory, MEMORY_ALIGNMENT, bytes) != 0)
+    return OUT_OF_MEMORY();
+  memset(*memory, POISON, bytes);
+  return J3D_OK;
+}
+
+static void release(Device *device, void *memory) {
+  (void)device;
+  free(memory);
+}
+
+static j3d_status copy(Device *device, void *to, const void *from, size_t bytes, j3d_stream stream) {
+  return submit(device, &(Command){.kind = COPY, .to = to, .from = from, .bytes = bytes}, stream);
+}
+
+static j3d_status fill(Device *device, void *memory, uint8_t value, size_t bytes, j3d_stream stream) {
+  return submit(device, &(Command){.kind = FILL, .to = memory, .value = value, .bytes = bytes}, stream);
+}
+
+static j3d_status capture_id(Device *device, j3d_stream stream, uint64_t *id) {
+  (void)device;
+  *id = stream ? ((const Stream *)stream)->capture : 0;
+  return J3D_OK;
+}
+
+static j3d_status begin_capture(Device *device, j3d_stream handle) {
+  Stream *stream = handle;
+  REQUIRE(!stream->capture, "the stream is already capturing");
+  stream->recorded = calloc(1, sizeof *stream->recorded);
+  if (!stream->recorded)
+    return OUT_OF_MEMORY();
+  stream->capture = ++device->captures;
+  return J3D_OK;
+}
+
+static j3d_status end_capture(Device *device, j3d_stream handle, j3d_graph *graph) {
+  (void)device;
+  Stream *stream = handle;
+  REQUIRE(stream->capture, "the stream is not capturing");
+  *graph = stream->recorded;
+  *stream = (Stream){0};
+  return J3D_OK;
+}
+
+static j3d_status launch_graph(Device *device, j3d_graph graph, j3d_stream stream) {
+  const Text *recorded = graph;
+  for (size_t offset = 0; offset < recorded->length; offset += sizeof(Command))
+    TRY(submit(device, (const Command *)(recorded->data + offset), stream));
+  return J3D_OK;
+}
+
+static void destroy_graph(Device *device, j3d_graph graph) {
+  text_free(graph);
+  release(device, graph);
+}
+
+static j3d_status create_stream(Device *device, j3d_stream *stream) {
+  (void)device;
+  *stream = calloc(1, sizeof(Stream));
+  return *stream ? J3D_OK : OUT_OF_MEMORY();
+}
+
+static j3d_status wait_stream(Device *device, j3d_stream stream) {
+  uint64_t capture;
+  TRY(capture_id(device, stream, &capture));
+  return capture ? FAIL(J3D_ERROR_DEVICE, "cannot wait for a stream that is capturing") : J3D_OK;
+}
+
+static void destroy_stream(Device *device, j3d_stream handle) {
+  Stream *stream = handle;
+  if (stream->recorded)
+    destroy_graph(device, stream->recorded);
+  free(stream);
+}
+
+static j3d_status create_event(Device *device, j3d_event *event) {
+  return allocate(device, sizeof(double), event);
+}
+
+static j3d_status record_event(Device *device, j3d_event event, j3d_stream stream) {
+  (void)device, (void)stream;
+  *(double *)event = now_us();
+  return J3D_OK;
+}
+
+static j3d_status elapsed(Device *device, j3d_event start, j3d_event end, double *microseconds) {
+  (void)device;
+  *microseconds = *(const double *)end - *(const double *)start;
+  return J3D_OK;
+}
+
+const Backend HOST_BACKEND = {
+    .name = "host",
+    .vendor = "host",
+    .default_target = "sm_90a",
+    .is_emulation = true,
+    .compiles_in_threads = true,
+    .options = CXX_OPTIONS,
+    .open_compiler = cxx_open,
+    .close_compiler = cxx_close,
+    .compile = cxx_compile,
+    .open = open_device,
+    .close = close_device,
+    .load = load,
+    .unload = unload,
+    .find_kernel = find_kernel,
+    .launch = launch_kernel,
+    .allocate = allocate,
+    .release = release,
+    .copy = copy,
+    .fill = fill,
+    .create_stream = create_stream,
+    .wait_stream = wait_stream,
+    .destroy_stream = destroy_stream,
+    .create_event = create_event,
+    .record_event = record_event,
+    .elapsed = elapsed,
+    .destroy_event = release,
+    .begin_capture = begin_capture,
+    .end_capture = end_capture,
+    .capture_id = capture_id,
+    .launch_graph = launch_graph,
+    .destroy_graph = destroy_graph,
+};

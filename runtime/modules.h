@@ -1,0 +1,40 @@
+/* From a request to loaded kernels: generate, find in the cache or compile, load. */
+#pragma once
+
+#include "runtime/context.h"
+
+/* Lives until its context closes. */
+struct Module {
+  Module *next;
+  Digest key;
+  Params params;
+  void *handle;
+  Kernel kernels[MAX_KERNELS]; /* in the template's order */
+};
+
+/* Misses are compiled in parallel. A failure does not stop the other requests, and the first is returned:
+ * J3D_ERROR_UNSUPPORTED if it does not apply or the compiler is too old for it, J3D_ERROR_UNAVAILABLE if it
+ * is not cached and cannot be compiled here. `modules` may be NULL. */
+j3d_status modules_load(j3d_context *context, const Request *requests, int count, const Module **modules);
+
+/* Leaves binaries from the present compiler in the cache, and loads nothing. */
+j3d_status modules_warm(j3d_context *context, const Request *requests, int count);
+
+void modules_unload_all(j3d_context *context);
+
+/* J3D_ERROR_UNSUPPORTED if the compiler is older than the source's J3D_LEAST_COMPILER. */
+j3d_status compiler_check_suits(const CompilerInfo *compiler, const Source *source);
+
+/* A launch of no blocks does nothing. */
+j3d_status launch_with(j3d_context *context, const Launch *launch, j3d_stream stream);
+
+#define LAUNCH(context, module, index, block_count, arguments, stream)                                       \
+  launch_with(context,                                                                                       \
+              &(Launch){.kernel = &(module)->kernels[index],                                                 \
+                        .blocks = (block_count),                                                             \
+                        .args = &(arguments),                                                                \
+                        .args_bytes = sizeof(arguments)},                                                    \
+              stream)
+
+/* The blocks that give a thread to each of `items`. */
+int64_t blocks_for(const Module *module, int index, int64_t items);

@@ -1,0 +1,78 @@
+// The primitives on AMD GPUs.
+#pragma once
+
+#define DEVICE __device__ inline __attribute__((always_inline))
+#define KERNEL_ENTRY(name, Args, threads)                                                                    \
+  extern "C" __global__ void __launch_bounds__(threads) name(const Args args)
+#define NATIVE_WAVE_REDUCE 0
+#define NATIVE_BF16_CONVERT 0
+
+#if WAVE == 64
+using LaneMask = u64;
+#else
+using LaneMask = u32;
+#endif
+
+DEVICE int thread_index() { return threadIdx.x; }
+DEVICE int block_index() { return blockIdx.x; }
+DEVICE int block_count() { return gridDim.x; }
+DEVICE void sync_block() { __syncthreads(); }
+DEVICE void sync_wave() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+DEVICE void yield() { __builtin_amdgcn_s_sleep(1); }
+
+DEVICE void *shared_base() {
+  extern __shared__ __attribute__((aligned(1024))) unsigned char dynamic_shared[];
+  return dynamic_shared;
+}
+
+DEVICE u32 wave_shuffle(u32 value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
+DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(__ballot(vote)); }
+
+DEVICE int popcount(u64 bits) { return __builtin_popcountll(bits); }
+DEVICE int popcount(u32 bits) { return __builtin_popcount(bits); }
+DEVICE int lowest_bit(u32 bits) { return __builtin_ffs(bits) - 1; }
+
+template <typename T> DEVICE T atomic_add(T *address, T value) {
+  return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+template <typename T> DEVICE T atomic_min(T *address, T value) {
+  return __hip_atomic_fetch_min(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
+  __hip_atomic_compare_exchange_strong(address, &expected, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                       __HIP_MEMORY_SCOPE_AGENT);
+  return expected;
+}
+template <typename T> DEVICE T atomic_load(const T *address) {
+  return __hip_atomic_load(address, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+template <typename T> DEVICE void atomic_store(T *address, T value) {
+  __hip_atomic_store(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+DEVICE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
+DEVICE float float_of_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
+// HIP's __fadd_rn and __fmul_rn are plain operators, which the compiler would fuse.
+DEVICE float unfused_add(float a, float b) {
+#pragma clang fp contract(off)
+  return a + b;
+}
+DEVICE float unfused_multiply(float a, float b) {
+#pragma clang fp contract(off)
+  return a * b;
+}
+DEVICE float min_number(float a, float b) { return __builtin_fminf(a, b); }
+
+DEVICE float to_float(f16 value) { return __builtin_bit_cast(_Float16, value.bits); }
+DEVICE f16 to_f16(float value) { return {__builtin_bit_cast(u16, _Float16(value))}; }
+
+template <int BYTES> __device__ void copy_async(void *shared, const void *global, bool present); // not on AMD
+DEVICE void commit_copies() {}
+template <int STILL_PENDING> DEVICE void wait_copies() {}
+
+DEVICE void allow_next_launch() {}
+DEVICE void wait_previous_launch() {}

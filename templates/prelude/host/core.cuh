@@ -1,0 +1,84 @@
+// The primitives on the CPU, where a thread is a fiber and the library emulates whatever threads do together.
+#pragma once
+
+#include "prelude/host/emulator.h"
+
+#define DEVICE inline
+#define KERNEL_ENTRY(name, Args, threads)                                                                    \
+  static void name##_body(const Args &args);                                                                 \
+  extern "C" __attribute__((visibility("default"))) void name(const void *args) {                            \
+    name##_body(*static_cast<const Args *>(args));                                                           \
+  }                                                                                                          \
+  static void name##_body(const Args &args)
+#define NATIVE_WAVE_REDUCE 0
+#define NATIVE_BF16_CONVERT 0
+
+#if WAVE == 64
+using LaneMask = u64;
+#else
+using LaneMask = u32;
+#endif
+
+extern "C" {
+__attribute__((visibility("default"))) const Emulator *emulator; // set by the library on loading
+}
+
+template <typename T> constexpr T min(T a, T b) { return b < a ? b : a; }
+template <typename T> constexpr T max(T a, T b) { return a < b ? b : a; }
+
+DEVICE int thread_index() { return emulator->place()->thread; }
+DEVICE int block_index() { return emulator->place()->block; }
+DEVICE int block_count() { return emulator->place()->blocks; }
+DEVICE void sync_block() { emulator->sync_block(); }
+DEVICE void sync_wave() { emulator->sync_wave(); }
+DEVICE void yield() { emulator->yield(); }
+
+DEVICE void *shared_base() { return emulator->place()->shared; }
+DEVICE u32 shared_address(const void *pointer) {
+  return u32(static_cast<const unsigned char *>(pointer) - emulator->place()->shared);
+}
+
+DEVICE u32 wave_shuffle(u32 value, int lane) { return emulator->shuffle(value, lane); }
+DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(emulator->ballot(vote)); }
+
+DEVICE int popcount(u64 bits) { return __builtin_popcountll(bits); }
+DEVICE int popcount(u32 bits) { return __builtin_popcount(bits); }
+DEVICE int lowest_bit(u32 bits) { return __builtin_ffs(int(bits)) - 1; }
+
+// One fiber runs at a time, so plain accesses are atomic.
+template <typename T> DEVICE T atomic_add(T *address, T value) {
+  const T old = *address;
+  *address = old + value;
+  return old;
+}
+template <typename T> DEVICE T atomic_min(T *address, T value) {
+  const T old = *address;
+  *address = min(old, value);
+  return old;
+}
+template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
+  const T old = *address;
+  if (old == expected)
+    *address = value;
+  return old;
+}
+template <typename T> DEVICE T atomic_load(const T *address) { return *address; }
+template <typename T> DEVICE void atomic_store(T *address, T value) { *address = value; }
+
+DEVICE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
+DEVICE float float_of_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
+DEVICE float unfused_add(float a, float b) { return a + b; }
+DEVICE float unfused_multiply(float a, float b) { return a * b; }
+DEVICE float min_number(float a, float b) { return b < a || __builtin_isnan(a) ? b : a; }
+
+DEVICE float to_float(f16 value) { return emulator->f16_to_float(value.bits); }
+DEVICE f16 to_f16(float value) { return {emulator->float_to_f16(value)}; }
+
+template <int BYTES> DEVICE void copy_async(void *shared, const void *global, bool present) {
+  emulator->copy_async(shared, global, BYTES, present);
+}
+DEVICE void commit_copies() { emulator->commit_copies(); }
+template <int STILL_PENDING> DEVICE void wait_copies() { emulator->wait_copies(STILL_PENDING); }
+
+DEVICE void allow_next_launch() {}
+DEVICE void wait_previous_launch() {}

@@ -1,0 +1,34 @@
+/* What a kernel compiled for the host calls in the library. Both C and C++ read this file. */
+#pragma once
+
+typedef struct {
+  int thread, block, blocks;
+  int cluster_rank;
+  unsigned char *shared;
+} ThreadPlace;
+
+typedef struct {
+  const ThreadPlace *(*place)(void);
+  void (*sync_wave)(void);
+  void (*sync_block)(void);
+  void (*sync_cluster)(void);
+  void (*yield)(void);
+  void *(*cluster_shared)(int rank);
+
+  unsigned (*shuffle)(unsigned value, int lane);
+  unsigned long long (*ballot)(int vote);
+
+  float (*f16_to_float)(unsigned short bits);
+  unsigned short (*float_to_f16)(float value);
+
+  void (*copy_async)(void *shared, const void *global, int bytes, int present);
+  void (*commit_copies)(void);
+  void (*wait_copies)(int still_pending);
+
+  void (*ldmatrix_x4)(unsigned *registers, const void *row);
+  void (*mma_m16n8k16)(int is_bf16, float *d, const unsigned *a, const unsigned *b);
+  void (*mfma_16x16x16)(int is_bf16, float *d, const unsigned *a, const unsigned *b);
+  void (*wgmma)(int is_bf16, int width, float *d, unsigned long long a, unsigned long long b);
+  void (*wgmma_commit)(void);
+  void (*wgmma_wait)(int still_pending);
+} Emulator;

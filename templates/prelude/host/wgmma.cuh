@@ -1,0 +1,13 @@
+// The warpgroup's matrix instructions, for prelude/warpgroup.cuh. A product takes effect at its wait.
+#pragma once
+
+template <typename T, int COUNT> DEVICE void wgmma(float (&d)[COUNT], u64 a, u64 b) {
+  emulator->wgmma(SAME_TYPE<T, bf16>, 2 * COUNT, d, a, b);
+}
+
+DEVICE void wgmma_fence() {}
+DEVICE void wgmma_commit() { emulator->wgmma_commit(); }
+template <int STILL_PENDING> DEVICE void wgmma_wait() { emulator->wgmma_wait(STILL_PENDING); }
+
+DEVICE void fence_async_proxy() {}
+DEVICE void pin_register(float &) {}

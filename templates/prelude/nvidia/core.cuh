@@ -1,0 +1,103 @@
+// The primitives on NVIDIA GPUs.
+#pragma once
+
+#define DEVICE __device__ __forceinline__
+#define KERNEL_ENTRY(name, Args, threads)                                                                    \
+  extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ Args args)
+#define NATIVE_WAVE_REDUCE HAS_WAVE_REDUCE
+#define NATIVE_BF16_CONVERT HAS_BF16_CONVERT
+
+using LaneMask = u32;
+constexpr LaneMask ALL_LANES = ~0u;
+
+DEVICE int thread_index() { return threadIdx.x; }
+DEVICE int block_index() { return blockIdx.x; }
+DEVICE int block_count() { return gridDim.x; }
+DEVICE void sync_block() { __syncthreads(); }
+DEVICE void sync_wave() { __syncwarp(); }
+DEVICE void yield() {}
+
+DEVICE void *shared_base() {
+  extern __shared__ __align__(1024) unsigned char dynamic_shared[];
+  return dynamic_shared;
+}
+DEVICE u32 shared_address(const void *pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+DEVICE u32 wave_shuffle(u32 value, int lane) { return __shfl_sync(ALL_LANES, value, lane); }
+DEVICE LaneMask wave_ballot(bool vote) { return __ballot_sync(ALL_LANES, vote); }
+#if NATIVE_WAVE_REDUCE
+DEVICE int wave_min(int value) { return __reduce_min_sync(ALL_LANES, value); }
+DEVICE int wave_max(int value) { return __reduce_max_sync(ALL_LANES, value); }
+DEVICE u32 wave_or(u32 value) { return __reduce_or_sync(ALL_LANES, value); }
+#endif
+
+DEVICE int popcount(u64 bits) { return __popcll(bits); }
+DEVICE int popcount(u32 bits) { return __popc(bits); }
+DEVICE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
+
+template <typename T> DEVICE T atomic_add(T *address, T value) { return atomicAdd(address, value); }
+template <typename T> DEVICE T atomic_min(T *address, T value) { return atomicMin(address, value); }
+template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
+  return atomicCAS(address, expected, value);
+}
+template <typename T> DEVICE T atomic_load(const T *address) {
+  return *const_cast<const volatile T *>(address);
+}
+template <typename T> DEVICE void atomic_store(T *address, T value) {
+  *const_cast<volatile T *>(address) = value;
+}
+
+DEVICE u32 bits_of(float value) { return __float_as_uint(value); }
+DEVICE float float_of_bits(u32 bits) { return __uint_as_float(bits); }
+DEVICE float unfused_add(float a, float b) { return __fadd_rn(a, b); }
+DEVICE float unfused_multiply(float a, float b) { return __fmul_rn(a, b); }
+DEVICE float min_number(float a, float b) { return fminf(a, b); }
+
+DEVICE float to_float(f16 value) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
+  return result;
+}
+DEVICE f16 to_f16(float value) {
+  f16 result;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+  return result;
+}
+#if NATIVE_BF16_CONVERT
+DEVICE bf16 to_bf16(float value) {
+  bf16 result;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+  return result;
+}
+#endif
+
+template <int BYTES> DEVICE void copy_async(void *shared, const void *global, bool present) {
+  const int bytes_read = present ? BYTES : 0;
+  if constexpr (BYTES == 16) // the only size that may bypass L1
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
+                 "r"(bytes_read));
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(shared)), "l"(global),
+                 "r"(bytes_read), "n"(BYTES));
+}
+DEVICE void commit_copies() {
+#if HAS_ASYNC_COPY
+  asm volatile("cp.async.commit_group;");
+#endif
+}
+template <int STILL_PENDING> DEVICE void wait_copies() {
+#if HAS_ASYNC_COPY
+  asm volatile("cp.async.wait_group %0;" ::"n"(STILL_PENDING) : "memory");
+#endif
+}
+
+DEVICE void allow_next_launch() {
+#if HAS_LAUNCH_OVERLAP
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+DEVICE void wait_previous_launch() {
+#if HAS_LAUNCH_OVERLAP
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}

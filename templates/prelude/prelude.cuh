@@ -1,0 +1,97 @@
+// Comes before every template. The generator reads "vendor" as nvidia, amd or host; each of their core.cuh
+// defines the same primitives, and this file builds the rest from those.
+#pragma once
+
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i32 = int;
+using i64 = long long;
+using f32 = float;
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+
+template <typename A, typename B> constexpr bool SAME_TYPE = false;
+template <typename A> constexpr bool SAME_TYPE<A, A> = true;
+
+// COUNT values that move as one access.
+template <typename T, int COUNT> struct alignas(sizeof(T) * COUNT) Vector { T at[COUNT]; };
+
+#include "prelude/vendor/core.cuh"
+
+template <typename T> DEVICE constexpr T ceil_div(T a, T b) { return (a + b - 1) / b; }
+
+DEVICE int lane_index() { return u32(thread_index()) % WAVE; }
+DEVICE int wave_index() { return u32(thread_index()) / WAVE; }
+DEVICE LaneMask lanes_below() { return (LaneMask(1) << lane_index()) - 1; }
+
+// The block's shared memory, aligned to 1024 bytes.
+template <typename Layout, int DECLARED_BYTES> DEVICE Layout &shared_memory() {
+  static_assert(sizeof(Layout) <= DECLARED_BYTES, "the kernel declares too little shared memory");
+  return *reinterpret_cast<Layout *>(shared_base());
+}
+
+// ---- Conversions: to nearest, ties to even ----
+
+DEVICE float to_float(float value) { return value; }
+DEVICE float to_float(bf16 value) { return float_of_bits(u32(value.bits) << 16); }
+
+#if !NATIVE_BF16_CONVERT
+DEVICE bf16 to_bf16(float value) {
+  const u32 bits = bits_of(value);
+  const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+  return {u16(is_nan ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+#endif
+
+template <typename T> DEVICE T from_float(float value) {
+  if constexpr (SAME_TYPE<T, f16>)
+    return to_f16(value);
+  else if constexpr (SAME_TYPE<T, bf16>)
+    return to_bf16(value);
+  else
+    return value;
+}
+
+// ---- Wave collectives: every lane of the wave must take part ----
+
+DEVICE u64 wave_shuffle(u64 value, int lane) {
+  const u64 high = wave_shuffle(u32(value >> 32), lane);
+  return high << 32 | wave_shuffle(u32(value), lane);
+}
+
+#if !NATIVE_WAVE_REDUCE
+template <typename T, typename Combine> DEVICE T wave_reduce(T value, Combine combine) {
+#pragma unroll
+  for (int distance = WAVE / 2; distance; distance /= 2)
+    value = combine(value, T(wave_shuffle(u32(value), lane_index() ^ distance)));
+  return value;
+}
+DEVICE int wave_min(int value) {
+  return wave_reduce(value, [](int a, int b) { return min(a, b); });
+}
+DEVICE int wave_max(int value) {
+  return wave_reduce(value, [](int a, int b) { return max(a, b); });
+}
+DEVICE u32 wave_or(u32 value) {
+  return wave_reduce(value, [](u32 a, u32 b) { return a | b; });
+}
+#endif
+
+// ---- Copies from global to shared memory ----
+
+// Copies one vector, or zeros. It is only sure to be there after commit_copies and wait_copies.
+template <typename V> DEVICE void start_copy(V *shared, const V *global, bool present) {
+  if constexpr (HAS_ASYNC_COPY && sizeof(V) >= 4) {
+    copy_async<sizeof(V)>(shared, global, present);
+  } else {
+    V value = {};
+    if (present)
+      value = *global;
+    *shared = value;
+  }
+}

@@ -1,0 +1,74 @@
+#!/bin/sh
+# deps.sh build|test|bundle: puts the C libraries that this machine lacks in .deps/, without root.
+#   build    what the library and the command need
+#   test     that and what the tests need
+#   bundle   all of it, present here or not, so that a copy of the checkout builds on a machine with no network
+set -eu
+mode=$1
+deps=$PWD/.deps
+work=$deps/work
+
+# header:library:package
+wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev xxhash.h::libxxhash-dev"
+[ "$mode" = build ] || wanted="$wanted zlib.h:z:zlib1g-dev criterion/criterion.h:criterion:libcriterion-dev"
+
+# Whether a program that uses header $1 and library $2 builds and starts.
+usable() {
+  printf '#include <%s>\nint main(void) { return 0; }\n' "$1" |
+    ${CC:-cc} -x c - -o "$work/probe" -isystem "$deps/include" -L"$deps/lib" -Wl,--no-as-needed \
+      -Wl,--disable-new-dtags,-rpath,"$deps/lib" ${2:+-l"$2"} 2>/dev/null && "$work/probe" 2>/dev/null
+}
+
+apt_here() { apt-get -qq -oDir::State::Lists="$work/lists" -oDir::Cache="$work/cache" -oDebug::NoLocking=1 "$@"; }
+
+# Unpacks the packages, and those of their needs that are not installed, under $work/root.
+unpack() {
+  mkdir -p "$work/lists/partial" "$work/cache/archives/partial" "$work/debs"
+  apt_here update || true # one unreachable source need not stop the others
+  needs=$(apt_here -s install --no-install-recommends "$@" | awk '$1 == "Inst" && $2 !~ /-dev$/ { print $2 }')
+  # shellcheck disable=SC2086
+  (cd "$work/debs" && apt_here -oAPT::Sandbox::User="$(id -un)" download "$@" $needs) || return 1
+  for deb in "$work"/debs/*.deb; do dpkg -x "$deb" "$work/root"; done
+}
+
+# Takes library $1 and all that it loads but glibc: those that were unpacked, or for a bundle every one.
+take_library() {
+  arch=$(${CC:-cc} -print-multiarch)
+  folders=$work/root/usr/lib/$arch:$work/root/lib/$arch
+  printf 'int main(void) { return 0; }\n' >"$work/main.c"
+  link=$work/root/usr/lib/$arch/lib$1.so
+  soname=$(basename "$(readlink "$link")" | sed 's/\(\.so\.[0-9]*\).*/\1/')
+  LD_LIBRARY_PATH=$folders ${CC:-cc} "$work/main.c" -o "$work/probe" -L"${folders%%:*}" -L"${folders##*:}" \
+    -Wl,--no-as-needed -l:"$soname"
+  ln -sf "$soname" "$deps/lib/lib$1.so"
+  LD_LIBRARY_PATH=$folders ldd "$work/probe" | awk '$2 == "=>" { print $1, $3 }' | while read -r name path; do
+    case $name in libc.so.* | libm.so.* | libdl.so.* | librt.so.* | libpthread.so.* | libresolv.so.*) continue ;; esac
+    case $mode:$name:$path in bundle:* | *:"$soname":* | *:"$work"/*) cp -L "$path" "$deps/lib/$name" ;; esac
+  done
+}
+
+rm -rf "$work"
+mkdir -p "$work" "$deps/include" "$deps/lib"
+trap 'rm -rf "$work"' EXIT
+
+missing='' packages=''
+for item in $wanted; do
+  rest=${item#*:}
+  if [ "$mode" = bundle ] || ! usable "${item%%:*}" "${rest%:*}"; then
+    missing="$missing $item" packages="$packages ${rest#*:}"
+  fi
+done
+[ -n "$missing" ] || exit 0
+
+echo "Fetching$packages into .deps/"
+# shellcheck disable=SC2086
+if ! command -v apt-get >/dev/null || ! unpack $packages; then
+  echo "Cannot fetch them. Install your system's equivalents, or copy .deps/ from \`make bundle\` elsewhere." >&2
+  exit 1
+fi
+cp -R "$work"/root/usr/include/. "$deps/include/"
+for item in $missing; do
+  rest=${item#*:}
+  [ -z "${rest%:*}" ] || take_library "${rest%:*}"
+  usable "${item%%:*}" "${rest%:*}" || { echo "${rest#*:} was fetched, but does not work here." >&2; exit 1; }
+done
