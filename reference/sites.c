@@ -60,15 +60,15 @@ typedef struct {
 } Obstacle;
 
 static Obstacle next_obstacle(Random *random) {
-  return (Obstacle){.distance = 7 + 45 * pow(random_unit(random), 1.5),
+  return (Obstacle){.distance = 9 + 45 * pow(random_unit(random), 1.3),
                     .drift = random_between(random, -0.002, 0.002),
                     .top = random_between(random, -0.5, 6),
-                    .roughness = random_unit(random) < 0.3 ? 0.3 : 0.03,
+                    .roughness = random_unit(random) < 0.45 ? 0.5 : 0.05,
                     .columns_left = 20 + random_below(random, 100)};
 }
 
 static void sweep(Random *random, Collector *collector) {
-  enum { BEAMS = 64, COLUMNS = 4000 };
+  enum { BEAMS = 64, COLUMNS = 2650 };
   const double ground = -1.8;
   Obstacle obstacle = {0};
   for (int column = 0; column < COLUMNS && !is_full(collector); column++) {
@@ -77,7 +77,7 @@ static void sweep(Random *random, Collector *collector) {
     obstacle.distance *= 1 + obstacle.drift;
     const double azimuth = 2 * M_PI * column / COLUMNS, east = cos(azimuth), north = sin(azimuth);
     for (int beam = 0; beam < BEAMS; beam++) {
-      const double down = (double)beam / BEAMS, slope = 0.05 - 0.16 * down - 0.2 * down * down * down;
+      const double down = (double)beam / BEAMS, slope = 0.06 - 0.17 * down - 0.2 * down * down * down;
       const double to_ground = slope < 0 ? (ground + 0.1 * sin(3 * azimuth)) / slope : INFINITY;
       const bool blocked = obstacle.distance < to_ground && obstacle.distance * slope < obstacle.top;
       const double range = (blocked ? obstacle.distance : to_ground) +

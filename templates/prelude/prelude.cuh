@@ -35,26 +35,34 @@ template <typename Layout, int DECLARED_BYTES> DEVICE Layout &shared_memory() {
   return *reinterpret_cast<Layout *>(shared_base());
 }
 
-// ---- Conversions: to nearest, ties to even ----
-
-DEVICE float to_float(float value) { return value; }
-DEVICE float to_float(bf16 value) { return float_of_bits(u32(value.bits) << 16); }
+// ---- A 32-bit word as one f32 or two narrower values, low half first. Rounding is to nearest even. ----
 
 #if !NATIVE_BF16_CONVERT
-DEVICE bf16 to_bf16(float value) {
-  const u32 bits = bits_of(value);
-  const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
-  return {u16(is_nan ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+DEVICE u32 pack_bf16(float low, float high) {
+  const auto round = [](u32 bits) {
+    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    return is_nan ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  };
+  return round(bits_of(low)) | round(bits_of(high)) << 16;
 }
 #endif
 
-template <typename T> DEVICE T from_float(float value) {
+template <typename T> DEVICE u32 pack(const float *values) {
   if constexpr (SAME_TYPE<T, f16>)
-    return to_f16(value);
+    return pack_f16(values[0], values[1]);
   else if constexpr (SAME_TYPE<T, bf16>)
-    return to_bf16(value);
+    return pack_bf16(values[0], values[1]);
   else
-    return value;
+    return bits_of(values[0]);
+}
+
+template <typename T> DEVICE float unpack(u32 word, bool high) {
+  if constexpr (SAME_TYPE<T, f16>)
+    return f16_to_float(u16(high ? word >> 16 : word));
+  else if constexpr (SAME_TYPE<T, bf16>)
+    return float_of_bits(high ? word & 0xffff0000 : word << 16);
+  else
+    return float_of_bits(word);
 }
 
 // ---- Wave collectives: every lane of the wave must take part ----

@@ -27,7 +27,7 @@ struct WaveProduct {
 
   template <int ROWS> static DEVICE tile::Operand load(const StageRows<ROWS> &rows, int row, int column) {
     column += tile::operand_column();
-    return tile::load(&rows.at(row + tile::operand_row(), column / CHUNK).at[column % CHUNK]);
+    return tile::load(&rows.at(row + tile::operand_row(), column / CHUNK).at[column % CHUNK / 2]);
   }
 
   DEVICE void publish() {}

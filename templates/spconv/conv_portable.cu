@@ -59,12 +59,6 @@ struct ThreadProduct {
     for (int i = 0; i < THREAD_ROWS; i++)
       tile.store(down() + i * THREADS_DOWN, across() * CHUNK, THREADS_ACROSS * CHUNK, sums[i]);
   }
-
-  static DEVICE void widen(float (&values)[CHUNK], Chunk chunk) {
-#pragma unroll
-    for (int k = 0; k < CHUNK; k++)
-      values[k] = to_float(chunk.at[k]);
-  }
 };
 
 J3D_KERNEL(conv_portable, ConvArgs, THREADS, SHARED_BYTES) { implicit_gemm<ThreadProduct>(args); }

@@ -55,23 +55,25 @@ struct Tile {
   // Writes COUNT chunks of one of the tile's rows, `spacing` channels apart.
   template <int COUNT>
   DEVICE void store(int tile_row, int column, int spacing, const float (&sums)[COUNT][CHUNK]) const {
-    const int row = shared.output_rows[tile_row], channel = first_channel + column;
+    const int row = shared.output_rows[tile_row];
     if (row < 0)
       return;
     Element *output = row_at(static_cast<Element *>(args.output), row, args.output_stride);
     const Element *addend = args.is_first ? static_cast<const Element *>(args.bias) : output;
-    Chunk chunks[COUNT] = {}; // all loads first: the compiler cannot move one past a store
+    Chunk addends[COUNT] = {}; // all loads first: the compiler cannot move one past a store
 #pragma unroll
-    for (int i = 0; i < COUNT; i++)
-      if (addend && has_channel(channel + i * spacing))
-        chunks[i] = Row<OUT_CHANNELS>::load(addend, channel + i * spacing);
+    for (int i = 0, channel = first_channel + column; i < COUNT; i++, channel += spacing)
+      if (addend && has_channel(channel))
+        addends[i] = Row<OUT_CHANNELS>::load(addend + channel, channel);
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) {
+    for (int i = 0, channel = first_channel + column; i < COUNT; i++, channel += spacing) {
+      float values[CHUNK];
+      widen(values, addends[i]);
 #pragma unroll
       for (int j = 0; j < CHUNK; j++)
-        chunks[i].at[j] = from_float<Element>(sums[i][j] + to_float(chunks[i].at[j]));
-      if (has_channel(channel + i * spacing))
-        Row<OUT_CHANNELS>::store(output, channel + i * spacing, chunks[i]);
+        values[j] += sums[i][j];
+      if (has_channel(channel))
+        Row<OUT_CHANNELS>::store(output + channel, channel, narrow(values));
     }
   }
 };
@@ -133,13 +135,15 @@ public:
     const int position = (thread_index() ^ first_row) & 7;
     const bool in_range = CHUNKS_PER_TAP % STEP_CHUNKS == 0 || taps != 0;
     const int tap = in_range ? lowest_bit(taps) : 0, channel = chunk * CHUNK;
+    const Element *input = static_cast<const Element *>(args.input) + channel;
 
     int sources[TILE_ROWS / ROWS_AT_ONCE];
 #pragma unroll
     for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
       sources[i] = in_range ? tile.shared.neighbours[first_row + i * ROWS_AT_ONCE][tap] : -1;
 
-    const Element *weight = static_cast<const Element *>(args.weight) + (window + tap) * IN_CHANNELS;
+    const Element *weight =
+        static_cast<const Element *>(args.weight) + u32((window + tap) * IN_CHANNELS + channel);
 #pragma unroll
     for (int offset = 0; offset < TILE_COLS; offset += ROWS_AT_ONCE) {
       const int slot = first_row + offset;
@@ -147,16 +151,16 @@ public:
         break;
       const int out_channel = tile.first_channel + Product::channel_at(slot);
       const bool exists = Tile::has_channel(out_channel);
-      Row<IN_CHANNELS>::start_copy_of(stage.weight.chunks[slot][position],
-                                      weight + i64(exists ? out_channel : 0) * TAPS * IN_CHANNELS, channel,
-                                      exists && in_range);
+      Row<IN_CHANNELS>::start_copy_of(
+          stage.weight.chunks[slot][position],
+          row_at(weight, exists ? out_channel : 0, sizeof(Element) * TAPS * IN_CHANNELS), channel,
+          exists && in_range);
     }
 #pragma unroll
     for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
-      Row<IN_CHANNELS>::start_copy_of(
-          stage.input.chunks[first_row + i * ROWS_AT_ONCE][position],
-          row_at(static_cast<const Element *>(args.input), max(sources[i], 0), args.input_stride), channel,
-          sources[i] >= 0);
+      Row<IN_CHANNELS>::start_copy_of(stage.input.chunks[first_row + i * ROWS_AT_ONCE][position],
+                                      row_at(input, max(sources[i], 0), args.input_stride), channel,
+                                      sources[i] >= 0);
     advance(STEP_CHUNKS);
   }
 

@@ -67,8 +67,10 @@ DEVICE float unfused_multiply(float a, float b) {
 }
 DEVICE float min_number(float a, float b) { return __builtin_fminf(a, b); }
 
-DEVICE float to_float(f16 value) { return __builtin_bit_cast(_Float16, value.bits); }
-DEVICE f16 to_f16(float value) { return {__builtin_bit_cast(u16, _Float16(value))}; }
+DEVICE float f16_to_float(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
+DEVICE u32 pack_f16(float low, float high) {
+  return __builtin_bit_cast(u16, _Float16(low)) | u32(__builtin_bit_cast(u16, _Float16(high))) << 16;
+}
 
 template <int BYTES> __device__ void copy_async(void *shared, const void *global, bool present); // not on AMD
 DEVICE void commit_copies() {}

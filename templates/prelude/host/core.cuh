@@ -71,8 +71,10 @@ DEVICE float unfused_add(float a, float b) { return a + b; }
 DEVICE float unfused_multiply(float a, float b) { return a * b; }
 DEVICE float min_number(float a, float b) { return b < a || __builtin_isnan(a) ? b : a; }
 
-DEVICE float to_float(f16 value) { return emulator->f16_to_float(value.bits); }
-DEVICE f16 to_f16(float value) { return {emulator->float_to_f16(value)}; }
+DEVICE float f16_to_float(u16 bits) { return emulator->f16_to_float(bits); }
+DEVICE u32 pack_f16(float low, float high) {
+  return emulator->float_to_f16(low) | u32(emulator->float_to_f16(high)) << 16;
+}
 
 template <int BYTES> DEVICE void copy_async(void *shared, const void *global, bool present) {
   emulator->copy_async(shared, global, BYTES, present);

@@ -53,32 +53,40 @@ DEVICE float unfused_add(float a, float b) { return __fadd_rn(a, b); }
 DEVICE float unfused_multiply(float a, float b) { return __fmul_rn(a, b); }
 DEVICE float min_number(float a, float b) { return fminf(a, b); }
 
-DEVICE float to_float(f16 value) {
+DEVICE float f16_to_float(u16 bits) {
   float result;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(bits));
   return result;
 }
-DEVICE f16 to_f16(float value) {
-  f16 result;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
-  return result;
+DEVICE u32 pack_f16(float low, float high) {
+  u32 word;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+#else
+  asm("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+      : "=r"(word)
+      : "f"(low), "f"(high));
+#endif
+  return word;
 }
 #if NATIVE_BF16_CONVERT
-DEVICE bf16 to_bf16(float value) {
-  bf16 result;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
-  return result;
+DEVICE u32 pack_bf16(float low, float high) {
+  u32 word;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+  return word;
 }
 #endif
 
+#define COPY_ASYNC(level)                                                                                    \
+  asm volatile("{.reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async." level                              \
+               ".shared.global [%0], [%1], %3, absent;}" ::"r"(shared_address(shared)),                      \
+               "l"(global), "r"(u32(present)), "n"(BYTES))
+
 template <int BYTES> DEVICE void copy_async(void *shared, const void *global, bool present) {
-  const int bytes_read = present ? BYTES : 0;
   if constexpr (BYTES == 16) // the only size that may bypass L1
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
-                 "r"(bytes_read));
+    COPY_ASYNC("cg");
   else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(shared)), "l"(global),
-                 "r"(bytes_read), "n"(BYTES));
+    COPY_ASYNC("ca");
 }
 DEVICE void commit_copies() {
 #if HAS_ASYNC_COPY

@@ -1,0 +1,186 @@
+/* The rules of the public API: wrong calls, growing structs, exported symbols, the caller's context. */
+#include <pthread.h>
+
+#include "reference/fps.h"
+#include "runtime/cuda/driver.h"
+#include "tests/jobs.h"
+
+#define REFUSED(call, fragment) FAILS(call, J3D_ERROR_ARGUMENT, fragment)
+
+/* Makes one change to a copy of `good`, named `bad`, and expects the call to refuse it. */
+#define REFUSED_WITH(good, change, call, fragment)                                                           \
+  do {                                                                                                       \
+    __auto_type bad = (good);                                                                                \
+    (change);                                                                                                \
+    REFUSED(call, fragment);                                                                                 \
+  } while (0)
+
+Test(api, null_pointers_are_named) {
+  j3d_conv_plan *conv;
+  j3d_map_plan *map;
+  j3d_fps_plan *fps;
+  void *memory;
+  size_t bytes;
+  open_machine("sm_80");
+  REFUSED(j3d_context_open(NULL, NULL), "`context` is NULL");
+  REFUSED(j3d_context_query(context, NULL), "j3d_context_info is NULL");
+  REFUSED(j3d_check(NULL, NULL), "context is NULL");
+  REFUSED(j3d_malloc(NULL, 4, &memory), "context is NULL");
+  REFUSED(j3d_upload(context, NULL, "x", 1, NULL), "destination");
+  REFUSED(j3d_conv_plan_create(context, NULL, &conv), "j3d_conv_desc is NULL");
+  REFUSED(j3d_map_plan_create(NULL, &(j3d_map_desc){.size = sizeof(j3d_map_desc), .dims = 1, .kernel = {3}},
+                              &map),
+          "context is NULL");
+  REFUSED(j3d_fps_plan_create(NULL, &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32}, &fps),
+          "context is NULL");
+  REFUSED(j3d_fps_plan_create(context, NULL, NULL), "`plan` is NULL");
+  REFUSED(j3d_map_bytes(NULL, 1, &bytes), "`plan` is NULL");
+  REFUSED(j3d_map_build(NULL, NULL, NULL, NULL), "`plan` is NULL");
+  REFUSED(j3d_conv_forward(NULL, NULL, NULL), "`plan` is NULL");
+  REFUSED(j3d_fps(NULL, NULL, NULL), "`plan` is NULL");
+  REFUSED(j3d_compile(context, NULL, "block"), "problem");
+  REFUSED(j3d_tuner_try(NULL, "block", NULL), "`tuner` is NULL");
+  j3d_context_close(NULL);
+  j3d_conv_plan_destroy(NULL);
+  j3d_map_plan_destroy(NULL);
+  j3d_fps_plan_destroy(NULL);
+  j3d_tuner_destroy(NULL);
+  j3d_free(NULL, NULL);
+}
+
+Test(api, wrong_context_options) {
+  j3d_context *opened;
+  const j3d_context_options good = {.size = sizeof good, .backend = "host"};
+  REFUSED_WITH(good, bad.backend = "metal", j3d_context_open(&bad, &opened), "unknown backend 'metal'");
+  REFUSED_WITH(good, bad.target = "sm_91", j3d_context_open(&bad, &opened),
+               "unknown target 'sm_91'; the known ones are sm_75");
+  REFUSED_WITH(good, (bad.backend = "cuda", bad.target = "gfx942"), j3d_context_open(&bad, &opened),
+               "of the hip backend");
+  REFUSED_WITH(good, (bad.backend = "cuda", bad.compile_only = 1), j3d_context_open(&bad, &opened),
+               "needs a target");
+  REFUSED_WITH(good, bad.device = J3D_DEVICE(1), j3d_context_open(&bad, &opened), "device 1");
+  REFUSED_WITH(good, bad.size = 0, j3d_context_open(&bad, &opened), "set it to sizeof(j3d_context_options)");
+  FAILS(j3d_context_open(&(j3d_context_options){.size = sizeof good, .backend = "hip"}, &opened),
+        J3D_ERROR_UNAVAILABLE, "cannot launch");
+  setenv("JIT3D_TUNE", "yes", 1);
+  REFUSED(j3d_context_open(&good, &opened), "JIT3D_TUNE is 'yes'");
+
+  open_machine_with("sm_80", (j3d_context_options){.compile_only = true});
+  REFUSED(j3d_malloc(context, 4, &(void *){0}), "only compiles");
+}
+
+Test(api, structs_can_grow) {
+  const j3d_context_options full = {.size = offsetof(j3d_context_options, target), .backend = "host"};
+  OK(j3d_context_open(memcpy(keep(malloc(full.size)), &full, full.size), &context));
+  j3d_context_info info = {.size = offsetof(j3d_context_info, target), .target = "untouched"};
+  OK(j3d_context_query(context, &info));
+  cr_assert(same(info.backend, "host") && same(info.target, "untouched"));
+  close_machine();
+
+  struct {
+    j3d_context_options known;
+    int64_t future;
+  } later = {{.size = sizeof later, .backend = "host"}, 1};
+  REFUSED(j3d_context_open(&later.known, &context), "upgrade the library");
+  later.future = 0;
+  OK(j3d_context_open(&later.known, &context));
+  close_machine();
+}
+
+Test(api, wrong_convolutions) {
+  open_machine("sm_90a");
+  Random random = {1};
+  const ConvCase layer = random_layer(&random, J3D_F16, 16, 16, "3x3x3", 10),
+                 flat = random_layer(&random, J3D_F16, 8, 8, "3x1x1", 10);
+  const j3d_conv_desc desc = conv_desc(&layer, NULL);
+  j3d_conv_plan *plan;
+#define PLAN j3d_conv_plan_create(context, &bad, &plan)
+  REFUSED_WITH(desc, bad.kernel[1] = 2, PLAN, "kernel[1] is 2");
+  REFUSED_WITH(desc, bad.kernel[2] = 999, PLAN, "more than 4095 taps");
+  REFUSED_WITH(desc, bad.dims = 5, PLAN, "dims is 5");
+  REFUSED_WITH(desc, bad.dtype = J3D_I32, PLAN, "dtype is i32");
+  REFUSED_WITH(desc, bad.in_channels = -4, PLAN, "in_channels is -4");
+  REFUSED_WITH(desc, bad.sites.expected = 99, PLAN, "expected 99");
+  REFUSED_WITH(desc, bad.variant = "wgmma GROUPS=1", PLAN, "lacks TILE_ROWS");
+
+  const ConvRun run = conv_set_up(&layer, NULL), other = conv_set_up(&flat, NULL);
+#define BUILD j3d_map_build(run.map_plan, &bad, NULL, run.args.map)
+  REFUSED_WITH(run.map_args, bad.coords.dtype = J3D_F32, BUILD, "`coords` has dtype f32, but must be i32");
+  REFUSED_WITH(run.map_args, bad.coords.cols = 3, BUILD, "[10, 3], but must be [10, 4]");
+  REFUSED_WITH(run.map_args, bad.coords.rows = -1, BUILD, "impossible shape");
+  REFUSED_WITH(run.map_args, bad.batch = 0, BUILD, "batch is 0");
+  REFUSED_WITH(run.map_args, bad.shape[2] = 0, BUILD, "shape[2] is 0");
+  REFUSED_WITH(run.map_args, bad.shape[0] = bad.shape[1] = INT32_MAX, BUILD, "2^63 cells");
+  REFUSED_WITH(run.map_args, bad.buffer_bytes--, BUILD, "that j3d_map_bytes gives");
+  REFUSED_WITH(run.map_args, bad.buffer = NULL, BUILD, "`buffer` is NULL");
+
+#define FORWARD j3d_conv_forward(run.plan, &bad, NULL)
+  REFUSED(j3d_conv_forward(run.plan, &run.args, NULL), "the map is not built");
+  conv_execute(&run);
+  conv_execute(&other);
+  REFUSED_WITH(run.args, bad.map = NULL, FORWARD, "the map is NULL");
+  REFUSED_WITH(run.args, bad.map = other.args.map, FORWARD, "a 3x1x1 kernel, but the plan's is 3x3x3");
+  REFUSED_WITH(run.args, bad.input.dtype = J3D_BF16, FORWARD, "`input` has dtype bf16, but must be f16");
+  REFUSED_WITH(run.args, bad.input.data = NULL, FORWARD, "`input` has 10 rows, but its data is NULL");
+  REFUSED_WITH(run.args, bad.input.data = (char *)bad.input.data + 1, FORWARD, "not aligned for f16");
+  REFUSED_WITH(run.args, bad.input.row_stride = 15, FORWARD, "row stride of 15");
+  REFUSED_WITH(run.args, bad.output.rows = 9, FORWARD, "`output` has shape [9, 16], but must be [10, 16]");
+  REFUSED_WITH(run.args, bad.weight.cols = 16, FORWARD, "must be [16, 432]");
+  REFUSED_WITH(run.args, bad.weight.row_stride = 440, FORWARD, "must be dense");
+  REFUSED_WITH(run.args, bad.bias.data = NULL, FORWARD, "`bias`");
+  REFUSED_WITH(run.args, bad.output.data = (char *)bad.input.data + 64, FORWARD, "cannot run in place");
+}
+
+Test(api, wrong_sampling) {
+  open_machine("sm_90a");
+  const FpsRun run = fps_set_up(keep(cloud_uniform(1, 20)), 2, 10, 4, NULL);
+#define SAMPLE j3d_fps(run.plan, &bad, NULL)
+  REFUSED_WITH(run.args, bad.indices.cols = 11, SAMPLE, "11 samples were asked of 10 points");
+  REFUSED_WITH(run.args, bad.indices.rows = 3, SAMPLE, "20 points do not make 3 equal clouds");
+  REFUSED_WITH(run.args, bad.points.cols = 4, SAMPLE, "must be [20, 3]");
+  REFUSED_WITH(run.args, bad.points.dtype = J3D_F16, SAMPLE, "`points` has dtype f16");
+  REFUSED_WITH(run.args, bad.points.device_rows = bad.indices.data, SAMPLE, "needs 1 cloud, not 2");
+  REFUSED_WITH(run.args, bad.workspace_bytes = 8, SAMPLE, "that j3d_fps_workspace_bytes gives");
+}
+
+static void *fail_elsewhere(void *unused) {
+  j3d_check(NULL, NULL);
+  return unused;
+}
+
+Test(api, messages_belong_to_their_thread) {
+  pthread_t thread;
+  REFUSED(j3d_dtype_parse("f8", &(j3d_dtype){0}), "'f8'");
+  cr_assert_eq(pthread_create(&thread, NULL, fail_elsewhere, NULL), 0);
+  pthread_join(thread, NULL);
+  CONTAINS(j3d_last_error(), "'f8'");
+}
+
+Test(api, the_libraries_export_the_headers_and_nothing_else) {
+  const Run declared =
+      shell("cat $ROOT/include/jit3d/*.h | grep ^J3D_API | grep -o 'j3d_[a-z_]*(' | tr -d '(' | sort");
+  CONTAINS(declared.out, "j3d_conv_forward\n");
+  static const char NAMES[] = "| awk 'NF == 3 && $3 !~ /asan/ { print $3 }' | sort";
+  cr_assert_str_eq(shell("nm -D --defined-only $JIT3D_TEST_BUILD/libjit3d.so %s", NAMES).out, declared.out);
+  cr_assert_str_eq(shell("nm -g --defined-only $JIT3D_TEST_BUILD/libjit3d.a %s", NAMES).out, declared.out);
+}
+
+Test(api, the_example_runs) {
+  const Run run = shell("JIT3D_BACKEND=host $JIT3D_TEST_BUILD/examples/convolve");
+  cr_assert_str_eq(run.out, "3 6 5 4\n", "%s%s", run.out, run.err);
+}
+
+Test(api, the_callers_context_is_used_and_left_as_found_gpu) {
+  Driver driver;
+  void *current, *primary;
+  open_machine("gpu");
+  OK(driver_open(&driver));
+  fps_verify(keep(cloud_uniform(1, 99)), 1, 99, 9, NULL);
+  cr_assert(driver.cuCtxGetCurrent(&current) == 0 && current == NULL);
+
+  cr_assert(driver.cuDevicePrimaryCtxRetain(&primary, 0) == 0 && driver.cuCtxPushCurrent(primary) == 0);
+  open_machine("gpu");
+  fps_verify(keep(cloud_uniform(1, 99)), 1, 99, 9, NULL);
+  close_machine();
+  cr_assert(driver.cuCtxGetCurrent(&current) == 0 && current == primary);
+}

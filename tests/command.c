@@ -1,0 +1,190 @@
+/* The jit3d command, as a user runs it: on the GPU if there is one. */
+#include "cli/array.h"
+#include "reference/fps.h"
+#include "reference/values.h"
+#include "tests/jobs.h"
+
+static void save(const char *name, Array array) {
+  array.count = 1;
+  for (int axis = 0; axis < array.rank; axis++)
+    array.count *= array.shape[axis];
+  cr_assert(array_write_npy(scratch(name), &array), "%s", failure_message());
+}
+
+static Array load(const char *name) {
+  Array array;
+  cr_assert(array_read_npy(scratch(name), &array), "%s", failure_message());
+  keep(array.data);
+  return array;
+}
+
+static const char *succeeds(Run run) {
+  cr_assert_eq(run.exit_code, 0, "%s", run.err);
+  return run.out;
+}
+
+static void expect_failure(const char *command, int exit_code, const char *fragment) {
+  const Run run = shell("%s", command);
+  cr_assert_eq(run.exit_code, exit_code, "%s: exit %d: %s", command, run.exit_code, run.err);
+  CONTAINS(run.err, fragment);
+  cr_assert_str_empty(shell("ls out.npy*").out, "%s left a file", command);
+}
+
+#define CONV "jit3d conv coords.npy --features f.npy --weight w.npy -o out.npy"
+
+static ConvCase save_layer(j3d_dtype dtype, int64_t sites) {
+  const ConvCase layer = random_layer(&(Random){1}, dtype, 16, 16, "3x3x3", sites);
+  Array array = {.kind = 'f', .item_bytes = 4};
+  const struct {
+    const char *name;
+    const void *values;
+    int rank;
+    int64_t shape[5], count;
+  } tensors[] = {{"f.npy", layer.input, 2, {sites, 16}, sites * 16},
+                 {"w.npy", layer.weight, 5, {16, 3, 3, 3, 16}, 16L * 27 * 16},
+                 {"b.npy", layer.bias, 1, {16}, 16}};
+  for (int i = 0; i < COUNT_OF(tensors); i++) {
+    float *values = array.data = keep(calloc(tensors[i].count + 1, 4));
+    for (int64_t j = 0; j < tensors[i].count; j++)
+      values[j] = (float)value_load(dtype, tensors[i].values, j);
+    array.rank = tensors[i].rank;
+    memcpy(array.shape, tensors[i].shape, sizeof tensors[i].shape);
+    save(tensors[i].name, array);
+  }
+  save("coords.npy",
+       (Array){.kind = 'i', .item_bytes = 4, .rank = 2, .shape = {sites, 4}, .data = layer.sites.coords});
+  return layer;
+}
+
+Test(command, conv) {
+  for (j3d_dtype dtype = J3D_F32; dtype <= J3D_BF16; dtype++) {
+    ConvCase layer = save_layer(dtype, 150);
+    layer.dilation[1] = 2;
+    const char *command =
+        text_of(CONV " --bias b.npy --dilation 1,2,1 --dtype=%s --json", j3d_dtype_name(dtype));
+    cr_assert_eq(json_field(succeeds(shell("%s", command)), "sites"), 150);
+    const Array output = load("out.npy");
+    void *values;
+    cr_assert_eq(output.item_bytes, dtype == J3D_F16 ? 2 : 4);
+    cr_assert(array_convert(&output, dtype, &values));
+    conv_expect_right(&layer, keep(values), "the command");
+    const char *again = succeeds(shell("%s", command));
+    cr_assert(json_field(again, "compiled") == 0 && json_field(again, "tuned") == 0 &&
+                  json_field(again, "cache_hits") > 0,
+              "%s", again);
+  }
+}
+
+Test(command, fps) {
+  float *points = keep(cloud_uniform(1, 400));
+  int32_t expected[2][7];
+  write_bytes(scratch("scan.BIN"), points, 300 * sizeof(float[4]));
+  succeeds(shell("jit3d fps scan.BIN -m 7 -o out.npy"));
+  cr_assert(fps_reference(points, 300, 4, 7, expected[0]));
+  cr_assert_eq(load("out.npy").rank, 1);
+  expect_same_indices(load("out.npy").data, expected[0], 7, NULL);
+
+  save("batch.npy", (Array){.kind = 'f', .item_bytes = 4, .rank = 3, .shape = {2, 200, 3}, .data = points});
+  succeeds(shell("jit3d fps batch.npy -m 7 -o out.npy"));
+  cr_assert(fps_reference(points, 200, 3, 7, expected[0]) &&
+            fps_reference(points + 600, 200, 3, 7, expected[1]));
+  cr_assert_str_eq(array_shape_text(&(Array[]){load("out.npy")}[0]), "[2, 7]");
+  cr_assert_arr_eq(load("out.npy").data, expected, sizeof expected);
+}
+
+Test(command, an_empty_input_gives_an_empty_result) {
+  save_layer(J3D_F32, 0);
+  CONTAINS(succeeds(shell(CONV)), "out.npy: [0, 16]");
+  cr_assert_eq(load("out.npy").shape[1], 16);
+  CONTAINS(succeeds(shell(": >none.bin; jit3d fps none.bin -m 5 -o out.npy")), "out.npy: [0]");
+  cr_assert_eq(load("out.npy").count, 0);
+}
+
+Test(command, bad_input_leaves_no_file) {
+  const ConvCase layer = save_layer(J3D_F32, 150);
+  save("even.npy",
+       (Array){.kind = 'f', .item_bytes = 4, .rank = 5, .shape = {16, 2, 3, 3, 16}, .data = layer.weight});
+  expect_failure(
+      "head -c 300 f.npy >cut.npy; jit3d conv coords.npy --features cut.npy --weight w.npy -o out.npy", 1,
+      "cut.npy is truncated");
+  expect_failure("jit3d conv coords.npy --features coords.npy --weight w.npy -o out.npy", 1,
+                 "need [150, 16]");
+  expect_failure("jit3d conv coords.npy --features f.npy --weight f.npy -o out.npy", 1,
+                 "a weight is [out channels");
+  expect_failure("jit3d conv coords.npy --features f.npy --weight even.npy -o out.npy", 1, "kernel[0] is 2");
+  expect_failure("jit3d conv f.npy --features f.npy --weight w.npy -o out.npy", 1,
+                 "a 3-D kernel needs [sites, 4]");
+  expect_failure(CONV " --bias w.npy", 1, "must be [16]");
+  expect_failure(CONV " --shape 2", 1, "outside 0 to 1");
+  expect_failure("jit3d fps absent.npy -m 1 -o out.npy", 1, "absent.npy: No such file");
+  expect_failure("jit3d fps b.npy -m 1 -o out.npy", 1, "must be [points, 3 or more]");
+  expect_failure("jit3d fps f.npy -m 151 -o out.npy", 1, "-m is 151, but f.npy has only 150 points");
+  expect_failure("head -c 20 /dev/zero >five.bin; jit3d fps five.bin -m 1 -o out.npy", 1,
+                 "not whole KITTI rows");
+  expect_failure("jit3d fps f.npy -m 1 -o absent/out.npy", 1, "cannot write absent/out.npy");
+  expect_failure("JIT3D_CXX=absent jit3d fps f.npy -m 1 -o out.npy --backend host --cache own.db", 1,
+                 "install g++");
+  expect_failure("JIT3D_CUDA_DRIVER=absent jit3d fps f.npy -m 1 -o out.npy --backend cuda", 1,
+                 "no CUDA driver");
+}
+
+Test(command, a_failed_write_keeps_the_old_file) {
+  save_layer(J3D_F32, 4000);
+  write_scratch("out.npy", "precious");
+  succeeds(shell("jit3d conv coords.npy --features f.npy --weight w.npy -o other.npy"));
+  const Run run = shell("ulimit -f 400; " CONV); /* blocks of 512 bytes: room for a kernel, not the output */
+  cr_assert_eq(run.exit_code, 1);
+  CONTAINS(run.err, "cannot write out.npy: File too large");
+  cr_assert_str_eq(shell("cat out.npy*").out, "precious");
+}
+
+Test(command, wrong_calls_exit_2) {
+  expect_failure("jit3d", 2, "Usage:");
+  expect_failure("jit3d convolve", 2, "unknown verb 'convolve'");
+  expect_failure("jit3d fps a.npy -o out.npy", 2, "-m is missing");
+  expect_failure("jit3d fps a.npy -m ten -o out.npy", 2, "-m is 'ten'");
+  expect_failure("jit3d fps a.npy -m", 2, "-m needs a value");
+  expect_failure("jit3d fps a.npy -m 1 -m 2", 2, "-m is given twice");
+  expect_failure("jit3d fps a.npy b.npy", 2, "unexpected argument 'b.npy'");
+  expect_failure("jit3d info --jsn", 2, "unknown option --jsn");
+  expect_failure("jit3d info --target sm_9", 2, "unknown target 'sm_9'");
+  expect_failure("jit3d emit fps/block THREADS=3 --target sm_80", 2, "THREADS is 3");
+  expect_failure("jit3d cache clear", 2, "unknown cache action");
+  expect_failure("jit3d bench nothing", 2, "no workload matches");
+  CONTAINS(succeeds(shell("jit3d tune --help")), "--budget");
+}
+
+Test(command, falls_back_to_the_host_and_says_so) {
+  const Run run = shell("JIT3D_CUDA_DRIVER=absent jit3d info --json");
+  CONTAINS(succeeds(run), "\"backend\": \"host\"");
+  CONTAINS(run.out, "\"spconv/conv_wgmma\"");
+  CONTAINS(run.err, "using the host backend");
+  CONTAINS(succeeds(shell("jit3d emit fps/block POINTS=2 --target gfx1100")), "constexpr int POINTS = 2;");
+}
+
+Test(command, warm_shows_progress_on_a_terminal_only) {
+  write_scratch("m.yaml", "problems: [{operation: fps}]\n");
+  const Run piped = shell(
+      "jit3d warm m.yaml --backend host --target sm_80 --target gfx942 --jobs 2 --cache cache.db --json");
+  cr_assert_eq(json_field(succeeds(piped), "compiled"), 6);
+  cr_assert_str_empty(piped.err);
+  const char *shown = succeeds(shell(
+      "script -qec 'jit3d warm m.yaml --backend host --target sm_80 --cache cache.db' /dev/null </dev/null"));
+  CONTAINS(shown, "] 1/3 sm_80");
+  CONTAINS(shown, "0 compiled, 3 from the cache");
+}
+
+Test(command, bench) {
+  const char *line = succeeds(shell("jit3d bench c32/f16 --backend host"));
+  CONTAINS(line, "{\"workload\": \"conv/sweep1k/c32/f16/fwd\", \"us\": ");
+  CONTAINS(line, "\"checked\": true");
+  expect_failure("jit3d bench c32/f16 --data .", 1, "there is no lidar125k.npy");
+}
+
+Test(command, demo) {
+  write_bytes(scratch("scan.bin"), keep(cloud_uniform(1, 400)), 300 * sizeof(float[4]));
+  const char *json = succeeds(shell("jit3d demo scan.bin --json"));
+  cr_assert_gt(json_field(json, "sites"), 200);
+  cr_assert(json_field(json, "compiled") == 0 && json_field(json, "cache_hits") == 5, "%s", json);
+  CONTAINS(succeeds(shell("jit3d demo scan.bin --backend host")), "emulation");
+}

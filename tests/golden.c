@@ -1,0 +1,175 @@
+/* Recorded results of spconv 2.3.8 and of the strict sampling rule, and real scans. */
+#include <math.h>
+#include <zlib.h>
+
+#include "cli/array.h"
+#include "reference/fps.h"
+#include "reference/values.h"
+#include "tests/jobs.h"
+
+static Array kept(bool read, const Array *array) {
+  cr_assert(read, "%s", failure_message());
+  keep(array->data);
+  return *array;
+}
+
+static Array shared_array(const char *name) {
+  Array array;
+  return kept(array_read_npy(shared_file(name), &array), &array);
+}
+
+/* Finds a deflated member by the name in its local header, which comes before the directory's copy. */
+static Array npz_member(const char *archive, const char *key) {
+  enum { MOST_BYTES = 4 << 20 };
+  const Text zip = read_whole(shared_file(text_of("spconv/golden/%s.npz", archive)));
+  const char *name = text_of("%s.npy", key);
+  const unsigned char *at = memmem(zip.data, zip.length, name, strlen(name));
+  cr_assert(at && memcmp(at - 30, "PK\3\4", 4) == 0, "no %s in %s", name, archive);
+  const unsigned char *data = at + strlen(name) + (at[-2] | at[-1] << 8);
+  unsigned char *npy = keep(malloc(MOST_BYTES));
+  z_stream stream = {.next_in = (Bytef *)data,
+                     .avail_in = (uInt)(zip.length - (data - (unsigned char *)zip.data)),
+                     .next_out = npy,
+                     .avail_out = MOST_BYTES};
+  cr_assert(inflateInit2(&stream, -MAX_WBITS) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END);
+  inflateEnd(&stream);
+  Array array;
+  return kept(array_parse_npy(name, npy, stream.total_out, &array), &array);
+}
+
+static void *converted(Array array, j3d_dtype dtype) {
+  void *values;
+  cr_assert(array_convert(&array, dtype, &values), "%s", failure_message());
+  return keep(values);
+}
+
+static ConvCase recorded_layer(const char *archive, const char *weight_key, j3d_dtype dtype) {
+  const Array indices = npz_member(archive, "in.indices"), weight = npz_member(archive, weight_key),
+              shape = npz_member(archive, "in.spatial_shape");
+  ConvCase layer = {.sites = {.dims = weight.rank - 2,
+                              .batch = *(int32_t *)converted(npz_member(archive, "in.batch_size"), J3D_I32),
+                              .count = indices.shape[0],
+                              .coords = indices.data},
+                    .dtype = dtype,
+                    .in_channels = (int)weight.shape[weight.rank - 1],
+                    .out_channels = (int)weight.shape[0],
+                    .input = converted(npz_member(archive, "in.features"), dtype),
+                    .weight = converted(weight, dtype)};
+  for (int axis = 0; axis < layer.sites.dims; axis++) {
+    layer.kernel[axis] = (int32_t)weight.shape[1 + axis];
+    layer.sites.shape[axis] = (int32_t)array_at(&shape, axis);
+  }
+  return layer;
+}
+
+/* Recorded outputs are sorted by coordinates, and may have more channels than this layer gives. */
+static void expect_recorded(const char *archive, const ConvCase *layer, int first_channel, double tolerance) {
+  const ConvRun run = conv_set_up(layer, NULL);
+  const void *output = conv_execute(&run);
+  const Array indices = npz_member(archive, "out.indices"), features = npz_member(archive, "out.features");
+  const int64_t columns = 1 + layer->sites.dims, count = layer->sites.count;
+  cr_assert_eq(indices.shape[0], count);
+  double worst = 0;
+  for (int64_t row = 0; row < count; row++) {
+    int64_t match = 0;
+    while (match < count && memcmp((int32_t *)indices.data + match * columns,
+                                   layer->sites.coords + row * columns, columns * 4) != 0)
+      match++;
+    cr_assert_lt(match, count);
+    for (int channel = 0; channel < layer->out_channels; channel++) {
+      const double error = fabs(value_load(layer->dtype, output, row * layer->out_channels + channel) -
+                                array_at(&features, match * features.shape[1] + first_channel + channel));
+      worst = error <= worst ? worst : isnan(error) ? INFINITY : error;
+    }
+  }
+  cr_assert_leq(worst, tolerance, "%s in %s is off by %g", archive, j3d_dtype_name(layer->dtype), worst);
+}
+
+static double recorded_tolerance(const char *archive) {
+  return *(double *)npz_member(archive, "atol.out").data;
+}
+
+ON_EVERY_MACHINE(golden, submanifold_3d) {
+  static const char ARCHIVE[] = "subm3d_eval_autocast";
+  for (j3d_dtype dtype = J3D_F32; dtype <= J3D_BF16; dtype++) {
+    ConvCase layer = recorded_layer(ARCHIVE, "param.weight", dtype);
+    layer.bias = converted(npz_member(ARCHIVE, "param.bias"), dtype);
+    /* The recorded tolerance is meant for f16, but the values are f32's, so f32 is held to much less. */
+    expect_recorded(ARCHIVE, &layer, 0, dtype == J3D_F32 ? 1e-5 : recorded_tolerance(ARCHIVE));
+  }
+}
+
+ON_EVERY_MACHINE(golden, submanifold_2d) {
+  static const char ARCHIVE[] = "join_table2d";
+  for (int branch = 0; branch < 2; branch++) {
+    const ConvCase layer = recorded_layer(ARCHIVE, text_of("param.%d.weight", branch), J3D_F32);
+    expect_recorded(ARCHIVE, &layer, branch * layer.out_channels, recorded_tolerance(ARCHIVE));
+  }
+}
+
+static ConvCase scan_layer(const char *scan, j3d_dtype dtype, int width) {
+  const Array coords = shared_array(text_of("spconv/data/%s.npy", scan));
+  ConvCase layer = {.sites = {3, 1, {96, 1600, 1600}, coords.shape[0], converted(coords, J3D_I32)},
+                    .kernel = {3, 3, 3},
+                    .dtype = dtype,
+                    .in_channels = width,
+                    .out_channels = width};
+  randomise_layer(&layer, &(Random){1});
+  return layer;
+}
+
+/* With ones throughout, each output counts its row's links. */
+static void expect_pairs(const char *scan, int64_t pairs) {
+  ConvCase layer = scan_layer(scan, J3D_F16, 1);
+  layer.bias = NULL;
+  layer.weight = layer.input;
+  for (int64_t i = 0; i < layer.sites.count; i++)
+    value_store(J3D_F16, layer.input, i, 1);
+  const ConvRun run = conv_set_up(&layer, NULL);
+  const void *output = conv_execute(&run);
+  double total = 0;
+  for (int64_t i = 0; i < layer.sites.count; i++)
+    total += value_load(J3D_F16, output, i);
+  cr_assert_eq(total, (double)pairs, "%s has %.0f pairs", scan, total);
+}
+
+ON_GPU_AND_HOST(golden, pairs_of_a_real_scan) { expect_pairs("kitti13k", 55906); }
+
+Test(full_size, real_scans_gpu) {
+  open_machine("gpu");
+  expect_pairs("lidar125k", 788888);
+  expect_pairs("scannet33k", 212954);
+  expect_pairs("uniform50k", 50632);
+  const ConvCase layers[] = {scan_layer("lidar125k", J3D_F16, 64), scan_layer("lidar125k", J3D_F16, 256),
+                             scan_layer("lidar125k", J3D_F32, 64), scan_layer("scannet33k", J3D_BF16, 128)};
+  for (int i = 0; i < COUNT_OF(layers); i++)
+    conv_verify(&layers[i], NULL);
+}
+
+/* A shorter run is a prefix of the recorded one. `cloud` is NULL for uniform points. */
+static void expect_strict(const char *golden, const char *cloud, int64_t clouds, int64_t count,
+                          int64_t samples) {
+  const Array recorded = shared_array(text_of("bev-fps/golden/%s_strict.npy", golden));
+  const float *points = cloud ? shared_array(text_of("bev-fps/data/%s.npy", cloud)).data
+                              : keep(cloud_uniform(1, clouds * count));
+  const FpsRun run = fps_set_up(points, clouds, count, samples, NULL);
+  const int32_t *indices = fps_execute(&run);
+  for (int64_t i = 0; i < clouds; i++)
+    expect_same_indices(indices + i * samples,
+                        (int32_t *)recorded.data + i * recorded.shape[recorded.rank - 1], samples, golden);
+}
+
+ON_EVERY_MACHINE(golden, sampling) {
+  expect_strict("uniform_4x1024_m256", NULL, 4, 1024, 256);
+  expect_strict("bunny_m4096", "bunny", 1, 35947, 48);
+  expect_strict("kitti_000001_m16384", "kitti_000001", 1, 120268, 16);
+}
+
+Test(full_size, sampling_gpu) {
+  open_machine("gpu");
+  expect_strict("uniform_32x1024_m512", NULL, 32, 1024, 512);
+  expect_strict("uniform_8x16384_m4096", NULL, 8, 16384, 4096);
+  expect_strict("bunny_m4096", "bunny", 1, 35947, 4096);
+  expect_strict("kitti_000001_m16384", "kitti_000001", 1, 120268, 16384);
+  expect_strict("uniform_1x1000000_m16384", NULL, 1, 1000000, 16384);
+}

@@ -1,0 +1,17 @@
+// One wave multiplies two 16 x 16 matrices through the tile interface.
+J3D_TYPE(Element, f16, bf16);
+
+#include "prelude/tile.cuh"
+#include "probes/probe.h"
+
+J3D_KERNEL(product, ProbeArgs, WAVE, 1024) {
+  auto &operands = shared_memory<Element[2][16][16], 1024>();
+  for (int i = thread_index(); i < 512; i += WAVE)
+    operands[i / 256][i / 16 % 16][i % 16] = static_cast<const Element *>(args.input)[i];
+  sync_block();
+  tile::Sums sums = {};
+  tile::multiply_add<Element>(sums, tile::load(&operands[0][tile::operand_row()][tile::operand_column()]),
+                              tile::load(&operands[1][tile::operand_row()][tile::operand_column()]));
+  for (int i = 0; i < tile::SUMS_PER_LANE; i++)
+    static_cast<float *>(args.output)[tile::sum_row(i) * 16 + tile::sum_column(i)] = sums.at[i];
+}

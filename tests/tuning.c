@@ -1,0 +1,249 @@
+/* Choosing variants: the order of lookup, the tuner, and frozen caches. */
+#include "autotune/tuner.h"
+#include "ops/registry.h"
+#include "tests/jobs.h"
+
+static const char DEFAULT[] = "block THREADS=256 POINTS=4", OTHER[] = "block THREADS=128 POINTS=4",
+                  THIRD[] = "block THREADS=64 POINTS=8";
+
+static void expect_choice(j3d_sizes sizes, int64_t at, const char *variant, const char *origin) {
+  j3d_fps_plan *plan;
+  j3d_choice choice;
+  OK(j3d_fps_plan_create(
+      context, &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32, .points = sizes}, &plan));
+  OK(j3d_fps_plan_choice(plan, at, &choice));
+  CONTAINS(choice.variant, variant);
+  cr_assert_str_eq(choice.origin, origin);
+  j3d_fps_plan_destroy(plan);
+}
+
+static void expect_choice_at(int64_t size, const char *variant, const char *origin) {
+  expect_choice((j3d_sizes){size, size, 0}, size, variant, origin);
+}
+
+static void store(int64_t size, const char *variant, bool provisional) {
+  OK(j3d_winner_store(context, &(j3d_problem){"fps", "", size}, variant, &(j3d_timing){1, 0}, provisional));
+}
+
+static void open_own(const char *machine, j3d_context_options options) {
+  options.cache = scratch("cache.db");
+  open_machine_with(machine, options);
+}
+
+static void overlay(const char *name, const char *content) {
+  setenv("JIT3D_CONFIG_DIR", scratch("configs"), 1);
+  write_scratch(text_of("configs/%s", name), content);
+}
+
+/* Two right variants, and a planted one for each flaw. */
+static void plant(const char *flaws) {
+  overlay("winners.yaml", "{}");
+  overlay("spaces/fps.yaml",
+          text_of("variants:\n  hasty: {template: planted/hasty, space: {FLAW: [%s]}}\n"
+                  "  block: {template: fps/block, space: {THREADS: [64, 128], POINTS: [4]}}\n"
+                  "defaults: [{use: block THREADS=128 POINTS=4}]\nshortlist: [{use: hasty FLAW=0}]\n",
+                  flaws));
+  write_scratch("m.yaml", "problems: [{operation: fps, size: 256}]\n");
+}
+
+Test(tuning, lookup_goes_stored_shipped_nearest_default) {
+  open_own("sm_80", (j3d_context_options){0});
+  expect_choice_at(500, DEFAULT, "default");
+  overlay(
+      "winners.yaml",
+      text_of(
+          "host as sm_80: {target: sm_80, winners: [{operation: fps, problem: '', size: 512, variant: %s}]}\n"
+          "Another: {target: sm_80, winners: [{operation: fps, problem: '', size: 1024, variant: %s}]}\n",
+          OTHER, THIRD));
+  expect_choice_at(500, OTHER, "shipped");
+  expect_choice_at(513, DEFAULT, "default"); /* where the neighbour is not worth trying */
+  store(512, THIRD, true);
+  expect_choice_at(257, THIRD, "stored");
+  store(512, DEFAULT, false);
+  store(512, OTHER, true);
+  expect_choice_at(512, DEFAULT, "stored");
+  store(8192, "block THREADS=512 POINTS=8", false);
+  expect_choice_at(100000, "THREADS=512", "nearest");
+  expect_choice((j3d_sizes){0}, 300, DEFAULT, "stored");
+  expect_choice((j3d_sizes){0}, 1 << 30, "THREADS=512", "nearest");
+
+  open_own("sm_80", (j3d_context_options){.deterministic = true});
+  expect_choice_at(8192, "THREADS=1024", "default");
+}
+
+Test(tuning, a_winner_that_its_template_no_longer_takes_is_passed_over) {
+  open_own("sm_80", (j3d_context_options){0});
+  store(512, THIRD, false);
+  char *source = read_whole("templates/fps/block.cu").data;
+  memset(strstr(source, " 64,"), ' ', strlen(" 64,"));
+  setenv("JIT3D_TEMPLATE_DIR", scratch("templates"), 1);
+  write_scratch("templates/fps/block.cu", source);
+  expect_choice_at(512, DEFAULT, "default");
+}
+
+static void verify_wrong_candidates_lose(const char *machine, const char *flags) {
+  plant("0, 1");
+  open_own(machine, (j3d_context_options){0});
+  j3d_tuner *tuner;
+  j3d_timing right, wrong;
+  OK(j3d_tuner_create(context, &(j3d_problem){"fps", "", 256}, &tuner));
+  OK(j3d_tuner_try(tuner, OTHER, &right));
+  FAILS(j3d_tuner_try(tuner, "hasty FLAW=1", &wrong), J3D_ERROR_MISMATCH, "index 0 is -1, not 0");
+  FAILS(j3d_tuner_try(tuner, "hasty FLAW=0", &wrong), J3D_ERROR_MISMATCH, "index 1 is 1, not");
+  j3d_tuner_destroy(tuner);
+
+  const Run first = shell("jit3d tune m.yaml --cache cache.db --json %s", flags);
+  cr_assert_eq(first.exit_code, 0, "%s", first.err);
+  CONTAINS(first.err, "rejected hasty FLAW=0: index 1 is 1");
+  CONTAINS(first.out, "\"candidates\": 4, \"timed\": 2, \"rejected\": 2");
+  CONTAINS(first.out, "\"winner\": \"block");
+  cr_assert_eq(json_field(first.out, "tuned"), 1);
+
+  const Run again = shell("jit3d tune m.yaml --cache cache.db --json %s", flags);
+  const Run use = shell(
+      "head -c 4000 /dev/zero >cloud.bin; jit3d fps cloud.bin -m 3 -o out.npy --cache cache.db --json %s",
+      flags);
+  CONTAINS(again.out, "\"compiled\": 0, \"cache_hits\": 0, \"tuned\": 0");
+  CONTAINS(use.out, "\"compiled\": 0, \"cache_hits\": 1, \"tuned\": 0");
+  CONTAINS(use.out, "\"origin\": \"stored\"");
+}
+
+Test(tuning, a_fast_wrong_candidate_is_rejected) { verify_wrong_candidates_lose("sm_90a", "--backend host"); }
+Test(tuning, a_fast_wrong_candidate_is_rejected_gpu) {
+  verify_wrong_candidates_lose("gpu", "--backend cuda");
+}
+
+Test(tuning, the_search_outlives_a_crash_a_hang_and_a_compile_error) {
+  plant("2, 3, 4");
+  const Run run = shell("jit3d tune m.yaml --cache cache.db --backend host --deadline 10");
+  cr_assert_eq(run.exit_code, 0, "%s", run.err);
+  CONTAINS(run.err, "rejected hasty FLAW=2: its worker process ended");
+  CONTAINS(run.err, "rejected hasty FLAW=3: no answer within 10 s");
+  CONTAINS(run.err, "rejected hasty FLAW=4: compiling");
+  CONTAINS(run.out, "2 of 6 variants timed, 4 rejected"); /* the short list has a wrong one too */
+}
+
+Test(tuning, a_wrong_default_stops_the_search) {
+  plant("0");
+  overlay("spaces/fps.yaml", "variants: {hasty: {template: planted/hasty}}\ndefaults: [{use: hasty}]\n");
+  const Run run = shell("jit3d tune m.yaml --cache cache.db --backend host");
+  cr_assert_eq(run.exit_code, 1);
+  CONTAINS(run.err, "differs from the reference");
+  CONTAINS(shell("jit3d cache list --cache cache.db").out, "0 winners");
+}
+
+/* A convolution that loses one tap, in the rare rows that have it, must not pass for rounding. */
+ON_GPU_AND_HOST(tuning, a_convolution_that_skips_a_tap_is_rejected) {
+  static const char GROUPED[] = "portable GROUPS=3 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2";
+  j3d_tuner *tuner;
+  j3d_timing timing;
+  OK(j3d_tuner_create(context, &(j3d_problem){"subm_conv", "dtype=bf16 in_channels=16", 600}, &tuner));
+  OK(j3d_tuner_try(tuner, GROUPED, &timing));
+  cr_assert(timing.run_us > 0 && timing.prepare_us > 0);
+  char *source = read_whole("templates/spconv/implicit_gemm.cuh").data;
+  strstr(source, "return taps & ~0u")[strlen("return taps & ~")] = '1';
+  setenv("JIT3D_TEMPLATE_DIR", scratch(""), 1);
+  write_scratch("spconv/implicit_gemm.cuh", source);
+  FAILS(j3d_tuner_try(tuner, GROUPED, &timing), J3D_ERROR_MISMATCH, "output[");
+  j3d_tuner_destroy(tuner);
+}
+
+static void verify_tuning_in_planning(const char *machine, j3d_tune_mode mode, bool is_final) {
+  plant("0");
+  j3d_stream stream;
+  j3d_graph graph;
+  j3d_fps_plan *plan;
+  int tuned;
+  open_own(machine, (j3d_context_options){.tune = mode});
+  OK(j3d_stream_create(context, &stream));
+  OK(j3d_capture_begin(context, stream));
+  OK(j3d_fps_plan_create(
+      context,
+      &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32, .points.max = 256, .stream = stream},
+      &plan));
+  OK(j3d_capture_end(context, stream, &graph));
+  cr_assert_eq(machine_info().tuned, 0, "it tuned during a capture");
+  j3d_fps_plan_destroy(plan);
+  j3d_graph_destroy(context, graph);
+  j3d_stream_destroy(context, stream);
+
+  expect_choice_at(256, "block", "stored");
+  cr_assert_eq(machine_info().tuned, 1);
+  CONTAINS(text_string(&warnings), "tuning rejected hasty FLAW=0");
+  open_own(machine, (j3d_context_options){.tune = mode});
+  expect_choice_at(256, "block", "stored");
+  cr_assert(machine_info().tuned == 0 && machine_info().compiled == 0);
+  OK(j3d_is_tuned(context, &(j3d_problem){"fps", "", 256}, &tuned));
+  cr_assert_eq(tuned, is_final);
+}
+
+Test(tuning, full_mode_tunes_once_while_planning) { verify_tuning_in_planning("sm_80", J3D_TUNE_FULL, true); }
+Test(tuning, auto_mode_leaves_a_provisional_winner_gpu) {
+  verify_tuning_in_planning("gpu", J3D_TUNE_AUTO, false);
+}
+
+Test(tuning, auto_mode_leaves_the_host_alone) {
+  open_own("sm_80", (j3d_context_options){.tune = J3D_TUNE_AUTO});
+  expect_choice_at(256, DEFAULT, "default");
+}
+
+Test(tuning, a_search_cut_short_is_provisional) {
+  Problem problem;
+  Space space;
+  Winner winner;
+  int64_t size;
+  open_own("sm_80", (j3d_context_options){0});
+  OK(problem_resolve(&(j3d_problem){"fps", "", 256}, &problem, &size));
+  OK(space_open(&space, &problem));
+  OK(tune_in_process(context, &space, size, WHOLE_SPACE, 0, &winner));
+  cr_assert(winner.provisional && same(winner.variant, DEFAULT));
+  space_close(&space);
+}
+
+Test(tuning, a_frozen_context_takes_what_has_a_binary) {
+  j3d_fps_plan *plan;
+  open_own("sm_80", (j3d_context_options){.frozen = true});
+  FAILS(j3d_fps_plan_create(
+            context, &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32, .points = {300, 300, 0}},
+            &plan),
+        J3D_ERROR_UNAVAILABLE,
+        "{operation: fps, dtype: f32, size: 512}; add it to a manifest and run `jit3d warm");
+  open_own("sm_80", (j3d_context_options){0});
+  OK(j3d_compile(context, &(j3d_problem){"fps", "", 0}, THIRD));
+  setenv("JIT3D_FROZEN", "1", 1);
+  open_own("sm_80", (j3d_context_options){0});
+  expect_choice_at(300, THIRD, "cached");
+  unsetenv("JIT3D_FROZEN");
+  setenv("JIT3D_CXX", scratch("absent"), 1);
+  open_own("sm_80", (j3d_context_options){0});
+  expect_choice_at(300, THIRD, "cached");
+}
+
+/* On a GPU the cache is warmed by target name alone, as a build machine would. */
+static void verify_warm_covers_every_size(const char *machine) {
+  open_own(machine, (j3d_context_options){0});
+  store(512, THIRD, false);
+  write_scratch("m.yaml", "problems:\n  - {operation: fps, size: 100}\n  - {operation: subm_conv, dtype: "
+                          "f16, in_channels: 64, size: 100}\n");
+  const Run run = shell("jit3d warm m.yaml --cache cache.db --backend %s --target %s --json",
+                        machine_info().backend, machine_info().target);
+  cr_assert_gt(json_field(run.out, "compiled"), 0, "%s", run.err);
+
+  open_own(machine, (j3d_context_options){.frozen = true});
+  expect_choice((j3d_sizes){0}, 500, THIRD, "stored");
+  const ConvCase layer = random_layer(&(Random){1}, J3D_F16, 64, 64, "3x3x3", 70);
+  j3d_conv_desc desc = conv_desc(&layer, NULL);
+  j3d_conv_plan *plan;
+  desc.sites = (j3d_sizes){0};
+  OK(j3d_conv_plan_create(context, &desc, &plan));
+  for (int64_t size = 1; size < 1 << 30; size *= 2) {
+    j3d_choice choice;
+    OK(j3d_conv_plan_choice(plan, size, &choice));
+    cr_assert_str_neq(choice.origin, "cached");
+  }
+  j3d_conv_plan_destroy(plan);
+  conv_verify(&layer, NULL);
+}
+
+Test(tuning, warm_covers_every_size) { verify_warm_covers_every_size("sm_80"); }
+Test(tuning, warm_covers_every_size_gpu) { verify_warm_covers_every_size("gpu"); }

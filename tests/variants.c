@@ -1,0 +1,137 @@
+/* The variants of every search space. JIT3D_TEST_SHARD=I/N turns the sample into a part of the whole. */
+#include "base/document.h"
+#include "ops/registry.h"
+#include "ops/spconv/conv.h"
+#include "reference/fps.h"
+#include "tests/jobs.h"
+
+static void verify(const j3d_problem *problem, const char *variant, Random *random) {
+  Problem resolved;
+  int64_t size;
+  Params tuning = {0};
+  OK(problem_resolve(problem, &resolved, &size));
+  OK(params_add(&tuning, "%s", strchr(variant, ' ')));
+  const int off_by = random_below(random, 3) - 1;
+  if (same(problem->operation, "fps")) {
+    const int64_t count = params_number(&tuning, "THREADS") * params_number(&tuning, "POINTS") + off_by;
+    fps_verify(keep(cloud_uniform(random_bits(random), 2 * count)), 2, count, 10, variant);
+    return;
+  }
+  Layer layer;
+  OK(layer_from_problem(&resolved.params, &layer));
+  const ConvCase conv =
+      random_layer(random, layer.dtype, layer.in_channels, layer.out_channels,
+                   params_get(&resolved.params, "kernel"), params_number(&tuning, "TILE_ROWS") + off_by);
+  conv_verify(&conv, variant);
+}
+
+ON_EVERY_MACHINE(variants, every_default) {
+  Random random = {1};
+  j3d_manifest *manifest;
+  const j3d_problem *problems;
+  size_t count;
+  OK(j3d_manifest_load("configs/manifests/all.yaml", &manifest));
+  OK(j3d_manifest_problems(manifest, &problems, &count));
+  const bool is_emulated = same(machine_info().backend, "host");
+  for (size_t i = 0; i < count; i++) {
+    const Variants *variants =
+        list_variants(&problems[i], is_emulated ? J3D_VARIANTS_DEFAULT : J3D_VARIANTS_REACHABLE);
+    for (int j = 0; j < variants->count; j++)
+      verify(&problems[i], variants->items[j], &random);
+  }
+  j3d_manifest_destroy(manifest);
+}
+
+static const char *string_at(Node mapping, const char *key) {
+  const char *value;
+  OK(node_string(node_get(mapping, key), &value));
+  return value;
+}
+
+Test(variants, every_shipped_winner) {
+  Random random = {2};
+  Document document;
+  Node devices;
+  int verified = 0;
+  OK(document_open_config(&document, "winners.yaml", &devices));
+  for (int i = 0; i < node_count(devices); i++) {
+    const Node winners = node_get(node_at(devices, i), "winners");
+    open_machine(string_at(node_at(devices, i), "target"));
+    for (int j = 0; j < node_count(winners); j++, verified++) {
+      const Node winner = node_at(winners, j);
+      verify(&(j3d_problem){string_at(winner, "operation"), string_at(winner, "problem"), 0},
+             string_at(winner, "variant"), &random);
+    }
+  }
+  document_close(&document);
+  cr_assert_gt(verified, 0);
+}
+
+/* Between them these make every tile width worth trying. */
+static const j3d_problem PROBLEMS[] = {
+    {"subm_conv", "dtype=f16 in_channels=24 out_channels=12", 0},
+    {"subm_conv", "dtype=bf16 in_channels=40 out_channels=72", 0},
+    {"subm_conv", "dtype=f16 in_channels=16 out_channels=192", 0},
+    {"subm_conv", "dtype=bf16 in_channels=8 out_channels=256", 0},
+    {"subm_conv", "dtype=f32 in_channels=12 out_channels=40", 0},
+    {"subm_conv", "dtype=f16 in_channels=32", 0},
+    {"fps", "", 256},
+    {"fps", "", 2048},
+    {"fps", "", 16384},
+};
+
+/* Records the variant's values, as " kind:NAME=VALUE ", and tells whether any was new. */
+static bool adds_a_value(Text *covered, const char *variant) {
+  const size_t before = covered->length;
+  for (const char *at = strchr(variant, ' '); at; at = strchr(at + 1, ' ')) {
+    char value[128];
+    FORMAT(value, " %.*s:%.*s ", (int)strcspn(variant, " "), variant, (int)strcspn(at + 1, " "), at + 1);
+    if (!strstr(text_string(covered), value))
+      text_printf(covered, "%s", value);
+  }
+  return covered->length > before;
+}
+
+static void expect_space_covered(const char *file, const char *covered) {
+  Document document;
+  Node root;
+  OK(document_open_config(&document, file, &root));
+  const Node kinds = node_get(root, "variants");
+  for (int k = 0; k < node_count(kinds); k++) {
+    const Node kind = node_at(kinds, k), axes = node_get(kind, "space");
+    for (int a = 0; a < node_count(axes); a++)
+      for (int v = 0; v < node_count(node_at(axes, a)); v++) {
+        const char *value;
+        OK(node_string(node_at(node_at(axes, a), v), &value));
+        CONTAINS(covered, text_of(" %s:%s=%s ", kind.key, node_at(axes, a).key, value));
+      }
+  }
+  document_close(&document);
+}
+
+ON_EVERY_MACHINE(variants, every_value_of_every_parameter) {
+  Random random = {3};
+  Text covered = {0};
+  const char *shard = environment("JIT3D_TEST_SHARD");
+  const long part = shard ? strtol(shard, NULL, 10) : 0,
+             parts = shard && strchr(shard, '/') ? strtol(strchr(shard, '/') + 1, NULL, 10) : 0;
+  cr_assert(!shard || (part >= 1 && part <= parts), "SHARD is '%s'; expected I/N", shard);
+  long seen = 0;
+  for (int i = 0; i < COUNT_OF(PROBLEMS); i++) {
+    Variants *variants = list_variants(&PROBLEMS[i], J3D_VARIANTS_ALL);
+    Random order = {i};
+    while (variants->count) {
+      const int pick = random_below(&order, variants->count);
+      const char *variant = variants->items[pick];
+      variants->items[pick] = variants->items[--variants->count];
+      const bool is_new = adds_a_value(&covered, variant);
+      if (parts ? seen++ % parts == part - 1 : is_new)
+        verify(&PROBLEMS[i], variant, &random);
+    }
+  }
+  if (same(machine_info().target, "sm_90a")) { /* where every variant applies */
+    expect_space_covered("spaces/subm_conv.yaml", text_string(&covered));
+    expect_space_covered("spaces/fps.yaml", text_string(&covered));
+  }
+  text_free(&covered);
+}
