@@ -93,7 +93,7 @@ lint-format:
 
 lint-python: export PATH := $(TOOLCHAINS)/python/bin:$(PATH)
 lint-python:
-	@command -v ruff mypy >/dev/null || { echo 'ruff and mypy are missing: run `make toolchains`'; exit 1; }
+	@command -v ruff >/dev/null && command -v mypy >/dev/null || { echo 'ruff and mypy are missing: run `make toolchains`'; exit 1; }
 	@ruff check --quiet . && ruff format --check --quiet . && mypy --no-error-summary bench
 
 lint/%.c: | $(BUILD)/deps-test

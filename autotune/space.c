@@ -25,7 +25,7 @@ j3d_status variants_add(VariantList *list, const char *text) {
     list->items = items;
     list->capacity = capacity;
   }
-  FORMAT(list->items[list->count++], "%s", text);
+  format_into(list->items[list->count++], LINE_BYTES, "%s", text);
   return J3D_OK;
 }
 

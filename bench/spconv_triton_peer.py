@@ -55,7 +55,6 @@ def kernel_microseconds(call: Callable[[], object], batches: int = 9, calls: int
     return float(statistics.median(times))
 
 
-@torch.no_grad()
 def run(folder: Path, workload: str) -> dict[str, object]:
     _, scan, width, dtype, _ = workload.split("/")
     channels = int(width.removeprefix("c"))
@@ -83,6 +82,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that `jit3d bench --data` takes")
     parser.add_argument("workloads", nargs="+", metavar="conv/SCAN/cWIDTH/DTYPE/fwd")
     arguments = parser.parse_args()
+    torch.set_grad_enabled(False)
     for workload in arguments.workloads:
         print(json.dumps(run(arguments.data, workload)), flush=True)
 

@@ -20,20 +20,19 @@ static bool read_file(const char *path, void **bytes, size_t *length) {
   *bytes = NULL;
   *length = 0;
   FILE *file = fopen(path, "rb");
-  int error = file ? 0 : errno;
-  for (size_t capacity = 1 << 16; file && !error && !feof(file); capacity *= 2) {
+  bool fine = file != NULL;
+  for (size_t capacity = 1 << 16; fine; capacity *= 2) {
     char *grown = realloc(*bytes, capacity);
-    if (!grown) {
-      error = ENOMEM;
+    *bytes = grown ? grown : *bytes;
+    *length += grown ? fread(grown + *length, 1, capacity - *length, file) : 0;
+    fine = grown && !ferror(file);
+    if (*length < capacity)
       break;
-    }
-    *bytes = grown;
-    *length += fread(grown + *length, 1, capacity - *length, file);
-    error = ferror(file) ? errno : 0;
   }
+  const int error = errno;
   if (file)
     fclose(file);
-  return (file && !error) || FAILED("cannot read %s: %s", path, strerror(error));
+  return fine || FAILED("cannot read %s: %s", path, strerror(error));
 }
 
 /* Where the value of a key of the header's dictionary begins, or "". */

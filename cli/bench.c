@@ -30,8 +30,8 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000},
                   KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000};
 
 typedef struct {
-  Measure measure;
   const Data *data;
+  Measure measure;
   j3d_dtype dtype;
   int channels, clouds, points, samples;
 } Workload;

@@ -29,9 +29,9 @@ bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer);
 /* Plans, and queues the map and one convolution. `variant` may be NULL. */
 bool conv_job_start(ConvJob *job, Session *session, const char *variant);
 
-/* These take the job, for session_time. */
-j3d_status conv_job_build_map(void *job);
-j3d_status conv_job_convolve(void *job);
+/* `state` is the job, as session_time passes it. */
+j3d_status conv_job_build_map(void *state);
+j3d_status conv_job_convolve(void *state);
 
 /* Compares a spread of the output's rows with the float64 reference. */
 bool conv_job_check(ConvJob *job, Session *session, ConvVerdict *verdict);

@@ -17,7 +17,7 @@ typedef struct {
 /* Plans, runs, and fetches the indices of a job that has its first five fields. `variant` may be NULL. */
 bool fps_job_run(FpsJob *job, Session *session, const char *variant);
 
-/* Takes the job, for session_time. */
-j3d_status fps_job_sample(void *job);
+/* `state` is the job, as session_time passes it. */
+j3d_status fps_job_sample(void *state);
 
 void fps_job_free(FpsJob *job);

@@ -60,7 +60,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 bool start_up_measure(Session *session, const char *scan, int64_t sites, j3d_tune_mode tune,
                       StartUp *result) {
-  const char *temporary = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+  const char *chosen = getenv("TMPDIR"), *temporary = chosen && *chosen ? chosen : "/tmp";
   char folder[PATH_MAX / 2];
   snprintf(folder, sizeof folder, "%s/jit3d-XXXXXX", temporary);
   if (!mkdtemp(folder))

@@ -63,8 +63,9 @@ static j3d_status include_once(Generator *generator, const char *name) {
   for (int i = 0; i < generator->file_count; i++)
     if (same(generator->files[i], name))
       return J3D_OK;
-  if (generator->file_count == MAX_FILES || !FORMAT(generator->files[generator->file_count++], "%s", name))
+  if (generator->file_count == MAX_FILES || !FORMAT(generator->files[generator->file_count], "%s", name))
     return FAIL(J3D_ERROR_CONFIG, "too many includes, or too long a name, at %s", name);
+  generator->file_count++;
   Resource resource;
   j3d_status status = resource_read_template(name, &resource);
   if (status == J3D_OK)

@@ -77,7 +77,7 @@ Test(generator, a_new_gpu_needs_no_rebuild) {
 #define EXPECT_AS_IN_C(expression)                                                                           \
   do {                                                                                                       \
     OK(expression_evaluate(#expression, &scope, &value));                                                    \
-    cr_assert_eq(value, (int64_t)(expression), #expression);                                                 \
+    cr_assert_eq(value, (int64_t)(expression), "%s", #expression);                                           \
   } while (0)
 
 Test(generator, expressions_mean_what_they_do_in_c) {

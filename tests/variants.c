@@ -32,10 +32,9 @@ ON_EVERY_MACHINE(variants, every_default) {
   size_t count;
   OK(j3d_manifest_load("configs/manifests/all.yaml", &manifest));
   OK(j3d_manifest_problems(manifest, &problems, &count));
-  const bool is_emulated = same(machine_info().backend, "host");
+
   for (size_t i = 0; i < count; i++) {
-    const Variants *variants =
-        list_variants(&problems[i], is_emulated ? J3D_VARIANTS_DEFAULT : J3D_VARIANTS_REACHABLE);
+    const Variants *variants = list_variants(&problems[i], J3D_VARIANTS_REACHABLE);
     for (int j = 0; j < variants->count; j++)
       verify(&problems[i], variants->items[j], &random);
   }

@@ -10,10 +10,11 @@ variants:
       TILE_COLS: [32, 64, 96, 128, 192, 256]
       STAGES: [2, 3, 4, 5]
       OVERLAP: [0, 1]
-    # Tiles that waste under 32 columns, and are not much narrower than the output.
+    # Tiles that waste under 32 columns and are not much narrower than the output; groups for large inputs.
     worth_trying: >-
       round_up(out_channels, TILE_COLS) - out_channels < 32 &&
-      (4 * TILE_COLS > min(out_channels, 256) || out_channels % 64 != 0)
+      (4 * TILE_COLS > min(out_channels, 256) || out_channels % 64 != 0) &&
+      (GROUPS == 1 || size > 16384)
   mma:
     template: spconv/conv_mma
     space:
@@ -22,7 +23,9 @@ variants:
       TILE_COLS: [16, 32, 64, 128]
       WAVE_ROWS: [16, 32, 64]
       STAGES: [2, 3, 4]
-    worth_trying: &suits_width TILE_COLS < 2 * max(out_channels, 16) && 2 * TILE_COLS >= min(out_channels, 128)
+    worth_trying: &suits_problem >-
+      TILE_COLS < 2 * max(out_channels, 16) && 2 * TILE_COLS >= min(out_channels, 128) &&
+      (GROUPS == 1 || size > 16384)
   portable:
     template: spconv/conv_portable
     space:
@@ -31,20 +34,43 @@ variants:
       TILE_COLS: [16, 32, 64, 128]
       THREAD_ROWS: [2, 4, 8]
       STAGES: [2, 3]
-    worth_trying: *suits_width
+    worth_trying: *suits_problem
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
+  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1
+    when: out_channels > 192 && in_channels > 64 && size > 32768
   - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1, when: out_channels > 192}
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=1, when: out_channels > 64}
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=4 OVERLAP=1, when: out_channels > 32}
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=32 STAGES=4 OVERLAP=1}
-  - {use: mma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 WAVE_ROWS=64 STAGES=2, when: out_channels > 64}
+  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0
+    when: &large out_channels > 64 && in_channels > 64 && size > 32768
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0, when: out_channels > 64}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0, when: out_channels > 32}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0}
+
+  - {use: mma GROUPS=3 TILE_ROWS=64 TILE_COLS=128 WAVE_ROWS=32 STAGES=2, when: *large}
+  - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 WAVE_ROWS=32 STAGES=2, when: out_channels > 64}
   - {use: mma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2, when: out_channels > 32}
-  - {use: mma GROUPS=1 TILE_ROWS=128 TILE_COLS=32 WAVE_ROWS=32 STAGES=2}
+  - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 WAVE_ROWS=32 STAGES=2}
+
+  - use: portable GROUPS=3 TILE_ROWS=128 TILE_COLS=64 THREAD_ROWS=8 STAGES=2
+    when: out_channels > 32 && size > 32768
   - {use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=64 THREAD_ROWS=8 STAGES=2, when: out_channels > 32}
+  - {use: portable GROUPS=3 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2, when: size > 32768}
   - {use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2}
 
-# What automatic tuning tries beside the default.
+# What automatic tuning tries beside the default. `warm` compiles these too, so keep it short.
 shortlist:
+  - use: wgmma GROUPS=2 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0
+    when: out_channels > 64 && size > 16384
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0, when: out_channels > 64}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0, when: out_channels > 64}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0, when: out_channels > 32}
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=32 STAGES=3 OVERLAP=0, when: out_channels <= 32}
+  - use: mma GROUPS=2 TILE_ROWS=128 TILE_COLS=128 WAVE_ROWS=32 STAGES=3
+    when: out_channels > 64 && size > 16384
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 WAVE_ROWS=32 STAGES=3, when: out_channels > 32}
+  - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=16 WAVE_ROWS=16 STAGES=2, when: out_channels <= 16}
+  - use: portable GROUPS=3 TILE_ROWS=64 TILE_COLS=64 THREAD_ROWS=4 STAGES=2
+    when: sizeof(dtype) == 4 && out_channels > 32
+  - use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=16 THREAD_ROWS=2 STAGES=2
+    when: sizeof(dtype) == 4 && out_channels <= 16

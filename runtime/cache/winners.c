@@ -28,7 +28,7 @@ void winners_free(Winners *winners) {
 }
 
 /* The newer record stays. One with the same time replaces the row too, which mends a damaged one. */
-static int insert_record(sqlite3 *database, void *record) {
+static int insert_record(sqlite3 *database, const char *record) {
   Winner winner;
   if (!record_parse(record, &winner))
     return SQLITE_OK;
@@ -38,7 +38,7 @@ static int insert_record(sqlite3 *database, void *record) {
                       " DO UPDATE SET created = excluded.created, record = excluded.record"
                       " WHERE excluded.created >= created",
                       "sssiiis", winner.operation, winner.device, winner.problem, winner.bucket,
-                      winner.provisional, winner.created_us, (const char *)record);
+                      winner.provisional, winner.created_us, record);
 }
 
 static int replay_log(sqlite3 *database, const char *path, const char *name) {
@@ -153,6 +153,18 @@ static j3d_status append_to_log(const char *path, const Text *line) {
   return written ? J3D_OK : FAIL(J3D_ERROR_IO, "cannot write the winner log %s: %s", path, strerror(error));
 }
 
+typedef struct {
+  const Cache *cache;
+  const char *record;
+} Store;
+
+/* Catching up now spares the next reader a write. The insert covers a log that could not be written. */
+static int catch_up_and_insert(sqlite3 *database, void *state) {
+  const Store *store = state;
+  const int code = replay_changed_logs(database, store->cache->log_stem, false);
+  return code == SQLITE_OK ? insert_record(database, store->record) : code;
+}
+
 j3d_status cache_store_winner(Cache *cache, const Winner *winner) {
   if (!*cache->path)
     return FAIL(J3D_ERROR_IO, "there is no cache to keep the winner in; set JIT3D_CACHE to a file");
@@ -166,7 +178,7 @@ j3d_status cache_store_winner(Cache *cache, const Winner *winner) {
     if (status != J3D_OK)
       cache_warn(cache);
     line.data[line.length - 1] = '\0';
-    if (database_use(cache, OWN_DATABASE, insert_record, line.data + 1))
+    if (database_use(cache, OWN_DATABASE, catch_up_and_insert, &(Store){cache, line.data + 1}))
       status = J3D_OK;
   }
   text_free(&line);

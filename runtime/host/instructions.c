@@ -146,6 +146,11 @@ static void wait_copies(int still_pending) {
 
 enum { SIDE = 16, MAX_WIDTH = 256 };
 
+static void require_wave(int lanes, int needed, const char *instruction) {
+  if (lanes != needed)
+    trap("%s needs waves of %d, and this target's are %d", instruction, needed, lanes);
+}
+
 /* sums = a * b, where a is 16 x 16 and b is 16 x width. */
 typedef struct {
   float a[SIDE][SIDE], b[SIDE][MAX_WIDTH], sums[SIDE][MAX_WIDTH];
@@ -198,6 +203,7 @@ UNCHECKED static float value_in(const Fragments *fragments, const unsigned *regi
 }
 
 UNCHECKED static void complete_mma(void *const *operands, int lanes) {
+  require_wave(lanes, 32, "mma.sync");
   Product product;
   for (int lane = 0; lane < lanes; lane++) {
     const Fragments *own = operands[lane];
@@ -216,6 +222,7 @@ static void mma_m16n8k16(int is_bf16, float *d, const unsigned *a, const unsigne
 }
 
 UNCHECKED static void complete_mfma(void *const *operands, int lanes) {
+  require_wave(lanes, 64, "MFMA");
   Product product;
   for (int lane = 0; lane < lanes; lane++)
     for (int i = 0; i < 4; i++) {
@@ -261,6 +268,7 @@ typedef struct {
 
 /* Each warp of a warpgroup has 16 of the rows. */
 static void complete_wgmma(void *const *operands, int lanes) {
+  require_wave(lanes, 32, "wgmma");
   const ProductWait *first = operands[0];
   const int first_row = place()->thread / lanes % 4 * SIDE;
   for (int lane = 0; lane < lanes; lane++)

@@ -25,8 +25,8 @@ template <typename T, int COUNT> struct alignas(sizeof(T) * COUNT) Vector { T at
 
 template <typename T> DEVICE constexpr T ceil_div(T a, T b) { return (a + b - 1) / b; }
 
-DEVICE int lane_index() { return u32(thread_index()) % WAVE; }
-DEVICE int wave_index() { return u32(thread_index()) / WAVE; }
+DEVICE int lane_index() { return thread_index() % WAVE; }
+DEVICE int wave_index() { return thread_index() / WAVE; }
 DEVICE LaneMask lanes_below() { return (LaneMask(1) << lane_index()) - 1; }
 
 // The block's shared memory, aligned to 1024 bytes.

@@ -15,7 +15,7 @@ constexpr int ROWS = 64;
 // Sum i of a thread lies in row sum_row(i / 2 % 2) and in column i / 4 * 8 + lane % 4 * 2 + i % 2.
 template <int WIDTH> struct Sums { float at[WIDTH / 2]; };
 
-DEVICE int index() { return u32(thread_index()) / THREADS; }
+DEVICE int index() { return thread_index() / THREADS; }
 DEVICE int sum_row(int half) { return wave_index() % 4 * 16 + lane_index() / 4 + half * 8; }
 
 DEVICE u64 describe(const void *operand) {

@@ -12,6 +12,9 @@ J3D_CONST(WAVE_COLS, min(TILE_COLS, 64));
 J3D_CONST(WAVES_ACROSS, TILE_COLS / WAVE_COLS);
 J3D_CONST(THREADS, TILE_ROWS / WAVE_ROWS * WAVES_ACROSS * WAVE);
 J3D_REQUIRE(HAS_ASYNC_COPY || STAGES == 2, "more stages only help asynchronous copies");
+J3D_CONST(STRIP_COLS, WAVE_COLS + 4); // padded against bank conflicts
+J3D_REQUIRE((THREADS / WAVE) * STRIP_COLS * 16 * 4 <= (TILE_ROWS + TILE_COLS) * STAGES * 128,
+            "the stages cannot hold 16 rows of sums for every wave");
 
 #include "prelude/tile.cuh"
 #include "spconv/implicit_gemm.cuh"
@@ -52,7 +55,7 @@ struct WaveProduct {
   }
 
   DEVICE void store(const Tile &tile) {
-    using Strip = float[tile::SIZE][WAVE_COLS + 4]; // padded against bank conflicts
+    using Strip = float[tile::SIZE][STRIP_COLS];
     static_assert(sizeof(Strip) * (THREADS / WAVE) <= sizeof tile.shared.stages);
     Strip &strip = reinterpret_cast<Strip *>(tile.shared.stages)[wave_index()];
     constexpr int ROW_CHUNKS = WAVE_COLS / CHUNK;

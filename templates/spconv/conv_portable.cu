@@ -20,8 +20,8 @@ struct ThreadProduct {
   static constexpr int STAGES_IN_USE = 1;
   float sums[THREAD_ROWS][THREAD_COLS / CHUNK][CHUNK];
 
-  static DEVICE int down() { return u32(thread_index()) / THREADS_ACROSS; }
-  static DEVICE int across() { return u32(thread_index()) % THREADS_ACROSS; }
+  static DEVICE int down() { return thread_index() / THREADS_ACROSS; }
+  static DEVICE int across() { return thread_index() % THREADS_ACROSS; }
 
   // A thread's weight rows are THREADS_ACROSS apart, and make up whole chunks of the output.
   static DEVICE int channel_at(int slot) {

@@ -19,14 +19,15 @@ struct WarpgroupProduct {
   static constexpr int STAGES_IN_USE = 1 + OVERLAP;
   warpgroup::Sums<TILE_COLS> sums;
 
+  static DEVICE int first_row() { return warpgroup::index() * warpgroup::ROWS; }
+
   // A lane holds two adjacent columns in every eight. Permuting each 32 weight rows makes its four pairs
   // there eight adjacent channels: one 16-byte store.
   static DEVICE int channel_at(int slot) { return (slot & ~30) | (slot & 6) << 2 | (slot >> 2 & 6); }
 
   DEVICE void publish() { warpgroup::publish_operands(); }
   DEVICE void start(const Stage &stage) {
-    warpgroup::start_product<Element>(sums, stage.input.chunks[warpgroup::index() * warpgroup::ROWS],
-                                      stage.weight.chunks);
+    warpgroup::start_product<Element>(sums, stage.input.chunks[first_row()], stage.weight.chunks);
   }
   DEVICE void finish(const Stage &) { warpgroup::wait_products<OVERLAP>(); }
   DEVICE void drain() { warpgroup::finish_products(sums); }
@@ -38,8 +39,7 @@ struct WarpgroupProduct {
 #pragma unroll
       for (int i = 0; i < TILE_COLS / 4; i++)
         row[i / CHUNK][i % CHUNK] = sums.at[i / 2 * 4 + half * 2 + i % 2];
-      tile.store(warpgroup::index() * warpgroup::ROWS + warpgroup::sum_row(half), lane_index() % 4 * CHUNK,
-                 32, row);
+      tile.store(first_row() + warpgroup::sum_row(half), lane_index() % 4 * CHUNK, 32, row);
     }
   }
 };

@@ -84,7 +84,7 @@ DEVICE u32 load_window(const Tile &tile, const int *order, int rows, int window)
   constexpr int PASSES = TILE_ROWS / ROWS_AT_ONCE;
   const ConvArgs &args = tile.args;
   Shared &shared = tile.shared;
-  const int first_row = u32(thread_index()) / 8, column = u32(thread_index()) % 8 * 4;
+  const int first_row = thread_index() / 8, column = thread_index() % 8 * 4;
   const bool has_quad = column < WINDOW && window + column < args.end_tap;
 
   int output_rows[PASSES];
@@ -126,12 +126,12 @@ DEVICE u32 load_window(const Tile &tile, const int *order, int rows, int window)
 template <typename Product> class Gather {
 public:
   DEVICE Gather(const Tile &tile, int window, u32 taps) : tile(tile), window(window), taps(taps) {
-    advance(int(u32(thread_index()) % STEP_CHUNKS));
+    advance(thread_index() % STEP_CHUNKS);
   }
 
   DEVICE void start_copies(Stage &stage) {
     const ConvArgs &args = tile.args;
-    const int first_row = u32(thread_index()) / STEP_CHUNKS;
+    const int first_row = thread_index() / STEP_CHUNKS;
     const int position = (thread_index() ^ first_row) & 7;
     const bool in_range = CHUNKS_PER_TAP % STEP_CHUNKS == 0 || taps != 0;
     const int tap = in_range ? lowest_bit(taps) : 0, channel = chunk * CHUNK;
@@ -217,10 +217,9 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
   allow_next_launch();
 
   const int rows = args.device_rows ? *args.device_rows : args.rows;
-  const int first_row = int(u32(block_index()) / COLUMN_TILES) * TILE_ROWS;
+  const int first_row = block_index() / COLUMN_TILES * TILE_ROWS;
   const int *order = args.order + i64(args.group) * rows + first_row;
-  const Tile tile = {args, shared_memory<Shared, SHARED_BYTES>(),
-                     int(u32(block_index()) % COLUMN_TILES) * TILE_COLS};
+  const Tile tile = {args, shared_memory<Shared, SHARED_BYTES>(), block_index() % COLUMN_TILES * TILE_COLS};
 
   Product product = {};
   bool has_sums = false;

@@ -66,7 +66,7 @@ J3D_KERNEL(order_make_keys, OrderArgs, THREADS, 0) {
 #pragma unroll
     for (int i = 0; i < 4; i++) {
       const int tap = quad * 4 + i;
-      const u32 bit = neighbours.at[i] >= 0 ? args.tap_bits[tap] : 0;
+      const u32 bit = tap < TAPS && neighbours.at[i] >= 0 ? args.tap_bits[tap] : 0;
 #pragma unroll
       for (int group = 0; group < MAX_TAP_GROUPS; group++)
         if (tap >= args.group_begin[group] && tap < args.group_begin[group + 1])
