@@ -13,16 +13,15 @@ CFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --jobs=$(JOBS) --no-builtin-rules
 BUILD := build$(if $(SANITIZE),/sanitize)
-DEPS := $(CURDIR)/.deps
 TOOLCHAINS := $(CURDIR)/.toolchains
 SONAME := libjit3d.so.0
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote templates -Iinclude -isystem $(DEPS)/include
+LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote templates -Iinclude -isystem .deps/include
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden -ffp-contract=off $(CPPFLAGS) $(CFLAGS)
 # An old-style rpath also serves the libraries' own needs.
-LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -L$(DEPS)/lib -Wl,--disable-new-dtags,-rpath,$(DEPS)/lib
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -L.deps/lib -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/.deps/lib'
 LIBS := -lsqlite3 -lyaml -lm -ldl -pthread
 
 sources = $(sort $(shell find $(1) -name '*.c'))

@@ -49,8 +49,11 @@ static j3d_status adopt(Chooser *chooser, int bucket, const char *text, const ch
 
 static j3d_status adopt_first(Chooser *chooser, int bucket, const VariantList *list, const char *origin) {
   j3d_status status = J3D_ERROR_UNSUPPORTED;
-  for (int i = 0; status == J3D_ERROR_UNSUPPORTED && i < list->count; i++)
+  for (int i = 0; status == J3D_ERROR_UNSUPPORTED && i < list->count; i++) {
     status = adopt(chooser, bucket, list->items[i], origin);
+    if (chooser->context->deterministic && *chooser->unavailable)
+      break; /* what happens to be cached must not decide */
+  }
   return status;
 }
 
@@ -71,8 +74,13 @@ static j3d_status adopt_winner(Chooser *chooser, int bucket, const Winners *winn
         !serves(chooser, &winners->items[i], bucket, &variant))
       continue;
     const j3d_status status = adopt(chooser, bucket, variant.text, distance ? "nearest" : origin);
-    if (status != J3D_ERROR_UNSUPPORTED && status != J3D_ERROR_ARGUMENT) /* its template has moved on */
+    if (status == J3D_OK || status == J3D_ERROR_MEMORY)
       return status;
+    if (status != J3D_ERROR_UNSUPPORTED) { /* its template has moved on */
+      prefix_message("passing over the winner %s", variant.text);
+      context_warn(chooser->context);
+      TRY(variants_add(&chooser->refused, variant.text));
+    }
   }
   return J3D_ERROR_UNSUPPORTED;
 }
@@ -187,6 +195,7 @@ static j3d_status choose(Chooser *chooser, const Problem *problem, const Wishes 
     const int64_t typical = max_i64(problem->operation->typical_size, sizes->min);
     TRY(winners_stored(chooser->context, problem, &chooser->stored));
     TRY(winners_shipped(chooser->context, problem, false, &chooser->shipped));
+    winners_demote_stale(&chooser->space, &chooser->stored);
     tune_if_wanted(chooser,
                    sizes->expected ? sizes->expected
                    : sizes->max    ? sizes->max
@@ -255,17 +264,6 @@ static j3d_status add_listed_at_any_size(j3d_context *context, const Space *spac
 }
 
 j3d_status selection_add_reachable(j3d_context *context, const Space *space, VariantList *list) {
-  Winners winners = {0};
-  j3d_status status = add_listed_at_any_size(context, space, list);
-  if (status == J3D_OK)
-    status = winners_stored(context, space->problem, &winners);
-  if (status == J3D_OK)
-    status = winners_shipped(context, space->problem, true, &winners);
-  for (int i = 0; status == J3D_OK && i < winners.count; i++) {
-    const char *variant = winners.items[i].variant;
-    if (candidate_check_applies(context, space, variant) == J3D_OK)
-      status = variants_add(list, variant);
-  }
-  winners_free(&winners);
-  return status;
+  TRY(add_listed_at_any_size(context, space, list));
+  return winners_add_variants(context, space, ANY_BUCKET, list);
 }

@@ -132,19 +132,33 @@ j3d_status j3d_tuner_try(j3d_tuner *tuner, const char *variant, j3d_timing *timi
   return J3D_OK;
 }
 
+j3d_status tuner_list_candidates(j3d_context *context, const Space *space, int64_t size, Breadth breadth,
+                                 VariantList *list) {
+  VariantList listed = {0};
+  j3d_status status = candidates_list(context, space, size, breadth, &listed);
+  for (int i = 0; status == J3D_OK && i < listed.count; i++) {
+    status = variants_add(list, listed.items[i]);
+    if (status == J3D_OK && i == 0 && breadth != DEFAULT_ONLY)
+      status = winners_add_variants(context, space, size_bucket(size), list);
+  }
+  variants_free(&listed);
+  return status;
+}
+
 typedef struct {
-  int best, tried;
+  int best, settled;
   j3d_timing timing;
 } Standing;
 
 static j3d_status try_each(j3d_tuner *tuner, const VariantList *list, double deadline_us,
                            Standing *standing) {
   const int at_once = (int)max_i64(1, min_i64(sysconf(_SC_NPROCESSORS_ONLN), 16));
-  for (int i = 0; i < list->count && (i == 0 || now_us() < deadline_us); standing->tried = ++i) {
+  for (int i = 0; i < list->count && (i == 0 || now_us() < deadline_us); i++) {
     if (i % at_once == 0)
       candidates_preload(tuner->context, &tuner->space, list, i, at_once);
     j3d_timing timing;
     const j3d_status status = j3d_tuner_try(tuner, list->items[i], &timing);
+    standing->settled += status == J3D_OK || status == J3D_ERROR_MISMATCH;
     if (status == J3D_OK && (standing->best < 0 || timing.run_us < standing->timing.run_us)) {
       standing->best = i;
       standing->timing = timing;
@@ -163,14 +177,14 @@ j3d_status tune_in_process(j3d_context *context, const Space *space, int64_t siz
   VariantList list = {0};
   j3d_tuner *tuner = NULL;
   Standing standing = {.best = -1};
-  j3d_status status = candidates_list(context, space, size, breadth, &list);
+  j3d_status status = tuner_list_candidates(context, space, size, breadth, &list);
   if (status == J3D_OK)
     status = tuner_create(context, space->problem, size, &tuner);
   if (status == J3D_OK)
     status = try_each(tuner, &list, deadline_us, &standing);
   if (status == J3D_OK)
     status = winner_make(context, space, size, list.items[standing.best], &standing.timing,
-                         breadth != WHOLE_SPACE || standing.tried < list.count, winner);
+                         breadth != WHOLE_SPACE || standing.settled < list.count, winner);
   j3d_tuner_destroy(tuner);
   variants_free(&list);
   return status;

@@ -84,14 +84,35 @@ bool winner_is_stale(const Space *space, const Winner *winner) {
   const Backend *backend = backend_named(winner->backend);
   Target target;
   Digest today;
-  int64_t capability;
-  const bool has_target =
-      target_find(winner->target, &target) == J3D_OK ||
-      (starts_with(winner->target, "sm_") && parse_integer(winner->target + 3, &capability) &&
-       target_for_capability((int)capability, &target) == J3D_OK);
-  return !backend || !has_target ||
+  return !backend || target_find(winner->target, &target) != J3D_OK ||
          candidate_fingerprint(space, winner->variant, &target, backend->vendor, &today) != J3D_OK ||
          !same(today.hex, winner->fingerprint.hex);
+}
+
+void winners_demote_stale(const Space *space, Winners *stored) {
+  for (Winner *final = stored->items; final && final < stored->items + stored->count; final++)
+    for (Winner *later = final + 1; !final->provisional && later < stored->items + stored->count; later++)
+      if (later->bucket == final->bucket && later->created_us > final->created_us &&
+          winner_is_stale(space, final)) {
+        const Winner stale = *final;
+        *final = *later;
+        *later = stale;
+      }
+}
+
+j3d_status winners_add_variants(j3d_context *context, const Space *space, int bucket, VariantList *list) {
+  Winners winners = {0};
+  j3d_status status = winners_stored(context, space->problem, &winners);
+  if (status == J3D_OK)
+    status = winners_shipped(context, space->problem, true, &winners);
+  for (int i = 0; status == J3D_OK && i < winners.count; i++) {
+    const Winner *winner = &winners.items[i];
+    if ((bucket == ANY_BUCKET || winner->bucket == bucket) &&
+        candidate_check_applies(context, space, winner->variant) == J3D_OK)
+      status = variants_add(list, winner->variant);
+  }
+  winners_free(&winners);
+  return status;
 }
 
 bool winners_have_final(const Space *space, const Winners *stored, int bucket) {

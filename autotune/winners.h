@@ -4,7 +4,7 @@
 #include "autotune/candidates.h"
 
 /* Bucket b holds the sizes above 2^(b-1) and up to 2^b. The first takes all smaller ones too. */
-enum { FIRST_BUCKET = 8, LAST_BUCKET = 31 };
+enum { FIRST_BUCKET = 8, LAST_BUCKET = 31, ANY_BUCKET = -1 };
 
 int size_bucket(int64_t size);
 
@@ -16,6 +16,12 @@ j3d_status winners_shipped(const j3d_context *context, const Problem *problem, b
 
 /* Whether the source that it was measured on is no longer what its variant generates. */
 bool winner_is_stale(const Space *space, const Winner *winner);
+
+/* Moves a stale winner behind a later one of its bucket, even a provisional one. */
+void winners_demote_stale(const Space *space, Winners *stored);
+
+/* Adds the variants of the bucket's stored and shipped winners that still apply. */
+j3d_status winners_add_variants(j3d_context *context, const Space *space, int bucket, VariantList *list);
 
 bool winners_have_final(const Space *space, const Winners *stored, int bucket);
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/verbs.h"
 
@@ -132,6 +133,8 @@ bool verb_cache(Session *session, const Arguments *arguments) {
   Listing listing = {.json = session->json, .shows_intact = strcmp(action, "list") == 0};
   if (!listing.shows_intact && strcmp(action, "verify") != 0)
     return MISUSED("unknown cache action '%s'", action);
+  if (!listing.shows_intact && access(session->info.cache, F_OK) != 0)
+    return FAILED("there is no cache at '%s' to verify", session->info.cache);
   if (listing.json) {
     json_open(NULL, '{');
     session_describe(session);
@@ -151,7 +154,9 @@ bool verb_cache(Session *session, const Arguments *arguments) {
     printf("%s: %d winners, %d binaries of %" PRId64 " KiB\n", session->info.cache, listing.winners,
            listing.binaries, listing.bytes / 1024);
   }
-  return fine &&
-         (listing.shows_intact || !listing.damaged ||
-          FAILED("%d binaries are damaged; each is compiled again when it is next needed", listing.damaged));
+  if (!fine || listing.shows_intact)
+    return fine;
+  if (listing.damaged)
+    return FAILED("%d binaries are damaged; each is compiled again when it is next needed", listing.damaged);
+  return !session_warnings() || FAILED("the cache was not sound; see the warning above");
 }

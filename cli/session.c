@@ -8,8 +8,13 @@
 
 #include "base/numbers.h"
 
+static int warnings;
+
+int session_warnings(void) { return warnings; }
+
 static void warn(void *user, const char *message) {
   (void)user;
+  warnings++;
   note("warning: %s", message);
 }
 

@@ -33,6 +33,8 @@ void session_close(Session *session);
 j3d_context_options session_options(const Arguments *arguments);
 bool session_is_emulated(const Session *session);
 Counts session_counts(Session *session);
+/* How many the library has given in this process. */
+int session_warnings(void);
 
 /* The memory lasts until the session closes or frees it. */
 bool session_allocate(Session *session, size_t bytes, void **memory);

@@ -10,7 +10,12 @@
 
 typedef struct {
   int candidates, timed, rejected, best;
+  int wrong; /* of the rejected, those that ran: the others may only have been unlucky */
 } Result;
+
+static bool is_provisional(const Result *result) {
+  return result->timed + result->wrong < result->candidates;
+}
 
 /* Turns the tasks that compiled into timing tasks, in order, and drops the rest. */
 static void keep_compiled(Tasks *tasks, Result *result) {
@@ -34,6 +39,7 @@ static void rank(const Tasks *tasks, bool verbose, Result *result) {
     if (outcome->status != J3D_OK) {
       note("rejected %s: %s", tasks->items[i].variant, outcome->message);
       result->rejected++;
+      result->wrong += outcome->status == J3D_ERROR_MISMATCH || outcome->status == J3D_ERROR_DEVICE;
       continue;
     }
     if (verbose)
@@ -69,8 +75,9 @@ static void show_result(Session *session, const j3d_problem *problem, const Task
     if (!result)
       puts("already tuned");
     else
-      printf("%d of %d variants timed, %d rejected\n  default %10.1f us  %s\n  winner  %10.1f us  %s\n",
-             result->timed, result->candidates, result->rejected, tasks->outcomes[0].timing.run_us,
+      printf("%d of %d variants timed, %d rejected%s\n  default %10.1f us  %s\n  winner  %10.1f us  %s\n",
+             result->timed, result->candidates, result->rejected,
+             is_provisional(result) ? "; the winner is provisional" : "", tasks->outcomes[0].timing.run_us,
              tasks->items[0].variant, tasks->outcomes[result->best].timing.run_us,
              tasks->items[result->best].variant);
     fflush(stdout);
@@ -85,6 +92,7 @@ static void show_result(Session *session, const j3d_problem *problem, const Task
     json_integer("candidates", result->candidates);
     json_integer("timed", result->timed);
     json_integer("rejected", result->rejected);
+    json_bool("provisional", is_provisional(result));
     json_number("default_us", tasks->outcomes[0].timing.run_us);
     json_number("winner_us", tasks->outcomes[result->best].timing.run_us);
     json_string("winner", tasks->items[result->best].variant);
@@ -104,9 +112,9 @@ static bool search(Session *session, const Arguments *arguments, const j3d_probl
   if (!run_in_pool(session, arguments, tasks, stop_us))
     return false;
   rank(tasks, option(arguments, "--verbose"), &result);
-  const bool provisional = result.timed + result.rejected < result.candidates;
+
   if (!ok(j3d_winner_store(session->context, problem, tasks->items[result.best].variant,
-                           &tasks->outcomes[result.best].timing, provisional)))
+                           &tasks->outcomes[result.best].timing, is_provisional(&result))))
     return false;
   show_result(session, problem, tasks, &result);
   return true;
@@ -144,7 +152,7 @@ bool verb_tune(Session *session, const Arguments *arguments) {
   bool fine = ok(j3d_manifest_problems(manifest, &problems, &count));
   for (size_t i = 0; fine && i < count; i++) {
     if (now_us() > end_us) {
-      note("the budget ran out with %zu problems left; run again to go on", count - i);
+      note("the budget ran out with %zu problems left untuned; give a larger one", count - i);
       break;
     }
     fine =

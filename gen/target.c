@@ -1,6 +1,7 @@
 #include "gen/target.h"
 
 #include <ctype.h>
+#include <string.h>
 
 #include "base/document.h"
 
@@ -26,7 +27,7 @@ static j3d_status read_target(Node root, Node entry, Target *target) {
   const char *backend;
   int64_t wave, shared_kib;
   *target = (Target){0};
-  if (!is_word(entry.key) || !FORMAT(target->name, "%s", entry.key))
+  if (!is_word(entry.key) || strlen(entry.key) >= sizeof target->name)
     return NODE_FAIL(entry, "a target's name must be a short word");
   TRY(node_check_mapping(entry, "backend, wave, shared_kib, features"));
   TRY(node_word(node_get(entry, "backend"), &backend));
@@ -41,16 +42,30 @@ static j3d_status read_target(Node root, Node entry, Target *target) {
   return set_features(node_get(entry, "features"), false, &target->features);
 }
 
-static j3d_status open_targets(Document *document, Node *root) {
-  TRY(document_open_config(document, "targets.yaml", root));
-  TRY(node_check_mapping(*root, "features, targets"));
-  return node_check_mapping(node_get(*root, "targets"), NULL);
+/* An unlisted sm_NN takes the newest portable entry before it. */
+static Node find_entry(Node targets, const char *name) {
+  Node entry = node_get(targets, name);
+  int64_t capability;
+  if (starts_with(name, "sm_") && name[3] > '0' && parse_integer(name + 3, &capability) && capability < 1000)
+    while (!entry.yaml && --capability > 0) {
+      char older[WORD_BYTES];
+      FORMAT(older, "sm_%d", (int)capability);
+      entry = node_get(targets, older);
+    }
+  return entry;
 }
 
-static j3d_status find_by_name(Node root, const char *name, Target *target) {
-  const Node targets = node_get(root, "targets"), entry = node_get(targets, name);
-  if (entry.yaml)
-    return read_target(root, entry, target);
+static j3d_status find_in(Document *document, const char *name, Target *target) {
+  Node root;
+  TRY(document_open_config(document, "targets.yaml", &root));
+  TRY(node_check_mapping(root, "features, targets"));
+  const Node targets = node_get(root, "targets"), entry = find_entry(targets, name);
+  TRY(node_check_mapping(targets, NULL));
+  if (entry.yaml) {
+    TRY(read_target(root, entry, target));
+    FORMAT(target->name, "%s", name);
+    return J3D_OK;
+  }
   Text known = {0};
   for (int i = 0; i < node_count(targets); i++)
     text_printf(&known, " %s", node_at(targets, i).key);
@@ -59,39 +74,21 @@ static j3d_status find_by_name(Node root, const char *name, Target *target) {
   return J3D_ERROR_ARGUMENT;
 }
 
-static j3d_status find_by_capability(Node root, int capability, Target *target) {
-  const Node targets = node_get(root, "targets");
-  char name[WORD_BYTES];
-  FORMAT(name, "sm_%da", capability);
-  if (node_get(targets, name).yaml)
-    return find_by_name(root, name, target);
-  for (int older = capability; older > 0; older--) {
-    FORMAT(name, "sm_%d", older);
-    if (node_get(targets, name).yaml) {
-      TRY(find_by_name(root, name, target));
-      FORMAT(target->name, "sm_%d", capability);
-      return J3D_OK;
-    }
-  }
-  return FAIL(J3D_ERROR_UNAVAILABLE, "this GPU is sm_%d, older than every supported target", capability);
-}
-
 j3d_status target_find(const char *name, Target *target) {
   Document document;
-  Node root;
-  j3d_status status = open_targets(&document, &root);
-  if (status == J3D_OK)
-    status = find_by_name(root, name, target);
+  const j3d_status status = find_in(&document, name, target);
   document_close(&document);
   return status;
 }
 
 j3d_status target_for_capability(int capability, Target *target) {
-  Document document;
-  Node root;
-  j3d_status status = open_targets(&document, &root);
-  if (status == J3D_OK)
-    status = find_by_capability(root, capability, target);
-  document_close(&document);
-  return status;
+  char name[WORD_BYTES];
+  FORMAT(name, "sm_%da", capability);
+  j3d_status status = target_find(name, target);
+  FORMAT(name, "sm_%d", capability);
+  if (status == J3D_ERROR_ARGUMENT)
+    status = target_find(name, target);
+  return status == J3D_ERROR_ARGUMENT
+             ? FAIL(J3D_ERROR_UNAVAILABLE, "this GPU is %s, older than every supported target", name)
+             : status;
 }

@@ -55,8 +55,8 @@ j3d_status j3d_variants(j3d_context *context, const j3d_problem *problem, j3d_va
   if (status == J3D_OK)
     status = set == J3D_VARIANTS_REACHABLE
                  ? selection_add_reachable(context, &subject.space, &list)
-                 : candidates_list(context, &subject.space, subject.size,
-                                   set == J3D_VARIANTS_ALL ? WHOLE_SPACE : DEFAULT_ONLY, &list);
+                 : tuner_list_candidates(context, &subject.space, subject.size,
+                                         set == J3D_VARIANTS_ALL ? WHOLE_SPACE : DEFAULT_ONLY, &list);
   for (int i = 0; status == J3D_OK && i < list.count; i++)
     status = visit(user, list.items[i]);
   variants_free(&list);

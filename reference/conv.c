@@ -28,7 +28,7 @@ bool conv_case_randomise(ConvCase *layer, Random *random) {
   const double bound = 1 / sqrt((double)fan_in);
   layer->input = values_random(random, layer->dtype, layer->sites.count * layer->in_channels, 1);
   layer->weight = values_random(random, layer->dtype, layer->out_channels * fan_in, bound);
-  layer->bias = values_random(random, layer->dtype, layer->out_channels, bound);
+  layer->bias = values_random(random, layer->dtype, layer->out_channels, 0.25); /* too large to miss */
   return layer->input && layer->weight && layer->bias;
 }
 

@@ -70,16 +70,16 @@ static j3d_status load_binary(j3d_context *context, Job *job) {
 
 static bool take_from_cache(const Batch *batch, Job *job, const char *compiler) {
   j3d_context *context = batch->context;
-  if (!cache_find_binary(&context->cache, &job->key, context->device_info.driver_version, compiler,
-                         &job->binary))
-    return false;
-  if (batch->warming || load_binary(context, job) == J3D_OK) {
-    context->cache_hits++;
-    return true;
+  BinaryQuery query = {job->key.hex, context->device_info.driver_version, compiler, 0};
+  for (; cache_find_binary(&context->cache, query, &job->binary); query.skip++) {
+    if (batch->warming || load_binary(context, job) == J3D_OK) {
+      context->cache_hits++;
+      return true;
+    }
+    prefix_message("a cached binary was refused");
+    cache_warn(&context->cache);
+    text_free(&job->binary);
   }
-  prefix_message("a cached binary was refused");
-  cache_warn(&context->cache);
-  text_free(&job->binary);
   return false;
 }
 

@@ -52,8 +52,8 @@ Test(api, wrong_context_options) {
   j3d_context *opened;
   const j3d_context_options good = {.size = sizeof good, .backend = "host"};
   REFUSED_WITH(good, bad.backend = "metal", j3d_context_open(&bad, &opened), "unknown backend 'metal'");
-  REFUSED_WITH(good, bad.target = "sm_91", j3d_context_open(&bad, &opened),
-               "unknown target 'sm_91'; the known ones are sm_75");
+  REFUSED_WITH(good, bad.target = "sm_80a", j3d_context_open(&bad, &opened),
+               "unknown target 'sm_80a'; the known ones are sm_75");
   REFUSED_WITH(good, (bad.backend = "cuda", bad.target = "gfx942"), j3d_context_open(&bad, &opened),
                "of the hip backend");
   REFUSED_WITH(good, (bad.backend = "cuda", bad.compile_only = 1), j3d_context_open(&bad, &opened),

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/numbers.h"
 #include "reference/fps.h"
 #include "runtime/context.h"
 #include "tests/jobs.h"
@@ -82,7 +83,8 @@ Test(cache, takes_the_newest_binary_that_the_driver_accepts) {
                                  &(Text){.data = (char *)COMPILERS[i].name, .length = 10}));
   for (int i = 0; i < COUNT_OF(CASES); i++) {
     Text binary = {0};
-    cache_find_binary(&context->cache, &key, CASES[i].driver, NULL, &binary);
+    cache_find_binary(&context->cache, (BinaryQuery){.key = key.hex, .driver_version = CASES[i].driver},
+                      &binary);
     cr_assert_str_eq(text_string(&binary), CASES[i].expected);
     text_free(&binary);
   }
@@ -98,6 +100,45 @@ Test(cache, a_damaged_binary_costs_one_compile) {
   expect_winner_survives(0, "");
   run_sql(text_of("UPDATE binaries SET code = 'junk', checksum = '%s'", digest_of("junk", 4).hex));
   expect_winner_survives(1, "a cached binary was refused");
+}
+
+Test(cache, a_refused_binary_does_not_hide_a_good_one) {
+  fill_cache();
+  run_sql(text_of("INSERT INTO binaries SELECT key, 'later', 9999, 0, backend, target, kernel, created, "
+                  "'%s', 'junk' FROM binaries",
+                  digest_of("junk", 4).hex));
+  expect_winner_survives(0, "a cached binary was refused");
+}
+
+Test(cache, a_lost_log_is_rebuilt_from_the_database) {
+  fill_cache();
+  cr_assert_eq(truncate(scratch("cache.db.winners.log"), 10), 0);
+  expect_winner_survives(0, "");
+  cr_assert_eq(unlink(scratch("cache.db")), 0);
+  expect_winner_survives(1, "");
+  cr_assert_eq(unlink(scratch("cache.db.winners.log")), 0);
+  OK(j3d_winner_store(context, &(j3d_problem){"fps", "", 9000}, WINNER, &(j3d_timing){1, 0}, false));
+  cr_assert_eq(unlink(scratch("cache.db")), 0);
+  expect_winner_survives(1, "");
+}
+
+Test(cache, a_held_lock_is_waited_for_once) {
+  sqlite3 *holder;
+  fill_cache();
+  cr_assert(sqlite3_open(scratch("cache.db"), &holder) == SQLITE_OK &&
+            sqlite3_exec(holder, "BEGIN EXCLUSIVE", NULL, NULL, NULL) == SQLITE_OK);
+  const double start = now_us();
+  expect_winner_survives(1, "database is locked");
+  cr_assert_lt(now_us() - start, 20e6, "two full timeouts");
+  sqlite3_close(holder);
+}
+
+Test(cache, verify_fails_on_a_damaged_or_absent_file) {
+  fill_cache();
+  cr_assert_eq(shell("jit3d cache verify --cache cache.db").exit_code, 0);
+  cr_assert_eq(shell("truncate -s 5000 cache.db; jit3d cache verify --cache cache.db").exit_code, 1);
+  cr_assert_eq(shell("jit3d cache verify --cache typo/cache.db").exit_code, 1);
+  cr_assert_neq(access(scratch("typo"), F_OK), 0);
 }
 
 Test(cache, a_damaged_winner_is_mended_from_the_log) {
@@ -155,7 +196,7 @@ Test(cache, an_unusable_place_costs_one_warning) {
   FAILS(j3d_compile(context, &PROBLEM, WINNER), J3D_ERROR_IO, "Not a directory");
 }
 
-Test(cache, default_places_are_private) {
+Test(cache, default_places) {
   struct stat file;
   unsetenv("JIT3D_CACHE");
   unsetenv("XDG_STATE_HOME");
@@ -166,6 +207,10 @@ Test(cache, default_places_are_private) {
   cr_assert(stat(scratch("xdg/jit3d/cache.db"), &file) == 0 && (file.st_mode & 077) == 0);
   cr_assert(stat(scratch("home/.local/state/jit3d/cache.db.winners.log"), &file) == 0 &&
             (file.st_mode & 077) == 0);
+
+  write_scratch("xdg/jit3d/cache.db", "a header that is gone");
+  cr_assert_str_eq(compute(), "stored");
+  CONTAINS(text_string(&warnings), "was damaged");
 
   unsetenv("XDG_CACHE_HOME");
   unsetenv("HOME");

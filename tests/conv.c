@@ -231,6 +231,32 @@ ON_GPU_AND_HOST(conv, an_order_that_was_only_captured_is_not_trusted) {
   j3d_stream_destroy(context, stream);
 }
 
+ON_GPU_AND_HOST(conv, a_graph_notices_a_map_rebuilt_behind_it) {
+  Random random = {14};
+  ConvCase layer = random_layer(&random, J3D_F16, 16, 16, "3x3x3", 100);
+  ConvRun run = conv_set_up(&layer, NULL);
+  j3d_stream stream;
+  j3d_graph graph;
+  int32_t *count = on_device(&(int32_t){2}, 4);
+  run.map_args.coords.device_rows = count;
+  conv_execute(&run);
+  OK(j3d_stream_create(context, &stream));
+  OK(j3d_capture_begin(context, stream));
+  OK(j3d_conv_forward(run.plan, &run.args, stream));
+  OK(j3d_capture_end(context, stream, &graph));
+
+  OK(j3d_upload(context, count, &(int32_t){100}, 4, stream));
+  OK(j3d_map_build(run.map_plan, &run.map_args, stream, run.args.map));
+  OK(j3d_graph_launch(context, graph, stream));
+  FAILS(j3d_check(context, stream), J3D_ERROR_DATA, "rebuilt since it was prepared");
+  OK(j3d_conv_prepare(run.plan, run.args.map, stream));
+  OK(j3d_graph_launch(context, graph, stream));
+  OK(j3d_check(context, stream));
+  conv_expect_right(&layer, on_host(run.args.output.data, 100L * 16 * 2), NULL);
+  j3d_graph_destroy(context, graph);
+  j3d_stream_destroy(context, stream);
+}
+
 /* Launches overlap on a GPU, so each layer must still see all of the one before. */
 static void verify_chain(int64_t sites, int width, const char *other_variant) {
   enum { LAYERS = 4 };

@@ -66,6 +66,9 @@ Test(generator, broken_templates_give_their_line) {
 }
 
 Test(generator, a_new_gpu_needs_no_rebuild) {
+  OK(emit("sm_103", "spconv/conv_mma", ""));
+  cr_assert(same(machine_info().target, "sm_103") && machine_info().shared_bytes == 227 << 10);
+  FAILS(emit("sm_91", "spconv/conv_wgmma", ""), J3D_ERROR_UNSUPPORTED, "HAS_WGMMA");
   setenv("JIT3D_CONFIG_DIR", scratch(""), 1);
   write_scratch("targets.yaml",
                 text_of("%s  sm_131: {backend: cuda, wave: 32, shared_kib: 300, features: [mma_sync]}\n",

@@ -35,6 +35,14 @@ static void overlay(const char *name, const char *content) {
   write_scratch(text_of("configs/%s", name), content);
 }
 
+static void edit_template(const char *name, const char *old, const char *replacement) {
+  const char *source = read_whole(text_of("templates/%s", name)).data, *at = strstr(source, old);
+  cr_assert(at, "%s no longer has '%s'", name, old);
+  setenv("JIT3D_TEMPLATE_DIR", scratch("templates"), 1);
+  write_scratch(text_of("templates/%s", name),
+                text_of("%.*s%s%s", (int)(at - source), source, replacement, at + strlen(old)));
+}
+
 /* Two right variants, and a planted one for each flaw. */
 static void plant(const char *flaws) {
   overlay("winners.yaml", "{}");
@@ -74,11 +82,39 @@ Test(tuning, lookup_goes_stored_shipped_nearest_default) {
 Test(tuning, a_winner_that_its_template_no_longer_takes_is_passed_over) {
   open_own("sm_80", (j3d_context_options){0});
   store(512, THIRD, false);
-  char *source = read_whole("templates/fps/block.cu").data;
-  memset(strstr(source, " 64,"), ' ', strlen(" 64,"));
-  setenv("JIT3D_TEMPLATE_DIR", scratch("templates"), 1);
-  write_scratch("templates/fps/block.cu", source);
+  edit_template("fps/block.cu", " 64,", "");
   expect_choice_at(512, DEFAULT, "default");
+  edit_template("fps/block.cu", "struct Point", "static_assert(THREADS > 64);\nstruct Point");
+  expect_choice_at(512, DEFAULT, "default");
+  CONTAINS(text_string(&warnings), "passing over the winner block THREADS=64 POINTS=8: compiling");
+}
+
+Test(tuning, a_fresh_provisional_winner_beats_a_stale_final_one) {
+  open_own("sm_80", (j3d_context_options){0});
+  store(512, THIRD, false);
+  edit_template("fps/block.cu", "struct Point", "// changed\nstruct Point");
+  expect_choice_at(512, THIRD, "stored");
+  store(512, OTHER, true);
+  expect_choice_at(512, OTHER, "stored");
+}
+
+Test(tuning, a_search_tries_the_known_winner_second) {
+  open_own("sm_80", (j3d_context_options){0});
+  store(512, "block THREADS=512 POINTS=1", true);
+  const Variants *variants = list_variants(&(j3d_problem){"fps", "", 512}, J3D_VARIANTS_ALL);
+  cr_assert_str_eq(variants->items[0], DEFAULT);
+  cr_assert_str_eq(variants->items[1], "block THREADS=512 POINTS=1");
+}
+
+Test(tuning, a_search_without_a_compiler_is_provisional) {
+  int tuned;
+  open_own("sm_80", (j3d_context_options){0});
+  expect_choice_at(256, DEFAULT, "default");
+  setenv("JIT3D_CXX", scratch("absent"), 1);
+  open_own("sm_80", (j3d_context_options){.tune = J3D_TUNE_FULL});
+  expect_choice_at(256, DEFAULT, "stored");
+  OK(j3d_is_tuned(context, &(j3d_problem){"fps", "", 256}, &tuned));
+  cr_assert(!tuned);
 }
 
 static void verify_wrong_candidates_lose(const char *machine, const char *flags) {
@@ -120,7 +156,8 @@ Test(tuning, the_search_outlives_a_crash_a_hang_and_a_compile_error) {
   CONTAINS(run.err, "rejected hasty FLAW=2: its worker process ended");
   CONTAINS(run.err, "rejected hasty FLAW=3: no answer within 10 s");
   CONTAINS(run.err, "rejected hasty FLAW=4: compiling");
-  CONTAINS(run.out, "2 of 6 variants timed, 4 rejected"); /* the short list has a wrong one too */
+  CONTAINS(run.out, "2 of 6 variants timed, 4 rejected; the winner is provisional"); /* the short list has a
+                                                                                        wrong one too */
 }
 
 Test(tuning, a_wrong_default_stops_the_search) {
@@ -132,19 +169,24 @@ Test(tuning, a_wrong_default_stops_the_search) {
   CONTAINS(shell("jit3d cache list --cache cache.db").out, "0 winners");
 }
 
-/* A convolution that loses one tap, in the rare rows that have it, must not pass for rounding. */
-ON_GPU_AND_HOST(tuning, a_convolution_that_skips_a_tap_is_rejected) {
+/* Each flaw is one edit of the shared pipeline, tried at the coarsest dtype. None may pass for rounding. */
+ON_GPU_AND_HOST(tuning, a_slightly_wrong_convolution_is_rejected) {
   static const char GROUPED[] = "portable GROUPS=3 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2";
+  static const char *const FLAWS[][3] = {
+      {"return taps & ~0u", "return taps & ~1u", "output["},
+      {"static_cast<const Element *>(args.bias)", "nullptr", "output["},
+      {"values[j] += sums[i][j];", "values[j] += sums[i][j] + 0.002f;", "RMS error"},
+  };
   j3d_tuner *tuner;
   j3d_timing timing;
-  OK(j3d_tuner_create(context, &(j3d_problem){"subm_conv", "dtype=bf16 in_channels=16", 600}, &tuner));
+  OK(j3d_tuner_create(context, &(j3d_problem){"subm_conv", "dtype=bf16 in_channels=256 out_channels=16", 300},
+                      &tuner));
   OK(j3d_tuner_try(tuner, GROUPED, &timing));
   cr_assert(timing.run_us > 0 && timing.prepare_us > 0);
-  char *source = read_whole("templates/spconv/implicit_gemm.cuh").data;
-  strstr(source, "return taps & ~0u")[strlen("return taps & ~")] = '1';
-  setenv("JIT3D_TEMPLATE_DIR", scratch(""), 1);
-  write_scratch("spconv/implicit_gemm.cuh", source);
-  FAILS(j3d_tuner_try(tuner, GROUPED, &timing), J3D_ERROR_MISMATCH, "output[");
+  for (int i = 0; i < COUNT_OF(FLAWS); i++) {
+    edit_template("spconv/implicit_gemm.cuh", FLAWS[i][0], FLAWS[i][1]);
+    FAILS(j3d_tuner_try(tuner, GROUPED, &timing), J3D_ERROR_MISMATCH, FLAWS[i][2]);
+  }
   j3d_tuner_destroy(tuner);
 }
 
@@ -217,6 +259,15 @@ Test(tuning, a_frozen_context_takes_what_has_a_binary) {
   setenv("JIT3D_CXX", scratch("absent"), 1);
   open_own("sm_80", (j3d_context_options){0});
   expect_choice_at(300, THIRD, "cached");
+
+  unsetenv("JIT3D_CXX");
+  open_own("sm_80", (j3d_context_options){0});
+  OK(j3d_compile(context, &(j3d_problem){"fps", "", 0}, "block THREADS=512 POINTS=8")); /* the next default */
+  open_own("sm_80", (j3d_context_options){.deterministic = true, .frozen = true});
+  FAILS(j3d_fps_plan_create(
+            context, &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32, .points = {300, 300, 0}},
+            &plan),
+        J3D_ERROR_UNAVAILABLE, "frozen");
 }
 
 /* On a GPU the cache is warmed by target name alone, as a build machine would. */

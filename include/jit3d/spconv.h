@@ -51,7 +51,7 @@ typedef struct j3d_conv_plan j3d_conv_plan;
 
 typedef struct j3d_conv_desc {
   size_t size;
-  j3d_dtype dtype; /* f16, bf16 or f32, for every tensor; products are summed in f32 */
+  j3d_dtype dtype; /* f16, bf16 or f32, for every tensor */
   int32_t in_channels;
   int32_t out_channels;
   int32_t dims;
@@ -67,8 +67,8 @@ J3D_API void j3d_conv_plan_destroy(j3d_conv_plan *plan);
 J3D_API j3d_status j3d_conv_plan_choice(const j3d_conv_plan *plan, int64_t sites, j3d_choice *choice);
 
 /* Adds to the map the row order that this plan's kernel wants, unless it is there. j3d_conv_forward does the
- * same when it must; call this first if several threads or streams are to share the map, or if a graph is to
- * use a map that was built outside it. */
+ * same when it must. Call this after each j3d_map_build if several threads or streams are to share the map,
+ * or if a graph uses a map that is built outside it. */
 J3D_API j3d_status j3d_conv_prepare(const j3d_conv_plan *plan, j3d_map *map, j3d_stream stream);
 
 typedef struct j3d_conv_args {
@@ -81,7 +81,9 @@ typedef struct j3d_conv_args {
 } j3d_conv_args;
 
 /* output[o] = bias + the sum over taps t of weight[:, t, :] * input[the site at o + (t - k/2) * dilation].
- * Fastest when pointers and row strides are multiples of 16 bytes. */
+ * This holds for a single tap too, where spconv instead rereads the weight as [Cin, Cout].
+ * Products are summed in f32, in up to three groups of taps, and the running total is rounded to the dtype
+ * after each group. Fastest when pointers and row strides are multiples of 16 bytes. */
 J3D_API j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args, j3d_stream stream);
 
 #endif

@@ -38,7 +38,7 @@ typedef enum j3d_variant_set {
   J3D_VARIANTS_DEFAULT = 1, /* the target's default at the problem's size */
   J3D_VARIANTS_REACHABLE =
       2,               /* all that planning may load on this target at any size, short of full tuning */
-  J3D_VARIANTS_ALL = 3 /* the search space at the problem's size: default, short list, then the rest */
+  J3D_VARIANTS_ALL = 3 /* the search space at the problem's size: the default first */
 } j3d_variant_set;
 
 J3D_API j3d_status j3d_variants(j3d_context *context, const j3d_problem *problem, j3d_variant_set set,

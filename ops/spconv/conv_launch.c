@@ -73,7 +73,9 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, const j3d_conv_args
                    .output = args->output.data,
                    .neighbours = map->neighbours,
                    .order = map->orders[groups - 1],
-                   .device_rows = map->is_counted_on_device ? map->rows : NULL,
+                   .is_ordered = &map->state->is_ordered[groups - 1],
+                   .fault = map->context->fault,
+                   .device_rows = map->is_counted_on_device ? &map->state->rows : NULL,
                    .rows = map->capacity,
                    .input_stride = (int)tensor_stride_bytes(&args->input),
                    .output_stride = (int)tensor_stride_bytes(&args->output)};

@@ -129,18 +129,22 @@ static j3d_status compare(const Sample *base, const void *expected, const void *
   const ConvCase *host = &((const ConvSample *)base)->host;
   const int width = host->out_channels;
   const size_t row_bytes = width * j3d_dtype_bytes(host->dtype);
-  /* The sample's terms have a norm of about a third where a row has every tap, and results stay below 2. */
-  const double tolerance = conv_tolerance(host, 2, 1.0 / 3);
+  /* The sample's results are below 2, and typically a third. The second bound catches a small, steady error.
+   */
+  const double each = conv_tolerance(host, 2, 1.0 / 3), on_average = 2 * conv_tolerance(host, 1.0 / 3, 0);
+  double squares = 0;
   for (int64_t row = 0; row < host->sites.count; row++) {
     const char *wanted = (const char *)expected + row * row_bytes,
                *got = (const char *)output + row * row_bytes;
     for (int channel = memcmp(wanted, got, row_bytes) == 0 ? width : 0; channel < width; channel++) {
       const double a = value_load(host->dtype, wanted, channel), b = value_load(host->dtype, got, channel);
-      if (!(fabs(a - b) <= tolerance))
+      if (!(fabs(a - b) <= each))
         return mismatch(row, channel, b, a);
+      squares += (a - b) * (a - b);
     }
   }
-  return J3D_OK;
+  const double error = sqrt(squares / (double)(host->sites.count * width));
+  return error <= on_average ? J3D_OK : FAIL(J3D_ERROR_MISMATCH, "the output's RMS error is %g", error);
 }
 
 const Operation SUBM_CONV = {

@@ -36,7 +36,7 @@ static size_t hash_bytes(int64_t capacity) { return sizeof(HashSlot) << hash_bit
 /* The hash table and the ordering take turns with the scratch space. */
 static size_t lay_out(void *buffer, const Window *window, int64_t capacity, Map *map) {
   Arena arena = {buffer, 0};
-  map->rows = arena_take(&arena, 1, sizeof(int));
+  map->state = arena_take(&arena, 1, sizeof(MapState));
   map->neighbours = arena_take(&arena, capacity * round_up(window->taps, 4), sizeof(int));
   for (int groups = 1; groups <= MAX_TAP_GROUPS; groups++)
     map->orders[groups - 1] = arena_take(&arena, capacity * groups, sizeof(int));
@@ -82,7 +82,7 @@ j3d_status map_build(j3d_context *context, const Module *module, const Window *w
 
   MapArgs launch = {.coords = coords->data,
                     .device_rows = coords->device_rows,
-                    .rows = map->rows,
+                    .state = map->state,
                     .neighbours = map->neighbours,
                     .fault = context->fault,
                     .table = {(HashSlot *)map->scratch, hash_bits(coords->rows)},

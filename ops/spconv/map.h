@@ -15,7 +15,8 @@ typedef struct __attribute__((may_alias)) {
   int capacity;
   bool is_counted_on_device;
   uint64_t capture; /* during which it was built, or 0 */
-  int *rows, *neighbours;
+  MapState *state;
+  int *neighbours;
   int *orders[MAX_TAP_GROUPS]; /* [groups - 1], laid out as ConvArgs.order */
   bool has_order[MAX_TAP_GROUPS];
   char *scratch;

@@ -29,7 +29,7 @@ j3d_status order_ensure(Map *map, const Module *order, const Module *sort, int g
   if (map->has_order[groups - 1])
     return J3D_OK;
   const int taps = map->window.taps, group_bits = ceil_log2(groups);
-  OrderArgs args = {.rows = map->rows, .neighbours = map->neighbours, .groups = groups};
+  OrderArgs args = {.state = map->state, .neighbours = map->neighbours, .groups = groups};
   args.mask_bits = (int)min_i64(ceil_div(taps, groups), 32);
   args.rank_bits = (int)min_i64(args.mask_bits, MAX_KEY_BITS - group_bits);
   for (int group = 0; group <= MAX_TAP_GROUPS; group++)

@@ -10,18 +10,19 @@ static bool is_intact(sqlite3_stmt *row) {
 
 typedef struct {
   Cache *cache;
-  const char *key, *compiler;
-  int64_t driver_version;
+  BinaryQuery query;
   Text *binary;
 } Find;
 
 static bool take_if_intact(sqlite3_stmt *row, void *state) {
-  const Find *find = state;
+  Find *find = state;
   if (is_intact(row)) {
+    if (find->query.skip-- > 0)
+      return true;
     text_append(find->binary, sqlite3_column_blob(row, 1), (size_t)sqlite3_column_bytes(row, 1));
     return false;
   }
-  set_message("the cached binary %s is damaged, and will be compiled again", find->key);
+  set_message("the cached binary %s is damaged, and will be compiled again", find->query.key);
   cache_warn(find->cache);
   return true;
 }
@@ -31,12 +32,11 @@ static int find_binary(sqlite3 *database, void *state) {
   return database_run(database, take_if_intact, state,
                       "SELECT checksum, code FROM binaries WHERE key = ?1 AND (?2 = 0 OR least_driver <= ?2)"
                       " AND (?3 IS NULL OR compiler = ?3) ORDER BY compiler_version DESC, created DESC",
-                      "sis", find->key, find->driver_version, find->compiler);
+                      "sis", find->query.key, (int64_t)find->query.driver_version, find->query.compiler);
 }
 
-bool cache_find_binary(Cache *cache, const Digest *key, int driver_version, const char *compiler,
-                       Text *binary) {
-  Find find = {cache, key->hex, compiler, driver_version, binary};
+bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary) {
+  Find find = {cache, query, binary};
   database_use(cache, OWN_DATABASE, find_binary, &find);
   if (!binary->length)
     database_use(cache, SHIPPED_DATABASE, find_binary, &find);

@@ -16,7 +16,8 @@ typedef struct {
   char log_stem[PATH_MAX]; /* how the names of all hosts' logs begin */
   void (*warn)(void *user, const char *message);
   void *user;
-  atomic_bool warned;
+  bool is_default; /* nobody else keeps a file at this path */
+  atomic_bool warned, was_locked;
 } Cache;
 
 /* Works out the paths, and touches no file. */
@@ -27,9 +28,15 @@ void cache_warn(Cache *cache);
 
 /* ---- Binaries ---- */
 
-/* The newest intact binary that the driver accepts (any driver, for 0), by `compiler` if that is not NULL. */
-bool cache_find_binary(Cache *cache, const Digest *key, int driver_version, const char *compiler,
-                       Text *binary);
+typedef struct {
+  const char *key;
+  int driver_version;   /* that must accept it; 0 for any */
+  const char *compiler; /* that must have made it; NULL for any */
+  int skip;             /* how many matches to pass over */
+} BinaryQuery;
+
+/* Intact binaries only, the newest compiler's first, and the shipped cache's last. */
+bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary);
 
 /* `entry` gives the key and the descriptive columns. Returns whether it was stored. */
 bool cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,

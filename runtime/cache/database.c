@@ -15,7 +15,7 @@
 #define QUOTE(text) #text
 #define DIGITS(number) QUOTE(number)
 
-enum { BUSY_TIMEOUT_MS = 10000 };
+enum { BUSY_TIMEOUT_MS = 10000, STILL_BUSY_TIMEOUT_MS = 50 };
 
 static const char SCHEMA[] =
     "BEGIN IMMEDIATE;"
@@ -60,7 +60,7 @@ static uint32_t big_endian(const unsigned char *bytes) {
 }
 
 /* Reads the header by hand: SQLite will not say whose a damaged file is, and only ours may be moved aside. */
-static j3d_status check_header(const char *path, bool create) {
+static int check_header(const char *path, bool create, bool must_be_ours) {
   enum { USER_VERSION_AT = 60, APPLICATION_ID_AT = 68, HEADER_BYTES = 72 };
   static const char MAGIC[] = "SQLite format 3";
   unsigned char header[HEADER_BYTES];
@@ -70,17 +70,18 @@ static j3d_status check_header(const char *path, bool create) {
   if (file >= 0)
     close(file);
   if (got < 0)
-    return FAIL(J3D_ERROR_IO, "%s", strerror(error));
+    return FAIL(SQLITE_CANTOPEN, "%s", strerror(error));
   if (got == 0 && create)
-    return J3D_OK;
+    return SQLITE_OK;
   if (got < HEADER_BYTES || memcmp(header, MAGIC, sizeof MAGIC) != 0 ||
       big_endian(header + APPLICATION_ID_AT) != APPLICATION_ID)
-    return FAIL(J3D_ERROR_IO,
+    return FAIL(must_be_ours ? SQLITE_NOTADB : SQLITE_CANTOPEN,
                 "it is not a jit3d cache, and was left as it is; move it or choose another file");
   if (big_endian(header + USER_VERSION_AT) > FORMAT_VERSION)
-    return FAIL(J3D_ERROR_IO, "its format %u is newer than this jit3d's %d; upgrade or choose another file",
+    return FAIL(SQLITE_CANTOPEN,
+                "its format %u is newer than this jit3d's %d; upgrade or choose another file",
                 big_endian(header + USER_VERSION_AT), FORMAT_VERSION);
-  return J3D_OK;
+  return SQLITE_OK;
 }
 
 static int ensure_schema(sqlite3 *database) {
@@ -89,16 +90,17 @@ static int ensure_schema(sqlite3 *database) {
   return code != SQLITE_OK || version ? code : sqlite3_exec(database, SCHEMA, NULL, NULL, NULL);
 }
 
-static int connect_and_work(const char *path, bool writable, DatabaseWork work, void *state) {
+static int connect_and_work(Cache *cache, const char *path, bool writable, DatabaseWork work, void *state) {
   sqlite3 *database;
   int code = sqlite3_open_v2(path, &database, writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY, NULL);
   if (code == SQLITE_OK) {
-    sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
+    sqlite3_busy_timeout(database, cache->was_locked ? STILL_BUSY_TIMEOUT_MS : BUSY_TIMEOUT_MS);
     code = ensure_schema(database);
   }
   if (code == SQLITE_OK)
     code = work(database, state);
   sqlite3_close(database);
+  cache->was_locked |= code == SQLITE_BUSY;
   if (code != SQLITE_OK)
     set_message("%s", sqlite3_errstr(code));
   return code;
@@ -118,7 +120,7 @@ static bool move_aside(Cache *cache) {
     return false;
   set_message("the cache was damaged, and is now %s; a new one takes its winners from the log", kept);
   cache_warn(cache);
-  return check_header(cache->path, true) == J3D_OK;
+  return check_header(cache->path, true, false) == SQLITE_OK;
 }
 
 bool database_use(Cache *cache, Which which, DatabaseWork work, void *state) {
@@ -130,11 +132,12 @@ bool database_use(Cache *cache, Which which, DatabaseWork work, void *state) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, guard_forks);
   take_turn();
-  int code = SQLITE_CANTOPEN;
-  if (which == SCRATCH_DATABASE || check_header(path, which == OWN_DATABASE) == J3D_OK)
-    code = connect_and_work(path, which != SHIPPED_DATABASE, work, state);
+  int code =
+      which == SCRATCH_DATABASE ? SQLITE_OK : check_header(path, which == OWN_DATABASE, cache->is_default);
+  if (code == SQLITE_OK)
+    code = connect_and_work(cache, path, which != SHIPPED_DATABASE, work, state);
   if (which == OWN_DATABASE && means_damage(code) && move_aside(cache))
-    code = connect_and_work(path, true, work, state);
+    code = connect_and_work(cache, path, true, work, state);
   end_turn();
   if (code != SQLITE_OK) {
     prefix_message("cannot use the cache %s", path);

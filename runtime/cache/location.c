@@ -61,6 +61,7 @@ j3d_status cache_locate(Cache *cache, const j3d_context_options *options) {
   if (chosen || !under_home(beside_log, "XDG_STATE_HOME", ".local/state"))
     FORMAT(beside_log, "%s", database);
 
+  cache->is_default = !chosen;
   char host[HOST_NAME_MAX + 2] = ".";
   gethostname(host + 1, HOST_NAME_MAX);
   const bool forced = environment("JIT3D_CACHE_PER_HOST") && !same(environment("JIT3D_CACHE_PER_HOST"), "0");

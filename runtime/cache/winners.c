@@ -58,21 +58,65 @@ static int replay_log(sqlite3 *database, const char *path, const char *name) {
   return code == SQLITE_OK ? sqlite3_exec(database, "COMMIT", NULL, NULL, NULL) : code;
 }
 
-static int replay_changed_logs(sqlite3 *database, const char *stem, bool even_unchanged) {
+/* `lines` has a newline at each end. The first is only written to close a line that a crash left open. */
+static j3d_status append_to_log(const char *path, const Text *lines) {
+  const int file = open_private(path, O_RDWR | O_APPEND);
+  if (file < 0)
+    return FAIL(J3D_ERROR_IO, "cannot open the winner log %s: %s", path, strerror(errno));
+  char last = '\n';
+  const off_t end = lseek(file, 0, SEEK_END);
+  const size_t skipped = end <= 0 || (pread(file, &last, 1, end - 1) == 1 && last == '\n');
+  errno = ENOSPC; /* what a short write means */
+  const bool written =
+      write(file, lines->data + skipped, lines->length - skipped) == (ssize_t)(lines->length - skipped) &&
+      fsync(file) == 0;
+  const int error = errno;
+  close(file);
+  return written ? J3D_OK : FAIL(J3D_ERROR_IO, "cannot write the winner log %s: %s", path, strerror(error));
+}
+
+static int bytes_replayed(sqlite3 *database, const char *name, int64_t *bytes) {
+  *bytes = 0;
+  return database_run(database, read_integer, bytes, "SELECT bytes_read FROM logs WHERE name = ?", "s", name);
+}
+
+static bool add_line(sqlite3_stmt *row, void *lines) {
+  text_printf(lines, "\n%s", column_text(row, 0));
+  return true;
+}
+
+/* A database that was copied without its log, or whose log has shrunk, may hold the only copy of a winner. */
+static int restore_log(sqlite3 *database, const char *path) {
+  struct stat file;
+  int64_t replayed;
+  Text lines = {0};
+  const char *slash = strrchr(path, '/');
+  int code = bytes_replayed(database, slash ? slash + 1 : path, &replayed);
+  if (code == SQLITE_OK && (stat(path, &file) != 0 || file.st_size < replayed))
+    code = database_run(database, add_line, &lines, "SELECT record FROM winners", "");
+  if (lines.length) {
+    text_printf(&lines, "\n");
+    append_to_log(path, &lines); /* a read-only place loses nothing by failing */
+  }
+  text_free(&lines);
+  return code;
+}
+
+static int replay_changed_logs(sqlite3 *database, const Cache *cache, bool even_unchanged) {
+  const char *stem = cache->log_stem;
+  int code = restore_log(database, cache->log);
   char folder[PATH_MAX], path[PATH_MAX];
   const char *slash = strrchr(stem, '/');
   DIR *listing = slash && FORMAT(folder, "%.*s/", (int)(slash - stem), stem) ? opendir(folder) : NULL;
   if (!listing)
-    return SQLITE_OK;
-  int code = SQLITE_OK;
+    return code;
   for (const struct dirent *entry; code == SQLITE_OK && (entry = readdir(listing));) {
     struct stat file;
-    int64_t bytes_read = 0;
+    int64_t bytes_read;
     if (!starts_with(entry->d_name, slash + 1) || !ends_with(entry->d_name, ".log") ||
         !FORMAT(path, "%s%s", folder, entry->d_name) || stat(path, &file) != 0)
       continue;
-    code = database_run(database, read_integer, &bytes_read, "SELECT bytes_read FROM logs WHERE name = ?",
-                        "s", entry->d_name);
+    code = bytes_replayed(database, entry->d_name, &bytes_read);
     if (code == SQLITE_OK && (even_unchanged || bytes_read != file.st_size))
       code = replay_log(database, path, entry->d_name);
   }
@@ -113,7 +157,7 @@ static int catch_up_and_select(sqlite3 *database, void *state) {
   Find *find = state;
   for (bool mending = false;; mending = true) {
     winners_free(find->found);
-    const int replayed = replay_changed_logs(database, find->cache->log_stem, mending);
+    const int replayed = replay_changed_logs(database, find->cache, mending);
     const int code = select_winners(database, find);
     if (code != SQLITE_OK || replayed != SQLITE_OK || !find->met_damage || mending)
       return code != SQLITE_OK ? code : replayed;
@@ -136,23 +180,6 @@ void cache_find_winners(Cache *cache, const Winner *like, Winners *found) {
   database_use(cache, SHIPPED_DATABASE, select_winners, &(Find){cache, like, found, false});
 }
 
-/* `line` has a newline at each end. The first is only written to close a line that a crash left open. */
-static j3d_status append_to_log(const char *path, const Text *line) {
-  const int file = open_private(path, O_RDWR | O_APPEND);
-  if (file < 0)
-    return FAIL(J3D_ERROR_IO, "cannot open the winner log %s: %s", path, strerror(errno));
-  char last = '\n';
-  const off_t end = lseek(file, 0, SEEK_END);
-  const size_t skipped = end <= 0 || (pread(file, &last, 1, end - 1) == 1 && last == '\n');
-  errno = ENOSPC; /* what a short write means */
-  const bool written =
-      write(file, line->data + skipped, line->length - skipped) == (ssize_t)(line->length - skipped) &&
-      fsync(file) == 0;
-  const int error = errno;
-  close(file);
-  return written ? J3D_OK : FAIL(J3D_ERROR_IO, "cannot write the winner log %s: %s", path, strerror(error));
-}
-
 typedef struct {
   const Cache *cache;
   const char *record;
@@ -161,7 +188,7 @@ typedef struct {
 /* Catching up now spares the next reader a write. The insert covers a log that could not be written. */
 static int catch_up_and_insert(sqlite3 *database, void *state) {
   const Store *store = state;
-  const int code = replay_changed_logs(database, store->cache->log_stem, false);
+  const int code = replay_changed_logs(database, store->cache, false);
   return code == SQLITE_OK ? insert_record(database, store->record) : code;
 }
 
@@ -174,6 +201,9 @@ j3d_status cache_store_winner(Cache *cache, const Winner *winner) {
   text_printf(&line, "\n");
   j3d_status status = text_status(&line);
   if (status == J3D_OK) {
+    Winners known = {0};
+    cache_find_winners(cache, winner, &known); /* restores a missing log while it is still missing */
+    winners_free(&known);
     status = append_to_log(cache->log, &line);
     if (status != J3D_OK)
       cache_warn(cache);

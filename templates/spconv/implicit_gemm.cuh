@@ -12,6 +12,7 @@
 //   store(tile)        hands its sums to tile.store
 #pragma once
 
+#include "common/fault.cuh"
 #include "spconv/chunk.cuh"
 #include "spconv/conv.h"
 
@@ -87,6 +88,7 @@ DEVICE u32 load_window(const Tile &tile, const int *order, int rows, int window)
   const int first_row = thread_index() / 8, column = thread_index() % 8 * 4;
   const bool has_quad = column < WINDOW && window + column < args.end_tap;
 
+  const int unless_ordered = *args.is_ordered ? 0 : -1; // not a branch, so that the loads below need not wait
   int output_rows[PASSES];
   Vector<int, 4> quads[PASSES];
 #pragma unroll
@@ -94,6 +96,7 @@ DEVICE u32 load_window(const Tile &tile, const int *order, int rows, int window)
     output_rows[i] = first_row + i * ROWS_AT_ONCE < rows ? order[first_row + i * ROWS_AT_ONCE] : -1;
 #pragma unroll
   for (int i = 0; i < PASSES; i++) {
+    output_rows[i] |= unless_ordered;
     quads[i] = {{-1, -1, -1, -1}};
     if (has_quad && output_rows[i] >= 0)
       quads[i] = *reinterpret_cast<const Vector<int, 4> *>(
@@ -237,4 +240,6 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
     wait_previous_launch();
   if (has_sums)
     product.store(tile);
+  else if (block_index() == 0 && thread_index() == 0 && !*args.is_ordered)
+    record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
 }

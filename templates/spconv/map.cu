@@ -58,7 +58,7 @@ J3D_KERNEL(map_insert_sites, MapArgs, THREADS, 0) {
   const int row = block_index() * THREADS + thread_index();
   const int rows = rows_in_use(args.device_rows, args.capacity);
   if (row == 0) {
-    *args.rows = rows;
+    *args.state = {rows, {}};
     check_row_count(args.fault, args.device_rows, args.capacity);
   }
   if (row >= rows)
@@ -75,7 +75,7 @@ J3D_KERNEL(map_insert_sites, MapArgs, THREADS, 0) {
 J3D_KERNEL(map_find_neighbours, MapArgs, THREADS, 0) {
   const i64 quad = i64(block_index()) * THREADS + thread_index();
   const int row = int(quad / QUADS), first_tap = int(quad % QUADS) * 4;
-  if (row >= *args.rows)
+  if (row >= args.state->rows)
     return;
   const Site site = load_site(args, row);
   const bool inside = stray_column(args, site) < 0;

@@ -12,9 +12,14 @@ enum { ORDER_RANK_TAPS, ORDER_MAKE_KEYS };
 enum { MAX_TAP_GROUPS = 3 };
 
 typedef struct {
+  int rows;                       /* clamped to the capacity */
+  int is_ordered[MAX_TAP_GROUPS]; /* [groups - 1]: a graph can outlive the order that it was captured with */
+} MapState;
+
+typedef struct {
   const int *coords;
   const int *device_rows; /* optional */
-  int *rows;              /* out: the clamped count */
+  MapState *state;
   int *neighbours;
   Fault *fault;
   HashTable table;
@@ -25,7 +30,7 @@ typedef struct {
 } MapArgs;
 
 typedef struct {
-  const int *rows;
+  MapState *state;
   const int *neighbours;
   unsigned *tap_bits; /* the bit that stands for each tap in its group's mask */
   unsigned *keys;     /* [group][row] */

@@ -17,9 +17,11 @@ DEVICE Vector<int, 4> load_quad(const OrderArgs &args, int row, int quad) {
 
 J3D_KERNEL(order_rank_taps, OrderArgs, SAMPLED_ROWS, SHARED_BYTES) {
   auto &uses = shared_memory<int[QUADS * 4], SHARED_BYTES>();
-  const int rows = *args.rows, row = int(i64(rows) * thread_index() / SAMPLED_ROWS);
-  if (thread_index() == 0)
+  const int rows = args.state->rows, row = int(i64(rows) * thread_index() / SAMPLED_ROWS);
+  if (thread_index() == 0) {
     *args.key_count = rows * args.groups;
+    args.state->is_ordered[args.groups - 1] = true;
+  }
   if (rows == 0)
     return;
   for (int tap = thread_index(); tap < QUADS * 4; tap += SAMPLED_ROWS)
@@ -56,7 +58,7 @@ DEVICE u32 gray_rank(u32 mask) {
 }
 
 J3D_KERNEL(order_make_keys, OrderArgs, THREADS, 0) {
-  const int rows = *args.rows, row = block_index() * THREADS + thread_index();
+  const int rows = args.state->rows, row = block_index() * THREADS + thread_index();
   if (row >= rows)
     return;
   u32 masks[MAX_TAP_GROUPS] = {};
