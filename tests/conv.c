@@ -19,7 +19,7 @@ static const char *default_in_groups(const ConvCase *layer, const char *kernel, 
   return variant;
 }
 
-ON_GPU_AND_HOST(conv, worked_by_hand) {
+ON_GPU_AND_HOST(conv, worked_example) {
   int32_t coords[] = {0, 5, 0, 4, 1, 5, 0, 7};
   float input[] = {1, 2, 3, 4}, weight[] = {10, 100, 1000}, bias[] = {0.5f};
   const ConvCase layer = {.sites = {1, 2, {8}, 4, coords},
@@ -34,7 +34,7 @@ ON_GPU_AND_HOST(conv, worked_by_hand) {
   float *output = conv_execute(&run);
   cr_assert_arr_eq(output, ((float[]){120.5f, 1200.5f, 300.5f, 400.5f}), sizeof input);
 
-  conv_expect_right(&layer, output, "by hand");
+  conv_expect_right(&layer, output, "the example");
   ConvVerdict verdict;
   output[2] += 0.01f;
   cr_assert(conv_check(&layer, output, 4, &verdict) && verdict.worst > 1 && verdict.row == 2,

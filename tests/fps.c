@@ -8,7 +8,7 @@
 /* 128 points stay in registers, so small clouds reach the streamed path too. */
 static const char SMALL[] = "block THREADS=64 POINTS=2";
 
-ON_GPU_AND_HOST(fps, worked_by_hand) {
+ON_GPU_AND_HOST(fps, worked_example) {
   const float points[][3] = {{0, 0, 0},   {1, 0, 0},   {10, 0, 0}, {0, 0, 0},
                              {0, -10, 0}, {NAN, 0, 0}, {5, 0, 0}};
   const FpsRun run = fps_set_up(*points, 1, 7, 7, NULL);
