@@ -86,7 +86,8 @@ static bool add_line(sqlite3_stmt *row, void *lines) {
 }
 
 /* A database that was copied without its log, or whose log has shrunk, may hold the only copy of a winner. */
-static int restore_log(sqlite3 *database, const char *path) {
+static int restore_log(sqlite3 *database, void *cache) {
+  const char *path = ((const Cache *)cache)->log;
   struct stat file;
   int64_t replayed;
   Text lines = {0};
@@ -102,14 +103,13 @@ static int restore_log(sqlite3 *database, const char *path) {
   return code;
 }
 
-static int replay_changed_logs(sqlite3 *database, const Cache *cache, bool even_unchanged) {
-  const char *stem = cache->log_stem;
-  int code = restore_log(database, cache->log);
+static int replay_changed_logs(sqlite3 *database, const char *stem, bool even_unchanged) {
   char folder[PATH_MAX], path[PATH_MAX];
   const char *slash = strrchr(stem, '/');
   DIR *listing = slash && FORMAT(folder, "%.*s/", (int)(slash - stem), stem) ? opendir(folder) : NULL;
   if (!listing)
-    return code;
+    return SQLITE_OK;
+  int code = SQLITE_OK;
   for (const struct dirent *entry; code == SQLITE_OK && (entry = readdir(listing));) {
     struct stat file;
     int64_t bytes_read;
@@ -157,7 +157,9 @@ static int catch_up_and_select(sqlite3 *database, void *state) {
   Find *find = state;
   for (bool mending = false;; mending = true) {
     winners_free(find->found);
-    const int replayed = replay_changed_logs(database, find->cache, mending);
+    int replayed = restore_log(database, find->cache);
+    if (replayed == SQLITE_OK)
+      replayed = replay_changed_logs(database, find->cache->log_stem, mending);
     const int code = select_winners(database, find);
     if (code != SQLITE_OK || replayed != SQLITE_OK || !find->met_damage || mending)
       return code != SQLITE_OK ? code : replayed;
@@ -188,7 +190,7 @@ typedef struct {
 /* Catching up now spares the next reader a write. The insert covers a log that could not be written. */
 static int catch_up_and_insert(sqlite3 *database, void *state) {
   const Store *store = state;
-  const int code = replay_changed_logs(database, store->cache, false);
+  const int code = replay_changed_logs(database, store->cache->log_stem, false);
   return code == SQLITE_OK ? insert_record(database, store->record) : code;
 }
 
@@ -201,9 +203,7 @@ j3d_status cache_store_winner(Cache *cache, const Winner *winner) {
   text_printf(&line, "\n");
   j3d_status status = text_status(&line);
   if (status == J3D_OK) {
-    Winners known = {0};
-    cache_find_winners(cache, winner, &known); /* restores a missing log while it is still missing */
-    winners_free(&known);
+    database_use(cache, OWN_DATABASE, restore_log, cache); /* appending would hide that the log was lost */
     status = append_to_log(cache->log, &line);
     if (status != J3D_OK)
       cache_warn(cache);
