@@ -3,7 +3,7 @@
 
 #include "runtime/modules.h"
 
-enum { MAX_REQUESTS = 6 };
+enum { MAX_REQUESTS = 10 };
 
 /* One way to run an operation, written "kind NAME=VALUE ...". Its search space maps the kind to a template.
  */
@@ -33,7 +33,7 @@ typedef struct {
 } Sample;
 
 typedef struct {
-  const char *name; /* also that of its file in configs/spaces/ */
+  const char *name; /* also that of its file in configs/spaces/, unless it is fixed */
   const ProblemField *fields;
   int field_count;
   int64_t typical_size, largest_size;
@@ -41,6 +41,7 @@ typedef struct {
   /* Everything that the variant launches, its own template first. It applies if that one can be generated. */
   j3d_status (*list_requests)(const Params *problem, const Variant *variant, Request *requests, int *count);
 
+  /* The rest is left out by a fixed operation: one with a single variant, and so nothing to tune. */
   size_t sample_struct_bytes;
   size_t (*sample_device_bytes)(const Params *problem, int64_t size);
   /* Fills in a zeroed sample that has its context and stream. close_sample follows even if this fails. */
@@ -53,6 +54,8 @@ typedef struct {
   j3d_status (*check_against_reference)(const Sample *sample, const void *output);
   j3d_status (*compare)(const Sample *sample, const void *expected, const void *output);
 } Operation;
+
+static inline bool operation_is_fixed(const Operation *operation) { return !operation->open_sample; }
 
 /* An operation with its static parameters, complete and in the order of its fields. */
 typedef struct {

@@ -191,7 +191,7 @@ static j3d_status choose(Chooser *chooser, const Problem *problem, const Wishes 
   TRY(space_open(&chooser->space, problem));
   if (wishes->pinned)
     return pin(chooser, wishes->pinned);
-  if (!chooser->context->deterministic) {
+  if (!chooser->context->deterministic && !operation_is_fixed(problem->operation)) {
     const int64_t typical = max_i64(problem->operation->typical_size, sizes->min);
     TRY(winners_stored(chooser->context, problem, &chooser->stored));
     TRY(winners_shipped(chooser->context, problem, false, &chooser->shipped));

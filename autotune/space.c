@@ -56,7 +56,7 @@ static j3d_status check_kind(Node kind) {
 
 j3d_status space_open(Space *space, const Problem *problem) {
   char name[2 * WORD_BYTES];
-  FORMAT(name, "spaces/%s.yaml", problem->operation->name);
+  FORMAT(name, "spaces/%s.yaml", operation_is_fixed(problem->operation) ? "fixed" : problem->operation->name);
   space->problem = problem;
   TRY(document_open_config(&space->document, name, &space->root));
   TRY(node_check_mapping(space->root, "variants, defaults, shortlist"));

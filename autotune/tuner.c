@@ -83,6 +83,8 @@ static j3d_status set_up(j3d_tuner *tuner, int64_t size) {
 
 j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t size, j3d_tuner **tuner) {
   TRY(context_require_device(context));
+  if (operation_is_fixed(problem->operation))
+    return FAIL(J3D_ERROR_UNSUPPORTED, "%s has nothing to tune", problem->operation->name);
   j3d_tuner *created = calloc(1, sizeof *created);
   if (!created)
     return OUT_OF_MEMORY();

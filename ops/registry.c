@@ -5,7 +5,7 @@
 #include "ops/fps/fps.h"
 #include "ops/spconv/conv.h"
 
-static const Operation *const OPERATIONS[] = {&SUBM_CONV, &FPS};
+static const Operation *const OPERATIONS[] = {&CONVOLUTION, &FPS};
 
 j3d_status operation_find(const char *name, const Operation **operation) {
   for (int i = 0; i < COUNT_OF(OPERATIONS); i++)

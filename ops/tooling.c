@@ -112,7 +112,8 @@ j3d_status j3d_is_tuned(j3d_context *context, const j3d_problem *problem, int *t
   j3d_status status = open_subject(context, problem, &subject);
   if (status == J3D_OK)
     status = winners_stored(context, &subject.problem, &stored);
-  *tuned = status == J3D_OK && winners_have_final(&subject.space, &stored, size_bucket(subject.size));
+  *tuned = status == J3D_OK && (operation_is_fixed(subject.problem.operation) ||
+                                winners_have_final(&subject.space, &stored, size_bucket(subject.size)));
   winners_free(&stored);
   space_close(&subject.space);
   return status;

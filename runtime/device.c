@@ -132,6 +132,10 @@ j3d_status j3d_check(j3d_context *context, j3d_stream stream) {
     return FAIL(J3D_ERROR_DATA,
                 "a layer ran on a map that was rebuilt since it was prepared, and wrote nothing; capture the "
                 "build in the same graph, or prepare the map after each build");
+  if (fault.code == FAULT_OVERFLOW)
+    return FAIL(J3D_ERROR_DATA,
+                "a result has %lld rows, but the capacity given is %lld; the first %lld were kept",
+                fault.value, fault.limit, fault.limit);
   if (fault.code == FAULT_CAPACITY)
     return FAIL(J3D_ERROR_DATA, "a row count on the device is %lld, but the tensor holds 0 to %lld rows",
                 fault.value, fault.limit);

@@ -36,5 +36,15 @@ j3d_status launch_with(j3d_context *context, const Launch *launch, j3d_stream st
                         .args_bytes = sizeof(arguments)},                                                    \
               stream)
 
+/* For a kernel that opens with follow_previous_launch: its start overlaps the end of the one before. */
+#define LAUNCH_CHAINED(context, module, index, block_count, arguments, stream)                               \
+  launch_with(context,                                                                                       \
+              &(Launch){.kernel = &(module)->kernels[index],                                                 \
+                        .blocks = (block_count),                                                             \
+                        .args = &(arguments),                                                                \
+                        .args_bytes = sizeof(arguments),                                                     \
+                        .overlap = true},                                                                    \
+              stream)
+
 /* The blocks that give a thread to each of `items`. */
 int64_t blocks_for(const Module *module, int index, int64_t items);

@@ -4,7 +4,7 @@
 #include "tests/jobs.h"
 #include "tests/probes.h"
 
-static const j3d_problem CONV = {"subm_conv", "dtype=f16 in_channels=64", 0};
+static const j3d_problem CONV = {"conv", "dtype=f16 in_channels=64", 0};
 
 static void open_compiler(const char *backend, const char *target, const char *cache) {
   const char *name;
@@ -19,34 +19,34 @@ static j3d_status warm_template(const char *name) {
   return modules_warm(context, &request, 1);
 }
 
-static j3d_status warm_if_it_applies(void *compiled, const char *name) {
+static j3d_status warm_if_it_applies(void *left_out, const char *name) {
   const j3d_status status = warm_template(name);
-  *(int *)compiled += status == J3D_OK;
+  *(int *)left_out += status == J3D_ERROR_UNSUPPORTED;
   return status == J3D_ERROR_UNSUPPORTED ? J3D_OK : status;
 }
 
 /* Every template as it stands, and each dtype's defaults from narrow to wide. */
-static void compile_defaults(const char *target, int templates, const char *f16_variant) {
-  static const j3d_problem PROBLEMS[] = {{"subm_conv", "dtype=f16 in_channels=5 out_channels=16", 0},
-                                         {"subm_conv", "dtype=bf16 in_channels=256", 0},
-                                         {"subm_conv", "dtype=f32 in_channels=64", 0},
-                                         {"subm_conv", "dtype=f16 in_channels=128", 0},
+static void compile_defaults(const char *target, int templates_left_out, const char *f16_variant) {
+  static const j3d_problem PROBLEMS[] = {{"conv", "dtype=f16 in_channels=5 out_channels=16", 0},
+                                         {"conv", "dtype=bf16 in_channels=256", 0},
+                                         {"conv", "dtype=f32 in_channels=64", 0},
+                                         {"conv", "dtype=f16 in_channels=128", 0},
                                          {"fps", "", 20000}};
-  int compiled = 0;
+  int left_out = 0;
   open_compiler(NULL, target, NULL);
-  OK(j3d_templates(warm_if_it_applies, &compiled));
-  cr_assert_eq(compiled, templates);
+  OK(j3d_templates(warm_if_it_applies, &left_out));
+  cr_assert_eq(left_out, templates_left_out);
   for (int i = 0; i < COUNT_OF(PROBLEMS); i++)
     OK(j3d_compile(context, &PROBLEMS[i], list_variants(&PROBLEMS[i], J3D_VARIANTS_DEFAULT)->items[0]));
   cr_assert(starts_with(list_variants(&CONV, J3D_VARIANTS_DEFAULT)->items[0], f16_variant));
 }
 
-Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 6, "portable"); }
-Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 7, "mma"); }
-Test(compilers, defaults_for_sm_90a) { compile_defaults("sm_90a", 8, "wgmma"); }
-Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 7, "mma"); }
-Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 7, "mma"); }
-Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 6, "portable"); }
+Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 2, "portable"); }
+Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 1, "mma"); }
+Test(compilers, defaults_for_sm_90a) { compile_defaults("sm_90a", 0, "wgmma"); }
+Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 1, "mma"); }
+Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 1, "mma"); }
+Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 2, "portable"); }
 
 static void use_old_nvrtc(void) {
   static const char PATH[] = ".toolchains/nvrtc-11.8/nvidia/cuda_nvrtc/lib/libnvrtc.so.11.2";
@@ -57,7 +57,7 @@ static void use_old_nvrtc(void) {
 
 Test(compilers, an_old_nvrtc_leaves_wgmma_out) {
   use_old_nvrtc();
-  compile_defaults("sm_90a", 7, "mma");
+  compile_defaults("sm_90a", 1, "mma");
   FAILS(warm_template("spconv/conv_wgmma"), J3D_ERROR_UNSUPPORTED, "version 12.0 or later, not NVRTC 11.8");
   open_compiler(NULL, "sm_120", NULL);
   FAILS(warm_template("fps/block"), J3D_ERROR_UNAVAILABLE, "NVRTC 11.8 cannot compile for sm_120");

@@ -9,7 +9,7 @@ static const char THREE_GROUPS[] = "portable GROUPS=3 TILE_ROWS=64 TILE_COLS=16 
 
 /* The default with its taps split: GROUPS needs no binary of its own. */
 static const char *default_in_groups(const ConvCase *layer, const char *kernel, int groups) {
-  const j3d_problem problem = {"subm_conv",
+  const j3d_problem problem = {"conv",
                                text_of("dtype=%s in_channels=%d out_channels=%d kernel=%s",
                                        j3d_dtype_name(layer->dtype), layer->in_channels, layer->out_channels,
                                        kernel),

@@ -102,7 +102,7 @@ Test(full_size, scan_and_sort_gpu) {
 }
 
 ON_EVERY_MACHINE(primitives, hash_table) {
-  enum { DISTINCT = 500, INSERTED = 2 * DISTINCT, ASKED = 3 * DISTINCT, BITS = 9 }; /* nearly full */
+  enum { DISTINCT = 500, INSERTED = 2 * DISTINCT, ASKED = 3 * DISTINCT, SLOTS = 511 }; /* nearly full */
   Random random = {1};
   uint64_t keys[ASKED] = {0, UINT64_MAX - 1};
   for (int i = 2; i < ASKED; i++)
@@ -110,7 +110,7 @@ ON_EVERY_MACHINE(primitives, hash_table) {
   const Module *module = load_module("probes/hash", "");
   ProbeArgs args = {on_device(keys, sizeof keys),
                     on_device(NULL, ASKED * 4L),
-                    {on_device(NULL, sizeof(HashSlot) << BITS), BITS},
+                    {on_device(NULL, SLOTS * sizeof(HashSlot)), SLOTS},
                     INSERTED};
   OK(LAUNCH(context, module, 0, blocks_for(module, 0, args.count), args, NULL));
   args.count = ASKED;

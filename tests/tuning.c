@@ -179,7 +179,7 @@ ON_GPU_AND_HOST(tuning, a_slightly_wrong_convolution_is_rejected) {
   };
   j3d_tuner *tuner;
   j3d_timing timing;
-  OK(j3d_tuner_create(context, &(j3d_problem){"subm_conv", "dtype=bf16 in_channels=256 out_channels=16", 300},
+  OK(j3d_tuner_create(context, &(j3d_problem){"conv", "dtype=bf16 in_channels=256 out_channels=16", 300},
                       &tuner));
   OK(j3d_tuner_try(tuner, GROUPED, &timing));
   cr_assert(timing.run_us > 0 && timing.prepare_us > 0);
@@ -274,7 +274,7 @@ Test(tuning, a_frozen_context_takes_what_has_a_binary) {
 static void verify_warm_covers_every_size(const char *machine) {
   open_own(machine, (j3d_context_options){0});
   store(512, THIRD, false);
-  write_scratch("m.yaml", "problems:\n  - {operation: fps, size: 100}\n  - {operation: subm_conv, dtype: "
+  write_scratch("m.yaml", "problems:\n  - {operation: fps, size: 100}\n  - {operation: conv, dtype: "
                           "f16, in_channels: 64, size: 100}\n");
   const Run run = shell("jit3d warm m.yaml --cache cache.db --backend %s --target %s --json",
                         machine_info().backend, machine_info().target);

@@ -10,6 +10,10 @@ static void verify(const j3d_problem *problem, const char *variant, Random *rand
   int64_t size;
   Params tuning = {0};
   OK(problem_resolve(problem, &resolved, &size));
+  if (operation_is_fixed(resolved.operation)) { /* each has tests of its own */
+    OK(j3d_compile(context, problem, variant));
+    return;
+  }
   OK(params_add(&tuning, "%s", strchr(variant, ' ')));
   const int off_by = random_below(random, 3) - 1;
   if (same(problem->operation, "fps")) {
@@ -68,12 +72,12 @@ Test(variants, every_shipped_winner) {
 
 /* Between them these make every tile width worth trying. */
 static const j3d_problem PROBLEMS[] = {
-    {"subm_conv", "dtype=f16 in_channels=24 out_channels=12", 0},
-    {"subm_conv", "dtype=bf16 in_channels=40 out_channels=72", 0},
-    {"subm_conv", "dtype=f16 in_channels=16 out_channels=192", 0},
-    {"subm_conv", "dtype=bf16 in_channels=8 out_channels=256", 0},
-    {"subm_conv", "dtype=f32 in_channels=12 out_channels=40", 0},
-    {"subm_conv", "dtype=f16 in_channels=32", 0},
+    {"conv", "dtype=f16 in_channels=24 out_channels=12", 0},
+    {"conv", "dtype=bf16 in_channels=40 out_channels=72", 0},
+    {"conv", "dtype=f16 in_channels=16 out_channels=192", 0},
+    {"conv", "dtype=bf16 in_channels=8 out_channels=256", 0},
+    {"conv", "dtype=f32 in_channels=12 out_channels=40", 0},
+    {"conv", "dtype=f16 in_channels=32", 0},
     {"fps", "", 256},
     {"fps", "", 2048},
     {"fps", "", 16384},
@@ -129,7 +133,7 @@ ON_EVERY_MACHINE(variants, every_value_of_every_parameter) {
     }
   }
   if (same(machine_info().target, "sm_90a")) { /* where every variant applies */
-    expect_space_covered("spaces/subm_conv.yaml", text_string(&covered));
+    expect_space_covered("spaces/conv.yaml", text_string(&covered));
     expect_space_covered("spaces/fps.yaml", text_string(&covered));
   }
   text_free(&covered);

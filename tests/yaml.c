@@ -9,9 +9,9 @@ Test(yaml, manifests_expand_their_lists) {
       write_scratch(
           "m.yaml",
           "\xef\xbb\xbf# saved on Windows\r\nversion: 1\r\nproblems:\r\n"
-          "  - operation: subm_conv\r\n    in_channels: [4, 16]\r\n    dtype: &halves [f16, bf16]\r\n    "
+          "  - operation: conv\r\n    in_channels: [4, 16]\r\n    dtype: &halves [f16, bf16]\r\n    "
           "size: 900\r\n"
-          "  - {operation: subm_conv, kernel: 5x5, dtype: *halves, in_channels: 3, out_channels: 8}\r\n"
+          "  - {operation: conv, kernel: 5x5, dtype: *halves, in_channels: 3, out_channels: 8}\r\n"
           "  - {operation: fps}\r\n"),
       &manifest));
   OK(j3d_manifest_problems(manifest, &problems, &count));
@@ -24,7 +24,7 @@ Test(yaml, manifests_expand_their_lists) {
 }
 
 Test(yaml, malformed_manifests_give_file_line_and_key) {
-#define CONV "problems:\n  - operation: subm_conv\n    dtype: f16\n"
+#define CONV "problems:\n  - operation: conv\n    dtype: f16\n"
   static const char *const CASES[][2] = {
       {"", "m.yaml:1: the document: expected a mapping"},
       {"problem: []\n", "m.yaml:1: problem: unknown key; expected one of version, problems"},
@@ -33,8 +33,8 @@ Test(yaml, malformed_manifests_give_file_line_and_key) {
       {"problems: fps\n", "m.yaml:1: problems: expected a list"},
       {"problems:\n  - size: 5\n", "m.yaml:2: operation: the key is missing"},
       {"problems:\n\n  - operation: fsp\n", "m.yaml:3: operation: unknown operation 'fsp'"},
-      {CONV, "m.yaml:2: problems: subm_conv needs in_channels"},
-      {CONV "    in_chanels: 4\n", "m.yaml:4: in_chanels: subm_conv has no parameter in_chanels"},
+      {CONV, "m.yaml:2: problems: conv needs in_channels"},
+      {CONV "    in_chanels: 4\n", "m.yaml:4: in_chanels: conv has no parameter in_chanels"},
       {CONV "    in_channels:\n      - 4\n      - 0\n", "m.yaml:6: in_channels: in_channels is 0"},
       {CONV "    in_channels: []\n", "m.yaml:4: in_channels: expected a value or a list"},
       {CONV "    in_channels: &self [*self]\n", "m.yaml:4: in_channels: expected a single value"},

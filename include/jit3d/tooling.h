@@ -19,7 +19,7 @@ J3D_API j3d_status j3d_emit(j3d_context *context, const char *name, const char *
 /* ---- Problems and manifests ---- */
 
 typedef struct j3d_problem {
-  const char *operation;  /* such as "subm_conv" */
+  const char *operation;  /* such as "conv" */
   const char *parameters; /* such as "dtype=f16 in_channels=64" */
   int64_t size;           /* sites or points; 0 for the operation's typical size */
 } j3d_problem;
@@ -68,7 +68,8 @@ J3D_API j3d_status j3d_tuner_try(j3d_tuner *tuner, const char *variant, j3d_timi
 J3D_API j3d_status j3d_winner_store(j3d_context *context, const j3d_problem *problem, const char *variant,
                                     const j3d_timing *timing, int provisional);
 
-/* Whether the cache has a final winner for this problem and device, measured on today's template. */
+/* Whether the cache has a final winner for this problem and device, measured on today's template,
+ * or the operation has nothing to tune. */
 J3D_API j3d_status j3d_is_tuned(j3d_context *context, const j3d_problem *problem, int *tuned);
 
 /* ---- The cache ---- */

@@ -24,6 +24,12 @@ j3d_status tensor_check(const char *name, const j3d_tensor *tensor, j3d_dtype dt
   return J3D_OK;
 }
 
+bool tensor_is_aligned(const j3d_tensor *tensor, int64_t channels) {
+  const uint64_t dense = channels * j3d_dtype_bytes(tensor->dtype) | 16, piece = dense & -dense;
+  const uint64_t stride = tensor->rows > 1 ? tensor_stride_bytes(tensor) : 0;
+  return (((uintptr_t)tensor->data | stride) & (piece - 1)) == 0;
+}
+
 static int64_t row_bytes(const j3d_tensor *tensor) {
   return tensor->cols * (int64_t)j3d_dtype_bytes(tensor->dtype);
 }

@@ -18,6 +18,12 @@ static inline int64_t tensor_stride_bytes(const j3d_tensor *tensor) {
   return tensor_stride(tensor) * (int64_t)j3d_dtype_bytes(tensor->dtype);
 }
 
+/* Whether every row is as aligned as in a dense tensor of `channels` columns that starts on 16 bytes. */
+bool tensor_is_aligned(const j3d_tensor *tensor, int64_t channels);
+
+/* Whether the caller filled an optional tensor in. */
+static inline bool tensor_is_given(const j3d_tensor *tensor) { return tensor->data || tensor->cols; }
+
 /* Different columns of one matrix do not overlap. */
 bool tensors_overlap(const j3d_tensor *a, const j3d_tensor *b);
 

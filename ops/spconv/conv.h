@@ -1,12 +1,10 @@
 /* Launching a submanifold convolution: what plans and the tuner share. */
 #pragma once
 
-#include "autotune/operation.h"
+#include "ops/common/fields.h"
 #include "ops/spconv/map.h"
 
-extern const Operation SUBM_CONV;
-
-enum { MAX_CHANNELS = 65536 };
+extern const Operation CONVOLUTION;
 
 /* The requests of every variant. */
 enum { CONV_OWN, CONV_UNALIGNED, CONV_MAP, CONV_ORDER, CONV_SORT, CONV_REQUESTS };

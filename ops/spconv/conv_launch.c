@@ -52,17 +52,11 @@ ConvKernels conv_bind(const Layer *layer, const LoadedVariant *loaded) {
                        (int)params_number(&loaded->variant.request.params, "GROUPS")};
 }
 
-/* Whether every row is as aligned as in a dense tensor of this many channels that starts on 16 bytes. */
-static bool is_aligned(const j3d_tensor *tensor, int64_t channels) {
-  const uint64_t row_bytes = channels * j3d_dtype_bytes(tensor->dtype) | 16, piece = row_bytes & -row_bytes;
-  const uint64_t stride = tensor->rows > 1 ? tensor_stride_bytes(tensor) : 0;
-  return (((uintptr_t)tensor->data | stride) & (piece - 1)) == 0;
-}
-
 j3d_status conv_launch(const ConvKernels *kernels, Map *map, const j3d_conv_args *args, j3d_stream stream) {
   const int64_t in_channels = args->input.cols, out_channels = args->output.cols;
-  const bool aligned = is_aligned(&args->input, in_channels) && is_aligned(&args->weight, in_channels) &&
-                       is_aligned(&args->output, out_channels) && is_aligned(&args->bias, out_channels);
+  const bool aligned =
+      tensor_is_aligned(&args->input, in_channels) && tensor_is_aligned(&args->weight, in_channels) &&
+      tensor_is_aligned(&args->output, out_channels) && tensor_is_aligned(&args->bias, out_channels);
   const ConvKernel *kernel = aligned ? &kernels->aligned : &kernels->unaligned;
   const int groups = kernels->groups, taps = map->window.taps;
   TRY(order_ensure(map, kernels->order, kernels->sort, groups, stream));

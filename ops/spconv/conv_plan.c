@@ -21,7 +21,7 @@ static j3d_status make_plan(j3d_context *context, const j3d_conv_desc *desc, j3d
   TRY(window_make(desc->dims, desc->kernel, &window));
   TRY(params_add(&given, "dtype=%s in_channels=%d out_channels=%d kernel=%s", j3d_dtype_name(desc->dtype),
                  desc->in_channels, desc->out_channels, window_format(&window, (char[WORD_BYTES]){0})));
-  TRY(problem_make(&SUBM_CONV, &given, &problem));
+  TRY(problem_make(&CONVOLUTION, &given, &problem));
   TRY(layer_from_problem(&problem.params, &plan->layer));
   TRY(selection_create(context, &problem, &(Wishes){desc->sites, desc->variant, desc->stream},
                        &plan->selection));

@@ -19,16 +19,6 @@ typedef struct {
   Map map;
 } ConvSample;
 
-static bool is_float_dtype(const char *value) {
-  return same(value, "f16") || same(value, "bf16") || same(value, "f32");
-}
-
-/* No leading zero, so that one problem has one spelling. */
-static bool is_channel_count(const char *value) {
-  int64_t count;
-  return *value >= '1' && parse_integer(value, &count) && count <= MAX_CHANNELS;
-}
-
 static bool is_window(const char *value) { return window_parse(value, &(Window){0}) == J3D_OK; }
 
 static const ProblemField FIELDS[] = {
@@ -147,8 +137,8 @@ static j3d_status compare(const Sample *base, const void *expected, const void *
   return error <= on_average ? J3D_OK : FAIL(J3D_ERROR_MISMATCH, "the output's RMS error is %g", error);
 }
 
-const Operation SUBM_CONV = {
-    .name = "subm_conv",
+const Operation CONVOLUTION = {
+    .name = "conv",
     .fields = FIELDS,
     .field_count = COUNT_OF(FIELDS),
     .typical_size = 100000,

@@ -85,7 +85,7 @@ j3d_status map_build(j3d_context *context, const Module *module, const Window *w
                     .state = map->state,
                     .neighbours = map->neighbours,
                     .fault = context->fault,
-                    .table = {(HashSlot *)map->scratch, hash_bits(coords->rows)},
+                    .table = {(HashSlot *)map->scratch, 1u << hash_bits(coords->rows)},
                     .coords_stride = tensor_stride(coords),
                     .capacity = map->capacity,
                     .extent = {args->batch}};
@@ -120,7 +120,7 @@ j3d_status j3d_map_plan_create(j3d_context *context, const j3d_map_desc *desc, j
   const j3d_status status = modules_load(context, &request, 1, &made.module);
   if (status == J3D_ERROR_UNAVAILABLE)
     return FAIL(status,
-                "%s. To do without a compiler, run `jit3d warm` on a manifest entry {operation: subm_conv, "
+                "%s. To do without a compiler, run `jit3d warm` on a manifest entry {operation: conv, "
                 "kernel: %s}",
                 j3d_last_error(), window_format(&made.window, (char[WORD_BYTES]){0}));
   TRY(status);

@@ -1,11 +1,9 @@
 /* A map: the neighbour table, and the row orders derived from it on demand, all in one buffer. */
 #pragma once
 
-#include "ops/common/buffers.h"
+#include "ops/spconv/grid.h"
 #include "ops/spconv/window.h"
 #include "templates/spconv/map.h"
-
-enum { MAX_SITES = 1 << 28 };
 
 /* What a j3d_map holds. */
 typedef struct __attribute__((may_alias)) {

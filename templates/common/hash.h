@@ -3,10 +3,11 @@
 
 typedef struct {
   unsigned long long key;
-  unsigned row, padding;
+  unsigned row;
+  int note; /* for the table's user; inserting leaves it alone */
 } HashSlot;
 
 typedef struct {
   HashSlot *slots; /* aligned to 16 bytes; all ones means empty */
-  int bits;        /* there are 2^bits slots, more than the keys */
+  unsigned size;   /* more than the number of keys */
 } HashTable;

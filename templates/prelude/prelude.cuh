@@ -15,6 +15,10 @@ struct bf16 {
   u16 bits;
 };
 
+struct tf32 { // an f32 of which matrix instructions read the top 19 bits
+  float value;
+};
+
 template <typename A, typename B> constexpr bool SAME_TYPE = false;
 template <typename A> constexpr bool SAME_TYPE<A, A> = true;
 
@@ -28,6 +32,14 @@ template <typename T> DEVICE constexpr T ceil_div(T a, T b) { return (a + b - 1)
 DEVICE int lane_index() { return thread_index() % WAVE; }
 DEVICE int wave_index() { return thread_index() / WAVE; }
 DEVICE LaneMask lanes_below() { return (LaneMask(1) << lane_index()) - 1; }
+
+DEVICE i64 global_thread_index(int threads) { return i64(block_index()) * threads + thread_index(); }
+
+// Opens a kernel that is launched chained: it may have started early, and so may the next.
+DEVICE void follow_previous_launch() {
+  wait_previous_launch();
+  allow_next_launch();
+}
 
 // The block's shared memory, aligned to 1024 bytes.
 template <typename Layout, int DECLARED_BYTES> DEVICE Layout &shared_memory() {
@@ -63,6 +75,21 @@ template <typename T> DEVICE float unpack(u32 word, bool high) {
     return float_of_bits(high ? word & 0xffff0000 : word << 16);
   else
     return float_of_bits(word);
+}
+
+template <typename T> DEVICE float to_float(T value) {
+  if constexpr (sizeof(T) == 2)
+    return unpack<T>(value.bits, false);
+  else
+    return reinterpret_cast<const float &>(value);
+}
+
+template <typename T> DEVICE T from_float(float value) {
+  const float pair[] = {value, 0};
+  if constexpr (sizeof(T) == 2)
+    return {u16(pack<T>(pair))};
+  else
+    return T{value};
 }
 
 // ---- Wave collectives: every lane of the wave must take part ----

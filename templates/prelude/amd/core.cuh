@@ -42,6 +42,9 @@ template <typename T> DEVICE T atomic_add(T *address, T value) {
 template <typename T> DEVICE T atomic_min(T *address, T value) {
   return __hip_atomic_fetch_min(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
+DEVICE u32 atomic_and(u32 *address, u32 value) {
+  return __hip_atomic_fetch_and(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
 template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
   __hip_atomic_compare_exchange_strong(address, &expected, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
                                        __HIP_MEMORY_SCOPE_AGENT);
@@ -65,6 +68,10 @@ DEVICE float unfused_multiply(float a, float b) {
 #pragma clang fp contract(off)
   return a * b;
 }
+DEVICE float exact_divide(float a, float b) { return a / b; }
+DEVICE float quick_divide(float a, float b) { return a * __builtin_amdgcn_rcpf(b); }
+DEVICE float quick_exp(float x) { return __builtin_expf(x); }
+DEVICE float round_down(float x) { return __builtin_floorf(x); }
 DEVICE float min_number(float a, float b) { return __builtin_fminf(a, b); }
 
 DEVICE float f16_to_float(u16 bits) { return __builtin_bit_cast(_Float16, bits); }

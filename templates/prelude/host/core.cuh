@@ -56,6 +56,11 @@ template <typename T> DEVICE T atomic_min(T *address, T value) {
   *address = min(old, value);
   return old;
 }
+DEVICE u32 atomic_and(u32 *address, u32 value) {
+  const u32 old = *address;
+  *address = old & value;
+  return old;
+}
 template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
   const T old = *address;
   if (old == expected)
@@ -69,6 +74,10 @@ DEVICE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
 DEVICE float float_of_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
 DEVICE float unfused_add(float a, float b) { return a + b; }
 DEVICE float unfused_multiply(float a, float b) { return a * b; }
+DEVICE float exact_divide(float a, float b) { return a / b; }
+DEVICE float quick_divide(float a, float b) { return a / b; }
+DEVICE float quick_exp(float x) { return __builtin_expf(x); }
+DEVICE float round_down(float x) { return __builtin_floorf(x); }
 DEVICE float min_number(float a, float b) { return b < a || __builtin_isnan(a) ? b : a; }
 
 DEVICE float f16_to_float(u16 bits) { return emulator->f16_to_float(bits); }

@@ -37,6 +37,7 @@ DEVICE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 
 template <typename T> DEVICE T atomic_add(T *address, T value) { return atomicAdd(address, value); }
 template <typename T> DEVICE T atomic_min(T *address, T value) { return atomicMin(address, value); }
+DEVICE u32 atomic_and(u32 *address, u32 value) { return atomicAnd(address, value); }
 template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
   return atomicCAS(address, expected, value);
 }
@@ -51,6 +52,10 @@ DEVICE u32 bits_of(float value) { return __float_as_uint(value); }
 DEVICE float float_of_bits(u32 bits) { return __uint_as_float(bits); }
 DEVICE float unfused_add(float a, float b) { return __fadd_rn(a, b); }
 DEVICE float unfused_multiply(float a, float b) { return __fmul_rn(a, b); }
+DEVICE float exact_divide(float a, float b) { return __fdiv_rn(a, b); }
+DEVICE float quick_divide(float a, float b) { return __fdividef(a, b); }
+DEVICE float quick_exp(float x) { return __expf(x); }
+DEVICE float round_down(float x) { return floorf(x); }
 DEVICE float min_number(float a, float b) { return fminf(a, b); }
 
 DEVICE float f16_to_float(u16 bits) {

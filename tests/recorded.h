@@ -1,0 +1,15 @@
+/* Reading the reference data. The arrays last until the test ends. */
+#pragma once
+
+#include "cli/array.h"
+#include "tests/support.h"
+
+/* Asserts that the array was read. */
+Array kept(bool read, const Array *array);
+
+Array shared_array(const char *name);
+
+/* An array of spconv/golden/ARCHIVE.npz. */
+Array npz_member(const char *archive, const char *key);
+
+void *converted(Array array, j3d_dtype dtype);
