@@ -61,13 +61,29 @@ static j3d_status read_word(Parser *parser, char word[WORD_BYTES]) {
   return length ? J3D_OK : FAIL(J3D_ERROR_CONFIG, "expected a name or a number at '%s'", parser->at);
 }
 
+static j3d_status read_type(Parser *parser, char type[WORD_BYTES]) {
+  TRY(read_word(parser, type));
+  const char *bound = params_get(parser->scope, type);
+  if (bound)
+    format_into(type, WORD_BYTES, "%s", bound);
+  return J3D_OK;
+}
+
+static j3d_status same_type(Parser *parser, int64_t *value) {
+  char a[WORD_BYTES], b[WORD_BYTES];
+  TRY(read_type(parser, a));
+  TRY(expect(parser, ","));
+  TRY(read_type(parser, b));
+  *value = same(a, b);
+  return expect(parser, ")");
+}
+
 /* Type names end in their width in bits. */
 static j3d_status size_of(Parser *parser, int64_t *value) {
-  char name[WORD_BYTES];
-  TRY(read_word(parser, name));
-  const char *bound = params_get(parser->scope, name), *type = bound ? bound : name;
+  char type[WORD_BYTES];
+  TRY(read_type(parser, type));
   if (!parse_integer(type + strcspn(type, "0123456789"), value))
-    return FAIL(J3D_ERROR_CONFIG, "%s is not a type", name);
+    return FAIL(J3D_ERROR_CONFIG, "%s is not a type", type);
   *value /= 8;
   return expect(parser, ")");
 }
@@ -98,7 +114,9 @@ static j3d_status operand(Parser *parser, int64_t *value) {
   }
   TRY(read_word(parser, word));
   if (accept(parser, "("))
-    return same(word, "sizeof") ? size_of(parser, value) : call(parser, word, value);
+    return same(word, "sizeof")      ? size_of(parser, value)
+           : same(word, "same_type") ? same_type(parser, value)
+                                     : call(parser, word, value);
   const char *bound = params_get(parser->scope, word);
   if (!parse_integer(bound ? bound : word, value))
     return FAIL(J3D_ERROR_CONFIG, "%s is not a known number", word);

@@ -1,43 +1,23 @@
-/* jit3d bench: every workload's output is checked against the reference, and then it is timed.
- * docs/performance.md says what each measures. */
+/* jit3d bench: the workloads and their names. Every one's output is checked against the reference. */
+#include "cli/bench.h"
+
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
-#include "cli/conv_job.h"
-#include "cli/fps_job.h"
-#include "cli/start_up.h"
 #include "cli/verbs.h"
-#include "reference/fps.h"
 
-enum { EMULATED_SITES = 1000, MAX_EMULATED_FPS_WORK = 1 << 21, MAX_CHECKED_FPS_WORK = 1 << 29 };
-
-typedef enum { FIRST_CALL, WARM_START, DISPATCH, FORWARD, MAP, SAMPLING } Measure;
-
-typedef struct {
-  const char *file, *name, *generated_name; /* without a file it is always generated */
-  int64_t size;
-} Data;
-
-static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000},
-                  SCANNET = {"scannet33k.npy", "scannet33k", "sweep33k", 33000},
-                  KITTI = {"kitti13k.npy", "kitti13k", "sweep13k", 13000},
-                  UNIFORM = {"uniform50k.npy", "uniform50k", "sweep50k", 50000},
-                  KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000};
-
-typedef struct {
-  const Data *data;
-  Measure measure;
-  j3d_dtype dtype;
-  int channels, clouds, points, samples;
-} Workload;
+static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {80, 1600, 1600}},
+                  SCANNET = {"scannet33k.npy", "scannet33k", "sweep33k", 33000, {96, 192, 192}},
+                  KITTI = {"kitti13k.npy", "kitti13k", "sweep13k", 13000, {41, 1600, 1408}},
+                  UNIFORM = {"uniform50k.npy", "uniform50k", "sweep50k", 50000, {41, 1600, 1408}},
+                  KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000, {0}};
 
 #define CONV(what, source, type, width)                                                                      \
-  { .measure = (what), .data = &(source), .dtype = (type), .channels = (width) }
+  { .measure = (what), .data = &(source), .dtype = (type), .channels = (width), .clouds = 1 }
+#define STEP(copies)                                                                                         \
+  { .measure = TRAINING_STEP, .data = &LIDAR, .dtype = J3D_F16, .channels = 64, .clouds = (copies) }
 #define FPS(source, b, n, m)                                                                                 \
   { .measure = SAMPLING, .data = (source), .clouds = (b), .points = (n), .samples = (m) }
 
@@ -49,12 +29,26 @@ static const Workload WORKLOADS[] = {
     CONV(FORWARD, LIDAR, J3D_F16, 64),
     CONV(FORWARD, LIDAR, J3D_F16, 128),
     CONV(FORWARD, LIDAR, J3D_F16, 256),
+    {.measure = FORWARD, .data = &LIDAR, .dtype = J3D_F32, .tf32 = true, .channels = 64, .clouds = 1},
     CONV(FORWARD, LIDAR, J3D_F32, 64),
     CONV(FORWARD, SCANNET, J3D_F16, 64),
     CONV(FORWARD, SCANNET, J3D_F16, 256),
     CONV(FORWARD, KITTI, J3D_F16, 64),
     CONV(FORWARD, UNIFORM, J3D_F16, 256),
+    CONV(FORWARD_AND_BACKWARD, LIDAR, J3D_F16, 32),
+    CONV(FORWARD_AND_BACKWARD, LIDAR, J3D_F16, 64),
+    CONV(FORWARD_AND_BACKWARD, LIDAR, J3D_F16, 128),
+    CONV(FORWARD_AND_BACKWARD, LIDAR, J3D_F16, 256),
     CONV(MAP, LIDAR, J3D_F16, 64),
+    CONV(STRIDED, LIDAR, J3D_F16, 64),
+    CONV(BACKBONE, KITTI, J3D_F16, 0),
+    CONV(BACKBONE, LIDAR, J3D_F16, 0),
+    CONV(BACKBONE_WITHOUT_GRAPH, KITTI, J3D_F16, 0),
+    CONV(BACKBONE_WITHOUT_GRAPH, LIDAR, J3D_F16, 0),
+    STEP(1),
+    STEP(2),
+    STEP(5),
+    STEP(10),
     FPS(NULL, 4, 1024, 256),
     FPS(NULL, 32, 1024, 512),
     FPS(NULL, 8, 16384, 4096),
@@ -62,17 +56,6 @@ static const Workload WORKLOADS[] = {
     FPS(&KITTI_CLOUD, 1, 120000, 16384),
     FPS(NULL, 1, 1000000, 16384),
 };
-
-enum { START_UPS = 3 };
-
-typedef struct {
-  Session *session;
-  const char *folder, *variant;
-  const Workload *workload;
-  char name[128], path[PATH_MAX];
-  StartUp start_ups[START_UPS]; /* two workloads share these */
-  bool has_start_ups;
-} Bench;
 
 static void name_workload(Bench *bench) {
   const Workload *work = bench->workload;
@@ -83,16 +66,25 @@ static void name_workload(Bench *bench) {
                      : bench->folder ? work->data->name
                      : shrunk        ? "sweep1k"
                                      : work->data->generated_name;
-  static const char *const ENGINE[] = {
-      [FIRST_CALL] = "first-call", [WARM_START] = "warm-start", [DISPATCH] = "dispatch"};
+  static const char *const ENDINGS[] = {[FIRST_CALL] = "first-call",
+                                        [WARM_START] = "warm-start",
+                                        [DISPATCH] = "dispatch",
+                                        [FORWARD] = "fwd",
+                                        [FORWARD_AND_BACKWARD] = "fwd+bwd",
+                                        [MAP] = "map",
+                                        [STRIDED] = "strided",
+                                        [BACKBONE] = "backbone",
+                                        [BACKBONE_WITHOUT_GRAPH] = "backbone-calls"};
   if (work->measure <= DISPATCH)
     snprintf(bench->name, sizeof bench->name, "engine/%s%s%s", bench->folder ? "" : data,
-             bench->folder ? "" : "/", ENGINE[work->measure]);
-  else if (work->measure == FORWARD)
-    snprintf(bench->name, sizeof bench->name, "conv/%s/c%d/%s/fwd", data, work->channels,
-             j3d_dtype_name(work->dtype));
-  else if (work->measure == MAP)
-    snprintf(bench->name, sizeof bench->name, "conv/%s/map", data);
+             bench->folder ? "" : "/", ENDINGS[work->measure]);
+  else if (work->measure <= FORWARD_AND_BACKWARD)
+    snprintf(bench->name, sizeof bench->name, "conv/%s/c%d/%s/%s", data, work->channels,
+             work->tf32 ? "tf32" : j3d_dtype_name(work->dtype), ENDINGS[work->measure]);
+  else if (work->measure == TRAINING_STEP)
+    snprintf(bench->name, sizeof bench->name, "conv/%s/step/x%d", data, work->clouds);
+  else if (work->measure != SAMPLING)
+    snprintf(bench->name, sizeof bench->name, "conv/%s/%s", data, ENDINGS[work->measure]);
   else
     snprintf(bench->name, sizeof bench->name, "fps/%s/m%d", data, work->samples);
 }
@@ -110,122 +102,21 @@ static bool find_data(Bench *bench, const char **path) {
   return !*path || FAILED("there is no %s in %s", data->file, bench->folder);
 }
 
-static int64_t generated_sites(const Bench *bench) {
-  return session_is_emulated(bench->session) ? EMULATED_SITES : bench->workload->data->size;
-}
-
-static void print_result(const Bench *bench, double microseconds, const char *variant, const char *origin) {
+void bench_print(const Bench *bench, const Measurement *result) {
   json_open(NULL, '{');
   json_string("workload", bench->name);
-  json_number("us", microseconds);
+  json_number("us", result->microseconds);
   json_bool("checked", true);
-  json_string("variant", variant);
-  if (origin)
-    json_string("origin", origin);
+  if (result->choice.variant)
+    json_string("variant", result->choice.variant);
+  if (result->choice.origin)
+    json_string("origin", result->choice.origin);
+  if (result->outputs)
+    json_integer("outputs", result->outputs);
+  if (result->bytes)
+    json_integer("bytes", result->bytes);
   session_describe(bench->session);
   json_close('}');
-}
-
-static bool bench_start_up(Bench *bench, const char *path) {
-  double times[START_UPS];
-  for (int i = 0; i < START_UPS; i++) {
-    StartUp *runs = &bench->start_ups[i];
-    if (!bench->has_start_ups &&
-        !start_up_measure(bench->session, path, generated_sites(bench), J3D_TUNE_OFF, runs))
-      return false;
-    if (runs->warm.counts.compiled)
-      return FAILED("the warm start compiled %" PRId64 " kernels", runs->warm.counts.compiled);
-    times[i] = bench->workload->measure == FIRST_CALL ? runs->cold.wall_us : runs->warm.wall_us;
-  }
-  bench->has_start_ups = true;
-  print_result(bench, median(times, START_UPS), bench->start_ups[0].warm.message, NULL);
-  return true;
-}
-
-/* The median wall time of one call, over rounds of `calls`. The device is idle at the start of each. */
-static bool time_on_host(Session *session, j3d_status (*call)(void *), ConvJob *job, int calls,
-                         bool until_done, double *microseconds) {
-  enum { ROUNDS = 51 };
-  const int rounds = session_is_emulated(session) ? 1 : ROUNDS;
-  double times[ROUNDS];
-  for (int round = 0; round < rounds; round++) {
-    bool fine = ok(j3d_stream_wait(session->context, NULL));
-    const double start = now_us();
-    for (int i = 0; fine && i < calls; i++)
-      fine = ok(call(job));
-    if (!fine || (until_done && !ok(j3d_stream_wait(session->context, NULL))))
-      return false;
-    times[round] = (now_us() - start) / calls;
-  }
-  *microseconds = median(times, rounds);
-  return true;
-}
-
-static bool bench_conv(Bench *bench, const char *path) {
-  enum { CALLS_WITHIN_THE_QUEUE = 50 };
-  Session *session = bench->session;
-  const Workload *work = bench->workload;
-  ConvCase layer;
-  ConvJob job = {0};
-  double microseconds;
-  const bool fine =
-      conv_case_for_timing(path, generated_sites(bench), work->dtype, work->channels, &layer) &&
-      conv_job_upload(&job, session, &layer) && conv_job_start(&job, session, bench->variant) &&
-      conv_job_check(&job, session, &(ConvVerdict){0}) &&
-      (work->measure == FORWARD ? session_time(session, conv_job_convolve, &job, &microseconds)
-       : work->measure == MAP
-           ? time_on_host(session, conv_job_build_map, &job, 1, true, &microseconds)
-           : time_on_host(session, conv_job_convolve, &job, CALLS_WITHIN_THE_QUEUE, false, &microseconds)) &&
-      ok(j3d_check(session->context, NULL));
-  if (fine)
-    print_result(bench, microseconds, job.choice.variant, job.choice.origin);
-  conv_job_end(&job);
-  conv_case_free(&layer);
-  return fine;
-}
-
-static bool load_cloud(const Workload *work, const char *path, FpsJob *job) {
-  *job = (FpsJob){.clouds = work->clouds, .points = work->points, .samples = work->samples, .columns = 3};
-  if (!path)
-    return (job->values = cloud_uniform(1, job->clouds * job->points)) || FAILED("out of memory");
-  Array cloud;
-  const bool fine = array_read_npy(path, &cloud) &&
-                    ((cloud.rank == 2 && cloud.shape[1] == 3) || FAILED("%s is not [points, 3]", path)) &&
-                    array_convert(&cloud, J3D_F32, (void **)&job->values);
-  job->points = cloud.shape[0];
-  free(cloud.data);
-  return fine;
-}
-
-/* A shorter run is a prefix of a longer one, so the slow reference checks the start of a large job. */
-static bool check_samples(const FpsJob *job) {
-  const int64_t checked = min_i64(job->samples, MAX_CHECKED_FPS_WORK / (job->clouds * job->points));
-  int32_t *expected = calloc(checked + 1, sizeof *expected);
-  bool fine = expected || FAILED("out of memory");
-  for (int64_t cloud = 0; fine && cloud < job->clouds; cloud++)
-    fine = (fps_reference(job->values + cloud * job->points * 3, job->points, 3, checked, expected) ||
-            FAILED("out of memory")) &&
-           (memcmp(expected, job->indices + cloud * job->samples, checked * sizeof *expected) == 0 ||
-            FAILED("%s differs from the reference on cloud %" PRId64, job->choice.variant, cloud));
-  free(expected);
-  return fine;
-}
-
-static bool bench_fps(Bench *bench, const char *path) {
-  const Workload *work = bench->workload;
-  if (session_is_emulated(bench->session) &&
-      (int64_t)work->clouds * work->points * work->samples > MAX_EMULATED_FPS_WORK) {
-    note("%s is too large to emulate", bench->name);
-    return true;
-  }
-  FpsJob job;
-  double microseconds;
-  const bool fine = load_cloud(work, path, &job) && fps_job_run(&job, bench->session, bench->variant) &&
-                    check_samples(&job) && session_time(bench->session, fps_job_sample, &job, &microseconds);
-  if (fine)
-    print_result(bench, microseconds, job.choice.variant, job.choice.origin);
-  fps_job_free(&job);
-  return fine;
 }
 
 /* Once with the plan's own choice, or once for each --variant. */
@@ -235,6 +126,11 @@ static bool run_workload(Bench *bench, const Arguments *arguments) {
   bool fine = find_data(bench, &path);
   if (measure == FIRST_CALL || measure == WARM_START)
     return fine && bench_start_up(bench, path);
+  if (measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH) {
+    fine = fine && bench_backbone(bench, path);
+    session_free_memory(bench->session);
+    return fine;
+  }
   for (int i = 0; fine && ((bench->variant = option_at(arguments, "--variant", i)) || i == 0); i++) {
     fine = measure == SAMPLING ? bench_fps(bench, path) : bench_conv(bench, path);
     session_free_memory(bench->session);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROWS_CHECKED = 1024 };
+enum { ROWS_CHECKED = 1024, CHANNELS_CHECKED = 6 };
 
 bool sites_from_array(const Array *coords, int dims, Sites *sites) {
   if (coords->rank != 2 || (coords->shape[1] != dims && coords->shape[1] != 1 + dims))
@@ -39,79 +39,172 @@ static bool sites_from_cloud(const Array *cloud, Sites *sites) {
   return fine;
 }
 
-bool conv_case_for_timing(const char *path, int64_t count, j3d_dtype dtype, int channels, ConvCase *layer) {
-  *layer = (ConvCase){.kernel = {3, 3, 3}, .dtype = dtype, .in_channels = channels, .out_channels = channels};
+bool sites_for_timing(const char *path, int64_t count, Sites *sites) {
   Random random = {2}; /* not the tuner's sweep */
   Array file = {0};
   const bool fine =
-      path ? array_read_cloud(path, &file) && (file.kind == 'f' ? sites_from_cloud(&file, &layer->sites)
-                                                                : sites_from_array(&file, 3, &layer->sites))
-           : sites_generate(&random, 3, count, &layer->sites) || FAILED("out of memory");
+      path ? array_read_cloud(path, &file) &&
+                 (file.kind == 'f' ? sites_from_cloud(&file, sites) : sites_from_array(&file, 3, sites))
+           : sites_generate(&random, 3, count, sites) || FAILED("out of memory");
   free(file.data);
-  return fine && (conv_case_randomise(layer, &random) || FAILED("out of memory"));
+  return fine;
 }
 
-bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer) {
+bool conv_case_for_timing(const char *path, int64_t count, j3d_dtype dtype, int channels, ConvCase *layer) {
+  *layer = (ConvCase){.kernel = {3, 3, 3}, .dtype = dtype, .in_channels = channels, .out_channels = channels};
+  return sites_for_timing(path, count, &layer->sites) &&
+         (conv_case_randomise(layer, &(Random){2}) || FAILED("out of memory"));
+}
+
+static bool take_inputs(ConvJob *job, Session *session, const ConvJob *previous) {
+  const ConvCase *layer = job->layer;
   const Sites *sites = &layer->sites;
+  if (!previous)
+    return session_tensor(session, sites->coords, J3D_I32, sites->count, 1 + sites->dims,
+                          &job->map_args.coords) &&
+           session_tensor(session, layer->input, layer->dtype, sites->count, layer->in_channels,
+                          &job->args.input);
+  const bool follows_submanifold = previous->layer->kind == J3D_SUBMANIFOLD;
+  job->args.input = previous->args.output;
+  job->map_args.coords = follows_submanifold ? previous->map_args.coords : previous->map_args.out_coords;
+  job->shares_map = follows_submanifold && layer->kind == J3D_SUBMANIFOLD &&
+                    memcmp(layer->kernel, previous->layer->kernel, sizeof layer->kernel) == 0;
+  if (job->shares_map)
+    job->args.map = previous->args.map;
+  return true;
+}
+
+static bool make_outputs(ConvJob *job, Session *session) {
+  const ConvCase *layer = job->layer;
+  j3d_map_args *map = &job->map_args;
+  int64_t rows = map->coords.rows;
+  if (layer->kind != J3D_SUBMANIFOLD) {
+    rows = layer->out_sites.count + layer->out_sites.count / 4;
+    if (!session_tensor(session, NULL, J3D_I32, rows, map->coords.cols, &map->out_coords) ||
+        !session_allocate(session, sizeof *map->out_rows, (void **)&map->out_rows))
+      return false;
+    map->out_coords.device_rows = map->out_rows;
+  }
+  return session_tensor(session, NULL, layer->dtype, rows, layer->out_channels, &job->args.output);
+}
+
+static bool tensor_like(Session *session, const j3d_tensor *model, const void *host, j3d_tensor *tensor) {
+  return session_tensor(session, host, model->dtype, model->rows, model->cols, tensor);
+}
+
+static bool make_gradients(ConvJob *job, Session *session) {
+  const j3d_conv_args *args = &job->args;
+  j3d_conv_backward_args *backward = &job->backward;
+  *backward = (j3d_conv_backward_args){
+      .size = sizeof *backward, .map = args->map, .input = args->input, .weight = args->weight};
+  return tensor_like(session, &args->output, job->layer->grad_output, &backward->grad_output) &&
+         tensor_like(session, &args->input, NULL, &backward->grad_input) &&
+         tensor_like(session, &args->weight, NULL, &backward->grad_weight) &&
+         tensor_like(session, &args->bias, NULL, &backward->grad_bias);
+}
+
+bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, const ConvJob *previous) {
   const int64_t fan_in = (int64_t)conv_case_taps(layer) * layer->in_channels;
   *job = (ConvJob){.layer = layer,
-                   .map_args = {.size = sizeof job->map_args, .batch = sites->batch},
-                   .args = {.size = sizeof job->args, .map = &job->map}};
-  memcpy(job->map_args.shape, sites->shape, sizeof sites->shape);
-  return session_tensor(session, sites->coords, J3D_I32, sites->count, 1 + sites->dims,
-                        &job->map_args.coords) &&
-         session_tensor(session, layer->input, layer->dtype, sites->count, layer->in_channels,
-                        &job->args.input) &&
+                   .map_args = {.size = sizeof job->map_args, .batch = layer->sites.batch},
+                   .args = {.size = sizeof job->args, .map = &job->map, .activation = layer->activation}};
+  memcpy(job->map_args.shape, layer->sites.shape, sizeof layer->sites.shape);
+  return take_inputs(job, session, previous) && make_outputs(job, session) &&
          session_tensor(session, layer->weight, layer->dtype, layer->out_channels, fan_in,
                         &job->args.weight) &&
          (!layer->bias ||
           session_tensor(session, layer->bias, layer->dtype, 1, layer->out_channels, &job->args.bias)) &&
-         session_tensor(session, NULL, layer->dtype, sites->count, layer->out_channels, &job->args.output);
+         (!layer->scale ||
+          session_tensor(session, layer->scale, layer->dtype, 1, layer->out_channels, &job->args.scale)) &&
+         (!layer->backward || make_gradients(job, session));
+}
+
+static bool plan_map(ConvJob *job, Session *session) {
+  const j3d_map_desc desc = conv_case_map_desc(job->layer);
+  j3d_map_args *args = &job->map_args;
+  return ok(j3d_map_plan_create(session->context, &desc, &job->map_plan)) &&
+         ok(j3d_map_bytes(job->map_plan, args->coords.rows, args->out_coords.rows, &args->buffer_bytes)) &&
+         (args->buffer || session_allocate(session, args->buffer_bytes, &args->buffer));
 }
 
 bool conv_job_start(ConvJob *job, Session *session, const char *variant) {
   const ConvCase *layer = job->layer;
-  const int64_t count = layer->sites.count;
-  j3d_map_desc map_desc = {.size = sizeof map_desc, .dims = layer->sites.dims};
-  j3d_conv_desc desc = {.size = sizeof desc,
-                        .dtype = layer->dtype,
-                        .in_channels = layer->in_channels,
-                        .out_channels = layer->out_channels,
-                        .dims = layer->sites.dims,
-                        .sites = {.min = count, .max = count ? count : 1},
-                        .variant = variant};
-  memcpy(map_desc.kernel, layer->kernel, sizeof layer->kernel);
-  memcpy(map_desc.dilation, layer->dilation, sizeof layer->dilation);
-  memcpy(desc.kernel, layer->kernel, sizeof layer->kernel);
-  j3d_map_args *map_args = &job->map_args;
-  /* The convolution's plan first: it compiles the map's kernels along with its own. */
+  const int64_t outputs = conv_case_outputs(layer)->count;
+  j3d_conv_backward_args *backward = &job->backward;
+  j3d_conv_desc desc = conv_case_desc(layer);
+  *(layer->backward ? &desc.weight_gradient_variant : &desc.variant) = variant;
+  /* The convolution's plan first: it compiles a submanifold map's kernels along with its own. */
   return ok(j3d_conv_plan_create(session->context, &desc, &job->plan)) &&
-         ok(j3d_conv_plan_choice(job->plan, count, &job->choice)) &&
-         ok(j3d_map_plan_create(session->context, &map_desc, &job->map_plan)) &&
-         ok(j3d_map_bytes(job->map_plan, count, &map_args->buffer_bytes)) &&
-         (map_args->buffer || session_allocate(session, map_args->buffer_bytes, &map_args->buffer)) &&
-         ok(conv_job_build_map(job)) && ok(conv_job_convolve(job));
+         ok(j3d_conv_plan_choice(job->plan, layer->backward ? J3D_WEIGHT_GRADIENT : J3D_FORWARD, outputs,
+                                 &job->choice)) &&
+         (job->shares_map || plan_map(job, session)) &&
+         (!layer->backward || (ok(j3d_conv_workspace_bytes(job->plan, outputs, &backward->workspace_bytes)) &&
+                               session_allocate(session, backward->workspace_bytes, &backward->workspace))) &&
+         ok(conv_job_build_and_convolve(job));
 }
 
 j3d_status conv_job_build_map(void *state) {
   ConvJob *job = state;
-  const j3d_status status = j3d_map_build(job->map_plan, &job->map_args, NULL, &job->map);
-  return status == J3D_OK ? j3d_conv_prepare(job->plan, &job->map, NULL) : status;
+  const j3d_status status =
+      job->shares_map ? J3D_OK : j3d_map_build(job->map_plan, &job->map_args, job->stream, &job->map);
+  return status == J3D_OK ? j3d_conv_prepare(job->plan, job->args.map, job->stream) : status;
 }
 
 j3d_status conv_job_convolve(void *state) {
   const ConvJob *job = state;
-  return j3d_conv_forward(job->plan, &job->args, NULL);
+  const j3d_status status = j3d_conv_forward(job->plan, &job->args, job->stream);
+  return status == J3D_OK && job->layer->backward ? j3d_conv_backward(job->plan, &job->backward, job->stream)
+                                                  : status;
 }
 
-bool conv_job_check(ConvJob *job, Session *session, ConvVerdict *verdict) {
-  void *output;
-  const bool fine = session_fetch(session, &job->args.output, &output) &&
-                    (conv_check(job->layer, output, ROWS_CHECKED, verdict) || FAILED("out of memory"));
-  free(output);
-  return fine && (verdict->worst <= 1 ||
-                  FAILED("%s gave %g at [%" PRId64 ", %d], where the reference has %g", job->choice.variant,
-                         verdict->actual, verdict->row, verdict->channel, verdict->expected));
+j3d_status conv_job_build_and_convolve(void *state) {
+  const j3d_status status = conv_job_build_map(state);
+  return status == J3D_OK ? conv_job_convolve(state) : status;
+}
+
+static bool check_sites(const ConvJob *job, Session *session) {
+  const Sites *expected = &job->layer->out_sites;
+  void *coords = NULL;
+  int32_t rows;
+  const bool fine = session_fetch(session, &job->map_args.out_coords, &coords) &&
+                    ok(j3d_download(session->context, &rows, job->map_args.out_rows, sizeof rows, NULL)) &&
+                    ((rows == expected->count &&
+                      memcmp(coords, expected->coords, rows * sizeof rows * (1 + expected->dims)) == 0) ||
+                     FAILED("the map's %d outputs are not the reference's %" PRId64, rows, expected->count));
+  free(coords);
+  return fine;
+}
+
+typedef enum { OUTPUT, INPUT_GRADIENT, WEIGHT_GRADIENT, BIAS_GRADIENT } Result;
+
+static bool check_result(const ConvJob *job, Session *session, Result result, const j3d_tensor *tensor) {
+  static const char *const NAMES[] = {"output", "input gradient", "weight gradient", "bias gradient"};
+  const ConvCase *layer = job->layer;
+  ConvVerdict verdict;
+  void *values;
+  bool fine = session_fetch(session, tensor, &values);
+  if (fine && result == BIAS_GRADIENT)
+    conv_check_bias_gradient(layer, values, tensor->dtype, &verdict);
+  else if (fine)
+    fine = (result == OUTPUT ? conv_check(layer, values, ROWS_CHECKED, &verdict)
+            : result == INPUT_GRADIENT
+                ? conv_check_input_gradient(layer, values, ROWS_CHECKED, &verdict)
+                : conv_check_weight_gradient(layer, values, tensor->dtype, CHANNELS_CHECKED, &verdict)) ||
+           FAILED("out of memory");
+  free(values);
+  return fine && (verdict.worst <= 1 ||
+                  FAILED("with %s the %s has %g at [%" PRId64 ", %d], where the reference has %g",
+                         job->choice.variant, NAMES[result], verdict.actual, verdict.row, verdict.channel,
+                         verdict.expected));
+}
+
+bool conv_job_check(const ConvJob *job, Session *session) {
+  const j3d_conv_backward_args *backward = &job->backward;
+  return (job->layer->kind == J3D_SUBMANIFOLD || check_sites(job, session)) &&
+         check_result(job, session, OUTPUT, &job->args.output) &&
+         (!job->layer->backward || (check_result(job, session, INPUT_GRADIENT, &backward->grad_input) &&
+                                    check_result(job, session, WEIGHT_GRADIENT, &backward->grad_weight) &&
+                                    check_result(job, session, BIAS_GRADIENT, &backward->grad_bias)));
 }
 
 void conv_job_end(ConvJob *job) {

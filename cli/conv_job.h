@@ -1,40 +1,46 @@
-/* One convolution layer through the public API, as `conv`, `bench` and `demo` all run it. */
+/* One convolution through the public API, for the verbs that run them. */
 #pragma once
 
 #include "cli/array.h"
 #include "cli/session.h"
 #include "reference/conv.h"
 
-/* `coords` is [sites, 1 + dims], or [sites, dims] for one sample. The grid is the smallest that holds them.
- */
+/* Rows of integers, with or without the sample in front. The grid is the smallest that holds them. */
 bool sites_from_array(const Array *coords, int dims, Sites *sites);
 
-/* A 3x3x3 layer with random values. Its sites are a file of integer coordinates or of points to voxelise, or
- * with a NULL path a generated sweep of `count`. */
+/* The sites of a file of coordinates or points, or with a NULL path a generated sweep of `count`. */
+bool sites_for_timing(const char *path, int64_t count, Sites *sites);
+
+/* A random 3x3x3 submanifold layer on those. */
 bool conv_case_for_timing(const char *path, int64_t count, j3d_dtype dtype, int channels, ConvCase *layer);
 
 typedef struct {
   const ConvCase *layer;
+  bool shares_map; /* with the job before it */
   j3d_map_plan *map_plan;
   j3d_conv_plan *plan;
   j3d_map_args map_args;
   j3d_map map;
   j3d_conv_args args;
-  j3d_choice choice;
+  j3d_conv_backward_args backward;
+  j3d_choice choice; /* of the weight gradient, if the layer goes backward */
+  j3d_stream stream;
 } ConvJob;
 
-/* Puts the layer's tensors on the device. */
-bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer);
+/* Puts the layer's tensors on the device. A map that finds its own outputs gets room for a quarter more than
+ * there are. With a `previous` job, that one's outputs are this one's inputs. */
+bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, const ConvJob *previous);
 
-/* Plans, and queues the map and one convolution. `variant` may be NULL. */
+/* Plans, and queues the map and one pass. `variant` may be NULL, and is the one that `choice` tells of. */
 bool conv_job_start(ConvJob *job, Session *session, const char *variant);
 
-/* `state` is the job, as session_time passes it. */
+/* `state` is the job, as session_time passes it. Convolving includes the gradients if the layer has them. */
 j3d_status conv_job_build_map(void *state);
 j3d_status conv_job_convolve(void *state);
+j3d_status conv_job_build_and_convolve(void *state);
 
-/* Compares a spread of the output's rows with the float64 reference. */
-bool conv_job_check(ConvJob *job, Session *session, ConvVerdict *verdict);
+/* Compares the output sites, and a spread of each result, with the float64 reference. */
+bool conv_job_check(const ConvJob *job, Session *session);
 
 /* Destroys the plans. The job can then be started again. */
 void conv_job_end(ConvJob *job);

@@ -3,7 +3,7 @@
 
 #include "cli/arguments.h"
 
-enum { MAX_BUFFERS = 16 };
+enum { MAX_BUFFERS = 128 };
 
 typedef struct {
   int64_t compiled, cache_hits, tuned;

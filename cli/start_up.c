@@ -27,8 +27,7 @@ static bool time_first_result(Session *outer, Session *timed, const Task *task, 
   outcome->counts = session_counts(timed);
   outcome->sites = job->layer->sites.count;
   snprintf(outcome->message, sizeof outcome->message, "%s (%s)", job->choice.variant, job->choice.origin);
-  return conv_job_check(job, timed, &(ConvVerdict){0}) &&
-         session_time(timed, conv_job_convolve, job, &outcome->timing.run_us);
+  return conv_job_check(job, timed) && session_time(timed, conv_job_convolve, job, &outcome->timing.run_us);
 }
 
 void start_up_perform(Session *session, const Task *task, Outcome *outcome) {
@@ -36,7 +35,8 @@ void start_up_perform(Session *session, const Task *task, Outcome *outcome) {
   ConvJob job = {0};
   Session timed = {0};
   if (!conv_case_for_timing(*task->scan ? task->scan : NULL, task->size, J3D_F16, CHANNELS, &layer) ||
-      !conv_job_upload(&job, session, &layer) || !time_first_result(session, &timed, task, &job, outcome)) {
+      !conv_job_upload(&job, session, &layer, NULL) ||
+      !time_first_result(session, &timed, task, &job, outcome)) {
     outcome->status = J3D_ERROR_DEVICE;
     snprintf(outcome->message, sizeof outcome->message, "%s", failure_message());
   }

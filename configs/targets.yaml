@@ -5,15 +5,20 @@ features:
   - async_copy      # global to shared memory without passing through registers
   - wave_reduce     # integer minimum and maximum over a wave in one instruction
   - bf16_convert    # f32 to bf16 in one instruction
-  - mma_sync        # NVIDIA's 16x8x16 product per warp
+  - mma_sync        # NVIDIA's 16x8x8 product of f16 per warp
+  - mma_deep        # its 16x8x16 form, with bf16 and TF32
   - mfma            # AMD's 16x16x16 product per wave
   - wgmma           # NVIDIA's asynchronous product per warpgroup
   - cluster         # blocks that share their shared memory
   - launch_overlap  # a launch may start while the one before it finishes
 
 targets:
-  sm_75: {backend: cuda, wave: 32, shared_kib: 64}
-  sm_80: {backend: cuda, wave: 32, shared_kib: 163, features: &ampere [async_copy, wave_reduce, bf16_convert, mma_sync]}
+  sm_75: {backend: cuda, wave: 32, shared_kib: 64, features: [mma_sync]}
+  sm_80:
+    backend: cuda
+    wave: 32
+    shared_kib: 163
+    features: &ampere [async_copy, wave_reduce, bf16_convert, mma_sync, mma_deep]
   sm_86: {backend: cuda, wave: 32, shared_kib: 99, features: *ampere}
   sm_87: {backend: cuda, wave: 32, shared_kib: 163, features: *ampere}
   sm_89: {backend: cuda, wave: 32, shared_kib: 99, features: *ampere}
@@ -21,12 +26,12 @@ targets:
     backend: cuda
     wave: 32
     shared_kib: 227
-    features: &hopper [async_copy, wave_reduce, bf16_convert, mma_sync, cluster, launch_overlap]
+    features: &hopper [async_copy, wave_reduce, bf16_convert, mma_sync, mma_deep, cluster, launch_overlap]
   sm_90a:
     backend: cuda
     wave: 32
     shared_kib: 227
-    features: [async_copy, wave_reduce, bf16_convert, mma_sync, cluster, launch_overlap, wgmma]
+    features: [async_copy, wave_reduce, bf16_convert, mma_sync, mma_deep, cluster, launch_overlap, wgmma]
   sm_100: {backend: cuda, wave: 32, shared_kib: 227, features: *hopper}
   sm_110: {backend: cuda, wave: 32, shared_kib: 227, features: *hopper}
   sm_120: {backend: cuda, wave: 32, shared_kib: 99, features: *hopper}

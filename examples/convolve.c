@@ -49,7 +49,7 @@ int main(void) {
                               .input = upload(context, features, J3D_F32, 4, 1),
                               .weight = upload(context, weight, J3D_F32, 1, 3),
                               .output = upload(context, result, J3D_F32, 4, 1)};
-  check(j3d_map_bytes(map_plan, 4, &map_args.buffer_bytes));
+  check(j3d_map_bytes(map_plan, 4, 4, &map_args.buffer_bytes));
   check(j3d_malloc(context, map_args.buffer_bytes, &map_args.buffer));
 
   /* Each frame: these only queue work. */

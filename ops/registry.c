@@ -3,9 +3,10 @@
 #include <inttypes.h>
 
 #include "ops/fps/fps.h"
-#include "ops/spconv/conv.h"
+#include "ops/spconv/gradient.h"
+#include "ops/spconv/pool.h"
 
-static const Operation *const OPERATIONS[] = {&CONVOLUTION, &FPS};
+static const Operation *const OPERATIONS[] = {&MAP, &CONVOLUTION, &CONVOLUTION_BACKWARD, &POOL, &FPS};
 
 j3d_status operation_find(const char *name, const Operation **operation) {
   for (int i = 0; i < COUNT_OF(OPERATIONS); i++)

@@ -3,171 +3,200 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "reference/links.h"
 #include "reference/values.h"
 
 typedef struct {
-  int64_t at[1 + J3D_MAX_DIMS];
-  int64_t row;
-} Entry;
+  double value, squares; /* of its terms */
+} Sum;
+
+static void add_term(Sum *sum, double term) {
+  sum->value += term;
+  sum->squares += term * term;
+}
+
+double conv_error_unit(const ConvCase *layer, j3d_dtype result, double terms) {
+  return value_rounding(result) + (layer->tf32 ? 0x1p-10 : 0) + 0x1p-23 * sqrt(terms);
+}
 
 typedef struct {
-  const ConvCase *layer;
-  Entry *sorted;
-  double *weights, *inputs, *sums, *squares;
-} Oracle;
+  ConvVerdict *verdict;
+  j3d_dtype dtype;
+  const void *results;
+  int64_t columns;
+  double unit, error_squares, exact_squares;
+} Judge;
 
-int conv_case_taps(const ConvCase *layer) {
-  int taps = 1;
-  for (int axis = 0; axis < layer->sites.dims; axis++)
-    taps *= layer->kernel[axis];
-  return taps;
+static Judge judge_open(const ConvCase *layer, const void *results, j3d_dtype dtype, int64_t columns,
+                        int64_t terms, ConvVerdict *verdict) {
+  *verdict = (ConvVerdict){0};
+  return (Judge){.verdict = verdict,
+                 .dtype = dtype,
+                 .results = results,
+                 .columns = columns,
+                 .unit = conv_error_unit(layer, dtype, (double)terms)};
 }
 
-bool conv_case_randomise(ConvCase *layer, Random *random) {
-  const int64_t fan_in = (int64_t)conv_case_taps(layer) * layer->in_channels;
-  const double bound = 1 / sqrt((double)fan_in);
-  layer->input = values_random(random, layer->dtype, layer->sites.count * layer->in_channels, 1);
-  layer->weight = values_random(random, layer->dtype, layer->out_channels * fan_in, bound);
-  layer->bias = values_random(random, layer->dtype, layer->out_channels, 0.25); /* too large to miss */
-  return layer->input && layer->weight && layer->bias;
+/* `exact` is the sum, or what an activation makes of it. The terms' norm allows for a few rounded partial
+ * sums. */
+static void judge_value(Judge *judge, int64_t row, int64_t column, Sum sum, double exact) {
+  ConvVerdict *verdict = judge->verdict;
+  const double actual = value_load(judge->dtype, judge->results, row * judge->columns + column);
+  const double error = isnan(actual) ? INFINITY : fabs(actual - exact);
+  const double underflow = judge->dtype == J3D_F16 ? 0x1p-23 : 0x1p-126;
+  const double tolerance =
+      judge->unit * (fmax(fabs(sum.value), fabs(exact)) + 8 * sqrt(sum.squares)) + underflow;
+  if (error / tolerance > verdict->worst)
+    *verdict = (ConvVerdict){error / tolerance, row, (int)column, exact, actual, .pairs = verdict->pairs};
+  judge->error_squares += error * error;
+  judge->exact_squares += exact * exact;
+  verdict->relative_l2 = judge->error_squares ? sqrt(judge->error_squares / judge->exact_squares) : 0;
 }
 
-void conv_case_free(ConvCase *layer) {
-  free(layer->sites.coords);
-  free(layer->input);
-  free(layer->weight);
-  free(layer->bias);
+static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* The i-th of `picked` indices spread evenly below `count`. */
+static int64_t spread(int64_t i, int64_t picked, int64_t count) {
+  return picked > 1 ? i * (count - 1) / (picked - 1) : 0;
 }
 
-double conv_tolerance(const ConvCase *layer, double exact, double term_norm) {
-  const double terms = (double)conv_case_taps(layer) * layer->in_channels;
-  const double underflow = layer->dtype == J3D_F16 ? 0x1p-23 : 0x1p-126;
-  return (value_rounding(layer->dtype) + 0x1p-23 * sqrt(terms)) * (fabs(exact) + 8 * term_norm) + underflow;
+static double activate(const ConvCase *layer, double x) {
+  return layer->activation == J3D_SIGMOID              ? 1 / (1 + exp(-x))
+         : layer->activation == J3D_IDENTITY || x >= 0 ? x
+         : layer->activation == J3D_LEAKY_RELU         ? x * layer->slope
+                                                       : 0;
 }
 
-static int compare_entries(const void *left, const void *right) {
-  const Entry *a = left, *b = right;
-  for (int column = 0; column <= J3D_MAX_DIMS; column++)
-    if (a->at[column] != b->at[column])
-      return a->at[column] < b->at[column] ? -1 : 1;
-  return (a->row > b->row) - (a->row < b->row);
+static void judge_output(const ConvCase *layer, Judge *judge, int64_t row, int channel, Sum sum) {
+  const double scale = layer->scale ? value_load(layer->dtype, layer->scale, channel) : 1;
+  sum = (Sum){sum.value * scale, sum.squares * scale * scale};
+  if (layer->bias)
+    add_term(&sum, value_load(layer->dtype, layer->bias, channel));
+  if (layer->residual)
+    add_term(&sum, value_load(layer->dtype, layer->residual, row * layer->out_channels + channel));
+  judge_value(judge, row, channel, sum, activate(layer, sum.value));
 }
 
-static Entry entry_of(const Sites *sites, int64_t row) {
-  Entry entry = {.row = row};
-  for (int column = 0; column <= sites->dims; column++)
-    entry.at[column] = sites->coords[row * (1 + sites->dims) + column];
-  return entry;
+/* One way through the links: forward, or from the output gradient to the input's. */
+typedef struct {
+  bool is_adjoint;
+  const void *source;
+  int source_width, width;
+  int64_t rows;
+} Pass;
+
+/* As [tap][result channel][source channel]. */
+static double *arrange_weights(const ConvCase *layer, const Pass *pass) {
+  const int64_t taps = conv_case_taps(layer), ins = layer->in_channels, outs = layer->out_channels;
+  double *weights = malloc(taps * ins * outs * sizeof *weights);
+  for (int64_t i = 0; weights && i < outs * taps * ins; i++) {
+    const int64_t out = i / ins / taps, tap = i / ins % taps, in = i % ins;
+    weights[tap * ins * outs + (pass->is_adjoint ? in * outs + out : out * ins + in)] =
+        value_load(layer->dtype, layer->weight, i);
+  }
+  return weights;
 }
 
-static bool is_inside(const Sites *sites, const Entry *entry) {
-  bool inside = entry->at[0] >= 0 && entry->at[0] < sites->batch;
-  for (int axis = 0; axis < sites->dims; axis++)
-    inside &= entry->at[1 + axis] >= 0 && entry->at[1 + axis] < sites->shape[axis];
-  return inside;
+static void add_link(const ConvCase *layer, const Pass *pass, const double *weights, Link link, Sum *sums) {
+  const int64_t source = pass->is_adjoint ? link.output : link.input;
+  weights += (int64_t)link.tap * pass->width * pass->source_width;
+  for (int k = 0; k < pass->source_width; k++) {
+    const double value = value_load(layer->dtype, pass->source, source * pass->source_width + k);
+    for (int64_t channel = 0; channel < pass->width; channel++)
+      add_term(&sums[channel], value * weights[channel * pass->source_width + k]);
+  }
 }
 
-/* The row that `row` reads through `tap`, or -1. Of repeated sites, the first. */
-static int64_t neighbour(const Oracle *oracle, int64_t row, int tap) {
-  const ConvCase *layer = oracle->layer;
-  const Sites *sites = &layer->sites;
-  if (tap == conv_case_taps(layer) / 2)
-    return row;
-  Entry wanted = entry_of(sites, row);
-  if (!is_inside(sites, &wanted))
-    return -1;
-  for (int axis = sites->dims - 1; axis >= 0; tap /= layer->kernel[axis--])
-    wanted.at[1 + axis] += (int64_t)(tap % layer->kernel[axis] - layer->kernel[axis] / 2) *
-                           (layer->dilation[axis] ? layer->dilation[axis] : 1);
-  wanted.row = -1;
-  int64_t low = 0, high = sites->count;
-  while (low < high) {
-    const int64_t middle = (low + high) / 2;
-    if (compare_entries(&oracle->sorted[middle], &wanted) < 0)
-      low = middle + 1;
+static bool check_pass(const ConvCase *layer, const Pass *pass, const void *results, int64_t most_rows,
+                       ConvVerdict *verdict) {
+  const int64_t picked = lesser(pass->rows, most_rows), width = pass->width;
+  Judge judge = judge_open(layer, results, layer->dtype, width,
+                           (int64_t)conv_case_taps(layer) * pass->source_width, verdict);
+  Links links;
+  Sum *sums = calloc(picked * width + 1, sizeof *sums), **sums_of_row = calloc(pass->rows + 1, sizeof(Sum *));
+  double *weights = arrange_weights(layer, pass);
+  const bool fine = links_list(layer, &links) && sums && sums_of_row && weights;
+  verdict->pairs = links.count;
+  for (int64_t i = 0; fine && i < picked; i++)
+    sums_of_row[spread(i, picked, pass->rows)] = sums + i * width;
+  for (int64_t i = 0; fine && i < links.count; i++) {
+    Sum *row_sums = sums_of_row[pass->is_adjoint ? links.items[i].input : links.items[i].output];
+    if (row_sums)
+      add_link(layer, pass, weights, links.items[i], row_sums);
+  }
+  for (int64_t i = 0; fine && i < picked * width; i++)
+    if (pass->is_adjoint)
+      judge_value(&judge, spread(i / width, picked, pass->rows), i % width, sums[i], sums[i].value);
     else
-      high = middle;
-  }
-  if (low == sites->count || !is_inside(sites, &wanted))
-    return -1;
-  wanted.row = oracle->sorted[low].row;
-  return compare_entries(&oracle->sorted[low], &wanted) == 0 ? wanted.row : -1;
-}
-
-/* Returns the number of links. */
-static int compute_row(const Oracle *oracle, int64_t row) {
-  const ConvCase *layer = oracle->layer;
-  const int taps = conv_case_taps(layer), width = layer->in_channels;
-  for (int out = 0; out < layer->out_channels; out++) {
-    oracle->sums[out] = layer->bias ? value_load(layer->dtype, layer->bias, out) : 0;
-    oracle->squares[out] = oracle->sums[out] * oracle->sums[out];
-  }
-  int links = 0;
-  for (int tap = 0; tap < taps; tap++) {
-    const int64_t source = neighbour(oracle, row, tap);
-    if (source < 0)
-      continue;
-    links++;
-    for (int in = 0; in < width; in++)
-      oracle->inputs[in] = value_load(layer->dtype, layer->input, source * width + in);
-    for (int out = 0; out < layer->out_channels; out++) {
-      const double *weights = oracle->weights + ((int64_t)out * taps + tap) * width, *inputs = oracle->inputs;
-      double sum = 0, square = 0;
-      for (int in = 0; in < width; in++) {
-        const double term = inputs[in] * weights[in];
-        sum += term;
-        square += term * term;
-      }
-      oracle->sums[out] += sum;
-      oracle->squares[out] += square;
-    }
-  }
-  return links;
-}
-
-static void judge(const Oracle *oracle, const void *output, int64_t rows, ConvVerdict *verdict) {
-  const ConvCase *layer = oracle->layer;
-  double error_squares = 0, exact_squares = 0;
-  for (int64_t i = 0; i < rows; i++) {
-    const int64_t row = rows > 1 ? i * (layer->sites.count - 1) / (rows - 1) : 0;
-    verdict->pairs += compute_row(oracle, row);
-    for (int out = 0; out < layer->out_channels; out++) {
-      const double exact = oracle->sums[out],
-                   actual = value_load(layer->dtype, output, row * layer->out_channels + out);
-      const double error = isnan(actual) ? INFINITY : fabs(actual - exact);
-      const double in_tolerances = error / conv_tolerance(layer, exact, sqrt(oracle->squares[out]));
-      if (in_tolerances > verdict->worst)
-        *verdict = (ConvVerdict){in_tolerances, row, out, exact, actual, .pairs = verdict->pairs};
-      error_squares += error * error;
-      exact_squares += exact * exact;
-    }
-  }
-  verdict->relative_l2 = error_squares ? sqrt(error_squares / exact_squares) : 0;
+      judge_output(layer, &judge, spread(i / width, picked, pass->rows), (int)(i % width), sums[i]);
+  free(links.items);
+  free(sums);
+  free(sums_of_row);
+  free(weights);
+  return fine;
 }
 
 bool conv_check(const ConvCase *layer, const void *output, int64_t most_rows, ConvVerdict *verdict) {
-  const int64_t count = layer->sites.count;
-  const int64_t weight_count = (int64_t)layer->out_channels * conv_case_taps(layer) * layer->in_channels;
-  const Oracle oracle = {layer,
-                         calloc(count + 1, sizeof(Entry)),
-                         calloc(weight_count, sizeof(double)),
-                         calloc(layer->in_channels, sizeof(double)),
-                         calloc(layer->out_channels, sizeof(double)),
-                         calloc(layer->out_channels, sizeof(double))};
-  const bool allocated = oracle.sorted && oracle.weights && oracle.inputs && oracle.sums && oracle.squares;
-  *verdict = (ConvVerdict){0};
-  if (allocated) {
-    for (int64_t row = 0; row < count; row++)
-      oracle.sorted[row] = entry_of(&layer->sites, row);
-    qsort(oracle.sorted, count, sizeof(Entry), compare_entries);
-    for (int64_t i = 0; i < weight_count; i++)
-      oracle.weights[i] = value_load(layer->dtype, layer->weight, i);
-    judge(&oracle, output, count < most_rows ? count : most_rows, verdict);
+  const Pass pass = {false, layer->input, layer->in_channels, layer->out_channels,
+                     conv_case_outputs(layer)->count};
+  return check_pass(layer, &pass, output, most_rows, verdict);
+}
+
+bool conv_check_input_gradient(const ConvCase *layer, const void *gradient, int64_t most_rows,
+                               ConvVerdict *verdict) {
+  const Pass pass = {true, layer->grad_output, layer->out_channels, layer->in_channels,
+                     conv_case_inputs(layer)->count};
+  return check_pass(layer, &pass, gradient, most_rows, verdict);
+}
+
+/* As [row][picked channel]. */
+static double *pick_channels(j3d_dtype dtype, const void *features, int64_t rows, int64_t channels,
+                             int64_t picked) {
+  double *values = calloc(rows * picked + 1, sizeof *values);
+  for (int64_t i = 0; values && i < rows * picked; i++)
+    values[i] = value_load(dtype, features, i / picked * channels + spread(i % picked, picked, channels));
+  return values;
+}
+
+bool conv_check_weight_gradient(const ConvCase *layer, const void *gradient, j3d_dtype dtype,
+                                int most_channels, ConvVerdict *verdict) {
+  const int64_t taps = conv_case_taps(layer), ins = lesser(layer->in_channels, most_channels),
+                outs = lesser(layer->out_channels, most_channels), outputs = conv_case_outputs(layer)->count;
+  Judge judge = judge_open(layer, gradient, dtype, taps * layer->in_channels, outputs, verdict);
+  Links links;
+  Sum *sums = calloc(taps * outs * ins, sizeof *sums);
+  double *inputs = pick_channels(layer->dtype, layer->input, conv_case_inputs(layer)->count,
+                                 layer->in_channels, ins),
+         *gradients = pick_channels(layer->dtype, layer->grad_output, outputs, layer->out_channels, outs);
+  const bool fine = links_list(layer, &links) && sums && inputs && gradients;
+  verdict->pairs = links.count;
+  for (int64_t i = 0; fine && i < links.count; i++) {
+    const Link link = links.items[i];
+    for (int64_t out = 0; out < outs; out++)
+      for (int64_t in = 0; in < ins; in++)
+        add_term(&sums[(link.tap * outs + out) * ins + in],
+                 gradients[link.output * outs + out] * inputs[link.input * ins + in]);
   }
-  free(oracle.sorted);
-  free(oracle.weights);
-  free(oracle.inputs);
-  free(oracle.sums);
-  free(oracle.squares);
-  return allocated;
+  for (int64_t i = 0; fine && i < taps * outs * ins; i++)
+    judge_value(&judge, spread(i / ins % outs, outs, layer->out_channels),
+                i / ins / outs * layer->in_channels + spread(i % ins, ins, layer->in_channels), sums[i],
+                sums[i].value);
+  free(links.items);
+  free(sums);
+  free(inputs);
+  free(gradients);
+  return fine;
+}
+
+void conv_check_bias_gradient(const ConvCase *layer, const void *gradient, j3d_dtype dtype,
+                              ConvVerdict *verdict) {
+  const int64_t outputs = conv_case_outputs(layer)->count;
+  Judge judge =
+      judge_open(&(ConvCase){.tf32 = false}, gradient, dtype, layer->out_channels, outputs, verdict);
+  for (int channel = 0; channel < layer->out_channels; channel++) {
+    Sum sum = {0};
+    for (int64_t row = 0; row < outputs; row++)
+      add_term(&sum, value_load(layer->dtype, layer->grad_output, row * layer->out_channels + channel));
+    judge_value(&judge, 0, channel, sum, sum.value);
+  }
 }

@@ -7,45 +7,16 @@
 static const double VOXEL = 0.1, LOWER_ZYX[3] = {-2, -80, -80};
 static const Sites STREET_GRID = {.dims = 3, .batch = 1, .shape = {80, 1600, 1600}};
 
-typedef struct {
-  Sites *sites;
-  int64_t capacity;
-  uint64_t *seen; /* open addressing; a cell's number plus one */
-  uint64_t mask;
-} Collector;
+static bool is_full(const SiteIndex *collector) { return collector->sites->count == collector->capacity; }
 
-static bool collector_open(Collector *collector, Sites *sites, int64_t capacity) {
-  uint64_t slots = 2;
-  while (slots < 2 * (uint64_t)capacity)
-    slots *= 2;
-  sites->coords = malloc((size_t)(capacity + 1) * (1 + sites->dims) * sizeof(int32_t));
-  *collector = (Collector){sites, capacity, calloc(slots, sizeof(uint64_t)), slots - 1};
-  return sites->coords && collector->seen;
+/* Adds a site to the last sample. */
+static void collect(SiteIndex *collector, const int32_t *position) {
+  int32_t site[1 + J3D_MAX_DIMS] = {collector->sites->batch - 1};
+  memcpy(site + 1, position, collector->sites->dims * sizeof *site);
+  site_index_collect(collector, site);
 }
 
-static bool is_full(const Collector *collector) { return collector->sites->count == collector->capacity; }
-
-/* Adds a site to the last sample, unless it is outside the grid or there already. */
-static void collect(Collector *collector, const int32_t *position) {
-  Sites *sites = collector->sites;
-  uint64_t cell = (uint64_t)sites->batch;
-  for (int axis = 0; axis < sites->dims; axis++) {
-    if (position[axis] < 0 || position[axis] >= sites->shape[axis])
-      return;
-    cell = cell * sites->shape[axis] + position[axis];
-  }
-  uint64_t slot = random_bits(&(Random){cell}) & collector->mask;
-  while (collector->seen[slot] && collector->seen[slot] != cell)
-    slot = (slot + 1) & collector->mask;
-  if (collector->seen[slot] || is_full(collector))
-    return;
-  collector->seen[slot] = cell;
-  int32_t *row = sites->coords + sites->count++ * (1 + sites->dims);
-  row[0] = sites->batch - 1;
-  memcpy(row + 1, position, sites->dims * sizeof *row);
-}
-
-static void collect_point(Collector *collector, double x, double y, double z) {
+static void collect_point(SiteIndex *collector, double x, double y, double z) {
   const double zyx[3] = {z, y, x};
   int32_t position[J3D_MAX_DIMS] = {0};
   for (int axis = 0; axis < 3; axis++) /* fmax also turns NaN into a cell outside the grid */
@@ -67,7 +38,7 @@ static Obstacle next_obstacle(Random *random) {
                     .columns_left = 20 + random_below(random, 100)};
 }
 
-static void sweep(Random *random, Collector *collector) {
+static void sweep(Random *random, SiteIndex *collector) {
   enum { BEAMS = 64, COLUMNS = 2650 };
   const double ground = -1.8;
   Obstacle obstacle = {0};
@@ -88,7 +59,7 @@ static void sweep(Random *random, Collector *collector) {
   }
 }
 
-static void walk(Random *random, Collector *collector) {
+static void walk(Random *random, SiteIndex *collector) {
   enum { WALKS = 64, STEPS = 256 };
   const Sites *sites = collector->sites;
   int32_t position[J3D_MAX_DIMS];
@@ -102,22 +73,35 @@ static void walk(Random *random, Collector *collector) {
 
 bool sites_generate(Random *random, int dims, int64_t count, Sites *sites) {
   *sites = dims == 3 ? STREET_GRID : (Sites){.dims = dims, .batch = 1, .shape = {2048, 512, 64, 64}};
-  Collector collector;
-  const bool opened = collector_open(&collector, sites, count);
+  SiteIndex collector;
+  const bool opened = site_index_open_empty(&collector, sites, count);
   while (opened && !is_full(&collector)) {
     (dims == 3 ? sweep : walk)(random, &collector);
     sites->batch += !is_full(&collector);
   }
-  free(collector.seen);
+  site_index_close(&collector);
   return opened;
 }
 
 bool sites_from_points(const float *points, int64_t count, int stride, Sites *sites) {
   *sites = STREET_GRID;
-  Collector collector;
-  const bool opened = collector_open(&collector, sites, count);
+  SiteIndex collector;
+  const bool opened = site_index_open_empty(&collector, sites, count);
   for (int64_t i = 0; opened && i < count; i++)
     collect_point(&collector, points[i * stride], points[i * stride + 1], points[i * stride + 2]);
-  free(collector.seen);
+  site_index_close(&collector);
   return opened;
+}
+
+bool sites_repeat(const Sites *sites, int times, Sites *repeated) {
+  const size_t row_bytes = (1 + sites->dims) * sizeof(int32_t);
+  *repeated = *sites;
+  repeated->batch *= times;
+  repeated->count *= times;
+  repeated->coords = calloc(repeated->count + 1, row_bytes);
+  for (int64_t row = 0; repeated->coords && row < repeated->count; row++) {
+    memcpy(site_at(repeated, row), site_at(sites, row % sites->count), row_bytes);
+    *site_at(repeated, row) += (int32_t)(row / sites->count) * sites->batch;
+  }
+  return repeated->coords;
 }

@@ -221,3 +221,9 @@ j3d_status launch_with(j3d_context *context, const Launch *launch, j3d_stream st
 int64_t blocks_for(const Module *module, int index, int64_t items) {
   return ceil_div(items, module->kernels[index].threads);
 }
+
+int64_t blocks_to_fill(const j3d_context *context, const Module *module, int index, int64_t items) {
+  enum { THREADS_PER_MULTIPROCESSOR = 1024 };
+  const int64_t at_once = (int64_t)context->device_info.multiprocessors * THREADS_PER_MULTIPROCESSOR;
+  return blocks_for(module, index, max_i64(min_i64(items, at_once), 1));
+}

@@ -48,3 +48,7 @@ j3d_status launch_with(j3d_context *context, const Launch *launch, j3d_stream st
 
 /* The blocks that give a thread to each of `items`. */
 int64_t blocks_for(const Module *module, int index, int64_t items);
+
+/* The same for a kernel whose threads loop over the items: at least one, and no more than the device runs at
+ * once. */
+int64_t blocks_to_fill(const j3d_context *context, const Module *module, int index, int64_t items);

@@ -34,7 +34,7 @@ Test(api, null_pointers_are_named) {
   REFUSED(j3d_fps_plan_create(NULL, &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32}, &fps),
           "context is NULL");
   REFUSED(j3d_fps_plan_create(context, NULL, NULL), "`plan` is NULL");
-  REFUSED(j3d_map_bytes(NULL, 1, &bytes), "`plan` is NULL");
+  REFUSED(j3d_map_bytes(NULL, 1, 1, &bytes), "`plan` is NULL");
   REFUSED(j3d_map_build(NULL, NULL, NULL, NULL), "`plan` is NULL");
   REFUSED(j3d_conv_forward(NULL, NULL, NULL), "`plan` is NULL");
   REFUSED(j3d_fps(NULL, NULL, NULL), "`plan` is NULL");
@@ -95,7 +95,7 @@ Test(api, wrong_convolutions) {
   const j3d_conv_desc desc = conv_desc(&layer, NULL);
   j3d_conv_plan *plan;
 #define PLAN j3d_conv_plan_create(context, &bad, &plan)
-  REFUSED_WITH(desc, bad.kernel[1] = 2, PLAN, "kernel[1] is 2");
+  REFUSED_WITH(desc, bad.kernel[1] = 0, PLAN, "kernel[1] is 0");
   REFUSED_WITH(desc, bad.kernel[2] = 999, PLAN, "more than 4095 taps");
   REFUSED_WITH(desc, bad.dims = 5, PLAN, "dims is 5");
   REFUSED_WITH(desc, bad.dtype = J3D_I32, PLAN, "dtype is i32");

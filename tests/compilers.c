@@ -69,7 +69,7 @@ Test(compilers, an_old_nvrtc_runs_on_gpu) {
   const ConvCase layer = random_layer(&(Random){1}, J3D_BF16, 64, 64, "3x3x3", 1000);
   const ConvRun run = conv_set_up(&layer, NULL);
   j3d_choice choice;
-  OK(j3d_conv_plan_choice(run.plan, 1000, &choice));
+  OK(j3d_conv_plan_choice(run.plan, J3D_FORWARD, 1000, &choice));
   cr_assert(!starts_with(choice.variant, "wgmma"));
   conv_expect_right(&layer, conv_execute(&run), choice.variant);
 }

@@ -7,14 +7,20 @@
 
 static const char THREE_GROUPS[] = "portable GROUPS=3 TILE_ROWS=64 TILE_COLS=16 THREAD_ROWS=2 STAGES=2";
 
-/* The default with its taps split: GROUPS needs no binary of its own. */
+/* The default with so many groups, which needs no binary of its own, or a tiled variant if it cannot have
+ * them. */
 static const char *default_in_groups(const ConvCase *layer, const char *kernel, int groups) {
   const j3d_problem problem = {"conv",
                                text_of("dtype=%s in_channels=%d out_channels=%d kernel=%s",
                                        j3d_dtype_name(layer->dtype), layer->in_channels, layer->out_channels,
                                        kernel),
                                0};
-  char *variant = keep(strdup(list_variants(&problem, J3D_VARIANTS_DEFAULT)->items[0]));
+  const char *chosen = list_variants(&problem, J3D_VARIANTS_DEFAULT)->items[0];
+  if (groups > 1 && starts_with(chosen, "resident"))
+    chosen = same(machine_info().target, "sm_90a")
+                 ? "wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1"
+                 : "mma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 WAVE_ROWS=32 STAGES=2";
+  char *variant = keep(strdup(chosen));
   strstr(variant, "GROUPS=")[strlen("GROUPS=")] = (char)('0' + groups);
   return variant;
 }
@@ -46,7 +52,7 @@ ON_EVERY_MACHINE(conv, rows_either_side_of_tile_edges) {
   Random random = {1};
   for (int i = 0; i < COUNT_OF(ROWS); i++) {
     const ConvCase layer = random_layer(&random, J3D_F16, 16, 16, "3x3x3", ROWS[i]);
-    conv_verify(&layer, default_in_groups(&layer, "3x3x3", 1 + i % 3));
+    conv_verify(&layer, default_in_groups(&layer, "3x3x3", i % 4));
   }
 }
 
@@ -61,7 +67,7 @@ ON_EVERY_MACHINE(conv, any_channel_counts) {
   for (int i = 0; i < COUNT_OF(CASES); i++) {
     const ConvCase layer = random_layer(&random, CASES[i].dtype, CASES[i].in, CASES[i].out, "3x3x3",
                                         1 + random_below(&random, 140));
-    conv_verify(&layer, default_in_groups(&layer, "3x3x3", 1 + i % 3));
+    conv_verify(&layer, default_in_groups(&layer, "3x3x3", i % 4));
   }
 }
 

@@ -66,7 +66,7 @@ static void verify_sort(int capacity, int count, int key_bytes, int bits, uint64
                        on_device(NULL, capacity * 4L),
                        count < capacity ? on_device(&count, 4) : NULL,
                        capacity,
-                       on_device(NULL, sort_workspace_bytes(key_bytes, capacity))};
+                       on_device(NULL, sort_workspace_bytes(key_bytes, capacity)), false};
   OK(sort_pairs(context, load_request(sort_request(key_bytes, &request), &request), &job, NULL));
   const char *sorted = on_host(job.sorted_keys, bytes);
   const uint32_t *from = on_host(job.sorted_values, capacity * 4L);
@@ -135,7 +135,7 @@ ON_EVERY_MACHINE(primitives, tile_product) {
       double expected = 0;
       for (int k = 0; k < 16; k++)
         expected +=
-            value_load(dtype, operands, i / 16 * 16 + k) * value_load(dtype, operands, 256 + i % 16 * 16 + k);
+            value_load(dtype, operands, i / 16 * 16 + k) * value_load(dtype, operands, 256 + k * 16 + i % 16);
       cr_assert_eq(sums[i], expected, "row %d, column %d", i / 16, i % 16);
     }
   }

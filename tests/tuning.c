@@ -289,7 +289,7 @@ static void verify_warm_covers_every_size(const char *machine) {
   OK(j3d_conv_plan_create(context, &desc, &plan));
   for (int64_t size = 1; size < 1 << 30; size *= 2) {
     j3d_choice choice;
-    OK(j3d_conv_plan_choice(plan, size, &choice));
+    OK(j3d_conv_plan_choice(plan, J3D_FORWARD, size, &choice));
     cr_assert_str_neq(choice.origin, "cached");
   }
   j3d_conv_plan_destroy(plan);

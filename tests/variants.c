@@ -23,10 +23,17 @@ static void verify(const j3d_problem *problem, const char *variant, Random *rand
   }
   Layer layer;
   OK(layer_from_problem(&resolved.params, &layer));
-  const ConvCase conv =
-      random_layer(random, layer.dtype, layer.in_channels, layer.out_channels,
-                   params_get(&resolved.params, "kernel"), params_number(&tuning, "TILE_ROWS") + off_by);
-  conv_verify(&conv, variant);
+  const bool is_backward = same(problem->operation, "conv_backward");
+  ConvCase conv = random_layer(
+      random, layer.dtype, layer.in_channels, layer.out_channels, params_get(&resolved.params, "kernel"),
+      (is_backward ? 64 : max_i64(params_number(&tuning, "TILE_ROWS"), 64)) + off_by);
+  conv.tf32 = layer.tf32;
+  conv.backward = is_backward;
+  randomise_layer(&conv, random);
+  j3d_conv_desc desc = conv_desc(&conv, is_backward ? NULL : variant);
+  desc.weight_gradient_variant = variant;
+  const ConvRun run = conv_set_up_with(&conv, &desc);
+  conv_verify_run(&conv, &run, variant);
 }
 
 ON_EVERY_MACHINE(variants, every_default) {
@@ -78,6 +85,11 @@ static const j3d_problem PROBLEMS[] = {
     {"conv", "dtype=bf16 in_channels=8 out_channels=256", 0},
     {"conv", "dtype=f32 in_channels=12 out_channels=40", 0},
     {"conv", "dtype=f16 in_channels=32", 0},
+    {"conv", "dtype=tf32 in_channels=12 out_channels=20", 8192},
+    {"conv_backward", "dtype=f16 in_channels=12 out_channels=24", 0},
+    {"conv_backward", "dtype=tf32 in_channels=24 out_channels=12", 0},
+    {"conv_backward", "dtype=bf16 in_channels=200 out_channels=136 kernel=3", 0},
+    {"conv_backward", "dtype=f16 in_channels=136 out_channels=200 kernel=3", 0},
     {"fps", "", 256},
     {"fps", "", 2048},
     {"fps", "", 16384},
@@ -134,6 +146,7 @@ ON_EVERY_MACHINE(variants, every_value_of_every_parameter) {
   }
   if (same(machine_info().target, "sm_90a")) { /* where every variant applies */
     expect_space_covered("spaces/conv.yaml", text_string(&covered));
+    expect_space_covered("spaces/conv_backward.yaml", text_string(&covered));
     expect_space_covered("spaces/fps.yaml", text_string(&covered));
   }
   text_free(&covered);

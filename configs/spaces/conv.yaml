@@ -1,20 +1,32 @@
-# Submanifold convolution. Conditions see the problem's parameters, `size`, and the variant's own parameters.
-# GROUPS splits the taps, with a row order and a launch for each part: fewer wasted products, more traffic.
+# Forward convolution, which also serves the input gradient. Conditions see the problem's parameters, `size`, and the
+# variant's own parameters.
+# GROUPS splits the taps, with a row order and a launch for each part: fewer wasted products, more traffic. With none,
+# rows are taken as they lie, which saves the map a sort.
 
 variants:
+  resident:
+    template: spconv/conv_resident
+    space:
+      GROUPS: [0, 1]
+      TILE_ROWS: [16, 32]
+      WAVES: [8, 12, 16, 24, 32]
+      DEPTH: [1, 2, 3, 4]
   wgmma:
     template: spconv/conv_wgmma
     space:
-      GROUPS: [1, 2, 3]
+      GROUPS: [0, 1, 2, 3]
       TILE_ROWS: [64, 128, 192, 256]
       TILE_COLS: [32, 64, 96, 128, 192, 256]
       STAGES: [2, 3, 4, 5]
       OVERLAP: [0, 1]
-    # Tiles that waste under 32 columns and are not much narrower than the output; groups for large inputs.
+      SPLIT: [1, 2, 4]
+    # Tiles that waste under 32 columns and are not much narrower than the output; groups for large inputs,
+    # and splitting for small ones.
     worth_trying: >-
       round_up(out_channels, TILE_COLS) - out_channels < 32 &&
       (4 * TILE_COLS > min(out_channels, 256) || out_channels % 64 != 0) &&
-      (GROUPS == 1 || size > 16384)
+      (GROUPS <= 1 || size > 16384) && (GROUPS > 0 || size <= 16384) &&
+      (SPLIT == 1 || size <= 16384 && TILE_ROWS <= 128)
   mma:
     template: spconv/conv_mma
     space:
@@ -38,14 +50,15 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
-  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1
+  - {use: resident GROUPS=1 TILE_ROWS=32 WAVES=16 DEPTH=2, when: in_channels <= 32 && out_channels <= 32}
+  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
     when: out_channels > 192 && in_channels > 64 && size > 32768
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1, when: out_channels > 192}
-  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1, when: out_channels > 192}
+  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
     when: &large out_channels > 64 && in_channels > 64 && size > 32768
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0, when: out_channels > 64}
-  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0, when: out_channels > 32}
-  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0}
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 64}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 32}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1}
 
   - {use: mma GROUPS=3 TILE_ROWS=64 TILE_COLS=128 WAVE_ROWS=32 STAGES=2, when: *large}
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 WAVE_ROWS=32 STAGES=2, when: out_channels > 64}
@@ -60,12 +73,12 @@ defaults:
 
 # What automatic tuning tries beside the default. `warm` compiles these too, so keep it short.
 shortlist:
-  - use: wgmma GROUPS=2 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0
+  - use: wgmma GROUPS=2 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
     when: out_channels > 64 && size > 16384
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0, when: out_channels > 64}
-  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0, when: out_channels > 64}
-  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0, when: out_channels > 32}
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=32 STAGES=3 OVERLAP=0, when: out_channels <= 32}
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 64}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1, when: out_channels > 64}
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=1, when: out_channels > 32}
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels <= 32}
   - use: mma GROUPS=2 TILE_ROWS=128 TILE_COLS=128 WAVE_ROWS=32 STAGES=3
     when: out_channels > 64 && size > 16384
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 WAVE_ROWS=32 STAGES=3, when: out_channels > 32}

@@ -31,6 +31,10 @@ size_t sort_workspace_bytes(int key_bytes, int64_t capacity) {
   return lay_out(NULL, key_bytes, 8 * key_bytes / SORT_DIGIT_BITS, capacity).bytes;
 }
 
+size_t sort_counter_bytes(const SortJob *job) {
+  return lay_out(NULL, job->key_bytes, ceil_div(job->bits, SORT_DIGIT_BITS), job->capacity).zeroed_bytes;
+}
+
 j3d_status sort_pairs(j3d_context *context, const Module *module, const SortJob *job, j3d_stream stream) {
   REQUIRE(job->capacity < 1 << 30, "cannot sort %lld keys; the limit is 2^30 - 1", (long long)job->capacity);
   REQUIRE(job->bits >= 1 && job->bits <= 8 * job->key_bytes, "cannot sort by %d bits of %d-byte keys",
@@ -45,13 +49,14 @@ j3d_status sort_pairs(j3d_context *context, const Module *module, const SortJob 
                    .tiles = layout.tiles,
                    .capacity = (int)job->capacity,
                    .bits = job->bits};
-  TRY(j3d_fill(context, job->workspace, 0, layout.zeroed_bytes, stream));
-  TRY(LAUNCH(context, module, SORT_COUNT_DIGITS, tiles, args, stream));
+  if (!job->has_zeroed_counters)
+    TRY(j3d_fill(context, job->workspace, 0, layout.zeroed_bytes, stream));
+  TRY(LAUNCH_CHAINED(context, module, SORT_COUNT_DIGITS, tiles, args, stream));
   for (; args.pass < passes; args.pass++) {
     const bool to_output = (passes - args.pass) % 2 == 1; /* so that the last pass is */
     args.sorted_keys = to_output ? job->sorted_keys : layout.spare_keys;
     args.sorted_values = to_output ? job->sorted_values : layout.spare_values;
-    TRY(LAUNCH(context, module, SORT_PASS, tiles, args, stream));
+    TRY(LAUNCH_CHAINED(context, module, SORT_PASS, tiles, args, stream));
     args.keys = args.sorted_keys;
     args.values = args.sorted_values;
     args.tiles += tiles * SORT_RADIX;

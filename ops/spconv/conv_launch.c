@@ -1,90 +1,94 @@
-#include "ops/common/sort.h"
 #include "ops/spconv/conv.h"
-#include "ops/spconv/order.h"
-#include "templates/spconv/conv.h"
+#include "ops/spconv/derived.h"
 
-j3d_status layer_from_problem(const Params *problem, Layer *layer) {
-  layer->in_channels = (int)params_number(problem, "in_channels");
-  layer->out_channels = (int)params_number(problem, "out_channels");
-  TRY(j3d_dtype_parse(params_get(problem, "dtype"), &layer->dtype));
-  return window_parse(params_get(problem, "kernel"), &layer->window);
-}
+_Static_assert((int)J3D_RELU == ACTIVATION_RELU && (int)J3D_LEAKY_RELU == ACTIVATION_LEAKY_RELU &&
+                   (int)J3D_SIGMOID == ACTIVATION_SIGMOID,
+               "activations pass to the kernels as they are");
 
-static j3d_status specialise(const Layer *layer, bool aligned, Request *request) {
-  return params_add(&request->params, "Element=%s IN_CHANNELS=%d OUT_CHANNELS=%d TAPS=%d ALIGNED=%d",
-                    j3d_dtype_name(layer->dtype), layer->in_channels, layer->out_channels, layer->window.taps,
-                    aligned);
-}
+static bool is_resident(const Request *request) { return same(request->name, "spconv/conv_resident"); }
 
-/* GROUPS is the one tuning parameter that the template does not see: it sets the order and the launches. */
+/* GROUPS sets the order and the launches. With none, rows are taken as they lie. */
 j3d_status conv_list_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
   Layer layer;
-  const Params *tuning = &variant->request.params;
-  const int64_t groups = params_number(tuning, "GROUPS");
+  const int64_t groups = params_number(&variant->request.params, "GROUPS");
+  const int most_groups = is_resident(&variant->request) ? 1 : MAX_TAP_GROUPS;
   TRY(layer_from_problem(problem, &layer));
-  REQUIRE(groups >= 1 && groups <= MAX_TAP_GROUPS, "GROUPS is %lld, but must be from 1 to %d",
-          (long long)groups, MAX_TAP_GROUPS);
+  REQUIRE(groups >= 0 && groups <= most_groups, "GROUPS is %lld, but must be from 0 to %d", (long long)groups,
+          most_groups);
   if (groups > layer.window.taps)
     return FAIL(J3D_ERROR_UNSUPPORTED, "%d taps do not make %d groups", layer.window.taps, (int)groups);
 
-  FORMAT(requests[CONV_OWN].name, "%s", variant->request.name);
-  for (int i = 0; i < tuning->count; i++)
-    if (!same(tuning->items[i].name, "GROUPS"))
-      TRY(params_set(&requests[CONV_OWN].params, tuning->items[i].name, tuning->items[i].value));
-  TRY(specialise(&layer, true, &requests[CONV_OWN]));
-  FORMAT(requests[CONV_UNALIGNED].name, "spconv/conv_portable");
-  TRY(specialise(&layer, false, &requests[CONV_UNALIGNED]));
-  TRY(map_request(&layer.window, &requests[CONV_MAP]));
-  TRY(order_request(&layer.window, &requests[CONV_ORDER]));
-  *count = CONV_REQUESTS;
-  return sort_request(4, &requests[CONV_SORT]);
+  const Geometry geometry = geometry_plain(J3D_SUBMANIFOLD, &layer.window, false);
+  TRY(layer_variant_request(&layer, variant, "GROUPS", &requests[CONV_OWN]));
+  TRY(layer_request(&layer, "spconv/conv_portable", false, &requests[CONV_UNALIGNED]));
+  *count = CONV_MAP;
+  return map_list_requests(&geometry, requests, count);
 }
 
-static ConvKernel bind_kernel(const Layer *layer, const Module *module) {
-  return (ConvKernel){module->kernels, (int)params_number(&module->params, "TILE_ROWS"),
-                      (int)ceil_div(layer->out_channels, params_number(&module->params, "TILE_COLS"))};
+static ConvKernel bind_kernel(const Layer *layer, const Module *module, bool resident) {
+  const Params *params = &module->params;
+  return (ConvKernel){
+      .kernel = module->kernels,
+      .tile_rows = (int)params_number(params, "TILE_ROWS"),
+      .column_tiles = resident ? 1 : (int)ceil_div(layer->out_channels, params_number(params, "TILE_COLS")),
+      .split = (int)max_i64(params_number(params, "SPLIT"), 1),
+      .is_resident = resident};
 }
 
 ConvKernels conv_bind(const Layer *layer, const LoadedVariant *loaded) {
-  return (ConvKernels){bind_kernel(layer, loaded->modules[CONV_OWN]),
-                       bind_kernel(layer, loaded->modules[CONV_UNALIGNED]), loaded->modules[CONV_ORDER],
-                       loaded->modules[CONV_SORT],
-                       (int)params_number(&loaded->variant.request.params, "GROUPS")};
+  const Request *request = &loaded->variant.request;
+  return (ConvKernels){bind_kernel(layer, loaded->modules[CONV_OWN], is_resident(request)),
+                       bind_kernel(layer, loaded->modules[CONV_UNALIGNED], false),
+                       (int)params_number(&request->params, "GROUPS")};
 }
 
-j3d_status conv_launch(const ConvKernels *kernels, Map *map, const j3d_conv_args *args, j3d_stream stream) {
-  const int64_t in_channels = args->input.cols, out_channels = args->output.cols;
-  const bool aligned =
-      tensor_is_aligned(&args->input, in_channels) && tensor_is_aligned(&args->weight, in_channels) &&
-      tensor_is_aligned(&args->output, out_channels) && tensor_is_aligned(&args->bias, out_channels);
-  const ConvKernel *kernel = aligned ? &kernels->aligned : &kernels->unaligned;
-  const int groups = kernels->groups, taps = map->window.taps;
-  TRY(order_ensure(map, kernels->order, kernels->sort, groups, stream));
+static bool all_aligned(const j3d_conv_args *args) {
+  const int64_t in = args->input.cols, out = args->output.cols;
+  return tensor_is_aligned(&args->input, in) && tensor_is_aligned(&args->weight, in) &&
+         tensor_is_aligned(&args->output, out) && tensor_is_aligned(&args->bias, out) &&
+         tensor_is_aligned(&args->scale, out) && tensor_is_aligned(&args->residual, out);
+}
 
-  ConvArgs conv = {.input = args->input.data,
+static int64_t block_count(const j3d_context *context, const ConvKernel *kernel, int64_t rows) {
+  enum { LEAST_RESIDENT_TILES = 4 }; /* to be worth a copy of the weight */
+  const int64_t tiles = ceil_div(rows, kernel->tile_rows);
+  return kernel->is_resident
+             ? min_i64(ceil_div(tiles, LEAST_RESIDENT_TILES), context->device_info.multiprocessors)
+             : tiles * kernel->column_tiles * kernel->split;
+}
+
+j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, const j3d_conv_args *args,
+                       const GatherSource *twin_source, j3d_stream stream) {
+  const ConvKernel *kernel = all_aligned(args) ? &kernels->aligned : &kernels->unaligned;
+  const Table *table = &map->tables[direction];
+  TableState *state = &map->state->tables[direction];
+  TRY(derive_table(map, direction, kernels->groups, stream));
+
+  ConvArgs conv = {.source = {args->input.data, table->links, (int)tensor_stride_bytes(&args->input)},
+                   .twin_source = twin_source ? *twin_source : (GatherSource){0},
+                   .twins = twin_source ? map->state : NULL,
                    .weight = args->weight.data,
+                   .scale = args->scale.data,
                    .bias = args->bias.data,
+                   .residual = args->residual.data,
                    .output = args->output.data,
-                   .neighbours = map->neighbours,
-                   .order = map->orders[groups - 1],
-                   .is_ordered = &map->state->is_ordered[groups - 1],
+                   .residual_stride = (int)tensor_stride_bytes(&args->residual),
+                   .output_stride = (int)tensor_stride_bytes(&args->output),
+                   .activation = args->activation,
+                   .slope = args->slope,
+                   .order = table->orders[kernels->groups],
+                   .launches = &state->launches[kernels->groups],
+                   .device_rows = table->is_counted_on_device ? &state->rows : NULL,
                    .fault = map->context->fault,
-                   .device_rows = map->is_counted_on_device ? &map->state->rows : NULL,
-                   .rows = map->capacity,
-                   .input_stride = (int)tensor_stride_bytes(&args->input),
-                   .output_stride = (int)tensor_stride_bytes(&args->output)};
+                   .rows = table->rows};
   const Launch launch = {.kernel = kernel->kernel,
-                         .blocks = ceil_div(map->capacity, kernel->tile_rows) * kernel->column_tiles,
+                         .blocks = block_count(map->context, kernel, table->rows),
                          .args = &conv,
                          .args_bytes = sizeof conv,
+                         .cluster = kernel->split > 1 ? kernel->split : 0,
                          .overlap = true};
-  /* The middle group goes first: every row has its centre tap, so every row gets written. */
-  for (int i = 0; i < groups; i++) {
-    conv.group = (groups / 2 + i) % groups;
-    conv.first_tap = group_begin(taps, groups, conv.group);
-    conv.end_tap = group_begin(taps, groups, conv.group + 1);
-    conv.is_first = i == 0;
+  do
     TRY(launch_with(map->context, &launch, stream));
-  }
+  while (++conv.launch < kernels->groups);
   return J3D_OK;
 }

@@ -1,57 +1,71 @@
-/* Submanifold convolution as the tuner sees it. Its sample is a generated LiDAR sweep. */
+/* The two convolution operations as the tuner sees them. Their sample is a submanifold layer on a generated
+ * sweep. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "ops/spconv/conv.h"
-#include "ops/spconv/order.h"
+#include "ops/spconv/derived.h"
+#include "ops/spconv/gradient.h"
 #include "reference/conv.h"
 #include "reference/values.h"
 
-enum { ROWS_CHECKED = 256 };
+enum { ROWS_CHECKED = 256, CHANNELS_CHECKED = 4, MAX_BUFFERS = 8 };
 
 typedef struct {
   Sample base;
   Layer layer;
+  Geometry geometry;
   ConvCase host;
   j3d_map_args map_args;
-  j3d_conv_args args;
   Map map;
+  j3d_conv_args forward;
+  j3d_conv_backward_args backward;
+  void *buffers[MAX_BUFFERS];
+  int buffer_count;
 } ConvSample;
 
-static bool is_window(const char *value) { return window_parse(value, &(Window){0}) == J3D_OK; }
+static int64_t fan_in(const Layer *layer) { return (int64_t)layer->window.taps * layer->in_channels; }
 
-static const ProblemField FIELDS[] = {
-    {"dtype", "f16, bf16 or f32", is_float_dtype, NULL},
-    {"in_channels", "from 1 to 65536", is_channel_count, NULL},
-    {"out_channels", "from 1 to 65536", is_channel_count, "in_channels"},
-    {"kernel", "1 to 4 odd sizes, as in 3x3x3, with up to 4095 taps", is_window, "3x3x3"},
-};
-
+/* As for gradients, with a guess at their workspace. */
 static size_t sample_device_bytes(const Params *problem, int64_t size) {
   Layer layer;
   if (layer_from_problem(problem, &layer) != J3D_OK)
     return SIZE_MAX;
-  const int64_t values = size * (layer.in_channels + layer.out_channels) +
-                         (int64_t)layer.window.taps * layer.in_channels * layer.out_channels;
-  return values * j3d_dtype_bytes(layer.dtype) + map_buffer_bytes(&layer.window, size);
+  const Geometry geometry = geometry_plain(J3D_SUBMANIFOLD, &layer.window, true);
+  const int64_t values =
+      size * (layer.in_channels + 2 * layer.out_channels) + 8 * fan_in(&layer) * layer.out_channels;
+  return values * j3d_dtype_bytes(layer.dtype) + map_buffer_bytes(&geometry, size, size);
 }
 
-static j3d_status upload(const Sample *sample, const void *host, j3d_dtype dtype, int64_t rows, int64_t cols,
-                         j3d_tensor *tensor) {
+/* `host` may be NULL. */
+static j3d_status add_tensor(ConvSample *sample, const void *host, j3d_dtype dtype, int64_t rows,
+                             int64_t cols, j3d_tensor *tensor) {
+  const size_t bytes = rows * cols * j3d_dtype_bytes(dtype);
   *tensor = (j3d_tensor){.dtype = dtype, .rows = rows, .cols = cols};
-  return device_copy_of(sample->context, host, rows * cols * j3d_dtype_bytes(dtype), sample->stream,
-                        &tensor->data);
+  TRY(j3d_malloc(sample->base.context, bytes, &tensor->data));
+  sample->buffers[sample->buffer_count++] = tensor->data;
+  return host ? j3d_upload(sample->base.context, tensor->data, host, bytes, sample->base.stream) : J3D_OK;
 }
 
-static j3d_status open_sample(Sample *base, const Params *problem, int64_t size) {
-  ConvSample *sample = (ConvSample *)base;
+static j3d_status add_result(ConvSample *sample, j3d_dtype dtype, int64_t rows, int64_t cols,
+                             j3d_tensor *tensor) {
+  TRY(add_tensor(sample, NULL, dtype, rows, cols, tensor));
+  sample->base.output = tensor->data;
+  sample->base.output_bytes = rows * cols * j3d_dtype_bytes(dtype);
+  return J3D_OK;
+}
+
+static j3d_status open_layer(ConvSample *sample, const Params *problem, int64_t size, bool backward) {
   const Layer *layer = &sample->layer;
   ConvCase *host = &sample->host;
   Random random = {1};
   TRY(layer_from_problem(problem, &sample->layer));
-  *host = (ConvCase){
-      .dtype = layer->dtype, .in_channels = layer->in_channels, .out_channels = layer->out_channels};
+  sample->geometry = geometry_plain(J3D_SUBMANIFOLD, &layer->window, backward);
+  *host = (ConvCase){.dtype = layer->dtype,
+                     .tf32 = layer->tf32,
+                     .backward = backward,
+                     .in_channels = layer->in_channels,
+                     .out_channels = layer->out_channels};
   memcpy(host->kernel, layer->window.size, sizeof host->kernel);
   if (!sites_generate(&random, layer->window.dims, size, &host->sites) || !conv_case_randomise(host, &random))
     return OUT_OF_MEMORY();
@@ -59,97 +73,179 @@ static j3d_status open_sample(Sample *base, const Params *problem, int64_t size)
   j3d_map_args *map_args = &sample->map_args;
   map_args->batch = host->sites.batch;
   memcpy(map_args->shape, host->sites.shape, sizeof map_args->shape);
-  map_args->buffer_bytes = map_buffer_bytes(&layer->window, size);
-  base->output_bytes = size * layer->out_channels * j3d_dtype_bytes(layer->dtype);
-  TRY(j3d_malloc(base->context, map_args->buffer_bytes, &map_args->buffer));
-  TRY(j3d_malloc(base->context, base->output_bytes, &base->output));
-  sample->args.output =
-      (j3d_tensor){.data = base->output, .dtype = layer->dtype, .rows = size, .cols = layer->out_channels};
-  TRY(upload(base, host->sites.coords, J3D_I32, size, 1 + layer->window.dims, &map_args->coords));
-  TRY(upload(base, host->input, layer->dtype, size, layer->in_channels, &sample->args.input));
-  TRY(upload(base, host->weight, layer->dtype, layer->out_channels,
-             (int64_t)layer->window.taps * layer->in_channels, &sample->args.weight));
-  return upload(base, host->bias, layer->dtype, 1, layer->out_channels, &sample->args.bias);
+  map_args->buffer_bytes = map_buffer_bytes(&sample->geometry, size, size);
+  TRY(j3d_malloc(sample->base.context, map_args->buffer_bytes, &map_args->buffer));
+  TRY(add_tensor(sample, host->sites.coords, J3D_I32, size, 1 + layer->window.dims, &map_args->coords));
+  return add_tensor(sample, host->input, layer->dtype, size, layer->in_channels, &sample->forward.input);
 }
 
 static void close_sample(Sample *base) {
   ConvSample *sample = (ConvSample *)base;
-  void *const buffers[] = {base->output,
-                           sample->map_args.buffer,
-                           sample->map_args.coords.data,
-                           sample->args.input.data,
-                           sample->args.weight.data,
-                           sample->args.bias.data};
-  for (int i = 0; i < COUNT_OF(buffers); i++)
-    j3d_free(base->context, buffers[i]);
+  for (int i = 0; i < sample->buffer_count; i++)
+    j3d_free(base->context, sample->buffers[i]);
+  j3d_free(base->context, sample->map_args.buffer);
+  j3d_free(base->context, sample->backward.workspace);
   conv_case_free(&sample->host);
 }
 
 /* The table is the same for every variant, so only the first call builds it. */
-static j3d_status prepare(Sample *base, const LoadedVariant *variant) {
-  static const int32_t NO_DILATION[J3D_MAX_DIMS] = {1, 1, 1, 1};
-  ConvSample *sample = (ConvSample *)base;
-  const ConvKernels kernels = conv_bind(&sample->layer, variant);
-  if (!sample->map.magic)
-    TRY(map_build(base->context, variant->modules[CONV_MAP], &sample->layer.window, NO_DILATION,
-                  &sample->map_args, base->stream, &sample->map));
-  sample->map.has_order[kernels.groups - 1] = false;
-  return order_ensure(&sample->map, kernels.order, kernels.sort, kernels.groups, base->stream);
+static j3d_status build_map(ConvSample *sample, const Module *const *modules) {
+  return sample->map.magic ? J3D_OK
+                           : map_build(sample->base.context, modules, &sample->geometry, &sample->map_args,
+                                       sample->base.stream, &sample->map);
 }
 
-static j3d_status run(Sample *base, const LoadedVariant *variant) {
-  ConvSample *sample = (ConvSample *)base;
-  const ConvKernels kernels = conv_bind(&sample->layer, variant);
-  return conv_launch(&kernels, &sample->map, &sample->args, base->stream);
+static j3d_status mismatch(int64_t row, int64_t column, double actual, double expected) {
+  return FAIL(J3D_ERROR_MISMATCH, "output[%" PRId64 "][%" PRId64 "] is %g, not %g", row, column, actual,
+              expected);
 }
 
-static j3d_status mismatch(int64_t row, int channel, double actual, double expected) {
-  return FAIL(J3D_ERROR_MISMATCH, "output[%" PRId64 "][%d] is %g, not %g", row, channel, actual, expected);
-}
-
-static j3d_status check_against_reference(const Sample *base, const void *output) {
-  ConvVerdict verdict;
-  if (!conv_check(&((const ConvSample *)base)->host, output, ROWS_CHECKED, &verdict))
+static j3d_status judge(bool checked, const ConvVerdict *verdict) {
+  if (!checked)
     return OUT_OF_MEMORY();
-  return verdict.worst <= 1 ? J3D_OK
-                            : mismatch(verdict.row, verdict.channel, verdict.actual, verdict.expected);
+  return verdict->worst <= 1 ? J3D_OK
+                             : mismatch(verdict->row, verdict->channel, verdict->actual, verdict->expected);
 }
 
-static j3d_status compare(const Sample *base, const void *expected, const void *output) {
-  const ConvCase *host = &((const ConvSample *)base)->host;
-  const int width = host->out_channels;
-  const size_t row_bytes = width * j3d_dtype_bytes(host->dtype);
-  /* The sample's results are below 2, and typically a third. The second bound catches a small, steady error.
-   */
-  const double each = conv_tolerance(host, 2, 1.0 / 3), on_average = 2 * conv_tolerance(host, 1.0 / 3, 0);
+/* The second bound catches a small, steady error. */
+static j3d_status compare_within(const j3d_tensor *shape, const void *expected, const void *output,
+                                 double each, double on_average) {
+  const size_t row_bytes = shape->cols * j3d_dtype_bytes(shape->dtype);
   double squares = 0;
-  for (int64_t row = 0; row < host->sites.count; row++) {
+  for (int64_t row = 0; row < shape->rows; row++) {
     const char *wanted = (const char *)expected + row * row_bytes,
                *got = (const char *)output + row * row_bytes;
-    for (int channel = memcmp(wanted, got, row_bytes) == 0 ? width : 0; channel < width; channel++) {
-      const double a = value_load(host->dtype, wanted, channel), b = value_load(host->dtype, got, channel);
+    for (int64_t column = memcmp(wanted, got, row_bytes) == 0 ? shape->cols : 0; column < shape->cols;
+         column++) {
+      const double a = value_load(shape->dtype, wanted, column), b = value_load(shape->dtype, got, column);
       if (!(fabs(a - b) <= each))
-        return mismatch(row, channel, b, a);
+        return mismatch(row, column, b, a);
       squares += (a - b) * (a - b);
     }
   }
-  const double error = sqrt(squares / (double)(host->sites.count * width));
+  const double error = sqrt(squares / (double)(shape->rows * shape->cols));
   return error <= on_average ? J3D_OK : FAIL(J3D_ERROR_MISMATCH, "the output's RMS error is %g", error);
+}
+
+/* ---- Forward ---- */
+
+static j3d_status open_forward(Sample *base, const Params *problem, int64_t size) {
+  ConvSample *sample = (ConvSample *)base;
+  const Layer *layer = &sample->layer;
+  TRY(open_layer(sample, problem, size, false));
+  TRY(add_tensor(sample, sample->host.weight, layer->dtype, layer->out_channels, fan_in(layer),
+                 &sample->forward.weight));
+  TRY(add_tensor(sample, sample->host.bias, layer->dtype, 1, layer->out_channels, &sample->forward.bias));
+  return add_result(sample, layer->dtype, size, layer->out_channels, &sample->forward.output);
+}
+
+static j3d_status prepare_forward(Sample *base, const LoadedVariant *variant) {
+  ConvSample *sample = (ConvSample *)base;
+  const int groups = conv_bind(&sample->layer, variant).groups;
+  TRY(build_map(sample, variant->modules + CONV_MAP));
+  sample->map.tables[FORWARD].has_order[groups] = groups == 0;
+  return derive_table(&sample->map, FORWARD, groups, base->stream);
+}
+
+static j3d_status run_forward(Sample *base, const LoadedVariant *variant) {
+  ConvSample *sample = (ConvSample *)base;
+  const ConvKernels kernels = conv_bind(&sample->layer, variant);
+  return conv_launch(&kernels, &sample->map, FORWARD, &sample->forward, NULL, base->stream);
+}
+
+static j3d_status check_forward(const Sample *base, const void *output) {
+  ConvVerdict verdict;
+  return judge(conv_check(&((const ConvSample *)base)->host, output, ROWS_CHECKED, &verdict), &verdict);
+}
+
+/* The sample's results are below 2, and typically a third. */
+static j3d_status compare_forward(const Sample *base, const void *expected, const void *output) {
+  const ConvSample *sample = (const ConvSample *)base;
+  const double unit = conv_error_unit(&sample->host, sample->layer.dtype, (double)fan_in(&sample->layer));
+  return compare_within(&sample->forward.output, expected, output, unit * (2 + 8.0 / 3), unit * 2 / 3);
 }
 
 const Operation CONVOLUTION = {
     .name = "conv",
-    .fields = FIELDS,
-    .field_count = COUNT_OF(FIELDS),
+    .fields = LAYER_FIELDS,
+    .field_count = LAYER_FIELD_COUNT,
     .typical_size = 100000,
     .largest_size = MAX_SITES,
     .list_requests = conv_list_requests,
     .sample_struct_bytes = sizeof(ConvSample),
     .sample_device_bytes = sample_device_bytes,
-    .open_sample = open_sample,
+    .open_sample = open_forward,
     .close_sample = close_sample,
-    .prepare = prepare,
-    .run = run,
-    .check_against_reference = check_against_reference,
-    .compare = compare,
+    .prepare = prepare_forward,
+    .run = run_forward,
+    .check_against_reference = check_forward,
+    .compare = compare_forward,
+};
+
+/* ---- The weight gradient ---- */
+
+static j3d_status open_backward(Sample *base, const Params *problem, int64_t size) {
+  ConvSample *sample = (ConvSample *)base;
+  const Layer *layer = &sample->layer;
+  TRY(open_layer(sample, problem, size, true));
+  sample->backward.input = sample->forward.input;
+  TRY(add_tensor(sample, sample->host.grad_output, layer->dtype, size, layer->out_channels,
+                 &sample->backward.grad_output));
+  return add_result(sample, J3D_F32, layer->out_channels, fan_in(layer), &sample->backward.grad_weight);
+}
+
+static j3d_status prepare_backward(Sample *base, const LoadedVariant *variant) {
+  ConvSample *sample = (ConvSample *)base;
+  j3d_conv_backward_args *args = &sample->backward;
+  const GradientKernels kernels = gradient_bind(base->context, &sample->layer, variant);
+  const size_t needed = gradient_workspace_bytes(&kernels, 0);
+  if (needed > args->workspace_bytes) {
+    j3d_free(base->context, args->workspace);
+    args->workspace_bytes = 0;
+    TRY(j3d_malloc(base->context, needed, &args->workspace));
+    args->workspace_bytes = needed;
+  }
+  TRY(j3d_fill(base->context, args->workspace, 0xff, needed,
+               base->stream)); /* hides the last variant's partial sums */
+  TRY(build_map(sample, variant->modules + GRADIENT_MAP));
+  sample->map.has_pairs = false;
+  return derive_pairs(&sample->map, base->stream);
+}
+
+static j3d_status run_backward(Sample *base, const LoadedVariant *variant) {
+  ConvSample *sample = (ConvSample *)base;
+  const GradientKernels kernels = gradient_bind(base->context, &sample->layer, variant);
+  return parameter_gradients_launch(&kernels, &sample->map, FORWARD, &sample->backward, base->stream);
+}
+
+static j3d_status check_backward(const Sample *base, const void *output) {
+  ConvVerdict verdict;
+  return judge(conv_check_weight_gradient(&((const ConvSample *)base)->host, output, J3D_F32,
+                                          CHANNELS_CHECKED, &verdict),
+               &verdict);
+}
+
+/* The centre tap's sums are the largest: a product a site, each typically a third. */
+static j3d_status compare_backward(const Sample *base, const void *expected, const void *output) {
+  const ConvSample *sample = (const ConvSample *)base;
+  const double sites = (double)sample->host.sites.count;
+  const double typical = conv_error_unit(&sample->host, J3D_F32, sites) * sqrt(sites) / 3;
+  return compare_within(&sample->backward.grad_weight, expected, output, 14 * typical, 2 * typical);
+}
+
+const Operation CONVOLUTION_BACKWARD = {
+    .name = "conv_backward",
+    .fields = LAYER_FIELDS,
+    .field_count = LAYER_FIELD_COUNT,
+    .typical_size = 100000,
+    .largest_size = MAX_SITES,
+    .list_requests = gradient_list_requests,
+    .sample_struct_bytes = sizeof(ConvSample),
+    .sample_device_bytes = sample_device_bytes,
+    .open_sample = open_backward,
+    .close_sample = close_sample,
+    .prepare = prepare_backward,
+    .run = run_backward,
+    .check_against_reference = check_backward,
+    .compare = compare_backward,
 };

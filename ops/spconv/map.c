@@ -1,20 +1,14 @@
 #include "ops/spconv/map.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
+#include <string.h>
 
-#include "ops/spconv/order.h"
+#include "ops/common/sort.h"
+#include "ops/spconv/derived.h"
 
 static const uint64_t MAP_MAGIC = 0x70616d2064336aULL;
 
 _Static_assert(sizeof(Map) <= sizeof(j3d_map), "j3d_map must hold a Map");
-
-struct j3d_map_plan {
-  j3d_context *context;
-  const Module *module;
-  Window window;
-  int32_t dilation[J3D_MAX_DIMS];
-};
 
 j3d_status map_from_handle(j3d_map *handle, Map **map) {
   REQUIRE(handle, "the map is NULL");
@@ -23,129 +17,203 @@ j3d_status map_from_handle(j3d_map *handle, Map **map) {
   return J3D_OK;
 }
 
-j3d_status map_request(const Window *window, Request *request) {
-  *request = (Request){.name = "spconv/map"};
-  return params_add(&request->params, "DIMS=%d KERNEL_0=%d KERNEL_1=%d KERNEL_2=%d KERNEL_3=%d", window->dims,
-                    window->size[0], window->size[1], window->size[2], window->size[3]);
+j3d_status map_for_layer(j3d_map *handle, const j3d_context *context, const Window *window,
+                         bool goes_backward, Map **map) {
+  TRY(map_from_handle(handle, map));
+  REQUIRE((*map)->context == context, "the map was built in another context than the plan");
+  REQUIRE(memcmp(&(*map)->window, window, sizeof *window) == 0,
+          "the map was built for a %s kernel, but the plan's is %s", WINDOW_TEXT(&(*map)->window),
+          WINDOW_TEXT(window));
+  REQUIRE((*map)->backward || !goes_backward,
+          "gradients and inverse convolutions need a map whose j3d_map_desc has `backward` set");
+  return J3D_OK;
 }
 
-/* At most half full. */
-static int hash_bits(int64_t capacity) { return ceil_log2(capacity) + 1; }
-static size_t hash_bytes(int64_t capacity) { return sizeof(HashSlot) << hash_bits(capacity); }
+static j3d_status add_axes(Params *params, const char *name, const int32_t *values) {
+  return params_add(params, "%s_0=%d %s_1=%d %s_2=%d %s_3=%d", name, values[0], name, values[1], name,
+                    values[2], name, values[3]);
+}
 
-/* The hash table and the ordering take turns with the scratch space. */
-static size_t lay_out(void *buffer, const Window *window, int64_t capacity, Map *map) {
-  Arena arena = {buffer, 0};
-  map->state = arena_take(&arena, 1, sizeof(MapState));
-  map->neighbours = arena_take(&arena, capacity * round_up(window->taps, 4), sizeof(int));
-  for (int groups = 1; groups <= MAX_TAP_GROUPS; groups++)
-    map->orders[groups - 1] = arena_take(&arena, capacity * groups, sizeof(int));
-  map->scratch = arena_take(
-      &arena, max_i64((int64_t)hash_bytes(capacity), (int64_t)order_scratch_bytes(window, capacity)), 1);
+static j3d_status build_request(const Geometry *geometry, Request *request) {
+  *request = geometry->kind == J3D_SUBMANIFOLD ? (Request){.name = "spconv/neighbours"}
+                                               : (Request){.name = "spconv/reach"};
+  TRY(params_set_number(&request->params, "DIMS", geometry->window.dims));
+  TRY(add_axes(&request->params, "KERNEL", geometry->window.size));
+  if (geometry->kind == J3D_SUBMANIFOLD)
+    return J3D_OK;
+  TRY(add_axes(&request->params, "STRIDE", geometry->stride));
+  TRY(add_axes(&request->params, "DILATION", geometry->dilation));
+  return params_set_number(&request->params, "TRANSPOSED", geometry->kind == J3D_TRANSPOSED);
+}
+
+static j3d_status table_request(const char *name, const Geometry *geometry, Request *request) {
+  *request = (Request){0};
+  FORMAT(request->name, "%s", name);
+  return params_set_number(&request->params, "TAPS", geometry->window.taps);
+}
+
+j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *count) {
+  requests += *count;
+  *count += geometry->backward ? MAP_REQUESTS : MAP_REVERSE;
+  TRY(build_request(geometry, &requests[MAP_BUILD]));
+  TRY(table_request("spconv/order", geometry, &requests[MAP_ORDER]));
+  TRY(sort_request(sizeof(uint32_t), &requests[MAP_SORT]));
+  if (!geometry->backward)
+    return J3D_OK;
+  TRY(table_request(geometry->kind == J3D_SUBMANIFOLD ? "spconv/twins" : "spconv/reverse", geometry,
+                    &requests[MAP_REVERSE]));
+  return table_request("spconv/pairs", geometry, &requests[MAP_PAIRS]);
+}
+
+j3d_status map_check_capacities(const Geometry *geometry, int64_t sites, int64_t outputs) {
+  TRY(check_site_capacity("coords", sites));
+  if (geometry->kind == J3D_SUBMANIFOLD)
+    return J3D_OK;
+  REQUIRE(sites * geometry_candidates(geometry) <= (int64_t)1 << 31,
+          "%" PRId64 " sites that each reach up to %d outputs make more than 2^31 links; split the batch",
+          sites, geometry_candidates(geometry));
+  return check_site_capacity("out_coords", outputs);
+}
+
+/* ---- Layout ---- */
+
+static int64_t cell_index_slots(int64_t sites) {
+  return (sites + 1) * NEIGHBOUR_SLOTS_PER_SITE + ceil_div((sites + 1) * NEIGHBOUR_FILTER_WORDS_PER_SITE, 4);
+}
+
+static size_t lay_out_reach(void *scratch, int64_t candidates, ReachArgs *args) {
+  Arena arena = {scratch, 0};
+  args->tiles = arena_take(&arena, candidates / REACH_TILE + 4, sizeof *args->tiles);
+  args->claims = arena_take(&arena, candidates, sizeof *args->claims);
+  args->slots = arena_take(&arena, REACH_SLOTS(candidates), sizeof *args->slots);
   return arena.used;
 }
 
-size_t map_buffer_bytes(const Window *window, int64_t capacity) {
-  return lay_out(NULL, window, capacity, &(Map){0});
+static void lay_out_table(Arena *arena, int taps, bool has_orders, Table *table) {
+  table->links = arena_take(arena, table->rows * round_up(taps, 4), sizeof(int));
+  for (int groups = 1; has_orders && groups <= MAX_TAP_GROUPS; groups++)
+    table->orders[groups] = arena_take(arena, (int64_t)table->rows * groups, sizeof(int));
 }
 
-static j3d_status check_capacity(int64_t capacity) {
-  REQUIRE(capacity >= 0 && capacity <= MAX_SITES, "a map holds 0 to 2^28 sites, not %" PRId64, capacity);
-  return J3D_OK;
-}
-
-static j3d_status check_grid(const j3d_map_args *args, int dims) {
-  REQUIRE(args->batch > 0, "batch is %d, but must be at least 1", args->batch);
-  int64_t cells = args->batch;
-  for (int axis = 0; axis < dims; axis++) {
-    REQUIRE(args->shape[axis] > 0, "shape[%d] is %d, but must be at least 1", axis, args->shape[axis]);
-    REQUIRE(!__builtin_mul_overflow(cells, args->shape[axis], &cells),
-            "shape[%d] is %d, which gives the batch 2^63 cells or more", axis, args->shape[axis]);
+/* Building and deriving take turns with the scratch space. */
+static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int64_t outputs, Map *map) {
+  const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
+  const int taps = geometry->window.taps;
+  Arena arena = {buffer, 0};
+  *map = (Map){.kind = geometry->kind, .window = geometry->window, .backward = geometry->backward};
+  map->tables[FORWARD].rows = (int)(is_submanifold ? sites : outputs);
+  map->tables[REVERSE].rows = (int)sites;
+  map->state = arena_take(&arena, 1, sizeof(MapState));
+  lay_out_table(&arena, taps, true, &map->tables[FORWARD]);
+  if (is_submanifold)
+    map->first_twin = arena_take(&arena, sites, sizeof(int));
+  if (geometry->backward) {
+    lay_out_table(&arena, taps, !is_submanifold, &map->tables[REVERSE]);
+    if (is_submanifold)
+      map->next_twin = arena_take(&arena, sites, sizeof(int));
+    map->pair_pitch = (int)min_i64(sites, map->tables[FORWARD].rows);
+    map->pair_counts = arena_take(&arena, taps, sizeof(int));
+    for (int direction = FORWARD; direction <= REVERSE; direction++)
+      map->pair_rows[direction] = arena_take(&arena, (int64_t)taps * map->pair_pitch, sizeof(int));
   }
+  const size_t building = is_submanifold
+                              ? cell_index_slots(sites) * sizeof(HashSlot)
+                              : lay_out_reach(NULL, sites * geometry_candidates(geometry), &(ReachArgs){0});
+  map->scratch = arena_take(&arena, max_i64((int64_t)building, (int64_t)derived_scratch_bytes(map)), 1);
+  return arena.used;
+}
+
+size_t map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs) {
+  return lay_out(NULL, geometry, sites, outputs, &(Map){0});
+}
+
+/* ---- Building ---- */
+
+static j3d_status find_neighbours(const Map *map, const Geometry *geometry, const SiteList *sites,
+                                  const Grid *grid, j3d_stream stream) {
+  j3d_context *context = map->context;
+  const Module *module = map->modules[MAP_BUILD];
+  NeighbourArgs args = {.sites = *sites,
+                        .grid = *grid,
+                        .state = map->state,
+                        .table = map->tables[FORWARD].links,
+                        .first_twin = map->first_twin,
+                        .slots = (HashSlot *)map->scratch,
+                        .fault = context->fault};
+  memcpy(args.dilation, geometry->dilation, sizeof args.dilation);
+  const int64_t quads = sites->capacity * ceil_div(map->window.taps, 4);
+  TRY(LAUNCH_CHAINED(context, module, NEIGHBOURS_CLEAR,
+                     blocks_to_fill(context, module, NEIGHBOURS_CLEAR, cell_index_slots(sites->capacity)),
+                     args, stream));
+  TRY(LAUNCH_CHAINED(context, module, NEIGHBOURS_INSERT,
+                     blocks_for(module, NEIGHBOURS_INSERT, sites->capacity), args, stream));
+  return LAUNCH_CHAINED(context, module, NEIGHBOURS_FIND, blocks_for(module, NEIGHBOURS_FIND, quads), args,
+                        stream);
+}
+
+static j3d_status reach_outputs(const Map *map, const Geometry *geometry, ReachArgs *args,
+                                j3d_stream stream) {
+  j3d_context *context = map->context;
+  const Module *module = map->modules[MAP_BUILD];
+  const int64_t candidates = (int64_t)args->sites.capacity * geometry_candidates(geometry);
+  args->state = map->state;
+  args->table = map->tables[FORWARD].links;
+  args->fault = context->fault;
+  memcpy(args->padding, geometry->padding, sizeof args->padding);
+  lay_out_reach(map->scratch, candidates, args);
+  TRY(LAUNCH_CHAINED(context, module, REACH_CLEAR,
+                     blocks_to_fill(context, module, REACH_CLEAR, REACH_SLOTS(candidates)), *args, stream));
+  TRY(LAUNCH_CHAINED(context, module, REACH_CLAIM, blocks_for(module, REACH_CLAIM, candidates), *args,
+                     stream));
+  TRY(LAUNCH_CHAINED(context, module, REACH_NUMBER, max_i64(ceil_div(candidates, REACH_TILE), 1), *args,
+                     stream));
+  return LAUNCH_CHAINED(context, module, REACH_LINK, blocks_for(module, REACH_LINK, candidates), *args,
+                        stream);
+}
+
+static j3d_status check_outputs(const Geometry *geometry, const j3d_map_args *args, ReachArgs *reach) {
+  if (geometry->kind == J3D_SUBMANIFOLD) {
+    REQUIRE(!tensor_is_given(&args->out_coords) && !args->out_rows,
+            "a submanifold map writes no `out_coords` or `out_rows`: its outputs are its inputs");
+    return J3D_OK;
+  }
+  int32_t out_shape[J3D_MAX_DIMS];
+  TRY(geometry_output_shape(geometry, args->shape, out_shape));
+  if (grid_make(geometry->window.dims, args->batch, out_shape, &reach->out_grid) != J3D_OK)
+    return FAIL_IN(J3D_ERROR_ARGUMENT, "in the output");
+  TRY(tensor_check("out_coords", &args->out_coords, J3D_I32, ANY_EXTENT, 1 + geometry->window.dims));
+  REQUIRE(!tensors_overlap(&args->out_coords, &args->coords), "`out_coords` overlaps `coords`");
+  REQUIRE(args->out_rows, "`out_rows` is NULL, but this kind of map writes its output count there");
+  reach->out_coords = args->out_coords.data;
+  reach->out_rows = args->out_rows;
+  reach->out_stride = tensor_stride(&args->out_coords);
+  reach->out_cells = grid_cells(&reach->out_grid);
+  reach->out_capacity = (int)args->out_coords.rows;
   return J3D_OK;
 }
 
-j3d_status map_build(j3d_context *context, const Module *module, const Window *window,
-                     const int32_t *dilation, const j3d_map_args *args, j3d_stream stream, Map *map) {
-  const j3d_tensor *coords = &args->coords;
-  *map = (Map){.context = context,
-               .window = *window,
-               .capacity = (int)coords->rows,
-               .is_counted_on_device = coords->device_rows != NULL};
-  TRY(tensor_check("coords", coords, J3D_I32, ANY_EXTENT, 1 + window->dims));
-  TRY(check_capacity(coords->rows));
-  TRY(check_grid(args, window->dims));
-  TRY(buffer_check("buffer", args->buffer, args->buffer_bytes, map_buffer_bytes(window, coords->rows),
-                   "j3d_map_bytes"));
+j3d_status map_build(j3d_context *context, const Module *const *modules, const Geometry *geometry,
+                     const j3d_map_args *args, j3d_stream stream, Map *map) {
+  const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
+  const int64_t sites = args->coords.rows, outputs = args->out_coords.rows;
+  ReachArgs reach = {0};
+  map->magic = 0;
+  TRY(site_list_make("coords", &args->coords, geometry->window.dims, &reach.sites));
+  TRY(grid_make(geometry->window.dims, args->batch, args->shape, &reach.grid));
+  TRY(check_outputs(geometry, args, &reach));
+  TRY(map_check_capacities(geometry, sites, outputs));
+  TRY(buffer_check("buffer", args->buffer, args->buffer_bytes,
+                   lay_out(args->buffer, geometry, sites, outputs, map), "j3d_map_bytes"));
+
+  map->context = context;
+  for (int i = 0; i < (geometry->backward ? MAP_REQUESTS : MAP_REVERSE); i++)
+    map->modules[i] = modules[i];
+  map->tables[REVERSE].is_counted_on_device = args->coords.device_rows;
+  map->tables[FORWARD].is_counted_on_device = args->coords.device_rows || !is_submanifold;
+  map->tables[FORWARD].has_order[0] = true;
   TRY(context_capture_id(context, stream, &map->capture));
-  lay_out(args->buffer, window, coords->rows, map);
-
-  MapArgs launch = {.coords = coords->data,
-                    .device_rows = coords->device_rows,
-                    .state = map->state,
-                    .neighbours = map->neighbours,
-                    .fault = context->fault,
-                    .table = {(HashSlot *)map->scratch, 1u << hash_bits(coords->rows)},
-                    .coords_stride = tensor_stride(coords),
-                    .capacity = map->capacity,
-                    .extent = {args->batch}};
-  for (int axis = 0; axis < window->dims; axis++) {
-    launch.extent[1 + axis] = args->shape[axis];
-    launch.dilation[axis] = dilation[axis];
-  }
-  const int64_t at_least_one = max_i64(coords->rows, 1), quads = coords->rows * ceil_div(window->taps, 4);
-  TRY(j3d_fill(context, map->scratch, 0xff, hash_bytes(coords->rows), stream));
-  TRY(LAUNCH(context, module, MAP_INSERT_SITES, blocks_for(module, MAP_INSERT_SITES, at_least_one), launch,
-             stream));
-  TRY(LAUNCH(context, module, MAP_FIND_NEIGHBOURS, blocks_for(module, MAP_FIND_NEIGHBOURS, quads), launch,
-             stream));
+  TRY(is_submanifold ? find_neighbours(map, geometry, &reach.sites, &reach.grid, stream)
+                     : reach_outputs(map, geometry, &reach, stream));
   map->magic = MAP_MAGIC;
   return J3D_OK;
-}
-
-j3d_status j3d_map_plan_create(j3d_context *context, const j3d_map_desc *desc, j3d_map_plan **plan) {
-  REQUIRE_POINTER(plan);
-  *plan = NULL;
-  j3d_map_desc known;
-  j3d_map_plan made = {.context = context};
-  Request request;
-  TRY(READ_SIZED(j3d_map_desc, &known, desc));
-  TRY(window_make(known.dims, known.kernel, &made.window));
-  for (int axis = 0; axis < known.dims; axis++) {
-    REQUIRE(known.dilation[axis] >= 0, "dilation[%d] is %d, but must be positive", axis,
-            known.dilation[axis]);
-    made.dilation[axis] = known.dilation[axis] ? known.dilation[axis] : 1;
-  }
-  TRY(map_request(&made.window, &request));
-  const j3d_status status = modules_load(context, &request, 1, &made.module);
-  if (status == J3D_ERROR_UNAVAILABLE)
-    return FAIL(status,
-                "%s. To do without a compiler, run `jit3d warm` on a manifest entry {operation: conv, "
-                "kernel: %s}",
-                j3d_last_error(), window_format(&made.window, (char[WORD_BYTES]){0}));
-  TRY(status);
-  *plan = malloc(sizeof made);
-  if (!*plan)
-    return OUT_OF_MEMORY();
-  **plan = made;
-  return J3D_OK;
-}
-
-void j3d_map_plan_destroy(j3d_map_plan *plan) { free(plan); }
-
-j3d_status j3d_map_bytes(const j3d_map_plan *plan, int64_t capacity, size_t *bytes) {
-  REQUIRE_POINTER(plan);
-  REQUIRE_POINTER(bytes);
-  TRY(check_capacity(capacity));
-  *bytes = map_buffer_bytes(&plan->window, capacity);
-  return J3D_OK;
-}
-
-j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d_stream stream,
-                         j3d_map *map) {
-  REQUIRE_POINTER(plan);
-  REQUIRE_POINTER(map);
-  j3d_map_args known;
-  TRY(READ_SIZED(j3d_map_args, &known, args));
-  return map_build(plan->context, plan->module, &plan->window, plan->dilation, &known, stream, (Map *)map);
 }

@@ -1,32 +1,54 @@
-/* A map: the neighbour table, and the row orders derived from it on demand, all in one buffer. */
+/* A map: the forward table, and whatever is derived from it on demand, all in one buffer. */
 #pragma once
 
+#include "ops/common/fields.h"
+#include "ops/spconv/geometry.h"
 #include "ops/spconv/grid.h"
-#include "ops/spconv/window.h"
 #include "templates/spconv/map.h"
+
+extern const Operation MAP;
+
+/* A map's requests. Only one that goes backward has the last two. */
+enum { MAP_BUILD, MAP_ORDER, MAP_SORT, MAP_REVERSE, MAP_PAIRS, MAP_REQUESTS };
+
+typedef struct {
+  int *links; /* a submanifold map's reverse table is its twin table */
+  int rows;
+  bool is_counted_on_device;          /* then `rows` is a capacity */
+  int *orders[MAX_TAP_GROUPS + 1];    /* by their groups; the first is NULL */
+  bool has_order[MAX_TAP_GROUPS + 1]; /* the first tells of the table itself */
+} Table;
 
 /* What a j3d_map holds. */
 typedef struct __attribute__((may_alias)) {
   uint64_t magic;
   j3d_context *context;
+  const Module *modules[MAP_REQUESTS];
+  j3d_map_kind kind;
   Window window;
-  int capacity;
-  bool is_counted_on_device;
+  bool backward;
   uint64_t capture; /* during which it was built, or 0 */
   MapState *state;
-  int *neighbours;
-  int *orders[MAX_TAP_GROUPS]; /* [groups - 1], laid out as ConvArgs.order */
-  bool has_order[MAX_TAP_GROUPS];
+  Table tables[2];
+  int *first_twin, *next_twin;
+  int *pair_rows[2], *pair_counts; /* as in PairArgs */
+  int pair_pitch;
+  bool has_pairs;
   char *scratch;
 } Map;
+
+/* Appends the requests, and adds their number to `count`. */
+j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *count);
+
+j3d_status map_check_capacities(const Geometry *geometry, int64_t sites, int64_t outputs);
+size_t map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs);
+
+j3d_status map_build(j3d_context *context, const Module *const *modules, const Geometry *geometry,
+                     const j3d_map_args *args, j3d_stream stream, Map *map);
 
 /* Fails unless j3d_map_build filled it. */
 j3d_status map_from_handle(j3d_map *handle, Map **map);
 
-j3d_status map_request(const Window *window, Request *request);
-
-size_t map_buffer_bytes(const Window *window, int64_t capacity);
-
-/* `dilation` is 1 or more on each axis. */
-j3d_status map_build(j3d_context *context, const Module *module, const Window *window,
-                     const int32_t *dilation, const j3d_map_args *args, j3d_stream stream, Map *map);
+/* The same, for a layer's plan with this context and window. */
+j3d_status map_for_layer(j3d_map *handle, const j3d_context *context, const Window *window,
+                         bool goes_backward, Map **map);

@@ -8,8 +8,7 @@ j3d_status window_make(int dims, const int32_t *size, Window *window) {
   REQUIRE(dims >= 1 && dims <= J3D_MAX_DIMS, "dims is %d, but must be 1 to %d", dims, J3D_MAX_DIMS);
   *window = (Window){.dims = dims, .taps = 1, .size = {1, 1, 1, 1}};
   for (int axis = 0; axis < dims; axis++) {
-    REQUIRE(size[axis] > 0 && size[axis] % 2 == 1,
-            "kernel[%d] is %d, but a submanifold kernel's sizes must be odd and positive", axis, size[axis]);
+    REQUIRE(size[axis] > 0, "kernel[%d] is %d, but must be positive", axis, size[axis]);
     REQUIRE(size[axis] <= MAX_TAPS / window->taps, "kernel[%d] is %d, which makes more than %d taps", axis,
             size[axis], MAX_TAPS);
     window->size[axis] = size[axis];
@@ -18,24 +17,39 @@ j3d_status window_make(int dims, const int32_t *size, Window *window) {
   return J3D_OK;
 }
 
-j3d_status window_parse(const char *text, Window *window) {
-  int32_t size[J3D_MAX_DIMS];
-  char *end = NULL;
-  for (int dims = 0; dims < J3D_MAX_DIMS; dims++) {
-    const char *start = end ? end + 1 : text;
-    const long extent = strtol(start, &end, 10);
-    if (!isdigit((unsigned char)*start) || *start == '0' || extent > MAX_TAPS || (*end && *end != 'x'))
-      break;
-    size[dims] = (int32_t)extent;
-    if (!*end)
-      return window_make(dims + 1, size, window);
-  }
-  return FAIL(J3D_ERROR_ARGUMENT, "'%s' is not a kernel size such as 3x3x3", text);
+int window_centre(const Window *window) {
+  int tap = 0;
+  for (int axis = 0; axis < window->dims; axis++)
+    tap = tap * window->size[axis] + window->size[axis] / 2;
+  return tap;
 }
 
-const char *window_format(const Window *window, char text[WORD_BYTES]) {
+int axes_parse(const char *text, int32_t values[J3D_MAX_DIMS]) {
+  char *end = NULL;
+  for (int axis = 0; axis < J3D_MAX_DIMS; axis++) {
+    const char *start = end ? end + 1 : text;
+    const long value = strtol(start, &end, 10);
+    if (!isdigit((unsigned char)*start) || *start == '0' || value > MAX_TAPS || (*end && *end != 'x'))
+      break;
+    values[axis] = (int32_t)value;
+    if (!*end)
+      return axis + 1;
+  }
+  return 0;
+}
+
+const char *axes_format(int dims, const int32_t *values, char text[WORD_BYTES]) {
   text[0] = '\0';
-  for (int axis = 0; axis < window->dims; axis++)
-    format_into(text + strlen(text), WORD_BYTES - strlen(text), "%s%d", axis ? "x" : "", window->size[axis]);
+  for (int axis = 0; axis < dims; axis++)
+    format_into(text + strlen(text), WORD_BYTES - strlen(text), "%s%d", axis ? "x" : "", values[axis]);
   return text;
 }
+
+j3d_status window_parse(const char *text, Window *window) {
+  int32_t size[J3D_MAX_DIMS];
+  const int dims = axes_parse(text, size);
+  REQUIRE(dims, "'%s' is not a kernel size such as 3x3x3", text);
+  return window_make(dims, size, window);
+}
+
+bool is_window(const char *value) { return window_parse(value, &(Window){0}) == J3D_OK; }

@@ -55,7 +55,7 @@ static j3d_status open_device(int ordinal, Target *target, DeviceInfo *info, Dev
   pthread_mutex_init(&device->lock, NULL);
   device->scheduler = (Scheduler){.wave = target->wave, .shuffle = (uint64_t)seed * 0x9e3779b97f4a7c15u};
   FORMAT(info->model, "host as %s", target->name);
-  info->multiprocessors = 1;
+  info->multiprocessors = 3; /* enough for kernels that share work out among them */
   *opened = device;
   return J3D_OK;
 }

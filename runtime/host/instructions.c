@@ -42,8 +42,14 @@ static unsigned short float_to_f16(float value) {
   return sign | (size.bits - ((127 - 15) << 23) + 0xfff + (size.bits >> 13 & 1)) >> 13;
 }
 
-UNCHECKED static float widen(int is_bf16, unsigned short half) {
-  return is_bf16 ? (FloatBits){.bits = (uint32_t)half << 16}.value : f16_to_float(half);
+UNCHECKED static int values_per_word(MatrixFormat format) { return format == FORMAT_TF32 ? 1 : 2; }
+
+/* Value `index` of a word. The hardware cuts TF32 operands short rather than rounding them. */
+UNCHECKED static float widen(MatrixFormat format, uint32_t word, int index) {
+  if (format == FORMAT_TF32)
+    return (FloatBits){.bits = word & 0xffffe000}.value;
+  const uint32_t half = word >> 16 * index & 0xffff;
+  return format == FORMAT_BF16 ? (FloatBits){.bits = half << 16}.value : f16_to_float((unsigned short)half);
 }
 
 /* ---- Exchanges within a wave ---- */
@@ -151,17 +157,17 @@ static void require_wave(int lanes, int needed, const char *instruction) {
     trap("%s needs waves of %d, and this target's are %d", instruction, needed, lanes);
 }
 
-/* sums = a * b, where a is 16 x 16 and b is 16 x width. */
+/* sums = a * b, where a is 16 x depth and b is depth x width. */
 typedef struct {
   float a[SIDE][SIDE], b[SIDE][MAX_WIDTH], sums[SIDE][MAX_WIDTH];
 } Product;
 
-UNCHECKED static void multiply(Product *product, int width) {
+UNCHECKED static void multiply(Product *product, int depth, int width) {
   enum { AT_ONCE = 8 };
   for (int row = 0; row < SIDE; row++)
     for (int first = 0; first < width; first += AT_ONCE) {
       float sums[AT_ONCE] = {0};
-      for (int k = 0; k < SIDE; k++)
+      for (int k = 0; k < depth; k++)
         for (int i = 0; i < AT_ONCE; i++)
           sums[i] += product->a[row][k] * product->b[k][first + i];
       memcpy(&product->sums[row][first], sums, sizeof sums);
@@ -187,38 +193,53 @@ static void complete_ldmatrix(void *const *operands, int lanes) {
           ((MatrixLoad *)operands[8 * m + lane / 4])->row[lane % 4];
 }
 
-static void ldmatrix_x4(unsigned *registers, const void *row) {
+/* A lane gets two adjacent values of column lane / 4 instead. */
+static void complete_transposed_ldmatrix(void *const *operands, int lanes) {
+  for (int lane = 0; lane < lanes; lane++)
+    for (int m = 0; m < 4; m++) {
+      unsigned word = 0;
+      for (int i = 0; i < 2; i++) {
+        const unsigned *row = ((MatrixLoad *)operands[8 * m + lane % 4 * 2 + i])->row;
+        word |= (row[lane / 8] >> lane / 4 % 2 * 16 & 0xffff) << 16 * i;
+      }
+      ((MatrixLoad *)operands[lane])->registers[m] = word;
+    }
+}
+
+static void ldmatrix_x4(int transposed, unsigned *registers, const void *row) {
   check_access(row, 16);
-  wave_collective(&(MatrixLoad){registers, row}, complete_ldmatrix);
+  wave_collective(&(MatrixLoad){registers, row},
+                  transposed ? complete_transposed_ldmatrix : complete_ldmatrix);
 }
 
 typedef struct {
-  int is_bf16;
+  MatrixFormat format;
+  int depth; /* in units of 16 bytes */
   float *d;
   const unsigned *a, *b;
 } Fragments;
 
-UNCHECKED static float value_in(const Fragments *fragments, const unsigned *registers, int index) {
-  return widen(fragments->is_bf16, (unsigned short)(registers[index / 2] >> index % 2 * 16));
-}
-
 UNCHECKED static void complete_mma(void *const *operands, int lanes) {
   require_wave(lanes, 32, "mma.sync");
+  const Fragments *first = operands[0];
+  const int per_word = values_per_word(first->format);
   Product product;
-  for (int lane = 0; lane < lanes; lane++) {
-    const Fragments *own = operands[lane];
-    for (int i = 0; i < 8; i++)
-      product.a[lane / 4 + i / 2 % 2 * 8][lane % 4 * 2 + i % 2 + i / 4 * 8] = value_in(own, own->a, i);
-    for (int i = 0; i < 4; i++)
-      product.b[lane % 4 * 2 + i % 2 + i / 2 * 8][lane / 4] = value_in(own, own->b, i);
-  }
-  multiply(&product, 8);
+  for (int lane = 0; lane < lanes; lane++)
+    for (int part = 0; part < first->depth; part++)
+      for (int i = 0; i < per_word; i++) {
+        const Fragments *own = operands[lane];
+        const int k = (part * 4 + lane % 4) * per_word + i;
+        for (int half = 0; half < 2; half++)
+          product.a[lane / 4 + half * 8][k] = widen(own->format, own->a[part * 2 + half], i);
+        product.b[k][lane / 4] = widen(own->format, own->b[part], i);
+      }
+  multiply(&product, first->depth * 4 * per_word, 8);
   for (int lane = 0; lane < lanes; lane++)
     add_nvidia_sums(&product, 8, lane, ((Fragments *)operands[lane])->d);
 }
 
-static void mma_m16n8k16(int is_bf16, float *d, const unsigned *a, const unsigned *b) {
-  wave_collective(&(Fragments){is_bf16, d, a, b}, complete_mma);
+static void mma(MatrixFormat format, int depth, float *d, const unsigned *a, const unsigned *b) {
+  wave_collective(&(Fragments){format, depth, d, a, b}, complete_mma);
 }
 
 UNCHECKED static void complete_mfma(void *const *operands, int lanes) {
@@ -227,38 +248,54 @@ UNCHECKED static void complete_mfma(void *const *operands, int lanes) {
   for (int lane = 0; lane < lanes; lane++)
     for (int i = 0; i < 4; i++) {
       const Fragments *own = operands[lane];
-      product.a[lane % 16][lane / 16 * 4 + i] = value_in(own, own->a, i);
-      product.b[lane / 16 * 4 + i][lane % 16] = value_in(own, own->b, i);
+      product.a[lane % 16][lane / 16 * 4 + i] = widen(own->format, own->a[i / 2], i % 2);
+      product.b[lane / 16 * 4 + i][lane % 16] = widen(own->format, own->b[i / 2], i % 2);
     }
-  multiply(&product, SIDE);
+  multiply(&product, SIDE, SIDE);
   for (int lane = 0; lane < lanes; lane++)
     for (int i = 0; i < 4; i++)
       ((Fragments *)operands[lane])->d[i] += product.sums[lane / 16 * 4 + i][lane % 16];
 }
 
-static void mfma_16x16x16(int is_bf16, float *d, const unsigned *a, const unsigned *b) {
-  wave_collective(&(Fragments){is_bf16, d, a, b}, complete_mfma);
+static void mfma_16x16x16(MatrixFormat format, float *d, const unsigned *a, const unsigned *b) {
+  wave_collective(&(Fragments){format, 2, d, a, b}, complete_mfma);
 }
 
-static void wgmma(int is_bf16, int width, float *d, unsigned long long a, unsigned long long b) {
+static void wgmma(MatrixFormat format, int transposed, int width, float *d, unsigned long long a,
+                  unsigned long long b) {
   if (a >> 62 != 1 || b >> 62 != 1)
     trap("wgmma is emulated for the 128-byte swizzle only");
-  defer(&this_thread()->products, (Deferred){.target = d, .a = a, .b = b, .size = width, .flag = is_bf16});
+  defer(
+      &this_thread()->products,
+      (Deferred){.target = d, .a = a, .b = b, .size = width, .format = format, .is_transposed = transposed});
 }
 
 static void wgmma_commit(void) { this_thread()->products.committed++; }
 
-/* One row of a K-major operand. The swizzle folds address bits 7 to 9 into bits 4 to 6. */
-UNCHECKED static void read_operand_row(uint64_t descriptor, int row, int is_bf16, float *values,
-                                       size_t stride) {
-  const unsigned start = (descriptor & 0x3fff) << 4, eight_rows = (descriptor >> 32 & 0x3fff) << 4;
-  for (int chunk = 0; chunk < 2; chunk++) {
-    const unsigned address = start + row / 8 * eight_rows + row % 8 * 128 + chunk * 16;
-    const unsigned short *halves = (const void *)(place()->shared + (address ^ (address >> 3 & 0x70)));
-    check_access(halves, 16);
-    for (int i = 0; i < 8; i++)
-      values[(chunk * 8 + i) * stride] = widen(is_bf16, halves[i]);
-  }
+/* 16 bytes of a row of an operand. The swizzle folds address bits 7 to 9 into bits 4 to 6. */
+UNCHECKED static const uint32_t *operand_chunk(uint64_t descriptor, int row, int chunk) {
+  const unsigned start = (descriptor & 0x3fff) << 4, panel = (descriptor >> 16 & 0x3fff) << 4,
+                 eight_rows = (descriptor >> 32 & 0x3fff) << 4;
+  const unsigned address = start + chunk / 8 * panel + row / 8 * eight_rows + row % 8 * 128 + chunk % 8 * 16;
+  const void *words = place()->shared + (address ^ (address >> 3 & 0x70));
+  check_access(words, 16);
+  return words;
+}
+
+/* Lines `first` to `first + count` of an operand, as values[line * line_stride + k * k_stride]. */
+UNCHECKED static void read_operand(const Deferred *item, uint64_t descriptor, int first, int count,
+                                   float *values, int line_stride, int k_stride) {
+  const int per_word = values_per_word(item->format), per_chunk = 4 * per_word, depth = 2 * per_chunk;
+  const bool across = item->is_transposed;
+  for (int row = 0; row < (across ? depth : count); row++)
+    for (int column = 0; column < (across ? count : depth); column += per_chunk) {
+      const uint32_t *words = across ? operand_chunk(descriptor, row, (first + column) / per_chunk)
+                                     : operand_chunk(descriptor, first + row, column / per_chunk);
+      for (int i = 0; i < per_chunk; i++)
+        values[across ? (column + i) * line_stride + row * k_stride
+                      : row * line_stride + (column + i) * k_stride] =
+            widen(item->format, words[i >> (per_word - 1)], i & (per_word - 1));
+    }
 }
 
 typedef struct {
@@ -277,11 +314,9 @@ static void complete_wgmma(void *const *operands, int lanes) {
   for (int i = 0; i < first->due; i++) {
     const Deferred *item = &first->queue->items[i];
     Product product;
-    for (int row = 0; row < SIDE; row++)
-      read_operand_row(item->a, first_row + row, item->flag, product.a[row], 1);
-    for (int column = 0; column < item->size; column++)
-      read_operand_row(item->b, column, item->flag, &product.b[0][column], MAX_WIDTH);
-    multiply(&product, item->size);
+    read_operand(item, item->a, first_row, SIDE, (float *)product.a, SIDE, 1);
+    read_operand(item, item->b, 0, item->size, (float *)product.b, 1, MAX_WIDTH);
+    multiply(&product, 8 * values_per_word(item->format), item->size);
     for (int lane = 0; lane < lanes; lane++)
       add_nvidia_sums(&product, item->size, lane, ((ProductWait *)operands[lane])->queue->items[i].target);
   }
@@ -309,7 +344,7 @@ const Emulator EMULATOR = {
     .commit_copies = commit_copies,
     .wait_copies = wait_copies,
     .ldmatrix_x4 = ldmatrix_x4,
-    .mma_m16n8k16 = mma_m16n8k16,
+    .mma = mma,
     .mfma_16x16x16 = mfma_16x16x16,
     .wgmma = wgmma,
     .wgmma_commit = wgmma_commit,

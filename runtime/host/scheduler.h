@@ -11,7 +11,9 @@ typedef struct {
   void *target;
   const void *source;
   uint64_t a, b;
-  int size, flag, group;
+  int size, group;
+  MatrixFormat format;
+  bool is_transposed;
 } Deferred;
 
 /* Asynchronous operations that a thread has issued, in commit groups, and not yet waited for. */

@@ -22,11 +22,36 @@ DEVICE u32 hash_insert(const HashTable &table, u64 key, int row) {
   }
 }
 
-// The key's row, or -1.
-DEVICE int hash_find(const HashTable &table, u64 key) {
-  for (u32 slot = hash_place(key, table.size);; slot = next_slot(table, slot)) {
-    const auto entry = *reinterpret_cast<const Vector<u64, 2> *>(&table.slots[slot]);
-    if (entry.at[0] == key || entry.at[0] == EMPTY_KEY)
-      return int(entry.at[1]); // an empty slot's row is all ones too
+// Each key's row, or -1, as for EMPTY_KEY. The searches go in step, so that their loads overlap.
+template <int COUNT>
+DEVICE void hash_find_each(const HashTable &table, const u64 (&keys)[COUNT], int (&rows)[COUNT]) {
+  using Entry = Vector<u64, 2>;
+  u32 slots[COUNT], searching = 0;
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) {
+    slots[i] = hash_place(keys[i], table.size);
+    searching |= u32(keys[i] != EMPTY_KEY) << i;
+    rows[i] = -1;
   }
+  while (searching) {
+    Entry entries[COUNT] = {};
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+      if (searching >> i & 1)
+        entries[i] = *reinterpret_cast<const Entry *>(&table.slots[slots[i]]);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      if (searching >> i & 1 && (entries[i].at[0] == keys[i] || entries[i].at[0] == EMPTY_KEY)) {
+        rows[i] = int(entries[i].at[1]); // an empty slot's row is all ones too
+        searching ^= 1 << i;
+      }
+      slots[i] = next_slot(table, slots[i]);
+    }
+  }
+}
+
+DEVICE int hash_find(const HashTable &table, u64 key) {
+  int rows[1];
+  hash_find_each(table, {key}, rows);
+  return rows[0];
 }

@@ -40,7 +40,7 @@ DEVICE int take_ticket(u32 *counter, int &shared_ticket) {
 // `words` has one zeroed word a tile, STRIDE apart. Their top two bits are flags, which bounds the sums.
 template <int STRIDE, typename Word> DEVICE Word sum_earlier_tiles(Word *words, int tile, Word total) {
   constexpr Word COMPLETE = Word(1) << (8 * sizeof(Word) - 1), PARTIAL = COMPLETE >> 1;
-  constexpr int BATCH = 8; // loads in flight
+  constexpr int BATCH = 16; // loads in flight
   const auto word_of = [&](int index) { return words + i64(index) * STRIDE; };
   atomic_store(word_of(tile), Word(total | PARTIAL));
 
@@ -65,5 +65,31 @@ template <int STRIDE, typename Word> DEVICE Word sum_earlier_tiles(Word *words, 
       yield();
   }
   atomic_store(word_of(tile), Word((earlier + total) | COMPLETE));
+  return earlier;
+}
+
+// The same for a single sum, by a whole wave, which looks at WAVE tiles at a time.
+template <typename Word> DEVICE Word wave_sum_earlier_tiles(Word *words, int tile, Word total) {
+  constexpr Word COMPLETE = Word(1) << (8 * sizeof(Word) - 1), PARTIAL = COMPLETE >> 1;
+  if (lane_index() == 0)
+    atomic_store(words + tile, Word(total | PARTIAL));
+
+  Word earlier = 0;
+  for (int other = tile - 1 - lane_index();;) {
+    const Word word = other >= 0 ? atomic_load(words + other) : COMPLETE;
+    const LaneMask complete = wave_ballot(word & COMPLETE),
+                   needed = complete ^ (complete - 1); // up to the first
+    if (wave_ballot(word == 0) & needed) {
+      yield();
+      continue;
+    }
+    earlier += needed >> lane_index() & 1 ? word & (PARTIAL - 1) : 0;
+    if (complete)
+      break;
+    other -= WAVE;
+  }
+  earlier = wave_shuffle(wave_inclusive_sum(earlier), WAVE - 1);
+  if (lane_index() == 0)
+    atomic_store(words + tile, Word((earlier + total) | COMPLETE));
   return earlier;
 }

@@ -22,17 +22,22 @@ DEVICE int digit_of(Key key, int pass, int bits) {
 
 J3D_KERNEL(sort_count_digits, SortArgs, THREADS, COUNT_BYTES) {
   auto &counts = shared_memory<u32[sizeof(Key)][SORT_RADIX], COUNT_BYTES>();
+  follow_previous_launch();
   const int count = rows_in_use(args.device_count, args.capacity);
   const int passes = ceil_div<int>(args.bits, SORT_DIGIT_BITS), digit = thread_index();
   for (int pass = 0; pass < passes; pass++)
     counts[pass][digit] = 0;
   sync_block();
-  const int end = min(count, (block_index() + 1) * SORT_TILE);
-  for (int i = block_index() * SORT_TILE + thread_index(); i < end; i += THREADS) {
-    const Key key = static_cast<const Key *>(args.keys)[i];
-    for (int pass = 0; pass < passes; pass++)
-      atomic_add(&counts[pass][digit_of(key, pass, args.bits)], 1u);
-  }
+  const int first = block_index() * SORT_TILE + thread_index();
+  Key keys[ITEMS];
+#pragma unroll
+  for (int i = 0; i < ITEMS; i++)
+    keys[i] = first + i * THREADS < count ? static_cast<const Key *>(args.keys)[first + i * THREADS] : 0;
+  for (int pass = 0; pass < passes; pass++)
+#pragma unroll
+    for (int i = 0; i < ITEMS; i++)
+      if (first + i * THREADS < count)
+        atomic_add(&counts[pass][digit_of(keys[i], pass, args.bits)], 1u);
   sync_block();
   for (int pass = 0; pass < passes; pass++)
     if (counts[pass][digit])
@@ -64,7 +69,7 @@ DEVICE u32 rank_in_wave(int digit, bool present, u32 (&counts)[SORT_RADIX]) {
   return earlier + below;
 }
 
-DEVICE void place_digits(const SortArgs &args, Shared &shared, int tile) {
+DEVICE void place_digits(const SortArgs &args, Shared &shared, int tile, u32 with_digit) {
   const int digit = thread_index();
   u32 in_tile = 0;
 #pragma unroll
@@ -72,7 +77,7 @@ DEVICE void place_digits(const SortArgs &args, Shared &shared, int tile) {
     in_tile += shared.wave_places[wave][digit];
 
   // One block sum serves two: the whole input's counts in the high half, the tile's in the low.
-  const u64 both = u64(args.histograms[args.pass * SORT_RADIX + digit]) << 32 | in_tile;
+  const u64 both = u64(with_digit) << 32 | in_tile;
   const u64 smaller = block_sum(both, shared.wave_totals).before;
   u32 place = u32(smaller);
   shared.to_output[digit] =
@@ -90,8 +95,11 @@ J3D_KERNEL(sort_pass, SortArgs, THREADS, PASS_BYTES) {
 #pragma unroll
   for (int wave = 0; wave < WAVES; wave++)
     shared.wave_places[wave][thread_index()] = 0;
+  follow_previous_launch();
+  const int all_keys = rows_in_use(args.device_count, args.capacity);
+  const u32 with_digit = args.histograms[args.pass * SORT_RADIX + thread_index()];
   const int tile = take_ticket(args.tickets + args.pass, shared.ticket), base = tile * SORT_TILE;
-  const int count = min(rows_in_use(args.device_count, args.capacity) - base, int(SORT_TILE));
+  const int count = min(all_keys - base, int(SORT_TILE));
   if (count <= 0)
     return;
 
@@ -103,13 +111,13 @@ J3D_KERNEL(sort_pass, SortArgs, THREADS, PASS_BYTES) {
   for (int i = 0; i < ITEMS; i++) {
     const int source = base + min(first + i * WAVE, count - 1);
     keys[i] = static_cast<const Key *>(args.keys)[source];
-    values[i] = args.values[source];
+    values[i] = args.values ? args.values[source] : source;
   }
 #pragma unroll
   for (int i = 0; i < ITEMS; i++)
     ranks[i] = rank_in_wave(digit_of(keys[i], args.pass, args.bits), first + i * WAVE < count, wave_places);
   sync_block();
-  place_digits(args, shared, tile);
+  place_digits(args, shared, tile, with_digit);
   sync_block();
 
   // Going through shared memory makes each digit's writes contiguous.

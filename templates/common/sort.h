@@ -6,7 +6,7 @@ enum { SORT_DIGIT_BITS = 8, SORT_RADIX = 1 << SORT_DIGIT_BITS, SORT_TILE = 2048 
 
 typedef struct {
   const void *keys;
-  const unsigned *values;
+  const unsigned *values; /* optional */
   void *sorted_keys;
   unsigned *sorted_values;
   const int *device_count; /* optional */

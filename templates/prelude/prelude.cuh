@@ -21,6 +21,7 @@ struct tf32 { // an f32 of which matrix instructions read the top 19 bits
 
 template <typename A, typename B> constexpr bool SAME_TYPE = false;
 template <typename A> constexpr bool SAME_TYPE<A, A> = true;
+#define same_type(A, B) SAME_TYPE<A, B> // as directives spell it
 
 // COUNT values that move as one access.
 template <typename T, int COUNT> struct alignas(sizeof(T) * COUNT) Vector { T at[COUNT]; };
@@ -45,6 +46,12 @@ DEVICE void follow_previous_launch() {
 template <typename Layout, int DECLARED_BYTES> DEVICE Layout &shared_memory() {
   static_assert(sizeof(Layout) <= DECLARED_BYTES, "the kernel declares too little shared memory");
   return *reinterpret_cast<Layout *>(shared_base());
+}
+
+// The whole grid sets `count` aligned vectors of four words.
+template <int THREADS> DEVICE void fill_words(void *memory, i64 count, u32 word) {
+  for (i64 i = global_thread_index(THREADS); i < count; i += i64(block_count()) * THREADS)
+    static_cast<Vector<u32, 4> *>(memory)[i] = {{word, word, word, word}};
 }
 
 // ---- A 32-bit word as one f32 or two narrower values, low half first. Rounding is to nearest even. ----

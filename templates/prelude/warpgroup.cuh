@@ -1,6 +1,5 @@
-// Four waves' asynchronous product, sums += a * transpose(b), for a of 64 rows and b of WIDTH rows.
-// An operand's row is 64 f16 or bf16 values in shared memory, as eight 16-byte chunks with chunk c of row r
-// at position c ^ (r % 8). Its first row is aligned to 1024 bytes.
+// Four waves' asynchronous product of operands in shared memory. An operand is made of panels: rows of 128
+// bytes, as eight chunks with chunk c of row r at position c ^ (r % 8). A panel is aligned to 1024 bytes.
 #pragma once
 
 J3D_REQUIRE(HAS_WGMMA, "the target has no warpgroup product");
@@ -18,23 +17,35 @@ template <int WIDTH> struct Sums { float at[WIDTH / 2]; };
 DEVICE int index() { return thread_index() / THREADS; }
 DEVICE int sum_row(int half) { return wave_index() % 4 * 16 + lane_index() / 4 + half * 8; }
 
-DEVICE u64 describe(const void *operand) {
-  constexpr u64 UNUSED_LEADING_OFFSET = 1ull << 16, EIGHT_ROWS_APART = (1024ull >> 4) << 32;
-  constexpr u64 SWIZZLE_128_BYTES = 1ull << 62;
-  return (shared_address(operand) & 0x3ffff) >> 4 | UNUSED_LEADING_OFFSET | EIGHT_ROWS_APART |
+DEVICE u64 describe(const void *operand, u64 panel_bytes) {
+  constexpr u64 EIGHT_ROWS_APART = (1024ull >> 4) << 32, SWIZZLE_128_BYTES = 1ull << 62;
+  return (shared_address(operand) & 0x3ffff) >> 4 | panel_bytes >> 4 << 16 | EIGHT_ROWS_APART |
          SWIZZLE_128_BYTES;
 }
 
 // Whoever wrote an operand calls this before the barrier that hands it over.
 DEVICE void publish_operands() { fence_async_proxy(); }
 
+// sums += a * transpose(b), for one panel of 64 rows and one of WIDTH rows.
 template <typename T, int WIDTH> DEVICE void start_product(Sums<WIDTH> &sums, const void *a, const void *b) {
-  constexpr int SIXTEEN_VALUES = 32 >> 4;
-  const u64 a_descriptor = describe(a), b_descriptor = describe(b);
+  const u64 a_descriptor = describe(a, 16), b_descriptor = describe(b, 16);
   wgmma_fence();
 #pragma unroll
-  for (int k = 0; k < 4; k++)
-    wgmma<T>(sums.at, a_descriptor + u64(k) * SIXTEEN_VALUES, b_descriptor + u64(k) * SIXTEEN_VALUES);
+  for (u64 bytes = 0; bytes < 128; bytes += 32)
+    wgmma<T, false>(sums.at, a_descriptor + (bytes >> 4), b_descriptor + (bytes >> 4));
+  wgmma_commit();
+}
+
+// sums += transpose(a) * b in f16 or bf16, for one panel of 64 rows and WIDTH / 64 such panels in succession.
+template <typename T, int WIDTH>
+DEVICE void start_transposed_product(Sums<WIDTH> &sums, const void *a, const void *b) {
+  static_assert(sizeof(T) == 2 && WIDTH % 64 == 0);
+  constexpr u64 PANEL_BYTES = 64 * 128;
+  const u64 a_descriptor = describe(a, PANEL_BYTES), b_descriptor = describe(b, PANEL_BYTES);
+  wgmma_fence();
+#pragma unroll
+  for (u64 bytes = 0; bytes < PANEL_BYTES; bytes += PANEL_BYTES / 4)
+    wgmma<T, true>(sums.at, a_descriptor + (bytes >> 4), b_descriptor + (bytes >> 4));
   wgmma_commit();
 }
 

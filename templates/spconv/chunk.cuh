@@ -6,53 +6,55 @@ J3D_CONST(CHUNK, 16 / sizeof(Element));
 // Whole words, not elements: registers then stay packed between a load and its use.
 template <int BYTES> struct Bytes : Vector<u32, BYTES / 4> {};
 template <> struct Bytes<2> : Vector<u16, 1> {};
-using Chunk = Bytes<16>;
+template <int COUNT> using Values = Bytes<COUNT * sizeof(Element)>;
+using Chunk = Values<CHUNK>;
 
-DEVICE void widen(float (&values)[CHUNK], Chunk chunk) {
+template <int COUNT> DEVICE void widen(float (&values)[COUNT], Values<COUNT> packed) {
 #pragma unroll
-  for (int i = 0; i < CHUNK; i++)
-    values[i] = unpack<Element>(chunk.at[i * 4 / CHUNK], i % 2);
+  for (int i = 0; i < COUNT; i++)
+    values[i] = unpack<Element>(packed.at[i * 4 / CHUNK], i % 2);
 }
 
-DEVICE Chunk narrow(const float (&values)[CHUNK]) {
-  Chunk chunk;
+template <int COUNT> DEVICE Values<COUNT> narrow(const float (&values)[COUNT]) {
+  Values<COUNT> packed;
 #pragma unroll
-  for (int i = 0; i < 4; i++)
-    chunk.at[i] = pack<Element>(&values[i * CHUNK / 4]);
-  return chunk;
+  for (int i = 0; i < COUNT * 4 / CHUNK; i++)
+    packed.at[i] = pack<Element>(&values[i * CHUNK / 4]);
+  return packed;
 }
 
-// Chunks of a row of WIDTH channels. `start` points at `channel`; channels past the row's end read as zero.
-template <int WIDTH> struct Row {
-  static constexpr int PIECE = !ALIGNED ? 1 : WIDTH % CHUNK ? WIDTH & -WIDTH : CHUNK;
-  static constexpr int PIECES = CHUNK / PIECE;
-  using Piece = Bytes<PIECE * sizeof(Element)>;
+// Runs of COUNT values in a row of WIDTH channels. `start` points at `channel`, which the row has; channels
+// past the row's end read as zero.
+template <int WIDTH, int COUNT = CHUNK, bool IS_ALIGNED = ALIGNED> struct Row {
+  static constexpr int PIECE = !IS_ALIGNED ? 1 : WIDTH % COUNT ? WIDTH & -WIDTH : COUNT;
+  static constexpr int PIECES = COUNT / PIECE;
+  using Piece = Values<PIECE>;
 
   static DEVICE bool has_piece(int channel, int piece) {
-    return WIDTH % CHUNK == 0 || channel + piece * PIECE < WIDTH;
+    return WIDTH % COUNT == 0 || channel + piece * PIECE < WIDTH;
   }
 
-  static DEVICE void start_copy_of(Chunk &shared, const Element *start, int channel, bool present) {
+  static DEVICE void start_copy_of(Values<COUNT> &shared, const Element *start, int channel, bool present) {
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
       start_copy(reinterpret_cast<Piece *>(&shared) + i, reinterpret_cast<const Piece *>(start) + i,
                  present && has_piece(channel, i));
   }
 
-  static DEVICE Chunk load(const Element *start, int channel) {
-    Chunk chunk = {};
+  static DEVICE Values<COUNT> load(const Element *start, int channel) {
+    Values<COUNT> values = {};
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
       if (has_piece(channel, i))
-        reinterpret_cast<Piece *>(&chunk)[i] = reinterpret_cast<const Piece *>(start)[i];
-    return chunk;
+        reinterpret_cast<Piece *>(&values)[i] = reinterpret_cast<const Piece *>(start)[i];
+    return values;
   }
 
-  static DEVICE void store(Element *start, int channel, const Chunk &chunk) {
+  static DEVICE void store(Element *start, int channel, const Values<COUNT> &values) {
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
       if (has_piece(channel, i))
-        reinterpret_cast<Piece *>(start)[i] = reinterpret_cast<const Piece *>(&chunk)[i];
+        reinterpret_cast<Piece *>(start)[i] = reinterpret_cast<const Piece *>(&values)[i];
   }
 };
 

@@ -1,20 +1,32 @@
-/* The arguments of the convolution kernels. Both C and C++ read this file.
- * A launch covers one group of taps: the first writes bias plus its sums, and later ones add theirs. */
+/* The arguments of the convolution kernels. Both C and C++ read this file. */
 #pragma once
 
-#include "common/fault.h"
+#include "spconv/map.h"
+
+enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_LEAKY_RELU, ACTIVATION_SIGMOID };
+
+/* What the kernel gathers, and the table that says from where. Strides are in bytes. */
+typedef struct {
+  const void *features;
+  const int *table;
+  int stride;
+} GatherSource;
 
 typedef struct {
-  const void *input, *weight;
-  const void *bias; /* optional */
+  GatherSource source;
+  GatherSource twin_source; /* takes over where coordinates repeat: see twins.cu */
+  const MapState *twins;    /* NULL unless it may */
+  const void *weight;
+  const void *scale, *bias, *residual; /* optional */
   void *output;
-  const int *neighbours; /* see map.h */
-  const int *order;      /* [group][row]: rows with like taps together, -1 for those with none */
-  const int *is_ordered; /* whether `order` is as new as the table */
-  Fault *fault;
+  int residual_stride, output_stride;
+  int activation;
+  float slope;
+
+  const int *order;       /* [launch][row]; NULL takes the rows as they lie */
+  const int *launches;    /* see TableState */
   const int *device_rows; /* optional, and already clamped */
+  Fault *fault;
   int rows;
-  int input_stride, output_stride; /* in bytes */
-  int group, first_tap, end_tap;
-  int is_first;
+  int launch;
 } ConvArgs;

@@ -1,13 +1,14 @@
 // Convolution on a wave's matrix instruction: mma.sync on NVIDIA, MFMA on AMD. Each wave takes WAVE_ROWS by
 // WAVE_COLS of the tile, in 16 x 16 pieces. The sums leave through shared memory, which turns any vendor's
 // fragment layout into whole chunks of a row.
-J3D_TYPE(Element, f16, bf16);
+J3D_TYPE(Element, f16, bf16, tf32);
 #include "spconv/problem.cuh"
 
 J3D_CHOICE(TILE_ROWS, 64, 128);
 J3D_CHOICE(TILE_COLS, 64, 16, 32, 128);
 J3D_CHOICE(WAVE_ROWS, 32, 16, 64);
 J3D_RANGE(STAGES, 2, 2, 8);
+J3D_CONST(SPLIT, 1);
 J3D_CONST(WAVE_COLS, min(TILE_COLS, 64));
 J3D_CONST(WAVES_ACROSS, TILE_COLS / WAVE_COLS);
 J3D_CONST(THREADS, TILE_ROWS / WAVE_ROWS * WAVES_ACROSS * WAVE);
@@ -19,8 +20,7 @@ J3D_REQUIRE((THREADS / WAVE) * STRIP_COLS * 16 * 4 <= (TILE_ROWS + TILE_COLS) * 
 #include "prelude/tile.cuh"
 #include "spconv/implicit_gemm.cuh"
 
-struct WaveProduct {
-  static constexpr int STAGES_IN_USE = 1;
+struct WaveProduct : SynchronousProduct {
   static constexpr int DOWN = WAVE_ROWS / tile::SIZE, ACROSS = WAVE_COLS / tile::SIZE;
   tile::Sums sums[DOWN][ACROSS];
 
@@ -29,17 +29,14 @@ struct WaveProduct {
   static DEVICE int channel_at(int slot) { return slot; }
 
   template <int ROWS> static DEVICE tile::Operand load(const StageRows<ROWS> &rows, int row, int column) {
-    column += tile::operand_column();
-    return tile::load(&rows.at(row + tile::operand_row(), column / CHUNK).at[column % CHUNK / 2]);
+    return tile::load([&](int i, int k) {
+      return reinterpret_cast<const Element *>(&rows.at(row + i, (column + k) / CHUNK)) + k % CHUNK;
+    });
   }
-
-  DEVICE void publish() {}
-  DEVICE void start(const Stage &) {}
-  DEVICE void drain() {}
 
   DEVICE void finish(const Stage &stage) {
 #pragma unroll
-    for (int k = 0; k < STEP_CHUNKS * CHUNK; k += tile::SIZE) {
+    for (int k = 0; k < STEP_CHUNKS * CHUNK; k += tile::DEPTH) {
       tile::Operand inputs[DOWN];
 #pragma unroll
       for (int i = 0; i < DOWN; i++)
@@ -49,7 +46,7 @@ struct WaveProduct {
         const tile::Operand weights = load(stage.weight, first_column() + j * tile::SIZE, k);
 #pragma unroll
         for (int i = 0; i < DOWN; i++)
-          tile::multiply_add<Element>(sums[i][j], inputs[i], weights);
+          tile::multiply_add(sums[i][j], inputs[i], weights);
       }
     }
   }

@@ -1,13 +1,14 @@
 // Convolution on plain f32 arithmetic, for any dtype and target. Each thread takes THREAD_ROWS rows by eight
 // channels of the tile. Neighbouring threads take neighbouring rows of a stage, so their reads do not
 // conflict.
-J3D_TYPE(Element, f32, f16, bf16);
+J3D_TYPE(Element, f32, f16, bf16, tf32);
 #include "spconv/problem.cuh"
 
 J3D_CHOICE(TILE_ROWS, 64, 128);
 J3D_CHOICE(TILE_COLS, 64, 16, 32, 128);
 J3D_CHOICE(THREAD_ROWS, 2, 4, 8);
 J3D_RANGE(STAGES, 2, 2, 8);
+J3D_CONST(SPLIT, 1);
 J3D_CONST(THREAD_COLS, 8);
 J3D_CONST(THREADS_DOWN, TILE_ROWS / THREAD_ROWS);
 J3D_CONST(THREADS_ACROSS, TILE_COLS / THREAD_COLS);
@@ -16,8 +17,7 @@ J3D_REQUIRE(HAS_ASYNC_COPY || STAGES == 2, "more stages only help asynchronous c
 
 #include "spconv/implicit_gemm.cuh"
 
-struct ThreadProduct {
-  static constexpr int STAGES_IN_USE = 1;
+struct ThreadProduct : SynchronousProduct {
   float sums[THREAD_ROWS][THREAD_COLS / CHUNK][CHUNK];
 
   static DEVICE int down() { return thread_index() / THREADS_ACROSS; }
@@ -28,10 +28,6 @@ struct ThreadProduct {
     const int thread = slot % THREADS_ACROSS, column = slot / THREADS_ACROSS;
     return (column / CHUNK * THREADS_ACROSS + thread) * CHUNK + column % CHUNK;
   }
-
-  DEVICE void publish() {}
-  DEVICE void start(const Stage &) {}
-  DEVICE void drain() {}
 
   DEVICE void finish(const Stage &stage) {
     const int first_row = down(), first_slot = across();

@@ -1,17 +1,22 @@
 // Convolution on Hopper's warpgroup products. Each warpgroup takes 64 of the tile's rows and all of its
 // columns, and reads both operands straight from the stage. With OVERLAP, a step's product runs on into the
-// next step, at the price of a stage.
-J3D_TYPE(Element, f16, bf16);
+// next step, at the price of a stage. With SPLIT, the first block of a cluster collects the sums of the
+// others.
+J3D_TYPE(Element, f16, bf16, tf32);
 #include "spconv/problem.cuh"
 
 J3D_CHOICE(TILE_ROWS, 128, 64, 192, 256);
 J3D_CHOICE(TILE_COLS, 64, 32, 96, 128, 192, 256);
 J3D_RANGE(STAGES, 4, 2, 8);
 J3D_CHOICE(OVERLAP, 1, 0);
+J3D_CHOICE(SPLIT, 1, 2, 4);
 J3D_CONST(THREADS, 2 * TILE_ROWS);
 J3D_REQUIRE(STAGES >= 2 + OVERLAP, "overlap needs a third stage");
 J3D_REQUIRE(THREADS *(TILE_COLS / 2 + 48) <= 65536, "the sums do not fit in registers");
+J3D_REQUIRE(SPLIT == 1 || TILE_ROWS * TILE_COLS * 4 <= (TILE_ROWS + TILE_COLS) * STAGES * 128,
+            "the stages cannot hold the sums");
 
+#include "prelude/cluster.cuh"
 #include "prelude/warpgroup.cuh"
 #include "spconv/implicit_gemm.cuh"
 
@@ -21,9 +26,7 @@ struct WarpgroupProduct {
 
   static DEVICE int first_row() { return warpgroup::index() * warpgroup::ROWS; }
 
-  // A lane holds two adjacent columns in every eight. Permuting each 32 weight rows makes its four pairs
-  // there eight adjacent channels: one 16-byte store.
-  static DEVICE int channel_at(int slot) { return (slot & ~30) | (slot & 6) << 2 | (slot >> 2 & 6); }
+  static DEVICE int channel_at(int slot) { return interleaved_channel<CHUNK>(slot); }
 
   DEVICE void publish() { warpgroup::publish_operands(); }
   DEVICE void start(const Stage &stage) {
@@ -32,14 +35,38 @@ struct WarpgroupProduct {
   DEVICE void finish(const Stage &) { warpgroup::wait_products<OVERLAP>(); }
   DEVICE void drain() { warpgroup::finish_products(sums); }
 
+  DEVICE void collect_sums(Shared &shared) {
+    using Four = Vector<float, 4>;
+    Four *parked = reinterpret_cast<Four *>(shared.stages) + thread_index();
+    sync_block();
+    if (split_rank() > 0)
+#pragma unroll
+      for (int i = 0; i < TILE_COLS / 2; i += 4)
+        parked[i / 4 * THREADS] = {{sums.at[i], sums.at[i + 1], sums.at[i + 2], sums.at[i + 3]}};
+    sync_cluster();
+    for (int rank = 1; split_rank() == 0 && rank < SPLIT; rank++)
+#pragma unroll
+      for (int i = 0; i < TILE_COLS / 2; i += 4) {
+        const Four theirs = in_block(parked, rank)[i / 4 * THREADS];
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+          sums.at[i + j] += theirs.at[j];
+      }
+    sync_cluster();
+  }
+
   DEVICE void store(const Tile &tile) {
+    if constexpr (SPLIT > 1)
+      collect_sums(tile.shared);
+    if (split_rank() > 0)
+      return;
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      float row[TILE_COLS / 32][CHUNK];
+      float row[TILE_COLS / 4 / CHUNK][CHUNK];
 #pragma unroll
       for (int i = 0; i < TILE_COLS / 4; i++)
         row[i / CHUNK][i % CHUNK] = sums.at[i / 2 * 4 + half * 2 + i % 2];
-      tile.store(first_row() + warpgroup::sum_row(half), lane_index() % 4 * CHUNK, 32, row);
+      tile.store(first_row() + warpgroup::sum_row(half), lane_index() % 4 * CHUNK, 4 * CHUNK, row);
     }
   }
 };

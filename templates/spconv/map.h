@@ -1,43 +1,111 @@
-/* The arguments and kernels of map.cu and order.cu. Both C and C++ read this file.
+/* What a map holds on the device, and the arguments of the kernels that fill it. Both C and C++ read this
+ * file.
  *
- * The neighbour table has a row per site and a column per tap, padded to a multiple of four: the input row
- * that the site reads through that tap, or -1. */
+ * A table has a column per tap, padded to a multiple of four. The forward table has a row per output site and
+ * names the input row that it reads through each tap, or -1. The reverse table names each input's readers. */
 #pragma once
 
-#include "common/fault.h"
 #include "common/hash.h"
+#include "spconv/grid.h"
 
-enum { MAP_INSERT_SITES, MAP_FIND_NEIGHBOURS };
-enum { ORDER_RANK_TAPS, ORDER_MAKE_KEYS };
+enum { FORWARD, REVERSE };
 enum { MAX_TAP_GROUPS = 3 };
 
+/* An order lists a table's rows for each launch of a convolution, with these flags, or -1 in place of a row
+ * that the launch leaves alone. */
+enum { ORDER_ROW = (1 << 28) - 1, ORDER_HAS_EARLIER = 1 << 28, ORDER_HAS_LATER = 1 << 29 };
+
+/* Building zeroes the state, since a graph can outlive what was derived from the build before. */
 typedef struct {
-  int rows;                       /* clamped to the capacity */
-  int is_ordered[MAX_TAP_GROUPS]; /* [groups - 1]: a graph can outlive the order that it was captured with */
+  int rows;
+  /* For the order in each number of groups, how many it really has, or 0 until it is made. No groups stands
+   * for the table as it lies. */
+  int launches[MAX_TAP_GROUPS + 1];
+} TableState;
+
+typedef struct {
+  TableState tables[2];
+  int twin_rows; /* the row count if a submanifold map's coordinates repeat, else 0 */
+  int has_twin_links, has_pairs;
 } MapState;
 
+enum { NEIGHBOURS_CLEAR, NEIGHBOURS_INSERT, NEIGHBOURS_FIND };
+
 typedef struct {
-  const int *coords;
-  const int *device_rows; /* optional */
-  MapState *state;
-  int *neighbours;
-  Fault *fault;
-  HashTable table;
-  long long coords_stride;
-  int capacity;
-  int extent[5]; /* the batch, then each axis */
+  SiteList sites;
+  Grid grid;
   int dilation[4];
-} MapArgs;
+  MapState *state;
+  int *table;
+  int *first_twin; /* [row]: the first row with the same coordinates */
+  HashSlot *slots; /* followed by the filter */
+  Fault *fault;
+} NeighbourArgs;
+
+/* For each site, and one more: two hash slots, and half a slot of filter. */
+enum { NEIGHBOUR_SLOTS_PER_SITE = 2, NEIGHBOUR_FILTER_WORDS_PER_SITE = 2 };
+
+enum { REACH_CLEAR, REACH_CLAIM, REACH_NUMBER, REACH_LINK };
+enum { REACH_TILE = 2048 };
+
+typedef struct {
+  SiteList sites;
+  Grid grid, out_grid;
+  int padding[4];
+  int *out_coords, *out_rows;
+  long long out_stride, out_cells;
+  int out_capacity;
+  MapState *state;
+  int *table;
+  HashSlot *slots;
+  unsigned *claims;          /* [row][candidate]: the slot of the output site, or all ones */
+  unsigned long long *tiles; /* the ticket, then a word a tile */
+  Fault *fault;
+} ReachArgs;
+
+/* With every candidate a site of its own, which real data never comes near, eight ninths are taken. */
+#define REACH_SLOTS(most_sites) ((most_sites) + (most_sites) / 8 + 1)
+
+enum { ORDER_RANK_TAPS, ORDER_MAKE_KEYS };
+
+typedef struct {
+  TableState *state;
+  const int *table;
+  unsigned *tap_bits; /* the bit that stands for each tap in its group's mask */
+  unsigned *keys;     /* [launch][row] */
+  int *entries;       /* [launch][row] */
+  int *key_count;
+  void *sort_counters;
+  long long sort_counter_bytes;
+  int groups;
+  int key_bits;
+} OrderArgs;
+
+enum { REVERSE_CLEAR, REVERSE_SCATTER };
 
 typedef struct {
   MapState *state;
-  const int *neighbours;
-  unsigned *tap_bits; /* the bit that stands for each tap in its group's mask */
-  unsigned *keys;     /* [group][row] */
-  int *values;        /* [group][row]: the row, or -1 where it has no tap of the group */
-  int *key_count;
-  int groups;
-  int group_begin[MAX_TAP_GROUPS + 1];
-  int mask_bits; /* the width of the widest group's mask */
-  int rank_bits; /* how many of its top bits a key keeps; the group goes above them */
-} OrderArgs;
+  const int *forward;
+  int *reverse;
+} ReverseArgs;
+
+typedef struct {
+  MapState *state;
+  const int *forward;
+  const int *sorted_firsts, *sorted_rows; /* the rows by their first twin */
+  int *next_twin;                         /* [row]: the next row with the same coordinates, or -1 */
+  int *twin_table;
+  int centre;
+} TwinArgs;
+
+enum { PAIRS_TILE = 1024 };
+
+typedef struct {
+  MapState *state;
+  const int *forward;
+  int *rows[2]; /* [direction][tap][pitch]: each pair's row in that table, so the output and then the input */
+  int *counts;  /* [tap] */
+  unsigned *ticket, *tiles; /* zeroed; [tap][tile] */
+  long long pitch;
+  int tile_count;
+} PairArgs;

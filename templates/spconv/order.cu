@@ -1,51 +1,73 @@
 // Sort keys that bring rows with the same taps together, since a tile runs every tap that any of its rows
 // needs. The taps are split into groups, each with its own order. One block ranks each group's taps by how
-// rare they are in a sample of rows; then a thread a row forms its masks, rarest taps as the top bits, and
-// takes their rank in Gray code, in which consecutive masks differ by one tap.
+// rare they are in a sample of rows, while the others clear the sort's counters. Then a thread a row forms
+// its masks, rarest taps as the top bits, and takes their rank in Gray code, in which consecutive masks
+// differ by one tap.
 J3D_RANGE(TAPS, 27, 1, 4095);
 
-#include "spconv/map.h"
+#include "spconv/table.cuh"
 
 J3D_CONST(SAMPLED_ROWS, 512);
 J3D_CONST(THREADS, 256);
-J3D_CONST(QUADS, ceil_div(TAPS, 4));
-J3D_CONST(SHARED_BYTES, QUADS * 16);
+J3D_CONST(SHARED_BYTES, TABLE_WIDTH * 4 + 4);
 
-DEVICE Vector<int, 4> load_quad(const OrderArgs &args, int row, int quad) {
-  return reinterpret_cast<const Vector<int, 4> *>(args.neighbours)[i64(row) * QUADS + quad];
-}
+struct Census {
+  int uses[TABLE_WIDTH];
+  int later_uses; // of taps outside the first launch
+};
 
-J3D_KERNEL(order_rank_taps, OrderArgs, SAMPLED_ROWS, SHARED_BYTES) {
-  auto &uses = shared_memory<int[QUADS * 4], SHARED_BYTES>();
-  const int rows = args.state->rows, row = int(i64(rows) * thread_index() / SAMPLED_ROWS);
-  if (thread_index() == 0) {
-    *args.key_count = rows * args.groups;
-    args.state->is_ordered[args.groups - 1] = true;
-  }
-  if (rows == 0)
-    return;
-  for (int tap = thread_index(); tap < QUADS * 4; tap += SAMPLED_ROWS)
-    uses[tap] = 0;
+DEVICE void count_uses(const OrderArgs &args, int rows, Census &census) {
+  const int row = int(i64(rows) * thread_index() / SAMPLED_ROWS);
+  const TapRange first_launch(0, args.groups);
+  for (int tap = thread_index(); tap < TABLE_WIDTH; tap += SAMPLED_ROWS)
+    census.uses[tap] = 0;
+  if (thread_index() == 0)
+    census.later_uses = 0;
   sync_block();
+  int later_uses = 0;
 #pragma unroll 8
   for (int quad = 0; quad < QUADS; quad++) {
-    const Vector<int, 4> neighbours = load_quad(args, row, quad);
+    const Quad links = rows ? load_quad(args.table, row, quad) : no_links();
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-      const int users = popcount(wave_ballot(neighbours.at[i] >= 0));
+      const int tap = quad * 4 + i, users = popcount(wave_ballot(links.at[i] >= 0));
+      later_uses += first_launch.has(tap) ? 0 : users;
       if (lane_index() == 0)
-        atomic_add(&uses[quad * 4 + i], users);
+        atomic_add(&census.uses[tap], users);
     }
   }
+  if (lane_index() == 0)
+    atomic_add(&census.later_uses, later_uses);
   sync_block();
+}
 
-  for (int group = 0; group < args.groups; group++) {
-    const int begin = args.group_begin[group], end = args.group_begin[group + 1];
-    for (int tap = begin + thread_index(); tap < end; tap += SAMPLED_ROWS) {
+DEVICE int mask_bits(int launches) { return min(ceil_div(TAPS, launches), 32); }
+
+J3D_KERNEL(order_rank_taps, OrderArgs, SAMPLED_ROWS, SHARED_BYTES) {
+  Census &census = shared_memory<Census, SHARED_BYTES>();
+  follow_previous_launch();
+  fill_words<SAMPLED_ROWS>(args.sort_counters, args.sort_counter_bytes / 16, 0);
+  if (block_index() > 0)
+    return;
+  const bool has_table = args.state->launches[0];
+  const int rows = has_table ? args.state->rows : 0;
+  count_uses(args, rows, census);
+
+  // Where sites are so lonely that later launches would be a few long tiles, the first takes all taps.
+  const int launches = census.later_uses < SAMPLED_ROWS / 8 ? 1 : args.groups;
+  if (thread_index() == 0) {
+    *args.key_count = rows * launches;
+    args.state->launches[args.groups] = has_table ? launches : 0;
+  }
+  for (int launch = 0; launch < launches; launch++) {
+    const TapRange group(launch, launches);
+    for (int tap = group.first + thread_index(); tap < group.end; tap += SAMPLED_ROWS) {
       int commoner = 0;
-      for (int other = begin; other < end; other++)
-        commoner += uses[other] > uses[tap] || (uses[other] == uses[tap] && other < tap);
-      args.tap_bits[tap] = 1u << (commoner * args.mask_bits / (end - begin)); // many taps share bits
+      for (int other = group.first; other < group.end; other++)
+        commoner +=
+            census.uses[other] > census.uses[tap] || (census.uses[other] == census.uses[tap] && other < tap);
+      args.tap_bits[tap] =
+          1u << (commoner * mask_bits(launches) / (group.end - group.first)); // many taps share
     }
   }
 }
@@ -57,31 +79,49 @@ DEVICE u32 gray_rank(u32 mask) {
   return mask;
 }
 
-J3D_KERNEL(order_make_keys, OrderArgs, THREADS, 0) {
-  const int rows = args.state->rows, row = block_index() * THREADS + thread_index();
-  if (row >= rows)
-    return;
-  u32 masks[MAX_TAP_GROUPS] = {};
+template <int LAUNCHES> DEVICE void make_keys(const OrderArgs &args, int rows, int row) {
+  u32 masks[LAUNCHES] = {};
 #pragma unroll 8
   for (int quad = 0; quad < QUADS; quad++) {
-    const Vector<int, 4> neighbours = load_quad(args, row, quad);
+    const Quad links = load_quad(args.table, row, quad);
 #pragma unroll
     for (int i = 0; i < 4; i++) {
       const int tap = quad * 4 + i;
-      const u32 bit = tap < TAPS && neighbours.at[i] >= 0 ? args.tap_bits[tap] : 0;
+      const u32 bit = tap < TAPS ? args.tap_bits[tap] : 0;
 #pragma unroll
-      for (int group = 0; group < MAX_TAP_GROUPS; group++)
-        if (tap >= args.group_begin[group] && tap < args.group_begin[group + 1])
-          masks[group] |= bit;
+      for (int launch = 0; launch < LAUNCHES; launch++)
+        masks[launch] |= links.at[i] >= 0 && TapRange(launch, LAUNCHES).has(tap) ? bit : 0;
     }
   }
+  u32 writers = 0;
 #pragma unroll
-  for (int group = 0; group < MAX_TAP_GROUPS; group++)
-    if (group < args.groups) {
-      // Falling rank starts the tiles with rare taps first. They are the long ones, so the launch ends
-      // evenly.
-      const u32 rank = gray_rank(masks[group]) >> (args.mask_bits - args.rank_bits);
-      args.keys[group * rows + row] = (u32(group + 1) << args.rank_bits) - 1 - rank;
-      args.values[group * rows + row] = masks[group] ? row : -1;
-    }
+  for (int launch = 0; launch < LAUNCHES; launch++)
+    writers |= u32(masks[launch] != 0) << launch;
+  writers |= writers == 0; // a row with no taps still gets its bias
+
+  const int rank_bits = args.key_bits - (LAUNCHES - 1),
+            dropped_bits = max(mask_bits(LAUNCHES) - rank_bits, 0);
+#pragma unroll
+  for (int launch = 0; launch < LAUNCHES; launch++) {
+    // Falling rank starts the tiles with rare taps first. They are the long ones, so the launch ends evenly.
+    args.keys[launch * rows + row] =
+        (u32(launch + 1) << rank_bits) - 1 - (gray_rank(masks[launch]) >> dropped_bits);
+    const int flags =
+        (writers % (1 << launch) ? ORDER_HAS_EARLIER : 0) | (writers >> launch > 1 ? ORDER_HAS_LATER : 0);
+    args.entries[launch * rows + row] = writers >> launch & 1 ? row | flags : -1;
+  }
+}
+
+J3D_KERNEL(order_make_keys, OrderArgs, THREADS, 0) {
+  follow_previous_launch();
+  const int rows = args.state->rows, launches = args.state->launches[args.groups];
+  const int row = block_index() * THREADS + thread_index();
+  if (row >= rows)
+    return;
+  if (launches == 1)
+    make_keys<1>(args, rows, row);
+  else if (launches == 2)
+    make_keys<2>(args, rows, row);
+  else if (launches == 3)
+    make_keys<3>(args, rows, row);
 }

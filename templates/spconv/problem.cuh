@@ -5,3 +5,8 @@ J3D_RANGE(IN_CHANNELS, 64, 1, 65536);
 J3D_RANGE(OUT_CHANNELS, 64, 1, 65536);
 J3D_RANGE(TAPS, 27, 1, 4095);
 J3D_CHOICE(ALIGNED, 1, 0); // whether rows are as aligned as those of dense tensors that start on 16 bytes
+
+#include "spconv/chunk.cuh"
+#include "spconv/table.cuh"
+
+J3D_CONST(STEP_PAIRS, 128 / sizeof(Element)); // what the weight gradient takes at a time

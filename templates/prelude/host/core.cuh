@@ -23,6 +23,11 @@ extern "C" {
 __attribute__((visibility("default"))) const Emulator *emulator; // set by the library on loading
 }
 
+template <typename T>
+constexpr MatrixFormat FORMAT_OF = SAME_TYPE<T, tf32>   ? FORMAT_TF32
+                                   : SAME_TYPE<T, bf16> ? FORMAT_BF16
+                                                        : FORMAT_F16;
+
 template <typename T> constexpr T min(T a, T b) { return b < a ? b : a; }
 template <typename T> constexpr T max(T a, T b) { return a < b ? b : a; }
 

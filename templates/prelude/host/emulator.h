@@ -7,6 +7,8 @@ typedef struct {
   unsigned char *shared;
 } ThreadPlace;
 
+typedef enum { FORMAT_F16, FORMAT_BF16, FORMAT_TF32 } MatrixFormat;
+
 typedef struct {
   const ThreadPlace *(*place)(void);
   void (*sync_wave)(void);
@@ -25,10 +27,12 @@ typedef struct {
   void (*commit_copies)(void);
   void (*wait_copies)(int still_pending);
 
-  void (*ldmatrix_x4)(unsigned *registers, const void *row);
-  void (*mma_m16n8k16)(int is_bf16, float *d, const unsigned *a, const unsigned *b);
-  void (*mfma_16x16x16)(int is_bf16, float *d, const unsigned *a, const unsigned *b);
-  void (*wgmma)(int is_bf16, int width, float *d, unsigned long long a, unsigned long long b);
+  void (*ldmatrix_x4)(int transposed, unsigned *registers, const void *row);
+  /* `depth` is in units of 16 bytes. */
+  void (*mma)(MatrixFormat format, int depth, float *d, const unsigned *a, const unsigned *b);
+  void (*mfma_16x16x16)(MatrixFormat format, float *d, const unsigned *a, const unsigned *b);
+  void (*wgmma)(MatrixFormat format, int transposed, int width, float *d, unsigned long long a,
+                unsigned long long b);
   void (*wgmma_commit)(void);
   void (*wgmma_wait)(int still_pending);
 } Emulator;

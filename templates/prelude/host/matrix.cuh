@@ -1,12 +1,16 @@
 // Both vendors' matrix instructions, for prelude/tile.cuh.
 #pragma once
 
-DEVICE void ldmatrix_x4(u32 (&registers)[4], const void *row) { emulator->ldmatrix_x4(registers, row); }
-
-template <typename T> DEVICE void mma_m16n8k16(float *d, const u32 (&a)[4], const u32 (&b)[2]) {
-  emulator->mma_m16n8k16(SAME_TYPE<T, bf16>, d, a, b);
+template <bool TRANSPOSED> DEVICE void ldmatrix_x4(u32 (&registers)[4], const void *row) {
+  emulator->ldmatrix_x4(TRANSPOSED, registers, row);
 }
 
+template <typename T> DEVICE void mma_deep(float *d, const u32 (&a)[4], const u32 (&b)[2]) {
+  emulator->mma(FORMAT_OF<T>, 2, d, a, b);
+}
+
+DEVICE void mma_m16n8k8(float *d, const u32 (&a)[2], u32 b) { emulator->mma(FORMAT_F16, 1, d, a, &b); }
+
 template <typename T> DEVICE void mfma_16x16x16(float (&d)[4], const u32 (&a)[2], const u32 (&b)[2]) {
-  emulator->mfma_16x16x16(SAME_TYPE<T, bf16>, d, a, b);
+  emulator->mfma_16x16x16(FORMAT_OF<T>, d, a, b);
 }

@@ -1,8 +1,8 @@
 // The warpgroup's matrix instructions, for prelude/warpgroup.cuh. A product takes effect at its wait.
 #pragma once
 
-template <typename T, int COUNT> DEVICE void wgmma(float (&d)[COUNT], u64 a, u64 b) {
-  emulator->wgmma(SAME_TYPE<T, bf16>, 2 * COUNT, d, a, b);
+template <typename T, bool TRANSPOSED, int COUNT> DEVICE void wgmma(float (&d)[COUNT], u64 a, u64 b) {
+  emulator->wgmma(FORMAT_OF<T>, TRANSPOSED, 2 * COUNT, d, a, b);
 }
 
 DEVICE void wgmma_fence() {}

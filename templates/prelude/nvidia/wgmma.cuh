@@ -3,18 +3,24 @@
 
 J3D_LEAST_COMPILER(1200);
 
-#define WGMMA_ASM(width, type, operands, ...)                                                                \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " " operands              \
-               ", 1, 1, 1, 0, 0;"                                                                            \
+#define WGMMA_ASM(width, depth, type, transposes, operands, ...)                                             \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k" #depth ".f32." type "." type " " operands      \
+               ", 1, 1, 1" transposes ";"                                                                    \
                : __VA_ARGS__                                                                                 \
                : "l"(a), "l"(b))
 
 #define DEFINE_WGMMA(width, ...)                                                                             \
-  template <typename T> DEVICE void wgmma(float(&d)[width / 2], u64 a, u64 b) {                              \
-    if constexpr (SAME_TYPE<T, bf16>)                                                                        \
-      WGMMA_ASM(width, "bf16", __VA_ARGS__);                                                                 \
+  template <typename T, bool TRANSPOSED> DEVICE void wgmma(float(&d)[width / 2], u64 a, u64 b) {             \
+    if constexpr (SAME_TYPE<T, tf32>)                                                                        \
+      WGMMA_ASM(width, 8, "tf32", "", __VA_ARGS__);                                                          \
+    else if constexpr (SAME_TYPE<T, bf16> && TRANSPOSED)                                                     \
+      WGMMA_ASM(width, 16, "bf16", ", 1, 1", __VA_ARGS__);                                                   \
+    else if constexpr (SAME_TYPE<T, bf16>)                                                                   \
+      WGMMA_ASM(width, 16, "bf16", ", 0, 0", __VA_ARGS__);                                                   \
+    else if constexpr (TRANSPOSED)                                                                           \
+      WGMMA_ASM(width, 16, "f16", ", 1, 1", __VA_ARGS__);                                                    \
     else                                                                                                     \
-      WGMMA_ASM(width, "f16", __VA_ARGS__);                                                                  \
+      WGMMA_ASM(width, 16, "f16", ", 0, 0", __VA_ARGS__);                                                    \
   }
 
 J3D_OPERAND_LISTS(DEFINE_WGMMA, 32, 64, 96, 128, 192, 256);

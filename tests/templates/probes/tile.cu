@@ -10,8 +10,9 @@ J3D_KERNEL(product, ProbeArgs, WAVE, 1024) {
     operands[i / 256][i / 16 % 16][i % 16] = static_cast<const Element *>(args.input)[i];
   sync_block();
   tile::Sums sums = {};
-  tile::multiply_add<Element>(sums, tile::load(&operands[0][tile::operand_row()][tile::operand_column()]),
-                              tile::load(&operands[1][tile::operand_row()][tile::operand_column()]));
+  const auto a = [&](int row, int column) { return &operands[0][row][column]; };
+  const auto b = [&](int row, int column) { return &operands[1][row][column]; };
+  tile::multiply_add(sums, tile::load(a), tile::load_transposed(b));
   for (int i = 0; i < tile::SUMS_PER_LANE; i++)
     static_cast<float *>(args.output)[tile::sum_row(i) * 16 + tile::sum_column(i)] = sums.at[i];
 }

@@ -1,0 +1,137 @@
+#include "ops/spconv/derived.h"
+
+#include "ops/common/sort.h"
+
+enum { KEY_BYTES = sizeof(uint32_t), MAX_KEY_BITS = 24 /* the commonest taps are not worth a fourth pass */ };
+
+static int64_t quad_count(const Map *map, int direction) {
+  return map->tables[direction].rows * ceil_div(map->window.taps, 4);
+}
+
+/* What is derived only keeps up with the map if both were queued for real, or both in the same graph. */
+static j3d_status note_queued(const Map *map, j3d_stream stream, bool *is_queued) {
+  uint64_t capture;
+  TRY(context_capture_id(map->context, stream, &capture));
+  *is_queued = capture == map->capture;
+  return J3D_OK;
+}
+
+static size_t lay_out_order(void *scratch, int taps, OrderArgs *args, SortJob *sort) {
+  Arena arena = {scratch, 0};
+  sort->device_count = args->key_count = arena_take(&arena, 1, sizeof(int));
+  args->tap_bits = arena_take(&arena, taps, sizeof(unsigned));
+  sort->keys = args->keys = arena_take(&arena, sort->capacity, KEY_BYTES);
+  args->entries = arena_take(&arena, sort->capacity, sizeof(int));
+  sort->values = (const uint32_t *)args->entries;
+  sort->sorted_keys = arena_take(&arena, sort->capacity, KEY_BYTES);
+  sort->workspace = args->sort_counters =
+      arena_take(&arena, 1, sort_workspace_bytes(KEY_BYTES, sort->capacity));
+  return arena.used;
+}
+
+static j3d_status make_order(const Map *map, int direction, int groups, j3d_stream stream) {
+  j3d_context *context = map->context;
+  const Module *module = map->modules[MAP_ORDER];
+  const Table *table = &map->tables[direction];
+  const int64_t useful_bits = ceil_div(map->window.taps, groups) + ceil_log2(groups);
+  OrderArgs args = {.state = &map->state->tables[direction],
+                    .table = table->links,
+                    .groups = groups,
+                    .key_bits = (int)min_i64(round_up(useful_bits, 8), MAX_KEY_BITS)};
+  SortJob sort = {.key_bytes = KEY_BYTES,
+                  .bits = args.key_bits,
+                  .sorted_values = (uint32_t *)table->orders[groups],
+                  .capacity = (int64_t)table->rows * groups,
+                  .has_zeroed_counters = true};
+  lay_out_order(map->scratch, map->window.taps, &args, &sort);
+  args.sort_counter_bytes = (int64_t)sort_counter_bytes(&sort);
+  TRY(LAUNCH_CHAINED(context, module, ORDER_RANK_TAPS,
+                     blocks_to_fill(context, module, ORDER_RANK_TAPS, args.sort_counter_bytes / 16), args,
+                     stream));
+  TRY(LAUNCH_CHAINED(context, module, ORDER_MAKE_KEYS, blocks_for(module, ORDER_MAKE_KEYS, table->rows), args,
+                     stream));
+  return sort_pairs(context, map->modules[MAP_SORT], &sort, stream);
+}
+
+static size_t lay_out_twins(void *scratch, SortJob *sort) {
+  Arena arena = {scratch, 0};
+  sort->sorted_keys = arena_take(&arena, sort->capacity, KEY_BYTES);
+  sort->sorted_values = arena_take(&arena, sort->capacity, sizeof(int));
+  sort->workspace = arena_take(&arena, 1, sort_workspace_bytes(KEY_BYTES, sort->capacity));
+  return arena.used;
+}
+
+/* Without twins the sort has no keys, and every block ends at once. */
+static j3d_status link_twins(const Map *map, j3d_stream stream) {
+  const Module *module = map->modules[MAP_REVERSE];
+  const int64_t rows = map->tables[REVERSE].rows;
+  SortJob sort = {.key_bytes = KEY_BYTES,
+                  .bits = ceil_log2(max_i64(rows, 2)),
+                  .keys = map->first_twin,
+                  .device_count = &map->state->twin_rows,
+                  .capacity = rows};
+  lay_out_twins(map->scratch, &sort);
+  const TwinArgs args = {.state = map->state,
+                         .forward = map->tables[FORWARD].links,
+                         .sorted_firsts = sort.sorted_keys,
+                         .sorted_rows = (const int *)sort.sorted_values,
+                         .next_twin = map->next_twin,
+                         .twin_table = map->tables[REVERSE].links,
+                         .centre = window_centre(&map->window)};
+  TRY(sort_pairs(map->context, map->modules[MAP_SORT], &sort, stream));
+  return LAUNCH_CHAINED(map->context, module, 0, blocks_for(module, 0, max_i64(rows, 1)), args, stream);
+}
+
+static j3d_status reverse_links(const Map *map, j3d_stream stream) {
+  j3d_context *context = map->context;
+  const Module *module = map->modules[MAP_REVERSE];
+  const ReverseArgs args = {map->state, map->tables[FORWARD].links, map->tables[REVERSE].links};
+  TRY(LAUNCH_CHAINED(context, module, REVERSE_CLEAR,
+                     blocks_to_fill(context, module, REVERSE_CLEAR, quad_count(map, REVERSE)), args, stream));
+  return LAUNCH_CHAINED(context, module, REVERSE_SCATTER,
+                        blocks_for(module, REVERSE_SCATTER, quad_count(map, FORWARD)), args, stream);
+}
+
+j3d_status derive_table(Map *map, int direction, int groups, j3d_stream stream) {
+  bool *has_order = map->tables[direction].has_order;
+  if (has_order[groups])
+    return J3D_OK;
+  if (groups == 0) {
+    TRY(map->kind == J3D_SUBMANIFOLD ? link_twins(map, stream) : reverse_links(map, stream));
+  } else {
+    TRY(derive_table(map, direction, 0, stream));
+    TRY(make_order(map, direction, groups, stream));
+  }
+  return note_queued(map, stream, &has_order[groups]);
+}
+
+static size_t lay_out_pairs(void *scratch, const Map *map, PairArgs *args) {
+  Arena arena = {scratch, 0};
+  args->tile_count = (int)max_i64(ceil_div(map->tables[FORWARD].rows, PAIRS_TILE), 1);
+  args->ticket = arena_take(&arena, 1, sizeof *args->ticket);
+  args->tiles = arena_take(&arena, (int64_t)map->window.taps * args->tile_count, sizeof *args->tiles);
+  return arena.used;
+}
+
+j3d_status derive_pairs(Map *map, j3d_stream stream) {
+  if (map->has_pairs)
+    return J3D_OK;
+  PairArgs args = {.state = map->state,
+                   .forward = map->tables[FORWARD].links,
+                   .rows = {map->pair_rows[FORWARD], map->pair_rows[REVERSE]},
+                   .counts = map->pair_counts,
+                   .pitch = map->pair_pitch};
+  TRY(j3d_fill(map->context, map->scratch, 0, lay_out_pairs(map->scratch, map, &args), stream));
+  TRY(LAUNCH_CHAINED(map->context, map->modules[MAP_PAIRS], 0,
+                     args.tile_count * ceil_div(map->window.taps, 4), args, stream));
+  return note_queued(map, stream, &map->has_pairs);
+}
+
+size_t derived_scratch_bytes(const Map *map) {
+  const int64_t rows = max_i64(map->tables[FORWARD].rows, map->backward ? map->tables[REVERSE].rows : 0);
+  const size_t order = lay_out_order(NULL, map->window.taps, &(OrderArgs){0},
+                                     &(SortJob){.capacity = rows * MAX_TAP_GROUPS}),
+               twins = lay_out_twins(NULL, &(SortJob){.capacity = rows}),
+               pairs = lay_out_pairs(NULL, map, &(PairArgs){0});
+  return max_i64((int64_t)order, max_i64((int64_t)twins, (int64_t)pairs));
+}

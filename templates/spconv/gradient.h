@@ -1,0 +1,51 @@
+/* The arguments of the kernels that only gradients need. Both C and C++ read this file. Strides are in bytes.
+ */
+#pragma once
+
+#include "spconv/map.h"
+
+enum { TRANSPOSE_SIDE = 32 };
+
+typedef struct {
+  const void *weight;
+  void *transposed;
+  int mirrors_taps;
+
+  const MapState *state; /* the rest is for submanifold maps only */
+  const int *twin_table, *next_twin;
+  const void *grad_output;
+  void *merged;
+  int grad_output_stride;
+  int centre;
+} AdjointArgs;
+
+enum { SUMS_PREPARE, SUMS_FINISH };
+
+/* How many threads share the last sum of four values. The smaller a tap's weights, the more jobs there are.
+ */
+enum { BIAS_SLICES = 64 };
+#define WEIGHT_SLICES(values_per_tap) ((values_per_tap) >= 65536 ? 1 : (values_per_tap) >= 4096 ? 4 : 16)
+
+/* A job is a share of one tap's pairs. It has a block for each tile of the weight, and a matrix of partial
+ * sums. */
+typedef struct {
+  const void *input, *grad_output;
+  int input_stride, grad_output_stride;
+  const int *input_rows, *output_rows; /* [tap][pitch] */
+  const int *pair_counts, *has_pairs;
+  long long pitch;
+
+  int jobs;
+  int *first_jobs; /* [tap], and then the number in use */
+  float *partials; /* [job][padded_out][padded_in] */
+  int padded_out, padded_in;
+
+  const int *rows; /* of grad_output */
+  int is_aligned;
+  int bias_jobs;
+  float *bias_partials; /* [job][out_channels rounded up to 8] */
+
+  void *grad_weight, *grad_bias; /* optional */
+  int weight_is_f32, bias_is_f32;
+  Fault *fault;
+} WeightGradientArgs;

@@ -1,0 +1,117 @@
+// The part that all weight-gradient variants share. A block computes TILE_OUT by TILE_IN of one tap's
+// gradient, summed over one job's pairs. A pipeline of STAGES gathers the output gradient and the input of
+// STEP_PAIRS pairs a step. A tap's jobs take its steps in turn, so that all blocks sweep through the rows
+// together and share them in the cache.
+//
+// A variant declares those three, THREADS and PADDING: the chunks that follow each row of a stage, or 0 for
+// the swizzled panels of prelude/warpgroup.cuh. It supplies a Product as pipeline.cuh describes, which also
+// has
+//   store(partials, pitch)   which writes its sums to a tile of floats
+#pragma once
+
+#include "spconv/gradient.h"
+#include "spconv/pipeline.cuh"
+
+J3D_CONST(SHARED_BYTES, STAGES *STEP_PAIRS *((TILE_OUT + TILE_IN) * sizeof(Element) + PADDING * 32));
+J3D_CONST(TILES_ACROSS, ceil_div(IN_CHANNELS, TILE_IN));
+J3D_CONST(TILES_DOWN, ceil_div(OUT_CHANNELS, TILE_OUT));
+
+template <int WIDTH> struct PairRows {
+  static constexpr int CHUNKS = WIDTH / CHUNK;
+  Chunk chunks[STEP_PAIRS * (CHUNKS + PADDING)];
+
+  static DEVICE int place(int pair, int chunk) {
+    return PADDING ? pair * (CHUNKS + PADDING) + chunk
+                   : (chunk / 8 * STEP_PAIRS + pair) * 8 + ((chunk ^ pair) & 7);
+  }
+  DEVICE const Element *at(int pair, int channel) const {
+    return reinterpret_cast<const Element *>(&chunks[place(pair, channel / CHUNK)]) + channel % CHUNK;
+  }
+};
+
+struct Stage {
+  PairRows<TILE_OUT> grad_output;
+  PairRows<TILE_IN> input;
+};
+
+// One thread's share of gathering WIDTH of a tensor's CHANNELS. It reads its rows' numbers a step ahead.
+template <int WIDTH, int CHANNELS> class PairGather {
+  static constexpr int CHUNKS = WIDTH / CHUNK, LANES = CHUNKS < 8 ? CHUNKS : 8;
+  static constexpr int PAIRS_AT_ONCE = THREADS / LANES, PASSES = ceil_div(STEP_PAIRS, PAIRS_AT_ONCE);
+
+public:
+  DEVICE PairGather(const void *features, int stride, int first_channel, const int *list)
+      : features(static_cast<const Element *>(features)), list(list), stride(stride),
+        first_channel(first_channel + thread_index() % LANES * CHUNK) {}
+
+  DEVICE void look_ahead(int first_pair, int pairs) {
+#pragma unroll
+    for (int i = 0; i < PASSES; i++)
+      rows[i] = first_pair + pair(i) < pairs ? list[first_pair + pair(i)] : -1;
+  }
+
+  DEVICE void start_copies(PairRows<WIDTH> &stage) const {
+#pragma unroll
+    for (int i = 0; i < PASSES; i++) {
+      if (STEP_PAIRS % PAIRS_AT_ONCE != 0 && pair(i) >= STEP_PAIRS)
+        break;
+      const Element *row = row_at(features, max(rows[i], 0), stride);
+#pragma unroll
+      for (int chunk = 0; chunk < CHUNKS; chunk += LANES) {
+        const int channel = first_channel + chunk * CHUNK;
+        const bool exists = CHANNELS % WIDTH == 0 || channel < CHANNELS;
+        Row<CHANNELS>::start_copy_of(stage.chunks[stage.place(pair(i), chunk + thread_index() % LANES)],
+                                     row + (exists ? channel : 0), channel, exists && rows[i] >= 0);
+      }
+    }
+  }
+
+private:
+  static DEVICE int pair(int pass) { return thread_index() / LANES + pass * PAIRS_AT_ONCE; }
+
+  const Element *features;
+  const int *list;
+  int stride, first_channel;
+  int rows[PASSES];
+};
+
+// TAPS for a job that is not in use.
+DEVICE int tap_of_job(const int *first_jobs, int job) {
+  int tap = 0;
+  for (int first = 0; first < TAPS; first += WAVE)
+    tap += popcount(wave_ballot(first + lane_index() < TAPS && first_jobs[first + lane_index() + 1] <= job));
+  return tap;
+}
+
+template <typename Product> DEVICE void pair_gemm(const WeightGradientArgs &args) {
+  follow_previous_launch();
+  const int job = block_index() / TILES_ACROSS / TILES_DOWN, tap = tap_of_job(args.first_jobs, job);
+  if (tap == TAPS)
+    return;
+  const int first_out = block_index() / TILES_ACROSS % TILES_DOWN * TILE_OUT,
+            first_in = block_index() % TILES_ACROSS * TILE_IN;
+  const int pairs = args.pair_counts[tap],
+            spacing = (args.first_jobs[tap + 1] - args.first_jobs[tap]) * STEP_PAIRS;
+  int first_pair = (job - args.first_jobs[tap]) * STEP_PAIRS;
+  const int steps = ceil_div(pairs - first_pair, spacing);
+
+  PairGather<TILE_OUT, OUT_CHANNELS> gradients(args.grad_output, args.grad_output_stride, first_out,
+                                               args.output_rows + tap * args.pitch);
+  PairGather<TILE_IN, IN_CHANNELS> inputs(args.input, args.input_stride, first_in,
+                                          args.input_rows + tap * args.pitch);
+  const auto look_ahead = [&] {
+    gradients.look_ahead(first_pair, pairs);
+    inputs.look_ahead(first_pair, pairs);
+    first_pair += spacing;
+  };
+  look_ahead();
+  Product product = {};
+  run_pipeline(shared_memory<Stage[STAGES], SHARED_BYTES>(), product, steps, [&](Stage &stage) {
+    gradients.start_copies(stage.grad_output);
+    inputs.start_copies(stage.input);
+    look_ahead();
+  });
+
+  constexpr int PITCH = TILES_ACROSS * TILE_IN;
+  product.store(args.partials + (i64(job) * TILES_DOWN * TILE_OUT + first_out) * PITCH + first_in, PITCH);
+}
