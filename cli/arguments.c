@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,21 @@ bool integer_option(const Arguments *arguments, const char *name, int32_t least,
                  : MISUSED("%s is '%s', but must be 1 or %d integers from %d up", name, text, count, least);
     values[i] = (int32_t)value;
     at = stands_for_all ? text : end + 1;
+  }
+  return true;
+}
+
+bool required_floats(const Arguments *arguments, const char *name, int count, float *values) {
+  const char *text;
+  if (!required_option(arguments, name, &text))
+    return false;
+  const char *at = text;
+  for (int i = 0; i < count; i++) {
+    char *end;
+    values[i] = strtof(at, &end);
+    if (end == at || !isfinite(values[i]) || *end != (i + 1 < count ? ',' : '\0'))
+      return MISUSED("%s is '%s', but must be %d finite numbers with commas between", name, text, count);
+    at = end + 1;
   }
   return true;
 }

@@ -30,3 +30,6 @@ bool required_option(const Arguments *arguments, const char *name, const char **
 /* Reads `count` integers from `least` to INT32_MAX, with commas between, or one that stands for them all.
  * If the option is absent, `values` is left alone. */
 bool integer_option(const Arguments *arguments, const char *name, int32_t least, int count, int32_t *values);
+
+/* Reads exactly `count` numbers that are finite as f32, with commas between. */
+bool required_floats(const Arguments *arguments, const char *name, int count, float *values);

@@ -38,6 +38,11 @@ static const Verb VERBS[] = {
      "submanifold convolution"},
     {"fps", verb_fps, NEEDS_DEVICE, 1, 1, "--target= -m= --variant= -o=",
      " CLOUD.npy|CLOUD.bin -m M [--variant V] -o INDICES.npy", "farthest point sampling"},
+    {"voxelize", verb_voxelize, NEEDS_DEVICE, 1, 1,
+     "--target= --voxel= --range= --max-voxels= --max-points= --means= --xyz -o=",
+     " CLOUD.npy|CLOUD.bin --voxel X,Y,Z --range X0,Y0,Z0,X1,Y1,Z1 [--max-voxels N]\n"
+     "             [--means MEANS.npy] [--max-points N] [--xyz] -o COORDS.npy",
+     "the voxels that hold a cloud's points, as sample, z, y, x"},
     {"worker", verb_worker, NEEDS_TARGET, 0, 0, "--target=", "", NULL},
     {"device-worker", verb_worker, NEEDS_DEVICE, 0, 0, "--target=", "", NULL},
 };

@@ -12,4 +12,5 @@ bool verb_bench(Session *session, const Arguments *arguments);
 bool verb_demo(Session *session, const Arguments *arguments);
 bool verb_conv(Session *session, const Arguments *arguments);
 bool verb_fps(Session *session, const Arguments *arguments);
+bool verb_voxelize(Session *session, const Arguments *arguments);
 bool verb_worker(Session *session, const Arguments *arguments);
