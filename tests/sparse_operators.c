@@ -97,8 +97,6 @@ typedef struct {
   double *features;
 } Sparse;
 
-static int32_t *site_at(const Sites *sites, int64_t row) { return sites->coords + row * (1 + sites->dims); }
-
 static int64_t volume_of(const Sites *sites) {
   int64_t volume = 1;
   for (int axis = 0; axis < sites->dims; axis++)

@@ -173,9 +173,9 @@ Test(tuning, a_wrong_default_stops_the_search) {
 ON_GPU_AND_HOST(tuning, a_slightly_wrong_convolution_is_rejected) {
   static const char GROUPED[] = "portable GROUPS=3 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2";
   static const char *const FLAWS[][3] = {
-      {"return taps & ~0u", "return taps & ~1u", "output["},
-      {"static_cast<const Element *>(args.bias)", "nullptr", "output["},
-      {"values[j] += sums[i][j];", "values[j] += sums[i][j] + 0.002f;", "RMS error"},
+      {"& ORDER_HAS_EARLIER ? output", "& ORDER_HAS_LATER ? output", "output["},
+      {": args.bias", ": nullptr", "output["},
+      {"return a + b;", "return a + b + 0.002f;", "RMS error"},
   };
   j3d_tuner *tuner;
   j3d_timing timing;
@@ -184,7 +184,7 @@ ON_GPU_AND_HOST(tuning, a_slightly_wrong_convolution_is_rejected) {
   OK(j3d_tuner_try(tuner, GROUPED, &timing));
   cr_assert(timing.run_us > 0 && timing.prepare_us > 0);
   for (int i = 0; i < COUNT_OF(FLAWS); i++) {
-    edit_template("spconv/implicit_gemm.cuh", FLAWS[i][0], FLAWS[i][1]);
+    edit_template("spconv/layer.cuh", FLAWS[i][0], FLAWS[i][1]);
     FAILS(j3d_tuner_try(tuner, GROUPED, &timing), J3D_ERROR_MISMATCH, FLAWS[i][2]);
   }
   j3d_tuner_destroy(tuner);

@@ -38,7 +38,7 @@ Test(yaml, malformed_manifests_give_file_line_and_key) {
       {CONV "    in_channels:\n      - 4\n      - 0\n", "m.yaml:6: in_channels: in_channels is 0"},
       {CONV "    in_channels: []\n", "m.yaml:4: in_channels: expected a value or a list"},
       {CONV "    in_channels: &self [*self]\n", "m.yaml:4: in_channels: expected a single value"},
-      {CONV "    kernel: 3x2x3\n", "m.yaml:4: kernel: kernel is 3x2x3"},
+      {CONV "    kernel: 3x0x3\n", "m.yaml:4: kernel: kernel is 3x0x3"},
       {CONV "    size: 1e5\n", "m.yaml:4: size: '1e5' is not an integer"},
       {CONV "    dtype: f32\n", "m.yaml:4: dtype: the key is repeated"},
       {CONV "    in_channels: [4, 8\n    size: 5\n", "m.yaml:4: malformed YAML at 'in_channels: [4, 8'"},

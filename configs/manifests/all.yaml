@@ -3,4 +3,13 @@ version: 1
 problems:
   - {operation: conv, dtype: [f16, bf16, f32], in_channels: [16, 32, 64, 128, 256], size: 125000}
   - {operation: conv, dtype: [f16, bf16, f32], in_channels: 4, out_channels: 16, size: 125000}
+  - {operation: conv, dtype: tf32, in_channels: [32, 64, 128], size: 125000}
+  - {operation: conv_backward, dtype: [f16, bf16, f32, tf32], in_channels: [32, 64, 128], size: 125000}
+  - {operation: conv_backward, dtype: [f16, bf16], in_channels: [16, 256], size: 125000}
+  - {operation: map, kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
+  - {operation: pool, dtype: [f16, f32], channels: 64, mode: [max, average]}
+  - {operation: global_pool, dtype: [f16, f32], channels: 64, average: [0, 1]}
+  - {operation: dense, dtype: [f16, f32], channels: 64}
+  - {operation: sparse_add, dtype: [f16, f32], channels: 64}
+  - {operation: voxelize, dtype: [f16, bf16, f32]}
   - {operation: fps, size: [1024, 4096, 16384]}

@@ -5,7 +5,9 @@
 #include "core.h"
 #include "device.h"
 #include "fps.h"
+#include "sparse.h"
 #include "spconv.h"
 #include "tooling.h"
+#include "voxelize.h"
 
 #endif

@@ -28,7 +28,7 @@ template <typename T, int COUNT> struct alignas(sizeof(T) * COUNT) Vector { T at
 
 #include "prelude/vendor/core.cuh"
 
-template <typename T> DEVICE constexpr T ceil_div(T a, T b) { return (a + b - 1) / b; }
+template <typename T> PURE T ceil_div(T a, T b) { return (a + b - 1) / b; }
 
 DEVICE int lane_index() { return thread_index() % WAVE; }
 DEVICE int wave_index() { return thread_index() / WAVE; }

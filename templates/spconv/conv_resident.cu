@@ -19,7 +19,7 @@ J3D_CONST(OUT_RUNS, ceil_div(OUT_CHANNELS, 4 * OUT_RUN));
 J3D_CONST(OCTETS, OUT_RUNS *OUT_RUN / 2); // of columns
 J3D_CONST(LANE_ROWS, TILE_ROWS / 8);
 J3D_CONST(REGISTERS, LANE_ROWS *(8 + 2 * OCTETS + DEPTH * IN_RUNS * IN_RUN * 4 / CHUNK) + 32);
-J3D_REQUIRE(REGISTERS <= min(65536 / THREADS, 255), "the tile does not fit in registers");
+J3D_REQUIRE(REGISTERS < 256 && REGISTERS * THREADS <= 65536, "the tile does not fit in registers");
 J3D_CONST(SHARED_BYTES, TAPS *IN_RUNS *OCTETS *WAVE *IN_RUN * sizeof(Element) + 16);
 
 #include "prelude/tile.cuh"

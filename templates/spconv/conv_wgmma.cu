@@ -16,8 +16,9 @@ J3D_REQUIRE(THREADS *(TILE_COLS / 2 + 48) <= 65536, "the sums do not fit in regi
 J3D_REQUIRE(SPLIT == 1 || TILE_ROWS * TILE_COLS * 4 <= (TILE_ROWS + TILE_COLS) * STAGES * 128,
             "the stages cannot hold the sums");
 
-#include "prelude/cluster.cuh"
 #include "prelude/warpgroup.cuh"
+
+#include "prelude/cluster.cuh"
 #include "spconv/implicit_gemm.cuh"
 
 struct WarpgroupProduct {

@@ -20,7 +20,7 @@ J3D_CONST(THREADS, 256);
 J3D_CONST(SHARED_BYTES, 64);
 constexpr u32 NO_SLOT = ~0u;
 
-DEVICE constexpr int gcd(int a, int b) { return b ? gcd(b, a % b) : a; }
+PURE int gcd(int a, int b) { return b ? gcd(b, a % b) : a; }
 
 template <int AXIS> struct Axis {
   static constexpr int KERNEL = kernel_size(AXIS);

@@ -11,8 +11,8 @@ J3D_CONST(TAPS, KERNEL_0 *KERNEL_1 *KERNEL_2 *KERNEL_3);
 #include "spconv/grid.cuh"
 #include "spconv/table.cuh"
 
-DEVICE constexpr int per_axis(int axis, int first, int second, int third, int fourth) {
+PURE int per_axis(int axis, int first, int second, int third, int fourth) {
   return axis == 0 ? first : axis == 1 ? second : axis == 2 ? third : fourth;
 }
 
-DEVICE constexpr int kernel_size(int axis) { return per_axis(axis, KERNEL_0, KERNEL_1, KERNEL_2, KERNEL_3); }
+PURE int kernel_size(int axis) { return per_axis(axis, KERNEL_0, KERNEL_1, KERNEL_2, KERNEL_3); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #define DEVICE __device__ inline __attribute__((always_inline))
+#define PURE constexpr
 #define KERNEL_ENTRY(name, Args, threads)                                                                    \
   extern "C" __global__ void __launch_bounds__(threads) name(const Args args)
 #define NATIVE_WAVE_REDUCE 0

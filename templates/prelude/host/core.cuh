@@ -4,6 +4,7 @@
 #include "prelude/host/emulator.h"
 
 #define DEVICE inline
+#define PURE constexpr
 #define KERNEL_ENTRY(name, Args, threads)                                                                    \
   static void name##_body(const Args &args);                                                                 \
   extern "C" __attribute__((visibility("default"))) void name(const void *args) {                            \

@@ -2,6 +2,7 @@
 #pragma once
 
 #define DEVICE __device__ __forceinline__
+#define PURE DEVICE constexpr // a function that constants may call too
 #define KERNEL_ENTRY(name, Args, threads)                                                                    \
   extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ Args args)
 #define NATIVE_WAVE_REDUCE HAS_WAVE_REDUCE
