@@ -61,12 +61,10 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                        const GatherSource *twin_source, j3d_stream stream) {
   const ConvKernel *kernel = all_aligned(args) ? &kernels->aligned : &kernels->unaligned;
   const Table *table = &map->tables[direction];
-  TableState *state = &map->state->tables[direction];
   TRY(derive_table(map, direction, kernels->groups, stream));
 
   ConvArgs conv = {.source = {args->input.data, table->links, (int)tensor_stride_bytes(&args->input)},
                    .twin_source = twin_source ? *twin_source : (GatherSource){0},
-                   .twins = twin_source ? map->state : NULL,
                    .weight = args->weight.data,
                    .scale = args->scale.data,
                    .bias = args->bias.data,
@@ -77,10 +75,11 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                    .activation = args->activation,
                    .slope = args->slope,
                    .order = table->orders[kernels->groups],
-                   .launches = &state->launches[kernels->groups],
-                   .device_rows = table->is_counted_on_device ? &state->rows : NULL,
+                   .state = map->state,
                    .fault = map->context->fault,
-                   .rows = table->rows};
+                   .direction = direction,
+                   .groups = kernels->groups,
+                   .rows = table->is_counted_on_device ? -1 : table->rows};
   const Launch launch = {.kernel = kernel->kernel,
                          .blocks = block_count(map->context, kernel, table->rows),
                          .args = &conv,

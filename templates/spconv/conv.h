@@ -14,8 +14,7 @@ typedef struct {
 
 typedef struct {
   GatherSource source;
-  GatherSource twin_source; /* takes over where coordinates repeat: see twins.cu */
-  const MapState *twins;    /* NULL unless it may */
+  GatherSource twin_source; /* optional; takes over where coordinates repeat: see twins.cu */
   const void *weight;
   const void *scale, *bias, *residual; /* optional */
   void *output;
@@ -23,10 +22,9 @@ typedef struct {
   int activation;
   float slope;
 
-  const int *order;       /* [launch][row]; NULL takes the rows as they lie */
-  const int *launches;    /* see TableState */
-  const int *device_rows; /* optional, and already clamped */
+  const MapState *state;
+  const int *order; /* [launch][row]; NULL takes the rows as they lie */
   Fault *fault;
-  int rows;
-  int launch;
+  int direction, groups, launch;
+  int rows; /* or -1 for the state's count */
 } ConvArgs;

@@ -89,22 +89,27 @@ private:
   Quad quads[LANE_ROWS][2];
 };
 
+// A row without the tap keeps stale values, masked when they are used. That also moves each word, once, to
+// where the product wants it; left to itself the compiler moves them again for every product.
 struct Gathered {
   Run runs[LANE_ROWS][IN_RUNS];
+  u32 masks[LANE_ROWS];
 
   DEVICE void load(const GatherSource &source, const Window &window, int tap) {
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++) {
       const int row = window.source(i, tap);
-      const Element *start = row_at(static_cast<const Element *>(source.features), row, source.stride);
+      const Element *start =
+          row_at(static_cast<const Element *>(source.features) + channel_of_run(0), row, source.stride);
+      masks[i] = ~(row >> 31);
 #pragma unroll
-      for (int run = 0; run < IN_RUNS; run++) {
-        const int channel = channel_of_run(run);
-        runs[i][run] =
-            row >= 0 && has_input_channel(channel) ? InputRow::load(start + channel, channel) : Run{};
-      }
+      for (int run = 0; run < IN_RUNS; run++)
+        if (row >= 0 && has_input_channel(channel_of_run(run)))
+          runs[i][run] = InputRow::load(start + run * 4 * IN_RUN, channel_of_run(run));
     }
   }
+
+  DEVICE u32 word(int row, int run, int index) const { return runs[row][run].at[index] & masks[row]; }
 };
 
 struct Sums {
@@ -119,19 +124,18 @@ struct Sums {
 #pragma unroll
         for (int k = 0; k < int(sizeof(Run)) / 4; k += 2)
 #pragma unroll
-          for (int i = 0; i < LANE_ROWS; i += 2) {
-            const Run &upper = inputs.runs[i][run], &lower = inputs.runs[i + 1][run];
+          for (int i = 0; i < LANE_ROWS; i += 2)
             tile::multiply_add_half(at[i / 2][octet],
-                                    {upper.at[k], lower.at[k], upper.at[k + 1], lower.at[k + 1]},
+                                    {inputs.word(i, run, k), inputs.word(i + 1, run, k),
+                                     inputs.word(i, run, k + 1), inputs.word(i + 1, run, k + 1)},
                                     {b.at[k], b.at[k + 1]});
-          }
       }
   }
 
   DEVICE void add_window(const GatherSource &source, const Window &window,
                          const Run (*weights)[IN_RUNS][OCTETS][WAVE]) {
     u32 to_multiply = window.taps(), to_load = to_multiply;
-    Gathered ring[DEPTH];
+    Gathered ring[DEPTH] = {};
     const auto refill = [&](Gathered &slot) {
       if (to_load)
         slot.load(source, window, lowest_bit(to_load));
@@ -166,43 +170,42 @@ struct Sums {
 // Blocks take tiles in turn, so each gets its share of the long ones at the start of the order.
 DEVICE int first_row_of_turn(int turn) { return (turn * block_count() + block_index()) * TILE_ROWS; }
 
-DEVICE void load_entries(const ConvArgs &args, int rows, int turn, int (&entries)[LANE_ROWS]) {
+DEVICE void load_entries(const ConvArgs &args, const Work &work, int turn, int (&entries)[LANE_ROWS]) {
 #pragma unroll
   for (int i = 0; i < LANE_ROWS; i++)
-    entries[i] = order_entry(args, rows, first_row_of_turn(turn) + i * 8 + lane_index() / 4);
+    entries[i] = work.entry(args, first_row_of_turn(turn) + i * 8 + lane_index() / 4);
 }
 
 J3D_KERNEL(conv_resident, ConvArgs, THREADS, SHARED_BYTES) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   follow_previous_launch();
-  const int rows = launch_count(args) ? row_count(args) : 0;
-  const GatherSource source = gather_source(args);
+  const Work work(args);
   start_copying_weights(args, shared);
-  report_if_outdated(args);
+  work.report_if_outdated(args);
   if (thread_index() == 0)
     shared.next_turn = WAVES;
 
   int turn = wave_index(), entries[LANE_ROWS];
   Window window;
-  load_entries(args, rows, turn, entries);
-  window.load(source.table, entries, 0);
+  load_entries(args, work, turn, entries);
+  window.load(work.source.table, entries, 0);
   wait_copies<0>();
   sync_block();
 
-  while (first_row_of_turn(turn) < rows) {
+  while (first_row_of_turn(turn) < work.rows) {
     Sums sums = {};
     for (int first_tap = 0; first_tap < TAPS; first_tap += Window::SIZE) {
       if (first_tap)
-        window.load(source.table, entries, first_tap);
-      sums.add_window(source, window, shared.weights + first_tap);
+        window.load(work.source.table, entries, first_tap);
+      sums.add_window(work.source, window, shared.weights + first_tap);
     }
     turn = int(wave_shuffle(u32(lane_index() == 0 ? atomic_add(&shared.next_turn, 1) : 0), 0));
     int next_entries[LANE_ROWS];
-    load_entries(args, rows, turn, next_entries);
+    load_entries(args, work, turn, next_entries);
     sums.store(args, entries);
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; i++)
       entries[i] = next_entries[i];
-    window.load(source.table, entries, 0);
+    window.load(work.source.table, entries, 0);
   }
 }

@@ -43,7 +43,7 @@ struct Tile {
   const ConvArgs &args;
   Shared &shared;
   GatherSource source;
-  int first_row, first_channel;
+  int first_channel;
 
   static DEVICE bool has_channel(int channel) {
     return OUT_CHANNELS % TILE_COLS == 0 || channel < OUT_CHANNELS;
@@ -174,18 +174,16 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
     wait_previous_launch();
   allow_next_launch();
 
-  const int rows = row_count(args), launches = launch_count(args), index = block_index() / SPLIT;
-  const Tile tile = {args, shared_memory<Shared, SHARED_BYTES>(), gather_source(args),
-                     index / COLUMN_TILES * TILE_ROWS, index % COLUMN_TILES * TILE_COLS};
+  const Work work(args);
+  const int index = block_index() / SPLIT, first_row = index / COLUMN_TILES * TILE_ROWS;
+  const Tile tile = {args, shared_memory<Shared, SHARED_BYTES>(), work.source,
+                     index % COLUMN_TILES * TILE_COLS};
   int entries[TILE_ROWS / ROWS_AT_ONCE];
 #pragma unroll
   for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
-    entries[i] = order_entry(args, rows, tile.first_row + thread_index() / 8 + i * ROWS_AT_ONCE);
-#pragma unroll
-  for (int &entry : entries) // not a branch, so that the loads above need not wait
-    entry |= args.launch < launches ? 0 : -1;
+    entries[i] = work.entry(args, first_row + thread_index() / 8 + i * ROWS_AT_ONCE);
 
-  const TapRange range = args.launch < launches ? TapRange(args.launch, launches) : TapRange(0, 1);
+  const TapRange range = args.launch < work.launches ? TapRange(args.launch, work.launches) : TapRange(0, 1);
   Product product = {};
   u32 taps;
   for (int window = range.first & ~3;; window += WINDOW) {
@@ -202,5 +200,5 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
   if (taps & HAS_ROWS)
     product.store(tile);
   else
-    report_if_outdated(args);
+    work.report_if_outdated(args);
 }

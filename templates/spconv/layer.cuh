@@ -4,26 +4,33 @@
 #include "common/fault.cuh"
 #include "spconv/conv.h"
 
-DEVICE int row_count(const ConvArgs &args) { return args.device_rows ? *args.device_rows : args.rows; }
+// What a launch learns from the map's state.
+struct Work {
+  GatherSource source;
+  int rows;
+  int launches; // that have any; 0 if the map was rebuilt since it was prepared
 
-// How many launches have work, or 0 if the map was rebuilt since it was prepared.
-DEVICE int launch_count(const ConvArgs &args) {
-  return args.twins && !args.twins->has_twin_links ? 0 : *args.launches;
-}
+  DEVICE explicit Work(const ConvArgs &args) {
+    const MapState &state = *args.state;
+    const TableState &table = state.tables[args.direction];
+    const bool minds_twins = args.twin_source.table; // no branches, so that the loads overlap
+    source = minds_twins & (state.twin_rows != 0) ? args.twin_source : args.source;
+    source = {in_global_memory(source.features), in_global_memory(source.table), source.stride};
+    launches = table.launches[args.groups] * (!minds_twins | state.has_twin_links);
+    rows = args.rows < 0 ? table.rows : args.rows;
+  }
 
-DEVICE GatherSource gather_source(const ConvArgs &args) {
-  return args.twins && args.twins->twin_rows ? args.twin_source : args.source;
-}
+  // The order's entry at a place of this launch, or -1.
+  DEVICE int entry(const ConvArgs &args, int place) const {
+    const int entry = place >= rows ? -1 : args.order ? args.order[i64(args.launch) * rows + place] : place;
+    return entry | (args.launch < launches ? 0 : -1);
+  }
 
-// The order's entry at a place of this launch, or -1.
-DEVICE int order_entry(const ConvArgs &args, int rows, int place) {
-  return place >= rows ? -1 : args.order ? args.order[i64(args.launch) * rows + place] : place;
-}
-
-DEVICE void report_if_outdated(const ConvArgs &args) {
-  if (block_index() == 0 && thread_index() == 0 && !launch_count(args))
-    record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
-}
+  DEVICE void report_if_outdated(const ConvArgs &args) const {
+    if (!launches && block_index() == 0 && thread_index() == 0)
+      record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
+  }
+};
 
 // NVIDIA's products leave a lane two adjacent columns in every eight. If column `slot` is this channel, those
 // make runs of RUN channels, and the four lanes of a row hold four runs in succession.

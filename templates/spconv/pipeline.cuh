@@ -18,6 +18,8 @@ template <typename Stage, int COUNT, typename Product, typename Fill>
 DEVICE void run_pipeline(Stage (&stages)[COUNT], Product &product, int steps, Fill start_copies) {
   constexpr int AHEAD = COUNT - Product::STAGES_IN_USE;
   static_assert(AHEAD >= 1, "no stage is left to copy into");
+  if (steps <= 0) // a path to drain() without products would make the compiler run them one by one
+    return;
 #pragma unroll 1
   for (int step = 0; step < AHEAD; step++) {
     if (step < steps)

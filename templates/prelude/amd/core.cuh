@@ -30,6 +30,8 @@ DEVICE void *shared_base() {
   return dynamic_shared;
 }
 
+template <typename T> DEVICE T *in_global_memory(T *pointer) { return pointer; }
+
 DEVICE u32 wave_shuffle(u32 value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
 DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(__ballot(vote)); }
 

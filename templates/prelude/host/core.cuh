@@ -44,6 +44,8 @@ DEVICE u32 shared_address(const void *pointer) {
   return u32(static_cast<const unsigned char *>(pointer) - emulator->place()->shared);
 }
 
+template <typename T> DEVICE T *in_global_memory(T *pointer) { return pointer; }
+
 DEVICE u32 wave_shuffle(u32 value, int lane) { return emulator->shuffle(value, lane); }
 DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(emulator->ballot(vote)); }
 

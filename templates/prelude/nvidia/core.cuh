@@ -24,6 +24,11 @@ DEVICE void *shared_base() {
 }
 DEVICE u32 shared_address(const void *pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
+// For a pointer that the compiler cannot trace to an argument, and would read with slower, generic loads.
+template <typename T> DEVICE T *in_global_memory(T *pointer) {
+  return static_cast<T *>(__cvta_global_to_generic(__cvta_generic_to_global(pointer)));
+}
+
 DEVICE u32 wave_shuffle(u32 value, int lane) { return __shfl_sync(ALL_LANES, value, lane); }
 DEVICE LaneMask wave_ballot(bool vote) { return __ballot_sync(ALL_LANES, vote); }
 #if NATIVE_WAVE_REDUCE
