@@ -37,6 +37,7 @@ static const ConvCase LAYERS[BACKBONE_LAYERS] = {
 static bool make_layer(int index, const Sites *sites, Random *random, ConvCase *layer) {
   *layer = LAYERS[index];
   layer->dtype = J3D_F16;
+  layer->unsorted = true; /* no map serves more than two layers */
   layer->activation = J3D_RELU;
   layer->scale =
       values_random(random, layer->dtype, layer->out_channels, 4); /* about keeps the features' size */

@@ -10,7 +10,7 @@ typedef struct {
   j3d_map_kind kind;
   int32_t kernel[J3D_MAX_DIMS], dilation[J3D_MAX_DIMS], stride[J3D_MAX_DIMS];
   int32_t padding[J3D_MAX_DIMS], output_padding[J3D_MAX_DIMS];
-  bool inverse, backward, tf32;
+  bool inverse, backward, tf32, unsorted;
   j3d_dtype dtype;
   int in_channels, out_channels;
   j3d_activation activation;

@@ -46,7 +46,8 @@ j3d_conv_desc conv_case_desc(const ConvCase *layer) {
                         .sites = {.min = outputs, .max = outputs ? outputs : 1},
                         .tf32 = layer->tf32,
                         .inverse = layer->inverse,
-                        .backward = layer->backward};
+                        .backward = layer->backward,
+                        .unsorted = layer->unsorted};
   memcpy(desc.kernel, layer->kernel, sizeof desc.kernel);
   return desc;
 }

@@ -8,9 +8,9 @@ variants:
     template: spconv/conv_resident
     space:
       GROUPS: [0, 1]
-      TILE_ROWS: [16, 32]
-      WAVES: [8, 12, 16, 24, 32]
-      DEPTH: [1, 2, 3, 4]
+      TILE_ROWS: [8, 16, 32]
+      WAVES: [12, 16, 24, 32]
+      BATCH: [3, 4, 8]
   wgmma:
     template: spconv/conv_wgmma
     space:
@@ -50,7 +50,7 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
-  - {use: resident GROUPS=1 TILE_ROWS=32 WAVES=16 DEPTH=2, when: in_channels <= 32 && out_channels <= 32}
+  - {use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=4, when: in_channels <= 32 && out_channels <= 32}
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
     when: out_channels > 192 && in_channels > 64 && size > 32768
   - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1, when: out_channels > 192}

@@ -91,7 +91,9 @@ typedef struct j3d_conv_desc {
   int32_t tf32; /* f32 products may keep only 10 bits of each operand's fraction */
   int32_t
       inverse; /* go from the outputs of a regular or transposed map to its inputs, through the same taps */
-  int32_t backward;                                             /* load what j3d_conv_backward needs too */
+  int32_t backward; /* load what j3d_conv_backward needs too */
+  int32_t unsorted; /* spare the map the sorting of its rows: the layer is slower, which pays if few share the
+                       map */
   const char *input_gradient_variant, *weight_gradient_variant; /* as `variant` */
 } j3d_conv_desc;
 

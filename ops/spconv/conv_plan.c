@@ -26,11 +26,14 @@ static j3d_status select_pass(j3d_conv_plan *plan, const j3d_conv_desc *desc, j3
   TRY(layer_problem(&layer, pass == J3D_WEIGHT_GRADIENT ? &CONVOLUTION_BACKWARD : &CONVOLUTION, &problem));
   TRY(selection_create(plan->context, &problem, &(Wishes){desc->sites, pinned[pass], desc->stream},
                        selection));
+  ConvKernels *kernels = pass == J3D_FORWARD ? plan->forward : plan->adjoint;
   for (int i = 0; i < selection->variant_count; i++)
-    if (pass == J3D_WEIGHT_GRADIENT)
+    if (pass == J3D_WEIGHT_GRADIENT) {
       plan->gradients[i] = gradient_bind(plan->context, &layer, &selection->variants[i]);
-    else
-      (pass == J3D_FORWARD ? plan->forward : plan->adjoint)[i] = conv_bind(&layer, &selection->variants[i]);
+    } else {
+      kernels[i] = conv_bind(&layer, &selection->variants[i]);
+      kernels[i].groups = desc->unsorted ? 0 : kernels[i].groups;
+    }
   return J3D_OK;
 }
 

@@ -16,10 +16,9 @@ static j3d_status note_queued(const Map *map, j3d_stream stream, bool *is_queued
   return J3D_OK;
 }
 
-static size_t lay_out_order(void *scratch, int taps, OrderArgs *args, SortJob *sort) {
+static size_t lay_out_order(void *scratch, OrderArgs *args, SortJob *sort) {
   Arena arena = {scratch, 0};
   sort->device_count = args->key_count = arena_take(&arena, 1, sizeof(int));
-  args->tap_bits = arena_take(&arena, taps, sizeof(unsigned));
   sort->keys = args->keys = arena_take(&arena, sort->capacity, KEY_BYTES);
   args->entries = arena_take(&arena, sort->capacity, sizeof(int));
   sort->values = (const uint32_t *)args->entries;
@@ -43,13 +42,9 @@ static j3d_status make_order(const Map *map, int direction, int groups, j3d_stre
                   .sorted_values = (uint32_t *)table->orders[groups],
                   .capacity = (int64_t)table->rows * groups,
                   .has_zeroed_counters = true};
-  lay_out_order(map->scratch, map->window.taps, &args, &sort);
+  lay_out_order(map->scratch, &args, &sort);
   args.sort_counter_bytes = (int64_t)sort_counter_bytes(&sort);
-  TRY(LAUNCH_CHAINED(context, module, ORDER_RANK_TAPS,
-                     blocks_to_fill(context, module, ORDER_RANK_TAPS, args.sort_counter_bytes / 16), args,
-                     stream));
-  TRY(LAUNCH_CHAINED(context, module, ORDER_MAKE_KEYS, blocks_for(module, ORDER_MAKE_KEYS, table->rows), args,
-                     stream));
+  TRY(LAUNCH_CHAINED(context, module, 0, blocks_for(module, 0, max_i64(table->rows, 1)), args, stream));
   return sort_pairs(context, map->modules[MAP_SORT], &sort, stream);
 }
 
@@ -129,8 +124,7 @@ j3d_status derive_pairs(Map *map, j3d_stream stream) {
 
 size_t derived_scratch_bytes(const Map *map) {
   const int64_t rows = max_i64(map->tables[FORWARD].rows, map->backward ? map->tables[REVERSE].rows : 0);
-  const size_t order = lay_out_order(NULL, map->window.taps, &(OrderArgs){0},
-                                     &(SortJob){.capacity = rows * MAX_TAP_GROUPS}),
+  const size_t order = lay_out_order(NULL, &(OrderArgs){0}, &(SortJob){.capacity = rows * MAX_TAP_GROUPS}),
                twins = lay_out_twins(NULL, &(SortJob){.capacity = rows}),
                pairs = lay_out_pairs(NULL, map, &(PairArgs){0});
   return max_i64((int64_t)order, max_i64((int64_t)twins, (int64_t)pairs));

@@ -77,9 +77,7 @@ j3d_status map_check_capacities(const Geometry *geometry, int64_t sites, int64_t
 
 /* ---- Layout ---- */
 
-static int64_t cell_index_slots(int64_t sites) {
-  return (sites + 1) * NEIGHBOUR_SLOTS_PER_SITE + ceil_div((sites + 1) * NEIGHBOUR_FILTER_WORDS_PER_SITE, 4);
-}
+static int64_t cell_index_slots(int64_t sites) { return (sites + 1) * (NEIGHBOUR_SLOTS_PER_SITE + 1); }
 
 static size_t lay_out_reach(void *scratch, int64_t candidates, ReachArgs *args) {
   Arena arena = {scratch, 0};
@@ -141,14 +139,14 @@ static j3d_status find_neighbours(const Map *map, const Geometry *geometry, cons
                         .slots = (HashSlot *)map->scratch,
                         .fault = context->fault};
   memcpy(args.dilation, geometry->dilation, sizeof args.dilation);
-  const int64_t quads = sites->capacity * ceil_div(map->window.taps, 4);
+  const int64_t windows = ceil_div(map->window.taps, NEIGHBOUR_WINDOW);
   TRY(LAUNCH_CHAINED(context, module, NEIGHBOURS_CLEAR,
                      blocks_to_fill(context, module, NEIGHBOURS_CLEAR, cell_index_slots(sites->capacity)),
                      args, stream));
   TRY(LAUNCH_CHAINED(context, module, NEIGHBOURS_INSERT,
                      blocks_for(module, NEIGHBOURS_INSERT, sites->capacity), args, stream));
-  return LAUNCH_CHAINED(context, module, NEIGHBOURS_FIND, blocks_for(module, NEIGHBOURS_FIND, quads), args,
-                        stream);
+  return LAUNCH_CHAINED(context, module, NEIGHBOURS_FIND,
+                        blocks_for(module, NEIGHBOURS_FIND, sites->capacity) * windows, args, stream);
 }
 
 static j3d_status reach_outputs(const Map *map, const Geometry *geometry, ReachArgs *args,

@@ -5,19 +5,38 @@
 
 constexpr u64 EMPTY_KEY = ~0ull;
 
-// A place below `size`. Fibonacci hashing spreads the runs of consecutive keys that grids produce.
-DEVICE u32 hash_place(u64 key, u32 size) { return u32((key * 0x9e3779b97f4a7c15ull >> 32) * size >> 32); }
+// The slots that a key tries in turn. Adjacent keys start in adjacent slots, so that a run of cells shares a
+// cache line. After that a key jumps at random: a launch lasts as long as its longest search, and jumps keep
+// that short.
+struct Probe {
+  u32 slot, state;
 
-DEVICE u32 next_slot(const HashTable &table, u32 slot) { return slot + 1 == table.size ? 0 : slot + 1; }
+  DEVICE Probe() : slot(0), state(0) {}
+  DEVICE Probe(const HashTable &table, u64 key) {
+    const u32 hash = u32(key / 8 * 0x9e3779b97f4a7c15ull >> 32);
+    slot = min(scaled(table, hash) + u32(key % 8), table.size - 1);
+    state = hash + u32(key % 8);
+  }
+
+  DEVICE void advance(const HashTable &table) {
+    state = state * 2891336453u + 1; // visits every value
+    slot = scaled(table, state);
+  }
+
+private:
+  static DEVICE u32 scaled(const HashTable &table, u32 fraction) {
+    return u32(u64(fraction) * table.size >> 32);
+  }
+};
 
 // Returns the key's slot. A key inserted several times keeps its lowest row, whatever the order of the
 // threads.
 DEVICE u32 hash_insert(const HashTable &table, u64 key, int row) {
-  for (u32 slot = hash_place(key, table.size);; slot = next_slot(table, slot)) {
-    const u64 found = atomic_cas(&table.slots[slot].key, EMPTY_KEY, key);
+  for (Probe probe(table, key);; probe.advance(table)) {
+    const u64 found = atomic_cas(&table.slots[probe.slot].key, EMPTY_KEY, key);
     if (found == EMPTY_KEY || found == key) {
-      atomic_min(&table.slots[slot].row, u32(row));
-      return slot;
+      atomic_min(&table.slots[probe.slot].row, u32(row));
+      return probe.slot;
     }
   }
 }
@@ -26,10 +45,11 @@ DEVICE u32 hash_insert(const HashTable &table, u64 key, int row) {
 template <int COUNT>
 DEVICE void hash_find_each(const HashTable &table, const u64 (&keys)[COUNT], int (&rows)[COUNT]) {
   using Entry = Vector<u64, 2>;
-  u32 slots[COUNT], searching = 0;
+  Probe probes[COUNT];
+  u32 searching = 0;
 #pragma unroll
   for (int i = 0; i < COUNT; i++) {
-    slots[i] = hash_place(keys[i], table.size);
+    probes[i] = Probe(table, keys[i]);
     searching |= u32(keys[i] != EMPTY_KEY) << i;
     rows[i] = -1;
   }
@@ -38,14 +58,14 @@ DEVICE void hash_find_each(const HashTable &table, const u64 (&keys)[COUNT], int
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
       if (searching >> i & 1)
-        entries[i] = *reinterpret_cast<const Entry *>(&table.slots[slots[i]]);
+        entries[i] = *reinterpret_cast<const Entry *>(&table.slots[probes[i].slot]);
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
       if (searching >> i & 1 && (entries[i].at[0] == keys[i] || entries[i].at[0] == EMPTY_KEY)) {
         rows[i] = int(entries[i].at[1]); // an empty slot's row is all ones too
         searching ^= 1 << i;
       }
-      slots[i] = next_slot(table, slots[i]);
+      probes[i].advance(table);
     }
   }
 }

@@ -27,7 +27,11 @@ struct WarpgroupProduct {
 
   static DEVICE int first_row() { return warpgroup::index() * warpgroup::ROWS; }
 
-  static DEVICE int channel_at(int slot) { return interleaved_channel<CHUNK>(slot); }
+  // A lane holds two adjacent columns in every eight. Permuting the weight rows makes those whole chunks of
+  // channels.
+  static DEVICE int channel_at(int slot) {
+    return slot / (4 * CHUNK) * 4 * CHUNK + slot % 8 / 2 * CHUNK + slot / 8 % (CHUNK / 2) * 2 + slot % 2;
+  }
 
   DEVICE void publish() { warpgroup::publish_operands(); }
   DEVICE void start(const Stage &stage) {

@@ -49,9 +49,16 @@ struct Tile {
     return OUT_CHANNELS % TILE_COLS == 0 || channel < OUT_CHANNELS;
   }
 
+  // Writes chunks of one of the tile's rows, `spacing` channels apart.
   template <int RUNS>
   DEVICE void store(int tile_row, int column, int spacing, float (&sums)[RUNS][CHUNK]) const {
-    store_sums(args, shared.entries[tile_row], first_channel + column, spacing, sums);
+    const int entry = shared.entries[tile_row];
+    Place places[RUNS];
+#pragma unroll
+    for (int i = 0; i < RUNS; i++)
+      places[i] = {entry & ORDER_ROW, first_channel + column + i * spacing};
+    if (entry >= 0)
+      store_sums(args, entry, places, sums);
   }
 };
 
@@ -183,7 +190,16 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
   for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
     entries[i] = work.entry(args, first_row + thread_index() / 8 + i * ROWS_AT_ONCE);
 
-  const TapRange range = args.launch < work.launches ? TapRange(args.launch, work.launches) : TapRange(0, 1);
+  // Block 0 always waits, so that this launch cannot end before the previous one.
+  const bool must_wait = block_index() == 0;
+  if (args.launch >= work.launches || first_row >= work.rows) {
+    work.report_if_outdated(args);
+    if (must_wait)
+      wait_previous_launch();
+    return;
+  }
+
+  const TapRange range(args.launch, work.launches);
   Product product = {};
   u32 taps;
   for (int window = range.first & ~3;; window += WINDOW) {
@@ -194,11 +210,8 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
     sync_block();
   }
 
-  // Block 0 always waits, so that this launch cannot end before the previous one.
-  if (taps & HAS_ROWS || block_index() == 0)
+  if (taps & HAS_ROWS || must_wait)
     wait_previous_launch();
   if (taps & HAS_ROWS)
     product.store(tile);
-  else
-    work.report_if_outdated(args);
 }

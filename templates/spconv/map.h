@@ -42,8 +42,8 @@ typedef struct {
   Fault *fault;
 } NeighbourArgs;
 
-/* For each site, and one more: two hash slots, and half a slot of filter. */
-enum { NEIGHBOUR_SLOTS_PER_SITE = 2, NEIGHBOUR_FILTER_WORDS_PER_SITE = 2 };
+/* For each site and one more there are so many hash slots, and at most one slot of filter. */
+enum { NEIGHBOUR_SLOTS_PER_SITE = 4, NEIGHBOUR_WINDOW = 32 };
 
 enum { REACH_CLEAR, REACH_CLAIM, REACH_NUMBER, REACH_LINK };
 enum { REACH_TILE = 2048 };
@@ -66,14 +66,11 @@ typedef struct {
 /* With every candidate a site of its own, which real data never comes near, eight ninths are taken. */
 #define REACH_SLOTS(most_sites) ((most_sites) + (most_sites) / 8 + 1)
 
-enum { ORDER_RANK_TAPS, ORDER_MAKE_KEYS };
-
 typedef struct {
   TableState *state;
   const int *table;
-  unsigned *tap_bits; /* the bit that stands for each tap in its group's mask */
-  unsigned *keys;     /* [launch][row] */
-  int *entries;       /* [launch][row] */
+  unsigned *keys; /* [launch][row] */
+  int *entries;   /* [launch][row] */
   int *key_count;
   void *sort_counters;
   long long sort_counter_bytes;

@@ -1,10 +1,17 @@
-// The table of a submanifold map. After clearing, a thread a site hashes its cell number. Then a thread for
-// every four taps of a site looks the neighbouring cells up. Most are empty, so a filter with a bit a cell
-// comes first: it keeps 32 adjacent cells in a word, and is small enough to be cached.
+// The table of a submanifold map. After clearing, a thread a site enters its cell in a hash table and in a
+// filter with a bit a cell. Then a wave takes a window of the taps of WAVE sites. Most neighbouring cells are
+// empty, so each lane first tries its site's in the filter; the wave shares out those that pass, and looks
+// them up.
 #include "common/hash.cuh"
+#include "common/prefix.cuh"
 #include "spconv/window.cuh"
 
 J3D_CONST(THREADS, 256);
+J3D_CONST(FIND_THREADS, 128);
+J3D_CONST(WINDOW, min(TABLE_WIDTH, 32));
+J3D_CONST(WINDOWS, ceil_div(TAPS, WINDOW));
+J3D_CONST(FIND_BYTES, FIND_THREADS *WINDOW * 6);
+static_assert(WINDOWS == ceil_div<int>(TAPS, NEIGHBOUR_WINDOW));
 
 // Sized by the rows in use, so that a generous capacity costs nothing. Both parts are all ones when empty.
 struct CellIndex {
@@ -13,16 +20,19 @@ struct CellIndex {
 
   DEVICE CellIndex(HashSlot *slots, int rows)
       : table{slots, u32(rows + 1) * NEIGHBOUR_SLOTS_PER_SITE},
-        filter(reinterpret_cast<u32 *>(slots + table.size)),
-        filter_words(u32(rows + 1) * NEIGHBOUR_FILTER_WORDS_PER_SITE) {}
+        filter(reinterpret_cast<u32 *>(slots + table.size)), filter_words(4u << highest_bit(u32(rows + 1))) {}
 
-  DEVICE u32 *word_of(u64 cell) const { return filter + hash_place(cell / 32, filter_words); }
-  DEVICE bool may_hold(u64 cell) const { return !(*word_of(cell) >> cell % 32 & 1); }
-
-  DEVICE void insert(u64 cell, int row) const {
-    atomic_and(word_of(cell), ~(1u << cell % 32));
-    hash_insert(table, cell, row);
+  // A word covers 32 cells of the last axis, and adjacent words are adjacent on the axis before.
+  DEVICE u32 *word_of(const Site &site) const {
+    u32 word = u32(site.at[DIMS]) / 32;
+#pragma unroll
+    for (int column = 0; column < DIMS; column++)
+      word = word * 0x9e3779b1 + site.at[column];
+    return filter + (word & (filter_words - 1));
   }
+  static DEVICE u32 bit_of(const Site &site) { return 1u << (site.at[DIMS] & 31); }
+
+  DEVICE bool may_hold(const Site &site) const { return !(*word_of(site) & bit_of(site)); }
 };
 
 J3D_KERNEL(neighbours_clear, NeighbourArgs, THREADS, 0) {
@@ -33,60 +43,115 @@ J3D_KERNEL(neighbours_clear, NeighbourArgs, THREADS, 0) {
     *args.state = {{{rows, {1}}, {rows, {}}}, 0, false, false};
     check_row_count(args.fault, args.sites.device_rows, args.sites.capacity);
   }
-  fill_words<THREADS>(args.slots, index.table.size + ceil_div(index.filter_words, 4u), ~0u);
+  fill_words<THREADS>(args.slots, index.table.size + index.filter_words / 4, ~0u);
 }
 
 J3D_KERNEL(neighbours_insert, NeighbourArgs, THREADS, 0) {
   follow_previous_launch();
-  const int rows = args.state->tables[FORWARD].rows, row = block_index() * THREADS + thread_index();
-  if (row >= rows)
+  const int row = block_index() * THREADS + thread_index();
+  const Site site = load_site(args.sites, min(row, args.sites.capacity - 1)); // need not wait for the count
+  const int rows = args.state->tables[FORWARD].rows;
+  if (row >= rows || !check_inside(args.fault, args.grid, site, row))
     return;
-  const Site site = load_site(args.sites, row);
-  if (check_inside(args.fault, args.grid, site, row))
-    CellIndex(args.slots, rows).insert(cell_of(args.grid, site), row);
+  const CellIndex index(args.slots, rows);
+  atomic_and(index.word_of(site), ~index.bit_of(site));
+  hash_insert(index.table, cell_of(args.grid, site), row);
 }
 
-// The cell that a site inside the grid reads through a tap, or EMPTY_KEY if that is off the grid.
-DEVICE u64 neighbour_cell(const NeighbourArgs &args, Site site, u32 tap) {
-  bool inside = tap < TAPS;
+struct Neighbour {
+  Site site;
+  bool is_inside;
+};
+
+DEVICE Neighbour neighbour_of(const NeighbourArgs &args, const Site &site, u32 tap) {
+  Neighbour neighbour = {site, true};
 #pragma unroll
   for (int axis = DIMS - 1; axis >= 0; axis--) {
     const int steps = int(tap % kernel_size(axis)) - kernel_size(axis) / 2;
     const i64 position = site.at[1 + axis] + i64(steps) * args.dilation[axis];
-    inside &= u64(position) < u32(args.grid.extent[1 + axis]);
-    site.at[1 + axis] = int(position);
+    neighbour.is_inside &= u64(position) < u32(args.grid.extent[1 + axis]);
+    neighbour.site.at[1 + axis] = int(position);
     tap /= kernel_size(axis);
   }
-  return inside ? cell_of(args.grid, site) : EMPTY_KEY;
+  return neighbour;
 }
+
+struct WaveSearch {
+  Quad links[WAVE * WINDOW / 4];
+  u16 likely[WAVE * WINDOW]; // places in `links`
+
+  DEVICE int &link(int place) { return links[place / 4].at[place % 4]; }
+
+  // Lists the taps that each lane's mask names. Returns how many there are.
+  DEVICE int list(u32 taps) {
+    const u32 end = wave_inclusive_sum(u32(popcount(taps)));
+    for (u32 i = end - popcount(taps); taps; taps &= taps - 1)
+      likely[i++] = u16(lane_index() * WINDOW + lowest_bit(taps));
+#pragma unroll
+    for (int i = lane_index(); i < WAVE * WINDOW / 4; i += WAVE)
+      links[i] = no_links();
+    sync_wave();
+    return int(wave_shuffle(end, WAVE - 1));
+  }
+
+  DEVICE void look_up(const NeighbourArgs &args, const HashTable &table, int first_row, int first_tap,
+                      int count) {
+    constexpr int BATCH = 4;
+    for (int first = lane_index(); first < count; first += BATCH * WAVE) {
+      u64 cells[BATCH];
+      int places[BATCH], rows[BATCH];
+#pragma unroll
+      for (int i = 0; i < BATCH; i++) {
+        const u32 place = places[i] = likely[min(first + i * WAVE, count - 1)];
+        const Neighbour neighbour =
+            neighbour_of(args, load_site(args.sites, first_row + place / WINDOW), first_tap + place % WINDOW);
+        cells[i] =
+            first + i * WAVE < count && neighbour.is_inside ? cell_of(args.grid, neighbour.site) : EMPTY_KEY;
+      }
+      hash_find_each(table, cells, rows);
+#pragma unroll
+      for (int i = 0; i < BATCH; i++)
+        if (rows[i] >= 0)
+          link(places[i]) = rows[i];
+    }
+    sync_wave();
+  }
+};
 
 constexpr int CENTRE =
     ((KERNEL_0 / 2 * KERNEL_1 + KERNEL_1 / 2) * KERNEL_2 + KERNEL_2 / 2) * KERNEL_3 + KERNEL_3 / 2;
 
-J3D_KERNEL(neighbours_find, NeighbourArgs, THREADS, 0) {
+J3D_KERNEL(neighbours_find, NeighbourArgs, FIND_THREADS, FIND_BYTES) {
+  WaveSearch &search = shared_memory<WaveSearch[FIND_THREADS / WAVE], FIND_BYTES>()[wave_index()];
   follow_previous_launch();
-  const i64 item = global_thread_index(THREADS);
-  const int rows = args.state->tables[FORWARD].rows, row = int(item / QUADS), quad = int(item % QUADS);
-  if (row >= rows)
+  const int first_tap = block_index() % WINDOWS * WINDOW,
+            row = block_index() / WINDOWS * FIND_THREADS + thread_index();
+  const Site site = load_site(args.sites, min(row, args.sites.capacity - 1));
+  const int rows = args.state->tables[FORWARD].rows, first_row = row - lane_index();
+  if (first_row >= rows)
     return;
   const CellIndex index(args.slots, rows);
-  const Site site = load_site(args.sites, row);
-  const bool inside = is_inside(args.grid, site);
-  u64 cells[4];
+  const bool is_linked = row < rows && is_inside(args.grid, site);
+  u32 taps = 0;
 #pragma unroll
-  for (int i = 0; i < 4; i++) {
-    const u64 cell = neighbour_cell(args, site, quad * 4 + i);
-    cells[i] = index.may_hold(cell) && inside ? cell : EMPTY_KEY;
-  }
-  Quad links;
-  hash_find_each(index.table, cells, links.at);
+  for (int i = 0; i < WINDOW; i++)
+    if (first_tap + i < TAPS)
+      taps |= u32(index.may_hold(neighbour_of(args, site, first_tap + i).site)) << i;
+  search.look_up(args, index.table, first_row, first_tap, search.list(is_linked ? taps : 0));
 
-  if (quad == CENTRE / 4) { // a site with a twin still reads its own row
-    int &centre = links.at[CENTRE % 4];
-    args.first_twin[row] = inside ? centre : row;
-    if (inside && centre != row)
+  if (first_tap == CENTRE / WINDOW * WINDOW && row < rows) { // a site with a twin still reads its own row
+    int &centre = search.link(lane_index() * WINDOW + CENTRE % WINDOW);
+    args.first_twin[row] = is_linked ? centre : row;
+    if (is_linked && centre != row)
       atomic_store(&args.state->twin_rows, rows);
     centre = row;
   }
-  store_quad(args.table, row, quad, links);
+  sync_wave();
+#pragma unroll
+  for (int i = 0; i < WINDOW / 4; i++) {
+    const int place = i * WAVE + lane_index(), other = first_row + place / (WINDOW / 4),
+              quad = first_tap / 4 + place % (WINDOW / 4);
+    if (other < rows && quad < QUADS)
+      store_quad(args.table, other, quad, search.links[place]);
+  }
 }

@@ -1,76 +1,61 @@
 // Sort keys that bring rows with the same taps together, since a tile runs every tap that any of its rows
-// needs. The taps are split into groups, each with its own order. One block ranks each group's taps by how
-// rare they are in a sample of rows, while the others clear the sort's counters. Then a thread a row forms
-// its masks, rarest taps as the top bits, and takes their rank in Gray code, in which consecutive masks
-// differ by one tap.
+// needs. The taps are split into groups, each with its own order. Every block ranks each group's taps by how
+// rare they are in the same sample of rows. Then a thread a row forms its masks, rarest taps as the top bits,
+// and takes their rank in Gray code, in which consecutive masks differ by one tap.
 J3D_RANGE(TAPS, 27, 1, 4095);
 
+#include "common/prefix.cuh"
 #include "spconv/table.cuh"
 
-J3D_CONST(SAMPLED_ROWS, 512);
-J3D_CONST(THREADS, 256);
-J3D_CONST(SHARED_BYTES, TABLE_WIDTH * 4 + 4);
+J3D_CONST(THREADS, 1024);
+J3D_CONST(SHARED_BYTES, TABLE_WIDTH * 8 + 4);
+constexpr int SAMPLED_ROWS = 512;
 
 struct Census {
   int uses[TABLE_WIDTH];
-  int later_uses; // of taps outside the first launch
-};
+  u32 tap_bits[TABLE_WIDTH]; // the bit that stands for each tap in its group's mask
+  int later_uses;            // of taps outside the first launch
 
-DEVICE void count_uses(const OrderArgs &args, int rows, Census &census) {
-  const int row = int(i64(rows) * thread_index() / SAMPLED_ROWS);
-  const TapRange first_launch(0, args.groups);
-  for (int tap = thread_index(); tap < TABLE_WIDTH; tap += SAMPLED_ROWS)
-    census.uses[tap] = 0;
-  if (thread_index() == 0)
-    census.later_uses = 0;
-  sync_block();
-  int later_uses = 0;
-#pragma unroll 8
-  for (int quad = 0; quad < QUADS; quad++) {
-    const Quad links = rows ? load_quad(args.table, row, quad) : no_links();
+  DEVICE void clear() {
+    for (int tap = thread_index(); tap < TABLE_WIDTH; tap += THREADS)
+      uses[tap] = 0;
+    if (thread_index() == 0)
+      later_uses = 0;
+  }
+
+  // A lane adds up one quad of several rows, four counts to a word.
+  DEVICE void count(const OrderArgs &args, int rows) {
+    constexpr int ROWS_A_LANE = 4, SHARES = SAMPLED_ROWS / ROWS_A_LANE;
+    const TapRange first_launch(0, args.groups);
+    for (int item = thread_index(); item < QUADS * SHARES; item += THREADS) {
+      const int quad = item / SHARES;
+      u64 counts = 0;
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-      const int tap = quad * 4 + i, users = popcount(wave_ballot(links.at[i] >= 0));
-      later_uses += first_launch.has(tap) ? 0 : users;
-      if (lane_index() == 0)
-        atomic_add(&census.uses[tap], users);
+      for (int i = 0; i < ROWS_A_LANE; i++) {
+        const Quad links =
+            load_quad(args.table, int(i64(rows) * (item % SHARES * ROWS_A_LANE + i) / SAMPLED_ROWS), quad);
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+          counts += u64(links.at[j] >= 0) << 16 * j;
+      }
+      counts = wave_shuffle(wave_inclusive_sum(counts), WAVE - 1);
+      if (const int j = lane_index(), tap = quad * 4 + j; j < 4) {
+        atomic_add(&uses[tap], int(counts >> 16 * j & 0xffff));
+        atomic_add(&later_uses, first_launch.has(tap) ? 0 : int(counts >> 16 * j & 0xffff));
+      }
     }
   }
-  if (lane_index() == 0)
-    atomic_add(&census.later_uses, later_uses);
-  sync_block();
-}
 
-DEVICE int mask_bits(int launches) { return min(ceil_div(TAPS, launches), 32); }
-
-J3D_KERNEL(order_rank_taps, OrderArgs, SAMPLED_ROWS, SHARED_BYTES) {
-  Census &census = shared_memory<Census, SHARED_BYTES>();
-  follow_previous_launch();
-  fill_words<SAMPLED_ROWS>(args.sort_counters, args.sort_counter_bytes / 16, 0);
-  if (block_index() > 0)
-    return;
-  const bool has_table = args.state->launches[0];
-  const int rows = has_table ? args.state->rows : 0;
-  count_uses(args, rows, census);
-
-  // Where sites are so lonely that later launches would be a few long tiles, the first takes all taps.
-  const int launches = census.later_uses < SAMPLED_ROWS / 8 ? 1 : args.groups;
-  if (thread_index() == 0) {
-    *args.key_count = rows * launches;
-    args.state->launches[args.groups] = has_table ? launches : 0;
-  }
-  for (int launch = 0; launch < launches; launch++) {
-    const TapRange group(launch, launches);
-    for (int tap = group.first + thread_index(); tap < group.end; tap += SAMPLED_ROWS) {
+  DEVICE void rank(TapRange group, int mask_bits) {
+    for (int tap = group.first + thread_index(); tap < group.end; tap += THREADS) {
       int commoner = 0;
+#pragma unroll 9
       for (int other = group.first; other < group.end; other++)
-        commoner +=
-            census.uses[other] > census.uses[tap] || (census.uses[other] == census.uses[tap] && other < tap);
-      args.tap_bits[tap] =
-          1u << (commoner * mask_bits(launches) / (group.end - group.first)); // many taps share
+        commoner += uses[other] > uses[tap] || (uses[other] == uses[tap] && other < tap);
+      tap_bits[tap] = 1u << (commoner * mask_bits / (group.end - group.first)); // many taps share bits
     }
   }
-}
+};
 
 DEVICE u32 gray_rank(u32 mask) {
 #pragma unroll
@@ -79,19 +64,26 @@ DEVICE u32 gray_rank(u32 mask) {
   return mask;
 }
 
-template <int LAUNCHES> DEVICE void make_keys(const OrderArgs &args, int rows, int row) {
+template <int LAUNCHES> DEVICE void make_keys(const OrderArgs &args, Census &census, int rows) {
+  constexpr int MASK_BITS = TAPS > 32 * LAUNCHES ? 32 : ceil_div(TAPS, LAUNCHES);
+#pragma unroll
+  for (int launch = 0; launch < LAUNCHES; launch++)
+    census.rank(TapRange(launch, LAUNCHES), MASK_BITS);
+  sync_block();
+  const int row = block_index() * THREADS + thread_index();
+  if (row >= rows)
+    return;
+
   u32 masks[LAUNCHES] = {};
 #pragma unroll 8
   for (int quad = 0; quad < QUADS; quad++) {
     const Quad links = load_quad(args.table, row, quad);
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-      const int tap = quad * 4 + i;
-      const u32 bit = tap < TAPS ? args.tap_bits[tap] : 0;
+    for (int i = 0; i < 4; i++)
 #pragma unroll
       for (int launch = 0; launch < LAUNCHES; launch++)
-        masks[launch] |= links.at[i] >= 0 && TapRange(launch, LAUNCHES).has(tap) ? bit : 0;
-    }
+        if (links.at[i] >= 0 && TapRange(launch, LAUNCHES).has(quad * 4 + i))
+          masks[launch] |= census.tap_bits[quad * 4 + i];
   }
   u32 writers = 0;
 #pragma unroll
@@ -99,8 +91,7 @@ template <int LAUNCHES> DEVICE void make_keys(const OrderArgs &args, int rows, i
     writers |= u32(masks[launch] != 0) << launch;
   writers |= writers == 0; // a row with no taps still gets its bias
 
-  const int rank_bits = args.key_bits - (LAUNCHES - 1),
-            dropped_bits = max(mask_bits(LAUNCHES) - rank_bits, 0);
+  const int rank_bits = args.key_bits - (LAUNCHES - 1), dropped_bits = max(MASK_BITS - rank_bits, 0);
 #pragma unroll
   for (int launch = 0; launch < LAUNCHES; launch++) {
     // Falling rank starts the tiles with rare taps first. They are the long ones, so the launch ends evenly.
@@ -112,16 +103,30 @@ template <int LAUNCHES> DEVICE void make_keys(const OrderArgs &args, int rows, i
   }
 }
 
-J3D_KERNEL(order_make_keys, OrderArgs, THREADS, 0) {
+J3D_KERNEL(order_make_keys, OrderArgs, THREADS, SHARED_BYTES) {
+  Census &census = shared_memory<Census, SHARED_BYTES>();
+  census.clear();
   follow_previous_launch();
-  const int rows = args.state->rows, launches = args.state->launches[args.groups];
-  const int row = block_index() * THREADS + thread_index();
-  if (row >= rows)
+  const bool has_table = args.state->launches[0];
+  const int rows = has_table * args.state->rows;
+  fill_words<THREADS>(args.sort_counters, args.sort_counter_bytes / 16, 0);
+  if (block_index() > 0 && block_index() * THREADS >= rows)
     return;
+  sync_block();
+  if (rows)
+    census.count(args, rows);
+  sync_block();
+
+  // Where sites are so lonely that later launches would be a few long tiles, the first takes all taps.
+  const int launches = census.later_uses < SAMPLED_ROWS / 8 ? 1 : args.groups;
+  if (global_thread_index(THREADS) == 0) {
+    *args.key_count = rows * launches;
+    args.state->launches[args.groups] = has_table ? launches : 0;
+  }
   if (launches == 1)
-    make_keys<1>(args, rows, row);
+    make_keys<1>(args, census, rows);
   else if (launches == 2)
-    make_keys<2>(args, rows, row);
-  else if (launches == 3)
-    make_keys<3>(args, rows, row);
+    make_keys<2>(args, census, rows);
+  else
+    make_keys<3>(args, census, rows);
 }

@@ -37,6 +37,7 @@ DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(__ballot(vote)); }
 
 DEVICE int popcount(u64 bits) { return __builtin_popcountll(bits); }
 DEVICE int popcount(u32 bits) { return __builtin_popcount(bits); }
+DEVICE int highest_bit(u32 bits) { return 31 - __builtin_clz(bits); }
 DEVICE int lowest_bit(u32 bits) { return __builtin_ffs(bits) - 1; }
 
 template <typename T> DEVICE T atomic_add(T *address, T value) {

@@ -51,6 +51,7 @@ DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(emulator->ballot(vote))
 
 DEVICE int popcount(u64 bits) { return __builtin_popcountll(bits); }
 DEVICE int popcount(u32 bits) { return __builtin_popcount(bits); }
+DEVICE int highest_bit(u32 bits) { return 31 - __builtin_clz(bits); }
 DEVICE int lowest_bit(u32 bits) { return __builtin_ffs(int(bits)) - 1; }
 
 // One fiber runs at a time, so plain accesses are atomic.

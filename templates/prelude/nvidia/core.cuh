@@ -39,6 +39,7 @@ DEVICE u32 wave_or(u32 value) { return __reduce_or_sync(ALL_LANES, value); }
 
 DEVICE int popcount(u64 bits) { return __popcll(bits); }
 DEVICE int popcount(u32 bits) { return __popc(bits); }
+DEVICE int highest_bit(u32 bits) { return 31 - __clz(bits); }
 DEVICE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 
 template <typename T> DEVICE T atomic_add(T *address, T value) { return atomicAdd(address, value); }
