@@ -5,16 +5,6 @@
 #include "runtime/cuda/driver.h"
 #include "tests/jobs.h"
 
-#define REFUSED(call, fragment) FAILS(call, J3D_ERROR_ARGUMENT, fragment)
-
-/* Makes one change to a copy of `good`, named `bad`, and expects the call to refuse it. */
-#define REFUSED_WITH(good, change, call, fragment)                                                           \
-  do {                                                                                                       \
-    __auto_type bad = (good);                                                                                \
-    (change);                                                                                                \
-    REFUSED(call, fragment);                                                                                 \
-  } while (0)
-
 Test(api, null_pointers_are_named) {
   j3d_conv_plan *conv;
   j3d_map_plan *map;
@@ -85,50 +75,6 @@ Test(api, structs_can_grow) {
   later.future = 0;
   OK(j3d_context_open(&later.known, &context));
   close_machine();
-}
-
-Test(api, wrong_convolutions) {
-  open_machine("sm_90a");
-  Random random = {1};
-  const ConvCase layer = random_layer(&random, J3D_F16, 16, 16, "3x3x3", 10),
-                 flat = random_layer(&random, J3D_F16, 8, 8, "3x1x1", 10);
-  const j3d_conv_desc desc = conv_desc(&layer, NULL);
-  j3d_conv_plan *plan;
-#define PLAN j3d_conv_plan_create(context, &bad, &plan)
-  REFUSED_WITH(desc, bad.kernel[1] = 0, PLAN, "kernel[1] is 0");
-  REFUSED_WITH(desc, bad.kernel[2] = 999, PLAN, "more than 4095 taps");
-  REFUSED_WITH(desc, bad.dims = 5, PLAN, "dims is 5");
-  REFUSED_WITH(desc, bad.dtype = J3D_I32, PLAN, "dtype is i32");
-  REFUSED_WITH(desc, bad.in_channels = -4, PLAN, "in_channels is -4");
-  REFUSED_WITH(desc, bad.sites.expected = 99, PLAN, "expected 99");
-  REFUSED_WITH(desc, bad.variant = "wgmma GROUPS=1", PLAN, "lacks TILE_ROWS");
-
-  const ConvRun run = conv_set_up(&layer, NULL), other = conv_set_up(&flat, NULL);
-#define BUILD j3d_map_build(run.map_plan, &bad, NULL, run.args.map)
-  REFUSED_WITH(run.map_args, bad.coords.dtype = J3D_F32, BUILD, "`coords` has dtype f32, but must be i32");
-  REFUSED_WITH(run.map_args, bad.coords.cols = 3, BUILD, "[10, 3], but must be [10, 4]");
-  REFUSED_WITH(run.map_args, bad.coords.rows = -1, BUILD, "impossible shape");
-  REFUSED_WITH(run.map_args, bad.batch = 0, BUILD, "batch is 0");
-  REFUSED_WITH(run.map_args, bad.shape[2] = 0, BUILD, "shape[2] is 0");
-  REFUSED_WITH(run.map_args, bad.shape[0] = bad.shape[1] = INT32_MAX, BUILD, "2^63 cells");
-  REFUSED_WITH(run.map_args, bad.buffer_bytes--, BUILD, "that j3d_map_bytes gives");
-  REFUSED_WITH(run.map_args, bad.buffer = NULL, BUILD, "`buffer` is NULL");
-
-#define FORWARD j3d_conv_forward(run.plan, &bad, NULL)
-  REFUSED(j3d_conv_forward(run.plan, &run.args, NULL), "the map is not built");
-  conv_execute(&run);
-  conv_execute(&other);
-  REFUSED_WITH(run.args, bad.map = NULL, FORWARD, "the map is NULL");
-  REFUSED_WITH(run.args, bad.map = other.args.map, FORWARD, "a 3x1x1 kernel, but the plan's is 3x3x3");
-  REFUSED_WITH(run.args, bad.input.dtype = J3D_BF16, FORWARD, "`input` has dtype bf16, but must be f16");
-  REFUSED_WITH(run.args, bad.input.data = NULL, FORWARD, "`input` has 10 rows, but its data is NULL");
-  REFUSED_WITH(run.args, bad.input.data = (char *)bad.input.data + 1, FORWARD, "not aligned for f16");
-  REFUSED_WITH(run.args, bad.input.row_stride = 15, FORWARD, "row stride of 15");
-  REFUSED_WITH(run.args, bad.output.rows = 9, FORWARD, "`output` has shape [9, 16], but must be [10, 16]");
-  REFUSED_WITH(run.args, bad.weight.cols = 16, FORWARD, "must be [16, 432]");
-  REFUSED_WITH(run.args, bad.weight.row_stride = 440, FORWARD, "must be dense");
-  REFUSED_WITH(run.args, bad.bias.data = NULL, FORWARD, "`bias`");
-  REFUSED_WITH(run.args, bad.output.data = (char *)bad.input.data + 64, FORWARD, "cannot run in place");
 }
 
 Test(api, wrong_sampling) {

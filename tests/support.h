@@ -19,6 +19,16 @@ void check_fails(j3d_status got, j3d_status wanted, const char *fragment, const 
                  int line);
 void check_contains(const char *text, const char *fragment, const char *file, int line);
 
+#define REFUSED(call, fragment) FAILS(call, J3D_ERROR_ARGUMENT, fragment)
+
+/* Makes one change to a copy of `good`, named `bad`, and expects the call to refuse it. */
+#define REFUSED_WITH(good, change, call, fragment)                                                           \
+  do {                                                                                                       \
+    __auto_type bad = (good);                                                                                \
+    (change);                                                                                                \
+    REFUSED(call, fragment);                                                                                 \
+  } while (0)
+
 /* Memory that is freed when the test ends. */
 void *keep(void *memory);
 const char *text_of(const char *format, ...) PRINTF_LIKE(1);
