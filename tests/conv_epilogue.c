@@ -3,7 +3,7 @@
 #include "reference/values.h"
 #include "tests/layers.h"
 
-static const char RESIDENT[] = "resident TILE_ROWS=32 WAVES=16 DEPTH=2",
+static const char RESIDENT[] = "resident TILE_ROWS=16 WAVES=16 BATCH=4",
                   MMA[] = "mma TILE_ROWS=64 TILE_COLS=32 WAVE_ROWS=32 STAGES=2";
 
 static const struct {

@@ -187,7 +187,7 @@ Test(conv_errors, conv_plans) {
                "out_channels is 65537, but must be from 1 to 65536");
   REFUSED_WITH(desc, bad.sites.expected = 99, PLAN_CONV, "expected 99");
   REFUSED_WITH(desc, bad.variant = "wgmma GROUPS=1", PLAN_CONV, "lacks TILE_ROWS");
-  REFUSED_WITH(desc, bad.variant = "resident GROUPS=2 TILE_ROWS=32 WAVES=16 DEPTH=2", PLAN_CONV,
+  REFUSED_WITH(desc, bad.variant = "resident GROUPS=2 TILE_ROWS=16 WAVES=16 BATCH=4", PLAN_CONV,
                "GROUPS is 2, but must be from 0 to 1");
   REFUSED_WITH(desc,
                bad.input_gradient_variant = "mma GROUPS=4 TILE_ROWS=64 TILE_COLS=32 WAVE_ROWS=32 STAGES=2",
