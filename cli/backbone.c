@@ -5,32 +5,21 @@
 
 #include "reference/values.h"
 
-#define SUBMANIFOLD(in, out)                                                                                 \
-  {                                                                                                          \
-    .in_channels = (in), .out_channels = (out), .kernel = { 3, 3, 3 }                                        \
-  }
-#define HALVING(in, out, z_padding)                                                                          \
-  {                                                                                                          \
-    .in_channels = (in), .out_channels = (out), .kind = J3D_REGULAR, .kernel = {3, 3, 3},                    \
-    .stride = {2, 2, 2}, .padding = {                                                                        \
-      z_padding,                                                                                             \
-      1,                                                                                                     \
-      1                                                                                                      \
-    }                                                                                                        \
-  }
+#define SUBMANIFOLD .kernel = {3, 3, 3}
+#define HALVING .kind = J3D_REGULAR, .kernel = {3, 3, 3}, .stride = {2, 2, 2}
 
 static const ConvCase LAYERS[BACKBONE_LAYERS] = {
-    SUBMANIFOLD(4, 16),
-    SUBMANIFOLD(16, 16),
-    HALVING(16, 32, 1),
-    SUBMANIFOLD(32, 32),
-    SUBMANIFOLD(32, 32),
-    HALVING(32, 64, 1),
-    SUBMANIFOLD(64, 64),
-    SUBMANIFOLD(64, 64),
-    HALVING(64, 64, 0),
-    SUBMANIFOLD(64, 64),
-    SUBMANIFOLD(64, 64),
+    {.in_channels = 4, .out_channels = 16, SUBMANIFOLD},
+    {.in_channels = 16, .out_channels = 16, SUBMANIFOLD},
+    {.in_channels = 16, .out_channels = 32, HALVING, .padding = {1, 1, 1}},
+    {.in_channels = 32, .out_channels = 32, SUBMANIFOLD},
+    {.in_channels = 32, .out_channels = 32, SUBMANIFOLD},
+    {.in_channels = 32, .out_channels = 64, HALVING, .padding = {1, 1, 1}},
+    {.in_channels = 64, .out_channels = 64, SUBMANIFOLD},
+    {.in_channels = 64, .out_channels = 64, SUBMANIFOLD},
+    {.in_channels = 64, .out_channels = 64, HALVING, .padding = {0, 1, 1}},
+    {.in_channels = 64, .out_channels = 64, SUBMANIFOLD},
+    {.in_channels = 64, .out_channels = 64, SUBMANIFOLD},
     {.in_channels = 64, .out_channels = 128, .kind = J3D_REGULAR, .kernel = {3, 1, 1}, .stride = {2, 1, 1}},
 };
 

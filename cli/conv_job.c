@@ -68,7 +68,8 @@ static bool take_inputs(ConvJob *job, Session *session, const ConvJob *previous)
   job->args.input = previous->args.output;
   job->map_args.coords = follows_submanifold ? previous->map_args.coords : previous->map_args.out_coords;
   job->shares_map = follows_submanifold && layer->kind == J3D_SUBMANIFOLD &&
-                    memcmp(layer->kernel, previous->layer->kernel, sizeof layer->kernel) == 0;
+                    memcmp(layer->kernel, previous->layer->kernel, sizeof layer->kernel) == 0 &&
+                    memcmp(layer->dilation, previous->layer->dilation, sizeof layer->dilation) == 0;
   if (job->shares_map)
     job->args.map = previous->args.map;
   return true;
@@ -107,7 +108,10 @@ bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, cons
   const int64_t fan_in = (int64_t)conv_case_taps(layer) * layer->in_channels;
   *job = (ConvJob){.layer = layer,
                    .map_args = {.size = sizeof job->map_args, .batch = layer->sites.batch},
-                   .args = {.size = sizeof job->args, .map = &job->map, .activation = layer->activation}};
+                   .args = {.size = sizeof job->args,
+                            .map = &job->map,
+                            .activation = layer->activation,
+                            .slope = layer->slope}};
   memcpy(job->map_args.shape, layer->sites.shape, sizeof layer->sites.shape);
   return take_inputs(job, session, previous) && make_outputs(job, session) &&
          session_tensor(session, layer->weight, layer->dtype, layer->out_channels, fan_in,

@@ -27,7 +27,8 @@ typedef struct {
   j3d_stream stream;
 } ConvJob;
 
-/* Puts the layer's tensors on the device. A map that finds its own outputs gets room for a quarter more than
+/* The layer has no residual, is not inverse, and goes backward only if it is submanifold.
+ * Puts its tensors on the device. A map that finds its own outputs gets room for a quarter more than
  * there are. With a `previous` job, that one's outputs are this one's inputs. */
 bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, const ConvJob *previous);
 

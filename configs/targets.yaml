@@ -9,6 +9,7 @@ features:
   - mma_deep        # its 16x8x16 form, with bf16 and TF32
   - mfma            # AMD's 16x16x16 product per wave
   - wgmma           # NVIDIA's asynchronous product per warpgroup
+  - vector_add      # 16 bytes of f16 or bf16 added to global memory in one instruction
   - cluster         # blocks that share their shared memory
   - launch_overlap  # a launch may start while the one before it finishes
 
@@ -26,12 +27,12 @@ targets:
     backend: cuda
     wave: 32
     shared_kib: 227
-    features: &hopper [async_copy, wave_reduce, bf16_convert, mma_sync, mma_deep, cluster, launch_overlap]
+    features: &hopper [async_copy, wave_reduce, bf16_convert, mma_sync, mma_deep, vector_add, cluster, launch_overlap]
   sm_90a:
     backend: cuda
     wave: 32
     shared_kib: 227
-    features: [async_copy, wave_reduce, bf16_convert, mma_sync, mma_deep, cluster, launch_overlap, wgmma]
+    features: [async_copy, wave_reduce, bf16_convert, mma_sync, mma_deep, vector_add, cluster, launch_overlap, wgmma]
   sm_100: {backend: cuda, wave: 32, shared_kib: 227, features: *hopper}
   sm_110: {backend: cuda, wave: 32, shared_kib: 227, features: *hopper}
   sm_120: {backend: cuda, wave: 32, shared_kib: 99, features: *hopper}

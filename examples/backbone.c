@@ -187,7 +187,8 @@ static void plan_convolution(Network *network, Layer *layer, Layer *map_owner, i
                               .out_channels = channels,
                               .dims = 3,
                               .kernel = {kernel[0], kernel[1], kernel[2]},
-                              .sites = {.min = TYPICAL_ROWS, .max = TYPICAL_ROWS, .expected = TYPICAL_ROWS}};
+                              .sites = {.min = TYPICAL_ROWS, .max = TYPICAL_ROWS, .expected = TYPICAL_ROWS},
+                              .unsorted = true}; /* no map serves enough layers to repay a sort */
   check(j3d_conv_plan_create(context, &desc, &layer->plan));
 
   network->output.features = new_tensor(J3D_F16, network->output.coords.rows, channels);

@@ -27,7 +27,8 @@ j3d_map_desc conv_case_map_desc(const ConvCase *layer) {
   j3d_map_desc desc = {.size = sizeof desc,
                        .dims = layer->sites.dims,
                        .kind = layer->kind,
-                       .backward = layer->backward || layer->inverse};
+                       .inverse = layer->inverse,
+                       .backward = layer->backward};
   memcpy(desc.kernel, layer->kernel, sizeof desc.kernel);
   memcpy(desc.dilation, layer->dilation, sizeof desc.dilation);
   memcpy(desc.stride, layer->stride, sizeof desc.stride);

@@ -129,9 +129,10 @@ j3d_status j3d_check(j3d_context *context, j3d_stream stream) {
                 "row %lld of the coordinates has %lld in column %d, outside 0 to %lld; check the %s",
                 fault.row, fault.value, fault.column, fault.limit - 1, fault.column ? "shape" : "batch size");
   if (fault.code == FAULT_OUTDATED)
-    return FAIL(J3D_ERROR_DATA,
-                "a layer ran on a map that was rebuilt since it was prepared, and wrote nothing; capture the "
-                "build in the same graph, or prepare the map after each build");
+    return FAIL(
+        J3D_ERROR_DATA,
+        "a layer ran on a map that was rebuilt since it was prepared, so its results are not valid; capture "
+        "the build in the same graph, or keep the map's sizes and prepare it after each build");
   if (fault.code == FAULT_OVERFLOW)
     return FAIL(J3D_ERROR_DATA,
                 "a result has %lld rows, but the capacity given is %lld; the first %lld were kept",

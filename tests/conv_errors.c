@@ -234,7 +234,7 @@ Test(conv_errors, maps_that_do_not_suit_the_layer) {
   layer.inverse = true;
   randomise_layer(&layer, &(Random){2});
   run = conv_set_up(&layer, NULL);
-  REFUSED_WITH(run.args, bad.map = forward_only, FORWARD, "j3d_map_desc has `backward` set");
+  REFUSED_WITH(run.args, bad.map = forward_only, FORWARD, "j3d_map_desc has `inverse` set");
   REFUSED_WITH(run.args, bad.map = built_map(&submanifold), FORWARD, "needs a regular or transposed map");
   conv_execute(&run);
   REFUSED_MISSHAPEN(run.args, input, FORWARD);
@@ -320,7 +320,7 @@ Test(conv_errors, pool_plans) {
   REFUSED(j3d_pool_plan_create(NULL, &desc, &plan), "context is NULL");
   REFUSED(j3d_pool_plan_create(context, NULL, &plan), "j3d_pool_desc is NULL");
   REFUSED(j3d_pool_plan_create(context, &desc, NULL), "`plan` is NULL");
-  REFUSED_WITH(desc, bad.mode = 2, PLAN_POOL, "2 is not a j3d_pool_mode");
+  REFUSED_WITH(desc, bad.mode = 3, PLAN_POOL, "3 is not a j3d_pool_mode");
   REFUSED_WITH(desc, bad.dtype = J3D_I32, PLAN_POOL, "dtype is i32");
   REFUSED_WITH(desc, bad.channels = 0, PLAN_POOL, "channels is 0");
   REFUSED_WITH(desc, bad.dims = 3, PLAN_POOL, "kernel[2] is 0");

@@ -130,7 +130,7 @@ ON_GPU_AND_HOST(golden, dilated_max_pooling) {
   archive = "maxpool3d_k3s2_dilated";
   const Features input = recorded("in", "in.features");
   const ConvCase layer = halving(input.sites, 2);
-  expect_pooling(layer, J3D_POOL_MAX, input, output_gradient(layer.out_sites));
+  expect_pooling(layer, J3D_POOL_MAX_FROM_ZERO, input, output_gradient(layer.out_sites));
 }
 
 /* spconv multiplies the gradient by a window's count where it should divide, so ours is fed the count

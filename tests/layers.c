@@ -101,6 +101,9 @@ void pool_verify_run(const ConvCase *layer, const PoolRun *run) {
   for (int64_t i = 0; i < links.count; i++)
     inputs_read[links.items[i].output]++;
 
+  for (int64_t i = 0; run->mode == J3D_POOL_MAX && i < outputs * channels; i++)
+    output[i].value = -INFINITY;
+
   for (int backward = 0; backward < 2; backward++)
     for (int64_t i = 0; i < links.count * channels; i++) {
       const Link link = links.items[i / channels];

@@ -55,7 +55,7 @@ ON_GPU_AND_HOST(pool, the_maximum_of_negative_inputs_is_zero) {
   const ConvCase layer = usual_layer(&random, J3D_REGULAR, 100);
   for (int i = 0; i < 100 * 16; i++)
     value_store(J3D_F16, layer.input, i, random_between(&random, -9, -1));
-  const PoolRun run = pool_set_up(&layer, J3D_POOL_MAX);
+  const PoolRun run = pool_set_up(&layer, J3D_POOL_MAX_FROM_ZERO);
   pool_execute(&run);
   const size_t output_bytes = layer.out_sites.count * 16 * 2, input_bytes = 100L * 16 * 2;
   const void *zeros = keep(calloc(output_bytes + input_bytes, 1));

@@ -7,7 +7,7 @@ problems:
   - {operation: conv_backward, dtype: [f16, bf16, f32, tf32], in_channels: [32, 64, 128], size: 125000}
   - {operation: conv_backward, dtype: [f16, bf16], in_channels: [16, 256], size: 125000}
   - {operation: map, kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
-  - {operation: pool, dtype: [f16, f32], channels: 64, mode: [max, average]}
+  - {operation: pool, dtype: [f16, f32], channels: 64, mode: [max, max_from_zero, average]}
   - {operation: global_pool, dtype: [f16, f32], channels: 64, average: [0, 1]}
   - {operation: dense, dtype: [f16, f32], channels: 64}
   - {operation: sparse_add, dtype: [f16, f32], channels: 64}

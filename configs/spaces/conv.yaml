@@ -11,6 +11,16 @@ variants:
       TILE_ROWS: [8, 16, 32]
       WAVES: [12, 16, 24, 32]
       BATCH: [3, 4, 8]
+  persistent:
+    template: spconv/conv_persistent
+    space:
+      GROUPS: [0, 1, 2, 3]
+      TILE_ROWS: [64, 128, 256]
+      TILE_COLS: [64, 128, 256]
+      STAGES: [4, 6]
+      TEAMS: [1, 2]
+      COPIERS: [2, 4]
+      SCOUTS: [2, 4]
   wgmma:
     template: spconv/conv_wgmma
     space:

@@ -35,7 +35,8 @@ typedef struct j3d_map_desc {
   int32_t stride[J3D_MAX_DIMS]; /* 0 means 1. A submanifold map ignores this and the padding */
   int32_t padding[J3D_MAX_DIMS];
   int32_t output_padding[J3D_MAX_DIMS]; /* added to a transposed map's output shape */
-  int32_t backward; /* leave room for gradients and inverse convolutions to follow the links backward */
+  int32_t inverse;                      /* leave room for inverse convolutions */
+  int32_t backward;                     /* leave room for those and for gradients */
 } j3d_map_desc;
 
 J3D_API j3d_status j3d_map_plan_create(j3d_context *context, const j3d_map_desc *desc, j3d_map_plan **plan);
@@ -47,7 +48,8 @@ J3D_API j3d_status j3d_map_output_shape(const j3d_map_plan *plan, const int32_t 
 /* The most outputs that `sites` inputs can reach, on any grid. Real data reaches far fewer. */
 J3D_API j3d_status j3d_map_most_outputs(const j3d_map_plan *plan, int64_t sites, int64_t *outputs);
 
-/* The size of a map buffer for these capacities, each at most 2^28. A submanifold map ignores `outputs`. */
+/* The size of a map buffer for these capacities. Each may be up to 2^28, and the most outputs up to 2^31. A
+ * submanifold map ignores `outputs`. */
 J3D_API j3d_status j3d_map_bytes(const j3d_map_plan *plan, int64_t sites, int64_t outputs, size_t *bytes);
 
 typedef struct j3d_map_args {
@@ -69,8 +71,10 @@ typedef struct j3d_map_args {
 J3D_API j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d_stream stream,
                                  j3d_map *map);
 
-/* Waits for the stream and gives the number of output sites. A layer's tensors have as many rows as the map's
- * coordinates; after this call, those on its output side have this many instead. */
+/* Waits for the stream and gives the number of output sites. More than the capacity is J3D_ERROR_DATA, which
+ * j3d_check reports too. A layer's tensors have as many rows as the map's coordinates; after this call, those
+ * on its output side (both sides, if it is submanifold) have as many as are in use. Call it before preparing
+ * the map. */
 J3D_API j3d_status j3d_map_count_outputs(j3d_map *map, j3d_stream stream, int64_t *outputs);
 
 /* ---- Convolution ---- */
@@ -88,12 +92,10 @@ typedef struct j3d_conv_desc {
   const char *variant; /* for experiments: run this one, as j3d_variants spells it */
   j3d_stream stream;   /* planning does not tune while this stream is capturing */
 
-  int32_t tf32; /* f32 products may keep only 10 bits of each operand's fraction */
-  int32_t
-      inverse; /* go from the outputs of a regular or transposed map to its inputs, through the same taps */
+  int32_t tf32;     /* f32 products may keep only 10 bits of each operand's fraction */
+  int32_t inverse;  /* go from a regular or transposed map's outputs to its inputs, through the same taps */
   int32_t backward; /* load what j3d_conv_backward needs too */
-  int32_t unsorted; /* spare the map the sorting of its rows: the layer is slower, which pays if few share the
-                       map */
+  int32_t unsorted; /* spare the map its sort: the layer is slower, which pays if few layers share the map */
   const char *input_gradient_variant, *weight_gradient_variant; /* as `variant` */
 } j3d_conv_desc;
 
@@ -108,7 +110,8 @@ J3D_API j3d_status j3d_conv_plan_choice(const j3d_conv_plan *plan, j3d_conv_pass
 
 /* Adds to the map what this plan's kernels want, such as a row order, unless it is there. Running a layer
  * does the same when it must. Call this after each j3d_map_build if several threads or streams are to share
- * the map, or if a graph uses a map that is built outside it. */
+ * the map, or if a graph uses a map that is built outside it. Such builds must keep the buffer, the
+ * capacities and any counted size. */
 J3D_API j3d_status j3d_conv_prepare(const j3d_conv_plan *plan, j3d_map *map, j3d_stream stream);
 
 typedef enum j3d_activation {
@@ -118,8 +121,8 @@ typedef enum j3d_activation {
   J3D_SIGMOID = 3
 } j3d_activation;
 
-/* An optional tensor is left all zero. The map's row counts apply; the tensors' `device_rows` are not read.
- */
+/* An optional tensor is left all zero. The map's row counts apply: the tensors' `device_rows` are not read,
+ * and rows past the count are not written. */
 typedef struct j3d_conv_args {
   size_t size;
   j3d_map *map;
@@ -133,10 +136,10 @@ typedef struct j3d_conv_args {
   float slope; /* of a leaky ReLU below zero */
 } j3d_conv_args;
 
-/* output[o] = activation(scale * sum + bias + residual[o]), where sum is weight[:, t, :] * input[i] over o's
+/* output[o] = activation(scale * sum + bias + residual[o]), summing weight[:, t, :] * input[i] over the
  * links. This holds for a single tap too, where spconv instead rereads the weight as [Cin, Cout]. Products
- * are summed in f32, in up to three groups of taps, and the running total is rounded to the dtype after each
- * group. Fastest when pointers and row strides are multiples of 16 bytes. */
+ * are summed in f32, in up to three groups of taps; their sums and running total may be rounded to the dtype.
+ * Fastest when pointers and row strides are multiples of 16 bytes. */
 J3D_API j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args, j3d_stream stream);
 
 /* The workspace of j3d_conv_backward, for a `grad_output` of up to `outputs` rows. */
@@ -163,10 +166,12 @@ J3D_API j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_b
 
 typedef struct j3d_pool_plan j3d_pool_plan;
 
+/* Over the linked inputs. Each input equal to a maximum gets its whole gradient. NaN beats every number, and
+ * equals none. */
 typedef enum j3d_pool_mode {
-  J3D_POOL_MAX =
-      0, /* of the linked inputs and 0, as in spconv; each input equal to it gets the whole gradient */
-  J3D_POOL_AVERAGE = 1 /* of the linked inputs */
+  J3D_POOL_MAX = 0,
+  J3D_POOL_MAX_FROM_ZERO = 1, /* never below 0, as in spconv */
+  J3D_POOL_AVERAGE = 2
 } j3d_pool_mode;
 
 typedef struct j3d_pool_desc {

@@ -14,3 +14,10 @@ bool is_channel_count(const char *value) { return is_count_up_to(value, MAX_CHAN
 bool is_dimension_count(const char *value) { return is_count_up_to(value, 4); }
 
 bool is_flag(const char *value) { return same(value, "0") || same(value, "1"); }
+
+int find_word(const char *const *words, const char *value) {
+  int index = 0;
+  while (words[index] && !same(words[index], value))
+    index++;
+  return index;
+}

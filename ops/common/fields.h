@@ -10,6 +10,9 @@ bool is_channel_count(const char *value);
 bool is_dimension_count(const char *value);
 bool is_flag(const char *value);
 
+/* The index of a word in a list, or of the NULL that ends it. */
+int find_word(const char *const *words, const char *value);
+
 #define DTYPE_FIELD                                                                                          \
   { "dtype", "f16, bf16 or f32", is_float_dtype, NULL }
 #define CHANNELS_FIELD(name, fallback)                                                                       \

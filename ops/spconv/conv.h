@@ -9,10 +9,13 @@ extern const Operation CONVOLUTION;
 /* The requests of every variant. Those of a submanifold map follow. */
 enum { CONV_OWN, CONV_UNALIGNED, CONV_MAP };
 
+/* The last two have a block a multiprocessor. */
+typedef enum { TILE_A_BLOCK, TILE_A_WAVE, DRAWN_TILES } Schedule;
+
 typedef struct {
   const Kernel *kernel;
   int tile_rows, column_tiles, split;
-  bool is_resident; /* a block a multiprocessor, each taking many tiles */
+  Schedule schedule;
 } ConvKernel;
 
 /* A loaded variant, with what a launch needs looked up beforehand. */

@@ -5,13 +5,17 @@ _Static_assert((int)J3D_RELU == ACTIVATION_RELU && (int)J3D_LEAKY_RELU == ACTIVA
                    (int)J3D_SIGMOID == ACTIVATION_SIGMOID,
                "activations pass to the kernels as they are");
 
-static bool is_resident(const Request *request) { return same(request->name, "spconv/conv_resident"); }
+static Schedule schedule_of(const Request *request) {
+  return same(request->name, "spconv/conv_resident")     ? TILE_A_WAVE
+         : same(request->name, "spconv/conv_persistent") ? DRAWN_TILES
+                                                         : TILE_A_BLOCK;
+}
 
 /* GROUPS sets the order and the launches. With none, rows are taken as they lie. */
 j3d_status conv_list_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
   Layer layer;
   const int64_t groups = params_number(&variant->request.params, "GROUPS");
-  const int most_groups = is_resident(&variant->request) ? 1 : MAX_TAP_GROUPS;
+  const int most_groups = schedule_of(&variant->request) == TILE_A_WAVE ? 1 : MAX_TAP_GROUPS;
   TRY(layer_from_problem(problem, &layer));
   REQUIRE(groups >= 0 && groups <= most_groups, "GROUPS is %lld, but must be from 0 to %d", (long long)groups,
           most_groups);
@@ -25,20 +29,22 @@ j3d_status conv_list_requests(const Params *problem, const Variant *variant, Req
   return map_list_requests(&geometry, requests, count);
 }
 
-static ConvKernel bind_kernel(const Layer *layer, const Module *module, bool resident) {
+static ConvKernel bind_kernel(const Layer *layer, const Module *module, Schedule schedule) {
   const Params *params = &module->params;
-  return (ConvKernel){
-      .kernel = module->kernels,
-      .tile_rows = (int)params_number(params, "TILE_ROWS"),
-      .column_tiles = resident ? 1 : (int)ceil_div(layer->out_channels, params_number(params, "TILE_COLS")),
-      .split = (int)max_i64(params_number(params, "SPLIT"), 1),
-      .is_resident = resident};
+  return (ConvKernel){.kernel = module->kernels,
+                      .tile_rows = (int)params_number(params, "TILE_ROWS"),
+                      .column_tiles =
+                          schedule == TILE_A_WAVE
+                              ? 1
+                              : (int)ceil_div(layer->out_channels, params_number(params, "TILE_COLS")),
+                      .split = (int)max_i64(params_number(params, "SPLIT"), 1),
+                      .schedule = schedule};
 }
 
 ConvKernels conv_bind(const Layer *layer, const LoadedVariant *loaded) {
   const Request *request = &loaded->variant.request;
-  return (ConvKernels){bind_kernel(layer, loaded->modules[CONV_OWN], is_resident(request)),
-                       bind_kernel(layer, loaded->modules[CONV_UNALIGNED], false),
+  return (ConvKernels){bind_kernel(layer, loaded->modules[CONV_OWN], schedule_of(request)),
+                       bind_kernel(layer, loaded->modules[CONV_UNALIGNED], TILE_A_BLOCK),
                        (int)params_number(&request->params, "GROUPS")};
 }
 
@@ -50,11 +56,23 @@ static bool all_aligned(const j3d_conv_args *args) {
 }
 
 static int64_t block_count(const j3d_context *context, const ConvKernel *kernel, int64_t rows) {
-  enum { LEAST_RESIDENT_TILES = 4 }; /* to be worth a copy of the weight */
-  const int64_t tiles = ceil_div(rows, kernel->tile_rows);
-  return kernel->is_resident
-             ? min_i64(ceil_div(tiles, LEAST_RESIDENT_TILES), context->device_info.multiprocessors)
-             : tiles * kernel->column_tiles * kernel->split;
+  enum { LEAST_WAVE_TILES = 4 }; /* to be worth a copy of the weight */
+  const int64_t tiles = ceil_div(rows, kernel->tile_rows) * kernel->column_tiles;
+  if (kernel->schedule == TILE_A_BLOCK)
+    return tiles * kernel->split;
+  return min_i64(kernel->schedule == TILE_A_WAVE ? ceil_div(tiles, LEAST_WAVE_TILES) : tiles,
+                 context->device_info.multiprocessors);
+}
+
+/* Layers that may run at the same time cannot share the map's counters, so only those in line with its build
+ * have them. The others deal their tiles out evenly, which gives the same bits. */
+static j3d_status lend_counter(const Map *map, j3d_stream stream, unsigned **counter) {
+  const uintptr_t each_thread_its_own = 2; /* CU_STREAM_PER_THREAD */
+  uint64_t capture;
+  TRY(context_capture_id(map->context, stream, &capture));
+  if (stream == map->stream && capture == map->capture && (uintptr_t)stream != each_thread_its_own)
+    *counter = map->state->tile_counters;
+  return J3D_OK;
 }
 
 j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, const j3d_conv_args *args,
@@ -75,11 +93,13 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                    .activation = args->activation,
                    .slope = args->slope,
                    .order = table->orders[kernels->groups],
-                   .state = map->state,
+                   .map = map_view(map),
                    .fault = map->context->fault,
                    .direction = direction,
                    .groups = kernels->groups,
                    .rows = table->is_counted_on_device ? -1 : table->rows};
+  if (kernel->schedule == DRAWN_TILES)
+    TRY(lend_counter(map, stream, &conv.tile_counter));
   const Launch launch = {.kernel = kernel->kernel,
                          .blocks = block_count(map->context, kernel, table->rows),
                          .args = &conv,

@@ -32,7 +32,7 @@ static j3d_status select_pass(j3d_conv_plan *plan, const j3d_conv_desc *desc, j3
       plan->gradients[i] = gradient_bind(plan->context, &layer, &selection->variants[i]);
     } else {
       kernels[i] = conv_bind(&layer, &selection->variants[i]);
-      kernels[i].groups = desc->unsorted ? 0 : kernels[i].groups;
+      kernels[i].groups = desc->unsorted && !pinned[pass] ? 0 : kernels[i].groups;
     }
   return J3D_OK;
 }
@@ -86,10 +86,11 @@ j3d_status j3d_conv_plan_choice(const j3d_conv_plan *plan, j3d_conv_pass pass, i
 }
 
 static j3d_status match_map(const j3d_conv_plan *plan, j3d_map *handle, bool for_gradients, Map **map) {
-  TRY(map_for_layer(handle, plan->context, &plan->layer.window, for_gradients || plan->direction == REVERSE,
-                    map));
+  TRY(map_for_layer(handle, plan->context, &plan->layer.window, for_gradients, map));
   REQUIRE(plan->direction == FORWARD || (*map)->kind != J3D_SUBMANIFOLD,
           "an inverse convolution needs a regular or transposed map, not a submanifold one");
+  REQUIRE(plan->direction == FORWARD || (*map)->reversible,
+          "an inverse convolution needs a map whose j3d_map_desc has `inverse` set");
   return J3D_OK;
 }
 
@@ -102,6 +103,7 @@ j3d_status j3d_conv_prepare(const j3d_conv_plan *plan, j3d_map *map, j3d_stream 
   REQUIRE_POINTER(plan);
   Map *built;
   TRY(match_map(plan, map, false, &built));
+  TRY(map_check_can_prepare(built, stream));
   TRY(derive_table(built, plan->direction, plan->forward[pick(plan, J3D_FORWARD, built)].groups, stream));
   if (!plan->backward || !built->backward)
     return J3D_OK;
@@ -124,6 +126,20 @@ static j3d_status check_optional(const char *name, const j3d_tensor *tensor, j3d
   return tensor_is_given(tensor) ? tensor_check(name, tensor, dtype, rows, cols) : J3D_OK;
 }
 
+typedef struct {
+  const char *name;
+  const j3d_tensor *tensor;
+} Named;
+
+/* The first `written` of them must overlap no other. */
+static j3d_status check_apart(const Named *tensors, int written, int count) {
+  for (int i = 0; i < written; i++)
+    for (int j = i + 1; j < count; j++)
+      REQUIRE(!tensors_overlap(tensors[i].tensor, tensors[j].tensor),
+              "`%s` overlaps `%s`; a convolution cannot run in place", tensors[i].name, tensors[j].name);
+  return J3D_OK;
+}
+
 static j3d_status check_forward(const Layer *layer, int64_t inputs, int64_t outputs,
                                 const j3d_conv_args *args) {
   const j3d_tensor *output = &args->output, *residual = &args->residual;
@@ -134,12 +150,15 @@ static j3d_status check_forward(const Layer *layer, int64_t inputs, int64_t outp
   TRY(check_optional("scale", &args->scale, layer->dtype, 1, layer->out_channels));
   TRY(check_optional("residual", residual, layer->dtype, outputs, layer->out_channels));
   REQUIRE((unsigned)args->activation <= J3D_SIGMOID, "%d is not a j3d_activation", (int)args->activation);
-  REQUIRE(!tensors_overlap(&args->input, output),
-          "`output` overlaps `input`; a convolution cannot run in place");
   REQUIRE(!tensors_overlap(residual, output) ||
               (residual->data == output->data && tensor_stride(residual) == tensor_stride(output)),
           "`output` overlaps `residual` without being the same tensor");
-  return J3D_OK;
+  const Named tensors[] = {{"output", output},
+                           {"input", &args->input},
+                           {"weight", &args->weight},
+                           {"bias", &args->bias},
+                           {"scale", &args->scale}};
+  return check_apart(tensors, 1, COUNT_OF(tensors));
 }
 
 j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args, j3d_stream stream) {
@@ -169,7 +188,7 @@ static j3d_dtype parameter_dtype(const Layer *layer, const j3d_tensor *gradient)
   return gradient->dtype == J3D_F32 ? J3D_F32 : layer->dtype;
 }
 
-static j3d_status check_backward(const Layer *layer, int64_t inputs, int64_t outputs,
+static j3d_status check_backward(const Layer *layer, int64_t inputs, int64_t outputs, size_t workspace_bytes,
                                  const j3d_conv_backward_args *args) {
   const j3d_tensor *grad_input = &args->grad_input, *grad_weight = &args->grad_weight,
                    *grad_bias = &args->grad_bias;
@@ -178,14 +197,21 @@ static j3d_status check_backward(const Layer *layer, int64_t inputs, int64_t out
   if (tensor_is_given(grad_input)) {
     TRY(tensor_check("grad_input", grad_input, layer->dtype, inputs, layer->in_channels));
     TRY(check_weight("weight", &args->weight, layer->dtype, layer));
-    REQUIRE(!tensors_overlap(grad_input, &args->grad_output), "`grad_input` overlaps `grad_output`");
   }
   if (tensor_is_given(grad_weight)) {
     TRY(check_weight("grad_weight", grad_weight, parameter_dtype(layer, grad_weight), layer));
     TRY(tensor_check("input", &args->input, layer->dtype, inputs, layer->in_channels));
-    REQUIRE(!tensors_overlap(grad_input, &args->input), "`grad_input` overlaps `input`");
   }
-  return J3D_OK;
+  const j3d_tensor unread = {0},
+                   workspace = {args->workspace, J3D_I32, 1, (int64_t)workspace_bytes / 4, 0, NULL};
+  const Named tensors[] = {{"grad_input", grad_input},
+                           {"grad_weight", grad_weight},
+                           {"grad_bias", grad_bias},
+                           {"workspace", &workspace},
+                           {"grad_output", &args->grad_output},
+                           {"input", tensor_is_given(grad_weight) ? &args->input : &unread},
+                           {"weight", tensor_is_given(grad_input) ? &args->weight : &unread}};
+  return check_apart(tensors, 4, COUNT_OF(tensors));
 }
 
 j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_backward_args *args,
@@ -197,10 +223,10 @@ j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_backward_
   TRY(READ_SIZED(j3d_conv_backward_args, &known, args));
   TRY(require_backward(plan));
   TRY(match_map(plan, known.map, true, &map));
-  TRY(check_backward(&plan->layer, map->tables[!plan->direction].rows, map->tables[plan->direction].rows,
-                     &known));
-  TRY(j3d_conv_workspace_bytes(plan, known.grad_output.rows, &needed));
+  const int64_t inputs = map->tables[!plan->direction].rows, outputs = map->tables[plan->direction].rows;
+  TRY(j3d_conv_workspace_bytes(plan, outputs, &needed));
   TRY(buffer_check("workspace", known.workspace, known.workspace_bytes, needed, "j3d_conv_workspace_bytes"));
+  TRY(check_backward(&plan->layer, inputs, outputs, needed, &known));
 
   const GradientKernels *kernels = &plan->gradients[pick(plan, J3D_WEIGHT_GRADIENT, map)];
   if (tensor_is_given(&known.grad_input))

@@ -56,7 +56,7 @@ static size_t lay_out_twins(void *scratch, SortJob *sort) {
   return arena.used;
 }
 
-/* Without twins the sort has no keys, and every block ends at once. */
+/* Without twins the sort has no keys. */
 static j3d_status link_twins(const Map *map, j3d_stream stream) {
   const Module *module = map->modules[MAP_REVERSE];
   const int64_t rows = map->tables[REVERSE].rows;
@@ -123,7 +123,7 @@ j3d_status derive_pairs(Map *map, j3d_stream stream) {
 }
 
 size_t derived_scratch_bytes(const Map *map) {
-  const int64_t rows = max_i64(map->tables[FORWARD].rows, map->backward ? map->tables[REVERSE].rows : 0);
+  const int64_t rows = max_i64(map->tables[FORWARD].rows, map->reversible ? map->tables[REVERSE].rows : 0);
   const size_t order = lay_out_order(NULL, &(OrderArgs){0}, &(SortJob){.capacity = rows * MAX_TAP_GROUPS}),
                twins = lay_out_twins(NULL, &(SortJob){.capacity = rows}),
                pairs = lay_out_pairs(NULL, map, &(PairArgs){0});

@@ -9,6 +9,7 @@ Geometry geometry_plain(j3d_map_kind kind, const Window *window, bool backward) 
                     .window = *window,
                     .stride = {1, 1, 1, 1},
                     .dilation = {1, 1, 1, 1},
+                    .reversible = backward,
                     .backward = backward};
 }
 
@@ -37,6 +38,7 @@ j3d_status geometry_make(const j3d_map_desc *desc, Geometry *geometry) {
   REQUIRE((unsigned)desc->kind <= J3D_TRANSPOSED, "%d is not a j3d_map_kind", (int)desc->kind);
   TRY(window_make(desc->dims, desc->kernel, &window));
   *geometry = geometry_plain(desc->kind, &window, desc->backward);
+  geometry->reversible |= desc->inverse && desc->kind != J3D_SUBMANIFOLD;
   for (int axis = 0; axis < window.dims; axis++)
     TRY(take_axis(desc, axis, geometry));
   return J3D_OK;

@@ -8,7 +8,7 @@ typedef struct {
   j3d_map_kind kind;
   Window window;
   int32_t stride[J3D_MAX_DIMS], dilation[J3D_MAX_DIMS], padding[J3D_MAX_DIMS], output_padding[J3D_MAX_DIMS];
-  bool backward;
+  bool reversible, backward; /* the second implies the first */
 } Geometry;
 
 j3d_status geometry_make(const j3d_map_desc *desc, Geometry *geometry);

@@ -18,15 +18,33 @@ j3d_status map_from_handle(j3d_map *handle, Map **map) {
 }
 
 j3d_status map_for_layer(j3d_map *handle, const j3d_context *context, const Window *window,
-                         bool goes_backward, Map **map) {
+                         bool for_gradients, Map **map) {
   TRY(map_from_handle(handle, map));
   REQUIRE((*map)->context == context, "the map was built in another context than the plan");
   REQUIRE(memcmp(&(*map)->window, window, sizeof *window) == 0,
           "the map was built for a %s kernel, but the plan's is %s", WINDOW_TEXT(&(*map)->window),
           WINDOW_TEXT(window));
-  REQUIRE((*map)->backward || !goes_backward,
-          "gradients and inverse convolutions need a map whose j3d_map_desc has `backward` set");
+  REQUIRE((*map)->backward || !for_gradients, "gradients need a map whose j3d_map_desc has `backward` set");
   return J3D_OK;
+}
+
+j3d_status map_check_can_prepare(const Map *map, j3d_stream stream) {
+  uint64_t capture;
+  TRY(context_capture_id(map->context, stream, &capture));
+  REQUIRE(capture == map->capture,
+          "a map must be prepared where it was built: in the same graph, or outside any");
+  return J3D_OK;
+}
+
+MapView map_view(const Map *map) {
+  const Table *outputs = &map->tables[FORWARD];
+  return (MapView){map->state,
+                   {outputs->capacity, map->tables[REVERSE].capacity},
+                   outputs->is_counted_on_device ? -1 : outputs->rows};
+}
+
+static int request_count(const Geometry *geometry) {
+  return geometry->backward ? MAP_REQUESTS : geometry->reversible ? MAP_PAIRS : MAP_REVERSE;
 }
 
 static j3d_status add_axes(Params *params, const char *name, const int32_t *values) {
@@ -54,15 +72,14 @@ static j3d_status table_request(const char *name, const Geometry *geometry, Requ
 
 j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *count) {
   requests += *count;
-  *count += geometry->backward ? MAP_REQUESTS : MAP_REVERSE;
+  *count += request_count(geometry);
   TRY(build_request(geometry, &requests[MAP_BUILD]));
   TRY(table_request("spconv/order", geometry, &requests[MAP_ORDER]));
   TRY(sort_request(sizeof(uint32_t), &requests[MAP_SORT]));
-  if (!geometry->backward)
-    return J3D_OK;
-  TRY(table_request(geometry->kind == J3D_SUBMANIFOLD ? "spconv/twins" : "spconv/reverse", geometry,
-                    &requests[MAP_REVERSE]));
-  return table_request("spconv/pairs", geometry, &requests[MAP_PAIRS]);
+  if (geometry->reversible)
+    TRY(table_request(geometry->kind == J3D_SUBMANIFOLD ? "spconv/twins" : "spconv/reverse", geometry,
+                      &requests[MAP_REVERSE]));
+  return geometry->backward ? table_request("spconv/pairs", geometry, &requests[MAP_PAIRS]) : J3D_OK;
 }
 
 j3d_status map_check_capacities(const Geometry *geometry, int64_t sites, int64_t outputs) {
@@ -98,15 +115,19 @@ static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int
   const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
   const int taps = geometry->window.taps;
   Arena arena = {buffer, 0};
-  *map = (Map){.kind = geometry->kind, .window = geometry->window, .backward = geometry->backward};
-  map->tables[FORWARD].rows = (int)(is_submanifold ? sites : outputs);
-  map->tables[REVERSE].rows = (int)sites;
+  *map = (Map){.kind = geometry->kind,
+               .window = geometry->window,
+               .reversible = geometry->reversible,
+               .backward = geometry->backward};
+  map->tables[FORWARD].rows = map->tables[FORWARD].capacity = (int)(is_submanifold ? sites : outputs);
+  map->tables[REVERSE].rows = map->tables[REVERSE].capacity = (int)sites;
   map->state = arena_take(&arena, 1, sizeof(MapState));
   lay_out_table(&arena, taps, true, &map->tables[FORWARD]);
   if (is_submanifold)
     map->first_twin = arena_take(&arena, sites, sizeof(int));
-  if (geometry->backward) {
+  if (geometry->reversible)
     lay_out_table(&arena, taps, !is_submanifold, &map->tables[REVERSE]);
+  if (geometry->backward) {
     if (is_submanifold)
       map->next_twin = arena_take(&arena, sites, sizeof(int));
     map->pair_pitch = (int)min_i64(sites, map->tables[FORWARD].rows);
@@ -204,7 +225,8 @@ j3d_status map_build(j3d_context *context, const Module *const *modules, const G
                    lay_out(args->buffer, geometry, sites, outputs, map), "j3d_map_bytes"));
 
   map->context = context;
-  for (int i = 0; i < (geometry->backward ? MAP_REQUESTS : MAP_REVERSE); i++)
+  map->stream = stream;
+  for (int i = 0; i < request_count(geometry); i++)
     map->modules[i] = modules[i];
   map->tables[REVERSE].is_counted_on_device = args->coords.device_rows;
   map->tables[FORWARD].is_counted_on_device = args->coords.device_rows || !is_submanifold;

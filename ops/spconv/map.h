@@ -8,13 +8,13 @@
 
 extern const Operation MAP;
 
-/* A map's requests. Only one that goes backward has the last two. */
+/* A map's requests. The last two are for one that is reversible, and that goes backward. */
 enum { MAP_BUILD, MAP_ORDER, MAP_SORT, MAP_REVERSE, MAP_PAIRS, MAP_REQUESTS };
 
 typedef struct {
   int *links; /* a submanifold map's reverse table is its twin table */
-  int rows;
-  bool is_counted_on_device;          /* then `rows` is a capacity */
+  int capacity, rows;
+  bool is_counted_on_device;          /* then `rows` is the capacity */
   int *orders[MAX_TAP_GROUPS + 1];    /* by their groups; the first is NULL */
   bool has_order[MAX_TAP_GROUPS + 1]; /* the first tells of the table itself */
 } Table;
@@ -26,8 +26,9 @@ typedef struct __attribute__((may_alias)) {
   const Module *modules[MAP_REQUESTS];
   j3d_map_kind kind;
   Window window;
-  bool backward;
-  uint64_t capture; /* during which it was built, or 0 */
+  bool reversible, backward;
+  j3d_stream stream; /* on which it was built */
+  uint64_t capture;  /* during which it was built, or 0 */
   MapState *state;
   Table tables[2];
   int *first_twin, *next_twin;
@@ -36,6 +37,8 @@ typedef struct __attribute__((may_alias)) {
   bool has_pairs;
   char *scratch;
 } Map;
+
+MapView map_view(const Map *map);
 
 /* Appends the requests, and adds their number to `count`. */
 j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *count);
@@ -51,4 +54,7 @@ j3d_status map_from_handle(j3d_map *handle, Map **map);
 
 /* The same, for a layer's plan with this context and window. */
 j3d_status map_for_layer(j3d_map *handle, const j3d_context *context, const Window *window,
-                         bool goes_backward, Map **map);
+                         bool for_gradients, Map **map);
+
+/* Fails unless what is derived on this stream now will last as long as the build. */
+j3d_status map_check_can_prepare(const Map *map, j3d_stream stream);

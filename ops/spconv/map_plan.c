@@ -10,17 +10,9 @@ struct j3d_map_plan {
   const Module *modules[MAX_REQUESTS];
 };
 
-static const char *const KINDS[] = {
-    [J3D_SUBMANIFOLD] = "submanifold", [J3D_REGULAR] = "regular", [J3D_TRANSPOSED] = "transposed"};
+static const char *const KINDS[] = {"submanifold", "regular", "transposed", NULL};
 
-static int find_kind(const char *value) {
-  int kind = 0;
-  while (kind < COUNT_OF(KINDS) && !same(KINDS[kind], value))
-    kind++;
-  return kind;
-}
-
-static bool is_kind(const char *value) { return find_kind(value) < COUNT_OF(KINDS); }
+static bool is_kind(const char *value) { return KINDS[find_word(KINDS, value)]; }
 static bool is_per_axis(const char *value) { return axes_parse(value, (int32_t[J3D_MAX_DIMS]){0}); }
 
 static const ProblemField FIELDS[] = {
@@ -28,6 +20,7 @@ static const ProblemField FIELDS[] = {
     KERNEL_FIELD,
     {"stride", "a number from 1 to 4095, or one per axis, as in 2x1x1", is_per_axis, "1"},
     {"dilation", "a number from 1 to 4095, or one per axis, as in 2x1x1", is_per_axis, "1"},
+    FLAG_FIELD("inverse"),
     FLAG_FIELD("backward"),
 };
 
@@ -43,7 +36,8 @@ static j3d_status read_per_axis(const Params *problem, const char *name, int dim
 static j3d_status list_requests(const Params *problem, const Variant *variant, Request *requests,
                                 int *count) {
   (void)variant;
-  j3d_map_desc desc = {.kind = find_kind(params_get(problem, "kind")),
+  j3d_map_desc desc = {.kind = find_word(KINDS, params_get(problem, "kind")),
+                       .inverse = (int32_t)params_number(problem, "inverse"),
                        .backward = (int32_t)params_number(problem, "backward")};
   Geometry geometry;
   desc.dims = axes_parse(params_get(problem, "kernel"), desc.kernel);
@@ -68,9 +62,10 @@ static j3d_status load_kernels(j3d_map_plan *plan) {
   char stride[WORD_BYTES], dilation[WORD_BYTES] = "1"; /* a submanifold map's kernels take any */
   if (geometry->kind != J3D_SUBMANIFOLD)
     axes_format(dims, geometry->dilation, dilation);
-  return fixed_load(plan->context, &MAP, plan->modules, "kind=%s kernel=%s stride=%s dilation=%s backward=%d",
-                    KINDS[geometry->kind], WINDOW_TEXT(&geometry->window),
-                    axes_format(dims, geometry->stride, stride), dilation, geometry->backward);
+  return fixed_load(plan->context, &MAP, plan->modules,
+                    "kind=%s kernel=%s stride=%s dilation=%s inverse=%d backward=%d", KINDS[geometry->kind],
+                    WINDOW_TEXT(&geometry->window), axes_format(dims, geometry->stride, stride), dilation,
+                    geometry->reversible && !geometry->backward, geometry->backward);
 }
 
 j3d_status j3d_map_plan_create(j3d_context *context, const j3d_map_desc *desc, j3d_map_plan **plan) {
@@ -125,17 +120,18 @@ j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d
 j3d_status j3d_map_count_outputs(j3d_map *map, j3d_stream stream, int64_t *outputs) {
   REQUIRE_POINTER(outputs);
   Map *built;
-  int rows;
+  MapState state;
   TRY(map_from_handle(map, &built));
-  Table *table = &built->tables[FORWARD];
-  TRY(j3d_download(built->context, &rows, &built->state->tables[FORWARD].rows, sizeof rows, stream));
   REQUIRE(!built->capture,
           "the map is built by a graph, so its count changes with each launch; read `out_rows`");
-  *outputs = table->rows = rows;
-  table->is_counted_on_device = false;
-  if (built->kind == J3D_SUBMANIFOLD) { /* both sides are one */
-    built->tables[REVERSE].rows = rows;
-    built->tables[REVERSE].is_counted_on_device = false;
+  TRY(j3d_download(built->context, &state, built->state, sizeof state, stream));
+  const int rows = state.tables[FORWARD].rows;
+  for (int side = FORWARD; side <= (built->kind == J3D_SUBMANIFOLD ? REVERSE : FORWARD); side++) {
+    built->tables[side].rows = rows;
+    built->tables[side].is_counted_on_device = false;
   }
-  return J3D_OK;
+  *outputs = state.reached;
+  return *outputs == rows ? J3D_OK
+                          : FAIL(J3D_ERROR_DATA, "the map has %u outputs, but the capacity given is %d",
+                                 state.reached, rows);
 }

@@ -15,13 +15,18 @@ struct j3d_pool_plan {
   const Module *modules[MAX_REQUESTS]; /* [aligned] */
 };
 
-static bool is_mode(const char *value) { return same(value, "max") || same(value, "average"); }
+_Static_assert((int)J3D_POOL_MAX_FROM_ZERO == POOL_MAX_FROM_ZERO && (int)J3D_POOL_AVERAGE == POOL_AVERAGE,
+               "modes pass to the kernels as they are");
+
+static const char *const MODES[] = {"max", "max_from_zero", "average", NULL};
+
+static bool is_mode(const char *value) { return MODES[find_word(MODES, value)]; }
 
 static const ProblemField FIELDS[] = {
     DTYPE_FIELD,
     CHANNELS_FIELD("channels", NULL),
     KERNEL_FIELD,
-    {"mode", "max or average", is_mode, "max"},
+    {"mode", "max, max_from_zero or average", is_mode, "max"},
 };
 
 static j3d_status list_requests(const Params *problem, const Variant *variant, Request *requests,
@@ -31,9 +36,9 @@ static j3d_status list_requests(const Params *problem, const Variant *variant, R
   TRY(window_parse(params_get(problem, "kernel"), &window));
   for (*count = 0; *count < 2; ++*count) {
     requests[*count] = (Request){.name = "spconv/pool"};
-    TRY(params_add(&requests[*count].params, "Element=%s CHANNELS=%s TAPS=%d AVERAGE=%d ALIGNED=%d",
+    TRY(params_add(&requests[*count].params, "Element=%s CHANNELS=%s TAPS=%d MODE=%d ALIGNED=%d",
                    params_get(problem, "dtype"), params_get(problem, "channels"), window.taps,
-                   same(params_get(problem, "mode"), "average"), *count));
+                   find_word(MODES, params_get(problem, "mode")), *count));
   }
   return J3D_OK;
 }
@@ -57,8 +62,7 @@ j3d_status j3d_pool_plan_create(j3d_context *context, const j3d_pool_desc *desc,
       .context = context, .dtype = known.dtype, .channels = known.channels, .mode = known.mode};
   TRY(window_make(known.dims, known.kernel, &made.window));
   TRY(fixed_load(context, &POOL, made.modules, "dtype=%s channels=%d kernel=%s mode=%s",
-                 j3d_dtype_name(made.dtype), made.channels, WINDOW_TEXT(&made.window),
-                 made.mode == J3D_POOL_MAX ? "max" : "average"));
+                 j3d_dtype_name(made.dtype), made.channels, WINDOW_TEXT(&made.window), MODES[made.mode]));
   *plan = malloc(sizeof made);
   if (!*plan)
     return OUT_OF_MEMORY();
@@ -72,6 +76,7 @@ j3d_status j3d_pool_prepare(const j3d_pool_plan *plan, j3d_map *map, j3d_stream 
   REQUIRE_POINTER(plan);
   Map *built;
   TRY(map_for_layer(map, plan->context, &plan->window, false, &built));
+  TRY(map_check_can_prepare(built, stream));
   return built->backward ? derive_table(built, REVERSE, 0, stream) : J3D_OK;
 }
 
@@ -87,7 +92,7 @@ static j3d_status launch(const j3d_pool_plan *plan, const Map *map, int kernel, 
       plan->modules[tensor_is_aligned(&args->input, channels) && tensor_is_aligned(&args->output, channels) &&
                     tensor_is_aligned(&args->grad_input, channels) &&
                     tensor_is_aligned(&args->grad_output, channels)];
-  const PoolArgs pool = {.state = map->state,
+  const PoolArgs pool = {.map = map_view(map),
                          .tables = {map->tables[FORWARD].links, map->tables[REVERSE].links},
                          .first_twin = map->first_twin,
                          .next_twin = map->next_twin,
@@ -128,7 +133,7 @@ j3d_status j3d_pool_backward(const j3d_pool_plan *plan, const j3d_pool_args *arg
   TRY(check_rows(plan, "grad_output", &known.grad_output, &map->tables[FORWARD]));
   TRY(check_rows(plan, "grad_input", &known.grad_input, &map->tables[REVERSE]));
   REQUIRE(!tensors_overlap(&known.grad_input, &known.grad_output), "`grad_input` overlaps `grad_output`");
-  if (plan->mode == J3D_POOL_MAX) {
+  if (plan->mode != J3D_POOL_AVERAGE) {
     TRY(check_rows(plan, "input", &known.input, &map->tables[REVERSE]));
     TRY(check_rows(plan, "output", &known.output, &map->tables[FORWARD]));
     REQUIRE(!tensors_overlap(&known.grad_input, &known.output), "`grad_input` overlaps `output`");

@@ -335,6 +335,7 @@ const Emulator EMULATOR = {
     .sync_block = sync_block,
     .sync_cluster = sync_cluster,
     .yield = yield_thread,
+    .note_progress = note_progress,
     .cluster_shared = shared_of_rank,
     .shuffle = shuffle,
     .ballot = ballot,

@@ -126,6 +126,8 @@ void yield_thread(void) {
   fiber_switch(&grid->current->fiber, &grid->fiber);
 }
 
+void note_progress(void) { grid->progressed = true; }
+
 static void leave(Barrier *barrier) {
   barrier->expected--;
   release_if_full(barrier);

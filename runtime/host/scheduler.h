@@ -49,6 +49,7 @@ void wave_collective(void *operands, WaveOperation complete);
 void sync_block(void);
 void sync_cluster(void);
 void yield_thread(void);
+void note_progress(void);
 
 /* Ends the launch with an error. */
 _Noreturn void trap(const char *format, ...) PRINTF_LIKE(1);

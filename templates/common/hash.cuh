@@ -44,34 +44,27 @@ DEVICE u32 hash_insert(const HashTable &table, u64 key, int row) {
 // Each key's row, or -1, as for EMPTY_KEY. The searches go in step, so that their loads overlap.
 template <int COUNT>
 DEVICE void hash_find_each(const HashTable &table, const u64 (&keys)[COUNT], int (&rows)[COUNT]) {
-  using Entry = Vector<u64, 2>;
   Probe probes[COUNT];
-  u32 searching = 0;
+  Vector<u64, 2> entries[COUNT]; // an empty slot's row is all ones too
+  bool searching[COUNT];
 #pragma unroll
   for (int i = 0; i < COUNT; i++) {
     probes[i] = Probe(table, keys[i]);
-    searching |= u32(keys[i] != EMPTY_KEY) << i;
-    rows[i] = -1;
+    entries[i] = {{EMPTY_KEY, EMPTY_KEY}};
+    searching[i] = keys[i] != EMPTY_KEY;
   }
-  while (searching) {
-    Entry entries[COUNT] = {};
+  for (bool any = true; any;) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
-      if (searching >> i & 1)
-        entries[i] = *reinterpret_cast<const Entry *>(&table.slots[probes[i].slot]);
+      if (searching[i])
+        entries[i] = *reinterpret_cast<const Vector<u64, 2> *>(&table.slots[probes[i].slot]);
+    any = false;
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
-      if (searching >> i & 1 && (entries[i].at[0] == keys[i] || entries[i].at[0] == EMPTY_KEY)) {
-        rows[i] = int(entries[i].at[1]); // an empty slot's row is all ones too
-        searching ^= 1 << i;
-      }
+      rows[i] = int(entries[i].at[1]);
+      searching[i] = rows[i] >= 0 && entries[i].at[0] != keys[i];
+      any |= searching[i];
       probes[i].advance(table);
     }
   }
-}
-
-DEVICE int hash_find(const HashTable &table, u64 key) {
-  int rows[1];
-  hash_find_each(table, {key}, rows);
-  return rows[0];
 }

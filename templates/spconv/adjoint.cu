@@ -52,8 +52,8 @@ DEVICE void merge_twins(const AdjointArgs &args, int rows) {
 
 J3D_KERNEL(adjoint_operands, AdjointArgs, THREADS, SHARED_BYTES) {
   follow_previous_launch();
-  const int twin_rows = args.state ? args.state->twin_rows : 0;
+  const int twin_rows = args.map.state->twin_rows;
   transpose_square(args);
-  if (twin_rows && args.state->has_twin_links)
+  if (twin_rows && args.map.state->has_twin_links && still_fits(args.map))
     merge_twins(args, twin_rows);
 }

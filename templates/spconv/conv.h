@@ -22,8 +22,9 @@ typedef struct {
   int activation;
   float slope;
 
-  const MapState *state;
-  const int *order; /* [launch][row]; NULL takes the rows as they lie */
+  MapView map;
+  const int *order;       /* [launch][row]; NULL takes the rows as they lie */
+  unsigned *tile_counter; /* optional: [launch], zero before and after */
   Fault *fault;
   int direction, groups, launch;
   int rows; /* or -1 for the state's count */

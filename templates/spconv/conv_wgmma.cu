@@ -16,22 +16,15 @@ J3D_REQUIRE(THREADS *(TILE_COLS / 2 + 48) <= 65536, "the sums do not fit in regi
 J3D_REQUIRE(SPLIT == 1 || TILE_ROWS * TILE_COLS * 4 <= (TILE_ROWS + TILE_COLS) * STAGES * 128,
             "the stages cannot hold the sums");
 
-#include "prelude/warpgroup.cuh"
+#include "spconv/warpgroup_tile.cuh"
 
 #include "prelude/cluster.cuh"
 #include "spconv/implicit_gemm.cuh"
 
-struct WarpgroupProduct {
+struct WarpgroupProduct : WarpgroupTile {
   static constexpr int STAGES_IN_USE = 1 + OVERLAP;
-  warpgroup::Sums<TILE_COLS> sums;
 
   static DEVICE int first_row() { return warpgroup::index() * warpgroup::ROWS; }
-
-  // A lane holds two adjacent columns in every eight. Permuting the weight rows makes those whole chunks of
-  // channels.
-  static DEVICE int channel_at(int slot) {
-    return slot / (4 * CHUNK) * 4 * CHUNK + slot % 8 / 2 * CHUNK + slot / 8 % (CHUNK / 2) * 2 + slot % 2;
-  }
 
   DEVICE void publish() { warpgroup::publish_operands(); }
   DEVICE void start(const Stage &stage) {
@@ -66,13 +59,9 @@ struct WarpgroupProduct {
     if (split_rank() > 0)
       return;
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-      float row[TILE_COLS / 4 / CHUNK][CHUNK];
-#pragma unroll
-      for (int i = 0; i < TILE_COLS / 4; i++)
-        row[i / CHUNK][i % CHUNK] = sums.at[i / 2 * 4 + half * 2 + i % 2];
-      tile.store(first_row() + warpgroup::sum_row(half), lane_index() % 4 * CHUNK, 4 * CHUNK, row);
-    }
+    for (int half = 0; half < 2; half++)
+      store_half<8>(tile.args, half, tile.shared.links.entries[first_row() + warpgroup::sum_row(half)],
+                    tile.first_channel);
   }
 };
 

@@ -11,7 +11,7 @@ typedef struct {
   void *transposed;
   int mirrors_taps;
 
-  const MapState *state; /* the rest is for submanifold maps only */
+  MapView map; /* the rest is for submanifold maps only */
   const int *twin_table, *next_twin;
   const void *grad_output;
   void *merged;
@@ -29,10 +29,11 @@ enum { BIAS_SLICES = 64 };
 /* A job is a share of one tap's pairs. It has a block for each tile of the weight, and a matrix of partial
  * sums. */
 typedef struct {
+  MapView map;
   const void *input, *grad_output;
   int input_stride, grad_output_stride;
   const int *input_rows, *output_rows; /* [tap][pitch] */
-  const int *pair_counts, *has_pairs;
+  const int *pair_counts;
   long long pitch;
 
   int jobs;
@@ -40,7 +41,7 @@ typedef struct {
   float *partials; /* [job][padded_out][padded_in] */
   int padded_out, padded_in;
 
-  const int *rows; /* of grad_output */
+  int direction; /* of the table whose rows are those of grad_output */
   int is_aligned;
   int bias_jobs;
   float *bias_partials; /* [job][out_channels rounded up to 8] */

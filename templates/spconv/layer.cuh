@@ -11,13 +11,13 @@ struct Work {
   int launches; // that have any; 0 if the map was rebuilt since it was prepared
 
   DEVICE explicit Work(const ConvArgs &args) {
-    const MapState &state = *args.state;
+    const MapState &state = *args.map.state;
     const TableState &table = state.tables[args.direction];
     const bool minds_twins = args.twin_source.table; // no branches, so that the loads overlap
     source = minds_twins & (state.twin_rows != 0) ? args.twin_source : args.source;
     source = {in_global_memory(source.features), in_global_memory(source.table), source.stride};
-    launches = table.launches[args.groups] * (!minds_twins | state.has_twin_links);
-    rows = args.rows < 0 ? table.rows : args.rows;
+    launches = table.launches[args.groups] * ((!minds_twins | state.has_twin_links) & still_fits(args.map));
+    rows = args.rows < 0 ? min(table.rows, args.map.capacities[args.direction]) : args.rows;
   }
 
   // The order's entry at a place of this launch, or -1. It means nothing unless the launch has work.
@@ -63,6 +63,16 @@ DEVICE void apply(float (&values)[RUNS][RUN], Function function) {
     values[i / RUN][i % RUN] = function(values[i / RUN][i % RUN]);
 }
 
+template <int RUNS, int RUN, typename Write>
+DEVICE void write_sums(const ConvArgs &args, const Place (&places)[RUNS], const float (&sums)[RUNS][RUN],
+                       Write write) {
+#pragma unroll
+  for (int i = 0; i < RUNS; i++)
+    if (const int row = places[i].row, channel = places[i].channel; row >= 0 && channel < OUT_CHANNELS)
+      write(row_at(static_cast<Element *>(args.output), row, args.output_stride) + channel, channel,
+            narrow(sums[i]));
+}
+
 // Everything before the activation is linear, so a row's first launch adds the bias and residual, later ones
 // add to its output, and the last activates. `flags` are the order's.
 template <int RUNS, int RUN>
@@ -72,12 +82,18 @@ DEVICE void store_sums(const ConvArgs &args, int flags, const Place (&places)[RU
   const bool is_first = !(flags & ORDER_HAS_EARLIER);
   if (args.scale)
     combine_with(sums, places, args.scale, 0, [](float a, float b) { return a * b; });
+  const bool activates = args.activation != ACTIVATION_NONE && !(flags & ORDER_HAS_LATER);
+  if constexpr (NATIVE_VECTOR_ADD && Row<OUT_CHANNELS, RUN>::PIECE == 8)
+    if (!is_first &&
+        !activates) // with nothing to wait for. A launch adds once to a row, so the order is fixed
+      return write_sums(args, places, sums,
+                        [](Element *to, int, Values<RUN> run) { vector_add(to, run.at); });
   if (const void *addend = is_first ? args.bias : args.output)
     combine_with(sums, places, addend, is_first ? 0 : args.output_stride, add);
   if (args.residual && is_first)
     combine_with(sums, places, args.residual, args.residual_stride, add);
 
-  if (args.activation != ACTIVATION_NONE && !(flags & ORDER_HAS_LATER)) {
+  if (activates) {
     if (args.activation == ACTIVATION_RELU)
       apply(sums, [](float x) { return x < 0 ? 0 : x; });
     else if (args.activation == ACTIVATION_LEAKY_RELU)
@@ -85,10 +101,19 @@ DEVICE void store_sums(const ConvArgs &args, int flags, const Place (&places)[RU
     else
       apply(sums, [](float x) { return quick_divide(1, 1 + quick_exp(-x)); });
   }
+  write_sums(args, places, sums, [](Element *to, int channel, Values<RUN> run) {
+    Row<OUT_CHANNELS, RUN>::store(to, channel, run);
+  });
+}
+
+// Chunks of the row of one of the order's entries, `spacing` channels apart.
+template <int RUNS>
+DEVICE void store_row(const ConvArgs &args, int entry, int first_channel, int spacing,
+                      float (&sums)[RUNS][CHUNK]) {
+  Place places[RUNS];
 #pragma unroll
   for (int i = 0; i < RUNS; i++)
-    if (const int row = places[i].row, channel = places[i].channel; row >= 0 && channel < OUT_CHANNELS)
-      Row<OUT_CHANNELS, RUN>::store(row_at(static_cast<Element *>(args.output), row, args.output_stride) +
-                                        channel,
-                                    channel, narrow(sums[i]));
+    places[i] = {entry & ORDER_ROW, first_channel + i * spacing};
+  if (entry >= 0)
+    store_sums(args, entry, places, sums);
 }

@@ -15,19 +15,28 @@ enum { MAX_TAP_GROUPS = 3 };
  * that the launch leaves alone. */
 enum { ORDER_ROW = (1 << 28) - 1, ORDER_HAS_EARLIER = 1 << 28, ORDER_HAS_LATER = 1 << 29 };
 
-/* Building zeroes the state, since a graph can outlive what was derived from the build before. */
+/* Building resets the state, since a graph can outlive what was derived from the build before. */
 typedef struct {
-  int rows;
-  /* For the order in each number of groups, how many it really has, or 0 until it is made. No groups stands
-   * for the table as it lies. */
+  int rows, capacity;
+  /* For the order in each number of groups, how many launches it has work for, or 0 until it is made. The
+   * order in no groups is the table as it lies. */
   int launches[MAX_TAP_GROUPS + 1];
 } TableState;
 
 typedef struct {
   TableState tables[2];
-  int twin_rows; /* the row count if a submanifold map's coordinates repeat, else 0 */
+  unsigned reached; /* the outputs that there would be without a capacity */
+  int twin_rows;    /* the row count if a submanifold map's coordinates repeat, else 0 */
   int has_twin_links, has_pairs;
+  unsigned tile_counters[MAX_TAP_GROUPS]; /* for layers in line with the build */
 } MapState;
+
+/* The state, and what a layer took for granted when it was queued. */
+typedef struct {
+  const MapState *state;
+  int capacities[2];
+  int outputs; /* or -1 if they are counted on the device */
+} MapView;
 
 enum { NEIGHBOURS_CLEAR, NEIGHBOURS_INSERT, NEIGHBOURS_FIND };
 

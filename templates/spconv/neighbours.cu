@@ -40,7 +40,7 @@ J3D_KERNEL(neighbours_clear, NeighbourArgs, THREADS, 0) {
   const int rows = rows_in_use(args.sites);
   const CellIndex index(args.slots, rows);
   if (global_thread_index(THREADS) == 0) {
-    *args.state = {{{rows, {1}}, {rows, {}}}, 0, false, false};
+    *args.state = built_state(rows, args.sites.capacity, rows, args.sites.capacity);
     check_row_count(args.fault, args.sites.device_rows, args.sites.capacity);
   }
   fill_words<THREADS>(args.slots, index.table.size + index.filter_words / 4, ~0u);

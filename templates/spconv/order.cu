@@ -4,7 +4,6 @@
 // and takes their rank in Gray code, in which consecutive masks differ by one tap.
 J3D_RANGE(TAPS, 27, 1, 4095);
 
-#include "common/prefix.cuh"
 #include "spconv/table.cuh"
 
 J3D_CONST(THREADS, 1024);
@@ -23,26 +22,17 @@ struct Census {
       later_uses = 0;
   }
 
-  // A lane adds up one quad of several rows, four counts to a word.
+  // A wave takes a share of the rows, and a lane a tap.
   DEVICE void count(const OrderArgs &args, int rows) {
-    constexpr int ROWS_A_LANE = 4, SHARES = SAMPLED_ROWS / ROWS_A_LANE;
-    const TapRange first_launch(0, args.groups);
-    for (int item = thread_index(); item < QUADS * SHARES; item += THREADS) {
-      const int quad = item / SHARES;
-      u64 counts = 0;
+    constexpr int SHARE = SAMPLED_ROWS * WAVE / THREADS;
+    for (int tap = lane_index(); tap < TAPS; tap += WAVE) {
+      int count = 0;
 #pragma unroll
-      for (int i = 0; i < ROWS_A_LANE; i++) {
-        const Quad links =
-            load_quad(args.table, int(i64(rows) * (item % SHARES * ROWS_A_LANE + i) / SAMPLED_ROWS), quad);
-#pragma unroll
-        for (int j = 0; j < 4; j++)
-          counts += u64(links.at[j] >= 0) << 16 * j;
-      }
-      counts = wave_shuffle(wave_inclusive_sum(counts), WAVE - 1);
-      if (const int j = lane_index(), tap = quad * 4 + j; j < 4) {
-        atomic_add(&uses[tap], int(counts >> 16 * j & 0xffff));
-        atomic_add(&later_uses, first_launch.has(tap) ? 0 : int(counts >> 16 * j & 0xffff));
-      }
+      for (int i = 0; i < SHARE; i++)
+        count += args.table[u64(rows) * (wave_index() * SHARE + i) / SAMPLED_ROWS * TABLE_WIDTH + tap] >= 0;
+      atomic_add(&uses[tap], count);
+      if (!TapRange(0, args.groups).has(tap))
+        atomic_add(&later_uses, count);
     }
   }
 
@@ -57,6 +47,24 @@ struct Census {
   }
 };
 
+// Which of WAVE taps this thread's row has. The wave reads its rows one by one, so that the loads are
+// contiguous.
+DEVICE LaneMask own_taps(const int *table, int rows, int first_tap) {
+  const int first_row = block_index() * THREADS + wave_index() * WAVE, tap = first_tap + lane_index();
+  const int *column = table + i64(first_row) * TABLE_WIDTH + tap, count = tap < TAPS ? rows - first_row : 0;
+  int links[WAVE];
+#pragma unroll
+  for (int i = 0; i < WAVE; i++)
+    links[i] = i < count ? column[i * TABLE_WIDTH] : -1;
+  LaneMask own = 0;
+#pragma unroll
+  for (int i = 0; i < WAVE; i++) {
+    const LaneMask taps = wave_ballot(links[i] >= 0);
+    own = i == lane_index() ? taps : own;
+  }
+  return own;
+}
+
 DEVICE u32 gray_rank(u32 mask) {
 #pragma unroll
   for (int shift = 16; shift; shift /= 2)
@@ -64,27 +72,27 @@ DEVICE u32 gray_rank(u32 mask) {
   return mask;
 }
 
-template <int LAUNCHES> DEVICE void make_keys(const OrderArgs &args, Census &census, int rows) {
+template <int LAUNCHES>
+DEVICE void make_keys(const OrderArgs &args, Census &census, int rows, LaneMask taps) {
   constexpr int MASK_BITS = TAPS > 32 * LAUNCHES ? 32 : ceil_div(TAPS, LAUNCHES);
 #pragma unroll
   for (int launch = 0; launch < LAUNCHES; launch++)
     census.rank(TapRange(launch, LAUNCHES), MASK_BITS);
   sync_block();
+
+  u32 masks[LAUNCHES] = {};
+  for (int first_tap = 0; first_tap < TAPS; first_tap += WAVE) {
+    taps = first_tap ? own_taps(args.table, rows, first_tap) : taps;
+#pragma unroll
+    for (int i = 0; i < (TAPS < WAVE ? TAPS : WAVE); i++)
+#pragma unroll
+      for (int launch = 0; launch < LAUNCHES; launch++)
+        if (taps >> i & 1 && TapRange(launch, LAUNCHES).has(first_tap + i))
+          masks[launch] |= census.tap_bits[first_tap + i];
+  }
   const int row = block_index() * THREADS + thread_index();
   if (row >= rows)
     return;
-
-  u32 masks[LAUNCHES] = {};
-#pragma unroll 8
-  for (int quad = 0; quad < QUADS; quad++) {
-    const Quad links = load_quad(args.table, row, quad);
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-#pragma unroll
-      for (int launch = 0; launch < LAUNCHES; launch++)
-        if (links.at[i] >= 0 && TapRange(launch, LAUNCHES).has(quad * 4 + i))
-          masks[launch] |= census.tap_bits[quad * 4 + i];
-  }
   u32 writers = 0;
 #pragma unroll
   for (int launch = 0; launch < LAUNCHES; launch++)
@@ -112,6 +120,7 @@ J3D_KERNEL(order_make_keys, OrderArgs, THREADS, SHARED_BYTES) {
   fill_words<THREADS>(args.sort_counters, args.sort_counter_bytes / 16, 0);
   if (block_index() > 0 && block_index() * THREADS >= rows)
     return;
+  const LaneMask taps = own_taps(args.table, rows, 0);
   sync_block();
   if (rows)
     census.count(args, rows);
@@ -124,9 +133,9 @@ J3D_KERNEL(order_make_keys, OrderArgs, THREADS, SHARED_BYTES) {
     args.state->launches[args.groups] = has_table ? launches : 0;
   }
   if (launches == 1)
-    make_keys<1>(args, census, rows);
+    make_keys<1>(args, census, rows, taps);
   else if (launches == 2)
-    make_keys<2>(args, census, rows);
+    make_keys<2>(args, census, rows, taps);
   else
-    make_keys<3>(args, census, rows);
+    make_keys<3>(args, census, rows, taps);
 }

@@ -3,7 +3,7 @@
 J3D_TYPE(Element, f16, bf16, f32);
 J3D_RANGE(CHANNELS, 64, 1, 65536);
 J3D_RANGE(TAPS, 27, 1, 4095);
-J3D_CHOICE(AVERAGE, 0, 1);
+J3D_CHOICE(MODE, 0, 1, 2);
 J3D_CHOICE(ALIGNED, 1, 0);
 
 #include "common/fault.cuh"
@@ -13,6 +13,8 @@ J3D_CHOICE(ALIGNED, 1, 0);
 
 J3D_CONST(THREADS, 256);
 J3D_CONST(CHUNKS, ceil_div(CHANNELS, CHUNK));
+
+constexpr bool AVERAGE = MODE == POOL_AVERAGE;
 
 struct Place {
   int row, channel;
@@ -39,13 +41,17 @@ DEVICE float inputs_read(const PoolArgs &args, int output) {
   return float(max(count, 1));
 }
 
-// The maximum starts from 0, so an absent input can read as 0 too.
 J3D_KERNEL(pool_forward, PoolArgs, THREADS, 0) {
   follow_previous_launch();
   const Place place;
-  if (place.row >= args.state->tables[FORWARD].rows)
+  if (!still_fits(args.map))
+    return record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
+  if (place.row >= args.map.state->tables[FORWARD].rows)
     return;
-  float results[CHUNK] = {};
+  float results[CHUNK];
+#pragma unroll
+  for (float &result : results)
+    result = MODE == POOL_MAX ? float_of_bits(0xff800000) : 0; // minus infinity
   int count = 0;
 #pragma unroll 2
   for (int quad = 0; quad < QUADS; quad++) {
@@ -59,7 +65,7 @@ J3D_KERNEL(pool_forward, PoolArgs, THREADS, 0) {
       for (int i = 0; i < CHUNK; i++)
         if (AVERAGE)
           results[i] += values[i];
-        else if (values[i] > results[i] || values[i] != values[i])
+        else if (input >= 0 && (values[i] > results[i] || values[i] != values[i]))
           results[i] = values[i];
     }
   }
@@ -84,12 +90,10 @@ DEVICE void add_gradient(const PoolArgs &args, const Place &place, const float (
 J3D_KERNEL(pool_backward, PoolArgs, THREADS, 0) {
   follow_previous_launch();
   const Place place;
-  const MapState &state = *args.state;
+  const MapState &state = *args.map.state;
   const bool is_submanifold = args.first_twin, has_twins = state.twin_rows;
-  if (!(is_submanifold ? state.has_twin_links : state.tables[REVERSE].launches[0])) {
-    record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
-    return;
-  }
+  if (!still_fits(args.map) || !(is_submanifold ? state.has_twin_links : state.tables[REVERSE].launches[0]))
+    return record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
   if (place.row >= state.tables[REVERSE].rows)
     return;
   float inputs[CHUNK], sums[CHUNK] = {};

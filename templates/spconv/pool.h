@@ -4,9 +4,10 @@
 #include "spconv/map.h"
 
 enum { POOL_FORWARD, POOL_BACKWARD };
+enum { POOL_MAX, POOL_MAX_FROM_ZERO, POOL_AVERAGE };
 
 typedef struct {
-  const MapState *state;
+  MapView map;
   const int *tables[2];
   const int *first_twin, *next_twin; /* NULL unless the map is submanifold */
   int centre;

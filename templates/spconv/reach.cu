@@ -82,7 +82,7 @@ J3D_KERNEL(reach_clear, ReachArgs, THREADS, 0) {
   const int rows = rows_in_use(args.sites);
   const u32 items = u32(rows) * CANDIDATES;
   if (global_thread_index(THREADS) == 0) {
-    *args.state = {{{0, {1}}, {rows, {}}}, 0, false, false};
+    *args.state = built_state(rows, args.sites.capacity, 0, args.out_capacity);
     check_row_count(args.fault, args.sites.device_rows, args.sites.capacity);
   }
   fill_words<THREADS>(args.slots, hash_table(args, items).size, ~0u);
@@ -139,6 +139,7 @@ J3D_KERNEL(reach_number, ReachArgs, THREADS, SHARED_BYTES) {
   const u32 begin = shared.before_tile, end = begin + in_tile.total;
   if (tile == last_tile && thread_index() == 0) {
     *args.out_rows = args.state->tables[FORWARD].rows = int(min(end, capacity));
+    args.state->reached = end;
     if (end > capacity)
       record_fault(args.fault, {FAULT_OVERFLOW, 0, 0, end, capacity});
   }

@@ -6,6 +6,14 @@
 J3D_CONST(QUADS, ceil_div(TAPS, 4));
 J3D_CONST(TABLE_WIDTH, 4 * QUADS);
 
+// False if the map has been rebuilt with other sizes. It has no branches, so that its loads overlap others.
+DEVICE bool still_fits(const MapView &map) {
+  const TableState(&tables)[2] = map.state->tables;
+  return (tables[FORWARD].capacity == map.capacities[FORWARD]) &
+         (tables[REVERSE].capacity == map.capacities[REVERSE]) &
+         ((map.outputs < 0) | (map.outputs == tables[FORWARD].rows));
+}
+
 using Quad = Vector<int, 4>;
 DEVICE Quad no_links() { return {{-1, -1, -1, -1}}; }
 

@@ -24,15 +24,12 @@ struct Division {
 DEVICE void divide_jobs(const WeightGradientArgs &args) {
   constexpr u32 LEAST_QUOTA = 4; // fewer steps are not worth a job's partial sums
   Division &shared = shared_memory<Division, PREPARE_BYTES>();
-  const bool has_pairs = *args.has_pairs;
+  const bool has_pairs = args.map.state->has_pairs & still_fits(args.map);
   u64 own_steps = 0;
   for (int tap = thread_index(); tap < TAPS; tap += THREADS)
     own_steps += shared.steps[tap] = has_pairs ? ceil_div(args.pair_counts[tap], STEP_PAIRS) : 0;
-  if (thread_index() == 0) {
+  if (thread_index() == 0)
     shared.quota = ~0u;
-    if (!has_pairs)
-      record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
-  }
   const u32 even =
       max(u32(ceil_div(block_sum(own_steps, shared.wave_totals).total, u64(args.jobs))), LEAST_QUOTA);
   const u32 quota = even + thread_index() * ceil_div(even, THREADS - 1u);
@@ -59,7 +56,8 @@ template <bool IS_ALIGNED> DEVICE void sum_rows(const WeightGradientArgs &args, 
   constexpr int CHUNKS = ceil_div(OUT_CHANNELS, CHUNK), ACROSS = CHUNKS < THREADS ? CHUNKS : THREADS;
   constexpr int DOWN = THREADS / ACROSS, BATCH = 4;
   auto &parts = shared_memory<float[DOWN][ACROSS * CHUNK], PREPARE_BYTES>();
-  const int rows = *args.rows, spacing = args.bias_jobs * DOWN;
+  const int rows = args.map.state->tables[args.direction].rows * still_fits(args.map),
+            spacing = args.bias_jobs * DOWN;
   const int down = thread_index() / ACROSS, column = thread_index() % ACROSS * CHUNK;
 
   for (int first = 0; first < OUT_CHANNELS; first += ACROSS * CHUNK) {
@@ -101,6 +99,9 @@ template <bool IS_ALIGNED> DEVICE void sum_rows(const WeightGradientArgs &args, 
 
 J3D_KERNEL(wgrad_prepare, WeightGradientArgs, THREADS, PREPARE_BYTES) {
   follow_previous_launch();
+  if (global_thread_index(THREADS) == 0 &&
+      !(still_fits(args.map) && (args.map.state->has_pairs || !args.grad_weight)))
+    record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
   if (block_index() == 0 && args.grad_weight)
     divide_jobs(args);
   else if (block_index() > 0 && args.is_aligned)

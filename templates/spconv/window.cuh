@@ -16,3 +16,11 @@ PURE int per_axis(int axis, int first, int second, int third, int fourth) {
 }
 
 PURE int kernel_size(int axis) { return per_axis(axis, KERNEL_0, KERNEL_1, KERNEL_2, KERNEL_3); }
+
+DEVICE MapState built_state(int inputs, int input_capacity, int outputs, int output_capacity) {
+  MapState state = {};
+  state.tables[FORWARD] = {outputs, output_capacity, {1}};
+  state.tables[REVERSE] = {inputs, input_capacity, {}};
+  state.reached = outputs;
+  return state;
+}

@@ -12,6 +12,7 @@
   }                                                                                                          \
   static void name##_body(const Args &args)
 #define NATIVE_WAVE_REDUCE 0
+#define NATIVE_VECTOR_ADD HAS_VECTOR_ADD
 #define NATIVE_BF16_CONVERT 0
 
 #if WAVE == 64
@@ -65,6 +66,11 @@ template <typename T> DEVICE T atomic_min(T *address, T value) {
   *address = min(old, value);
   return old;
 }
+DEVICE u32 atomic_count_round(u32 *address, u32 period) {
+  const u32 old = *address;
+  *address = (old + 1) % period;
+  return old;
+}
 DEVICE u32 atomic_and(u32 *address, u32 value) {
   const u32 old = *address;
   *address = old & value;
@@ -92,6 +98,18 @@ DEVICE float min_number(float a, float b) { return b < a || __builtin_isnan(a) ?
 DEVICE float f16_to_float(u16 bits) { return emulator->f16_to_float(bits); }
 DEVICE u32 pack_f16(float low, float high) {
   return emulator->float_to_f16(low) | u32(emulator->float_to_f16(high)) << 16;
+}
+
+template <typename T> DEVICE u32 pack(const float *values);
+template <typename T> DEVICE float unpack(u32 word, bool high);
+
+template <typename T> DEVICE void vector_add(T *address, const u32 *words) {
+  for (u32 &word : reinterpret_cast<Vector<u32, 4> *>(address)->at) {
+    const float sums[] = {unpack<T>(word, false) + unpack<T>(*words, false),
+                          unpack<T>(word, true) + unpack<T>(*words, true)};
+    word = pack<T>(sums);
+    words++;
+  }
 }
 
 template <int BYTES> DEVICE void copy_async(void *shared, const void *global, bool present) {

@@ -15,6 +15,7 @@ typedef struct {
   void (*sync_block)(void);
   void (*sync_cluster)(void);
   void (*yield)(void);
+  void (*note_progress)(void); /* threads that yield are not in a deadlock */
   void *(*cluster_shared)(int rank);
 
   unsigned (*shuffle)(unsigned value, int lane);

@@ -6,6 +6,7 @@
 #define KERNEL_ENTRY(name, Args, threads)                                                                    \
   extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ Args args)
 #define NATIVE_WAVE_REDUCE HAS_WAVE_REDUCE
+#define NATIVE_VECTOR_ADD (HAS_VECTOR_ADD && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
 #define NATIVE_BF16_CONVERT HAS_BF16_CONVERT
 
 using LaneMask = u32;
@@ -44,6 +45,7 @@ DEVICE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 
 template <typename T> DEVICE T atomic_add(T *address, T value) { return atomicAdd(address, value); }
 template <typename T> DEVICE T atomic_min(T *address, T value) { return atomicMin(address, value); }
+DEVICE u32 atomic_count_round(u32 *address, u32 period) { return atomicInc(address, period - 1); }
 DEVICE u32 atomic_and(u32 *address, u32 value) { return atomicAnd(address, value); }
 template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
   return atomicCAS(address, expected, value);
@@ -88,6 +90,18 @@ DEVICE u32 pack_bf16(float low, float high) {
   return word;
 }
 #endif
+
+#define VECTOR_ADD(type)                                                                                     \
+  asm volatile("red.global.add.noftz.v4." type " [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]),     \
+               "r"(words[1]), "r"(words[2]), "r"(words[3])                                                   \
+               : "memory")
+
+template <typename T> DEVICE void vector_add(T *address, const u32 *words) {
+  if constexpr (SAME_TYPE<T, bf16>)
+    VECTOR_ADD("bf16x2");
+  else
+    VECTOR_ADD("f16x2");
+}
 
 #define COPY_ASYNC(level)                                                                                    \
   asm volatile("{.reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async." level                              \

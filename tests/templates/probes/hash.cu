@@ -10,6 +10,9 @@ J3D_KERNEL(insert_keys, ProbeArgs, 64, 0) {
 
 J3D_KERNEL(find_keys, ProbeArgs, 64, 0) {
   const int i = block_index() * 64 + thread_index();
-  if (i < args.count)
-    static_cast<int *>(args.output)[i] = hash_find(args.table, static_cast<const u64 *>(args.input)[i]);
+  if (i >= args.count)
+    return;
+  int rows[1];
+  hash_find_each(args.table, {static_cast<const u64 *>(args.input)[i]}, rows);
+  static_cast<int *>(args.output)[i] = rows[0];
 }

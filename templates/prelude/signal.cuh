@@ -1,0 +1,12 @@
+// A barrier in shared memory at which some threads arrive and others wait. A round ends with the last
+// arrival, which makes all that the arriving threads wrote visible to those that wait.
+//   init(arrivals)          by one thread, before a block barrier
+//   arrive()
+//   arrive_after_copies()   arrives once the thread's asynchronous copies so far have landed
+//   wait(round)             for that round to end, counting from 0; round -1 has. It must be this round or
+//   the last.
+#pragma once
+
+J3D_REQUIRE(HAS_CLUSTER, "the target has no barriers in shared memory that wait in hardware");
+
+#include "prelude/vendor/signal.cuh"

@@ -1,0 +1,29 @@
+// A warpgroup's sums for 64 rows by TILE_COLS of a tile, and their way out.
+#pragma once
+
+#include "prelude/warpgroup.cuh"
+#include "spconv/layer.cuh"
+
+struct WarpgroupTile {
+  warpgroup::Sums<TILE_COLS> sums;
+
+  // A lane holds two adjacent columns in every eight. Permuting the weight rows makes those whole chunks of
+  // channels.
+  static DEVICE int channel_at(int slot) {
+    return slot / (4 * CHUNK) * 4 * CHUNK + slot % 8 / 2 * CHUNK + slot / 8 % (CHUNK / 2) * 2 + slot % 2;
+  }
+
+  // Writes the lane's part of row warpgroup::sum_row(half), up to AT_ONCE chunks at a time.
+  template <int AT_ONCE>
+  DEVICE void store_half(const ConvArgs &args, int half, int entry, int first_channel) const {
+    constexpr int CHUNKS = TILE_COLS / 4 / CHUNK, RUNS = CHUNKS % AT_ONCE ? CHUNKS : AT_ONCE;
+#pragma unroll
+    for (int first = 0; first < TILE_COLS / 4; first += RUNS * CHUNK) {
+      float runs[RUNS][CHUNK];
+#pragma unroll
+      for (int i = 0; i < RUNS * CHUNK; i++)
+        runs[i / CHUNK][i % CHUNK] = sums.at[(first + i) / 2 * 4 + half * 2 + i % 2];
+      store_row(args, entry, first_channel + 4 * first + lane_index() % 4 * CHUNK, 4 * CHUNK, runs);
+    }
+  }
+};
