@@ -10,7 +10,7 @@ features:
   - mfma            # AMD's 16x16x16 product per wave
   - wgmma           # NVIDIA's asynchronous product per warpgroup
   - vector_add      # 16 bytes of f16 or bf16 added to global memory in one instruction
-  - cluster         # blocks that share their shared memory
+  - cluster         # blocks that share their shared memory, and barriers there that wait in hardware
   - launch_overlap  # a launch may start while the one before it finishes
 
 targets:

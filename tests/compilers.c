@@ -45,12 +45,12 @@ static void compile_defaults(const char *target, int templates_left_out, const c
   cr_assert(starts_with(list_variants(&CONV, J3D_VARIANTS_DEFAULT)->items[0], f16_variant));
 }
 
-Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 3, "mma"); }
-Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 3, "mma"); }
-Test(compilers, defaults_for_sm_90a) { compile_defaults("sm_90a", 0, "wgmma"); }
-Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 3, "mma"); }
-Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 3, "mma"); }
-Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 5, "portable"); }
+Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 4, "mma"); }
+Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 4, "mma"); }
+Test(compilers, defaults_for_sm_90a) { compile_defaults("sm_90a", 0, "persistent"); }
+Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 4, "mma"); }
+Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 4, "mma"); }
+Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 6, "portable"); }
 
 static void use_old_nvrtc(void) {
   static const char PATH[] = ".toolchains/nvrtc-11.8/nvidia/cuda_nvrtc/lib/libnvrtc.so.11.2";
@@ -61,7 +61,7 @@ static void use_old_nvrtc(void) {
 
 Test(compilers, an_old_nvrtc_leaves_wgmma_out) {
   use_old_nvrtc();
-  compile_defaults("sm_90a", 2, "mma");
+  compile_defaults("sm_90a", 3, "mma");
   FAILS(warm_template("spconv/conv_wgmma"), J3D_ERROR_UNSUPPORTED, "version 12.0 or later, not NVRTC 11.8");
   open_compiler(NULL, "sm_120", NULL);
   FAILS(warm_template("fps/block"), J3D_ERROR_UNAVAILABLE, "NVRTC 11.8 cannot compile for sm_120");
@@ -74,7 +74,7 @@ Test(compilers, an_old_nvrtc_runs_on_gpu) {
   const ConvRun run = conv_set_up(&layer, NULL);
   j3d_choice choice;
   OK(j3d_conv_plan_choice(run.plan, J3D_FORWARD, 1000, &choice));
-  cr_assert(!starts_with(choice.variant, "wgmma"));
+  cr_assert(starts_with(choice.variant, "mma"));
   conv_expect_right(&layer, conv_execute(&run), choice.variant);
 }
 

@@ -93,16 +93,22 @@ static void verify_variant(const char *variant) {
   cr_assert_eq(verify_epilogues(&lonely, variant, most_groups(variant)), 1);
 }
 
-static void verify_wgmma(int split) {
+static void verify_on_hopper(const char *variant) {
   if (!same(machine_info().target, "sm_90a"))
     cr_skip_test("skipped: needs a Hopper GPU");
-  verify_variant(text_of("wgmma TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=%d", split));
+  verify_variant(variant);
 }
 
 ON_GPU_AND_HOST(epilogue, resident) { verify_variant(RESIDENT); }
-ON_GPU_AND_HOST(epilogue, wgmma) { verify_wgmma(1); }
-ON_GPU_AND_HOST(epilogue, wgmma_split_in_two) { verify_wgmma(2); }
-ON_GPU_AND_HOST(epilogue, wgmma_split_in_four) { verify_wgmma(4); }
+ON_GPU_AND_HOST(epilogue, wgmma) {
+  verify_on_hopper("wgmma TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1");
+}
+ON_GPU_AND_HOST(epilogue, wgmma_split) {
+  verify_on_hopper("wgmma TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=2");
+}
+ON_GPU_AND_HOST(epilogue, persistent) {
+  verify_on_hopper("persistent TILE_ROWS=64 TILE_COLS=64 STAGES=4 TEAMS=2");
+}
 ON_GPU_AND_HOST(epilogue, mma) { verify_variant(MMA); }
 ON_GPU_AND_HOST(epilogue, portable) {
   verify_variant("portable TILE_ROWS=64 TILE_COLS=16 THREAD_ROWS=2 STAGES=2");

@@ -164,7 +164,8 @@ Test(conv_errors, problems_as_manifests_name_them) {
       {{"map", "kind=regular dilation=0", 0}, "dilation is 0, but must be a number from 1 to 4095"},
       {{"map", "kernel=2x2", 0}, "kernel[0] is 2, but a submanifold kernel's sizes must be odd"},
       {{"pool", "dtype=f16 channels=16 kernel=3by3", 0}, "kernel is 3by3"},
-      {{"pool", "dtype=f16 channels=16 mode=sum", 0}, "mode is sum, but must be max or average"},
+      {{"pool", "dtype=f16 channels=16 mode=sum", 0},
+       "mode is sum, but must be max, max_from_zero or average"},
   };
   for (int i = 0; i < COUNT_OF(CASES); i++)
     REFUSED(j3d_compile(context, &CASES[i].problem, "fixed"), CASES[i].fragment);
@@ -275,6 +276,8 @@ Test(conv_errors, convolving) {
   REFUSED_WITH(run.args, bad.bias.data = NULL, FORWARD, "`bias`");
   REFUSED_WITH(run.args, bad.activation = 4, FORWARD, "4 is not a j3d_activation");
   REFUSED_WITH(run.args, bad.output.data = (char *)bad.input.data + 64, FORWARD, "cannot run in place");
+  REFUSED_WITH(run.args, bad.output.data = bad.weight.data, FORWARD, "`output` overlaps `weight`");
+  REFUSED_WITH(run.args, bad.bias.data = bad.output.data, FORWARD, "`output` overlaps `bias`");
   REFUSED_WITH(run.args, bad.residual.data = (char *)bad.output.data + 32, FORWARD, "overlaps `residual`");
   REFUSED_WITH(run.args, (bad.residual = bad.output, bad.residual.row_stride = 32), FORWARD,
                "overlaps `residual`");
@@ -296,6 +299,8 @@ Test(conv_errors, gradients) {
   REFUSED_WITH(args, bad.grad_weight.row_stride = 440, BACKWARD, "`grad_weight` has a row stride of 440");
   REFUSED_WITH(args, bad.grad_input.data = bad.grad_output.data, BACKWARD,
                "`grad_input` overlaps `grad_output`");
+  REFUSED_WITH(args, bad.grad_weight = bad.weight, BACKWARD, "`grad_weight` overlaps `weight`");
+  REFUSED_WITH(args, bad.grad_bias.data = bad.workspace, BACKWARD, "`grad_bias` overlaps `workspace`");
   REFUSED_WITH(args, bad.grad_input = bad.input, BACKWARD, "`grad_input` overlaps `input`");
   REFUSED_WITH(args, bad.workspace = NULL, BACKWARD, "`workspace` is NULL");
   REFUSED_WITH(

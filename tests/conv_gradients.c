@@ -1,5 +1,5 @@
 /* The gradients of every kind of convolution against the float64 reference. */
-#include "tests/jobs.h"
+#include "tests/layers.h"
 
 static ConvCase trained(ConvCase layer, Random *random) {
   layer.backward = true;
@@ -53,7 +53,7 @@ ON_GPU_AND_HOST(gradients, of_any_row_count) {
   static const int ROWS[] = {0, 1, 64, 65, 1024, 2500};
   Random random = {3};
   for (int i = 0; i < COUNT_OF(ROWS); i++) {
-    const ConvCase layer = trained(random_layer(&random, J3D_F16, 16, 16, "3x3x3", ROWS[i]), &random);
+    const ConvCase layer = usual_layer(&random, J3D_SUBMANIFOLD, ROWS[i]);
     conv_verify(&layer, NULL);
   }
 }
@@ -84,7 +84,7 @@ ON_GPU_AND_HOST(gradients, with_repeats_in_any_grouping) {
 
 ON_GPU_AND_HOST(gradients, each_can_be_had_alone_and_in_f32) {
   Random random = {6};
-  const ConvCase layer = trained(random_layer(&random, J3D_F16, 16, 16, "3x3x3", 150), &random);
+  const ConvCase layer = usual_layer(&random, J3D_SUBMANIFOLD, 150);
   for (int wanted = 0; wanted < 3; wanted++) {
     ConvRun run = conv_set_up(&layer, NULL);
     j3d_conv_backward_args *args = &run.backward;
@@ -100,13 +100,8 @@ ON_GPU_AND_HOST(gradients, each_can_be_had_alone_and_in_f32) {
 
 /* Moves a dense tensor of 2-byte values to odd addresses and an odd stride. */
 static void misalign(j3d_tensor *tensor) {
-  const uint16_t *dense = tensor->data;
-  tensor->row_stride = tensor->cols + 3;
-  uint16_t *moved = (uint16_t *)on_device(NULL, tensor->rows * tensor->row_stride * 2) + 1;
-  for (int64_t row = 0; row < tensor->rows; row++)
-    OK(j3d_copy(context, moved + row * tensor->row_stride, dense + row * tensor->cols, tensor->cols * 2,
-                NULL));
-  tensor->data = moved;
+  const int64_t stride = tensor->cols + 3;
+  move_rows(tensor, (uint16_t *)on_device(NULL, tensor->rows * stride * 2) + 1, stride);
 }
 
 ON_GPU_AND_HOST(gradients, of_strided_and_unaligned_tensors) {

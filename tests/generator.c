@@ -93,6 +93,9 @@ Test(generator, expressions_mean_what_they_do_in_c) {
   EXPECT_AS_IN_C((A <= B) + (A >= 7) * 2 + (B != 3) + 16 / sizeof(T));
   EXPECT_AS_IN_C(A == 7 || (B == 4 && A < 0));
   EXPECT_AS_IN_C(!(A > B) ? 1 : B > 5 ? 2 : 3);
+  OK(params_set(&scope, "Type", "bf16"));
+  OK(expression_evaluate("2 * same_type(Type, bf16) + same_type(Type, f16)", &scope, &value));
+  cr_assert_eq(value, 2);
   OK(expression_evaluate("1 || 0 && 0", &scope, &value));
   cr_assert_eq(value, 1);
   OK(expression_evaluate("min(A, B) + max(A, 9) * ceil_div(A, B) + round_up(A, 4)", &scope, &value));

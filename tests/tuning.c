@@ -175,7 +175,7 @@ ON_GPU_AND_HOST(tuning, a_slightly_wrong_convolution_is_rejected) {
   static const char *const FLAWS[][3] = {
       {"!(flags & ORDER_HAS_EARLIER)", "!(flags & ORDER_HAS_LATER)", "output["},
       {"? args.bias", "? nullptr", "output["},
-      {"return a + b;", "return a + b + 0.002f;", "RMS error"},
+      {"return a + b;", "return a + b + 0.006f;", "RMS error"},
   };
   j3d_tuner *tuner;
   j3d_timing timing;

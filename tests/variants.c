@@ -85,6 +85,7 @@ static const j3d_problem PROBLEMS[] = {
     {"conv", "dtype=bf16 in_channels=8 out_channels=256", 0},
     {"conv", "dtype=f32 in_channels=12 out_channels=40", 0},
     {"conv", "dtype=f16 in_channels=32", 0},
+    {"conv", "dtype=f16 in_channels=4 out_channels=8", 0},
     {"conv", "dtype=tf32 in_channels=12 out_channels=20", 8192},
     {"conv_backward", "dtype=f16 in_channels=12 out_channels=24", 0},
     {"conv_backward", "dtype=tf32 in_channels=24 out_channels=12", 0},

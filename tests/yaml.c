@@ -16,9 +16,9 @@ Test(yaml, manifests_expand_their_lists) {
       &manifest));
   OK(j3d_manifest_problems(manifest, &problems, &count));
   cr_assert_eq(count, 7);
-  cr_assert_str_eq(problems[1].parameters, "dtype=bf16 in_channels=4 out_channels=4 kernel=3x3x3");
+  cr_assert_str_eq(problems[1].parameters, "dtype=bf16 in_channels=4 out_channels=4 kernel=3x3x3 unsorted=0");
   cr_assert_eq(problems[1].size, 900);
-  cr_assert_str_eq(problems[4].parameters, "dtype=f16 in_channels=3 out_channels=8 kernel=5x5");
+  cr_assert_str_eq(problems[4].parameters, "dtype=f16 in_channels=3 out_channels=8 kernel=5x5 unsorted=0");
   cr_assert_str_eq(problems[6].operation, "fps");
   j3d_manifest_destroy(manifest);
 }

@@ -4,6 +4,7 @@ problems:
   - {operation: conv, dtype: [f16, bf16, f32], in_channels: [16, 32, 64, 128, 256], size: 125000}
   - {operation: conv, dtype: [f16, bf16, f32], in_channels: 4, out_channels: 16, size: 125000}
   - {operation: conv, dtype: tf32, in_channels: [32, 64, 128], size: 125000}
+  - {operation: conv, dtype: f16, in_channels: 64, unsorted: 1, size: 20000}
   - {operation: conv_backward, dtype: [f16, bf16, f32, tf32], in_channels: [32, 64, 128], size: 125000}
   - {operation: conv_backward, dtype: [f16, bf16], in_channels: [16, 256], size: 125000}
   - {operation: map, kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}

@@ -5,8 +5,8 @@ problems:
   - {operation: map, kind: submanifold}
   - {operation: map, kind: regular, stride: 2}
   - {operation: map, kind: regular, kernel: 3x1x1, stride: 2x1x1}
-  - {operation: conv, dtype: f16, in_channels: 4, out_channels: 16, size: 20000}
-  - {operation: conv, dtype: f16, in_channels: 16, out_channels: [16, 32], size: 20000}
-  - {operation: conv, dtype: f16, in_channels: 32, out_channels: [32, 64], size: 20000}
-  - {operation: conv, dtype: f16, in_channels: 64, size: 20000}
-  - {operation: conv, dtype: f16, in_channels: 64, out_channels: 128, kernel: 3x1x1, size: 20000}
+  - {operation: conv, dtype: f16, in_channels: 4, out_channels: 16, unsorted: 1, size: 20000}
+  - {operation: conv, dtype: f16, in_channels: 16, out_channels: [16, 32], unsorted: 1, size: 20000}
+  - {operation: conv, dtype: f16, in_channels: 32, out_channels: [32, 64], unsorted: 1, size: 20000}
+  - {operation: conv, dtype: f16, in_channels: 64, unsorted: 1, size: 20000}
+  - {operation: conv, dtype: f16, in_channels: 64, out_channels: 128, kernel: 3x1x1, unsorted: 1, size: 20000}

@@ -1,26 +1,28 @@
 # Forward convolution, which also serves the input gradient. Conditions see the problem's parameters, `size`, and the
 # variant's own parameters.
 # GROUPS splits the taps, with a row order and a launch for each part: fewer wasted products, more traffic. With none,
-# rows are taken as they lie, which saves the map a sort.
+# rows are taken as they lie. An unsorted problem has none, whatever its variant says.
 
 variants:
   resident:
     template: spconv/conv_resident
     space:
       GROUPS: [0, 1]
-      TILE_ROWS: [8, 16, 32]
-      WAVES: [12, 16, 24, 32]
+      TILE_ROWS: [16, 32]
+      WAVES: [12, 16, 20, 32]
       BATCH: [3, 4, 8]
+    worth_trying: in_channels * sizeof(dtype) <= 64 && (GROUPS == 1 || !unsorted)
   persistent:
     template: spconv/conv_persistent
     space:
-      GROUPS: [0, 1, 2, 3]
-      TILE_ROWS: [64, 128, 256]
+      GROUPS: [1, 2, 3]
+      TILE_ROWS: [64, 128]
       TILE_COLS: [64, 128, 256]
-      STAGES: [4, 6]
+      STAGES: [4, 6, 8]
       TEAMS: [1, 2]
-      COPIERS: [2, 4]
-      SCOUTS: [2, 4]
+    worth_trying: >-
+      round_up(out_channels, TILE_COLS) - out_channels < 64 && 4 * TILE_COLS > min(out_channels, 256) &&
+      (GROUPS == 1 || size > 16384 && !unsorted)
   wgmma:
     template: spconv/conv_wgmma
     space:
@@ -29,13 +31,13 @@ variants:
       TILE_COLS: [32, 64, 96, 128, 192, 256]
       STAGES: [2, 3, 4, 5]
       OVERLAP: [0, 1]
-      SPLIT: [1, 2, 4]
-    # Tiles that waste under 32 columns and are not much narrower than the output; groups for large inputs,
-    # and splitting for small ones.
+      SPLIT: [1, 2]
+    # Tiles that waste under 32 columns and are not much narrower than the output. Groups suit large inputs; splitting
+    # and the lack of an order, small ones.
     worth_trying: >-
       round_up(out_channels, TILE_COLS) - out_channels < 32 &&
       (4 * TILE_COLS > min(out_channels, 256) || out_channels % 64 != 0) &&
-      (GROUPS <= 1 || size > 16384) && (GROUPS > 0 || size <= 16384) &&
+      (GROUPS == 1 || !unsorted && (GROUPS > 1) == (size > 16384)) &&
       (SPLIT == 1 || size <= 16384 && TILE_ROWS <= 128)
   mma:
     template: spconv/conv_mma
@@ -47,7 +49,7 @@ variants:
       STAGES: [2, 3, 4]
     worth_trying: &suits_problem >-
       TILE_COLS < 2 * max(out_channels, 16) && 2 * TILE_COLS >= min(out_channels, 128) &&
-      (GROUPS == 1 || size > 16384)
+      (GROUPS == 1 || size > 16384 && !unsorted)
   portable:
     template: spconv/conv_portable
     space:
@@ -60,13 +62,24 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
-  - {use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=4, when: in_channels <= 32 && out_channels <= 32}
-  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
-    when: out_channels > 192 && in_channels > 64 && size > 32768
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1, when: out_channels > 192}
+  - use: resident GROUPS=1 TILE_ROWS=32 WAVES=12 BATCH=4
+    when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32 && size > 32768
+  - use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=8
+    when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32
+  - use: resident GROUPS=1 TILE_ROWS=16 WAVES=20 BATCH=3
+    when: in_channels * sizeof(dtype) <= 64 && out_channels <= 32
+
+  - use: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
+    when: out_channels > 192 && in_channels > 64 && size > 65536
+  - use: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
+    when: out_channels > 32 && out_channels <= 64 && in_channels > 32 && size > 32768
+
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
-    when: &large out_channels > 64 && in_channels > 64 && size > 32768
+    when: &large out_channels > 64 && in_channels > 64 && size > 16384
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1, when: out_channels > 64 && size <= 8192}
   - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 64}
+  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1
+    when: out_channels > 32 && unsorted && size > 8192
   - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 32}
   - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1}
 
@@ -75,7 +88,7 @@ defaults:
   - {use: mma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2, when: out_channels > 32}
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 WAVE_ROWS=32 STAGES=2}
 
-  - use: portable GROUPS=3 TILE_ROWS=128 TILE_COLS=64 THREAD_ROWS=8 STAGES=2
+  - use: portable GROUPS=3 TILE_ROWS=64 TILE_COLS=64 THREAD_ROWS=4 STAGES=2
     when: out_channels > 32 && size > 32768
   - {use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=64 THREAD_ROWS=8 STAGES=2, when: out_channels > 32}
   - {use: portable GROUPS=3 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2, when: size > 32768}
@@ -83,6 +96,7 @@ defaults:
 
 # What automatic tuning tries beside the default. `warm` compiles these too, so keep it short.
 shortlist:
+  - {use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1, when: out_channels > 192}
   - use: wgmma GROUPS=2 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
     when: out_channels > 64 && size > 16384
   - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 64}
@@ -93,7 +107,7 @@ shortlist:
     when: out_channels > 64 && size > 16384
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 WAVE_ROWS=32 STAGES=3, when: out_channels > 32}
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=16 WAVE_ROWS=16 STAGES=2, when: out_channels <= 16}
-  - use: portable GROUPS=3 TILE_ROWS=64 TILE_COLS=64 THREAD_ROWS=4 STAGES=2
-    when: sizeof(dtype) == 4 && out_channels > 32
+  - use: portable GROUPS=3 TILE_ROWS=128 TILE_COLS=64 THREAD_ROWS=8 STAGES=2
+    when: same_type(dtype, f32) && out_channels > 32
   - use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=16 THREAD_ROWS=2 STAGES=2
-    when: sizeof(dtype) == 4 && out_channels <= 16
+    when: same_type(dtype, f32) && out_channels <= 16

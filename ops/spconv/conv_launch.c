@@ -11,7 +11,7 @@ static Schedule schedule_of(const Request *request) {
                                                          : TILE_A_BLOCK;
 }
 
-/* GROUPS sets the order and the launches. With none, rows are taken as they lie. */
+/* GROUPS sets the order and the launches. With none, as in any unsorted layer, rows are taken as they lie. */
 j3d_status conv_list_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
   Layer layer;
   const int64_t groups = params_number(&variant->request.params, "GROUPS");
@@ -45,7 +45,7 @@ ConvKernels conv_bind(const Layer *layer, const LoadedVariant *loaded) {
   const Request *request = &loaded->variant.request;
   return (ConvKernels){bind_kernel(layer, loaded->modules[CONV_OWN], schedule_of(request)),
                        bind_kernel(layer, loaded->modules[CONV_UNALIGNED], TILE_A_BLOCK),
-                       (int)params_number(&request->params, "GROUPS")};
+                       layer->unsorted ? 0 : (int)params_number(&request->params, "GROUPS")};
 }
 
 static bool all_aligned(const j3d_conv_args *args) {
@@ -66,12 +66,11 @@ static int64_t block_count(const j3d_context *context, const ConvKernel *kernel,
 
 /* Layers that may run at the same time cannot share the map's counters, so only those in line with its build
  * have them. The others deal their tiles out evenly, which gives the same bits. */
-static j3d_status lend_counter(const Map *map, j3d_stream stream, unsigned **counter) {
+static j3d_status may_use_counters(const Map *map, j3d_stream stream, bool *may) {
   const uintptr_t each_thread_its_own = 2; /* CU_STREAM_PER_THREAD */
   uint64_t capture;
   TRY(context_capture_id(map->context, stream, &capture));
-  if (stream == map->stream && capture == map->capture && (uintptr_t)stream != each_thread_its_own)
-    *counter = map->state->tile_counters;
+  *may = stream == map->stream && capture == map->capture && (uintptr_t)stream != each_thread_its_own;
   return J3D_OK;
 }
 
@@ -98,16 +97,18 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                    .direction = direction,
                    .groups = kernels->groups,
                    .rows = table->is_counted_on_device ? -1 : table->rows};
+  bool has_counters = false;
   if (kernel->schedule == DRAWN_TILES)
-    TRY(lend_counter(map, stream, &conv.tile_counter));
+    TRY(may_use_counters(map, stream, &has_counters));
   const Launch launch = {.kernel = kernel->kernel,
                          .blocks = block_count(map->context, kernel, table->rows),
                          .args = &conv,
                          .args_bytes = sizeof conv,
                          .cluster = kernel->split > 1 ? kernel->split : 0,
                          .overlap = true};
-  do
+  for (; conv.launch < max_i64(kernels->groups, 1); conv.launch++) {
+    conv.counters = has_counters ? &map->state->counters[conv.launch] : NULL;
     TRY(launch_with(map->context, &launch, stream));
-  while (++conv.launch < kernels->groups);
+  }
   return J3D_OK;
 }

@@ -28,12 +28,10 @@ static j3d_status select_pass(j3d_conv_plan *plan, const j3d_conv_desc *desc, j3
                        selection));
   ConvKernels *kernels = pass == J3D_FORWARD ? plan->forward : plan->adjoint;
   for (int i = 0; i < selection->variant_count; i++)
-    if (pass == J3D_WEIGHT_GRADIENT) {
+    if (pass == J3D_WEIGHT_GRADIENT)
       plan->gradients[i] = gradient_bind(plan->context, &layer, &selection->variants[i]);
-    } else {
+    else
       kernels[i] = conv_bind(&layer, &selection->variants[i]);
-      kernels[i].groups = desc->unsorted && !pinned[pass] ? 0 : kernels[i].groups;
-    }
   return J3D_OK;
 }
 
@@ -43,6 +41,7 @@ static j3d_status make_plan(j3d_context *context, const j3d_conv_desc *desc, j3d
   plan->backward = desc->backward;
   plan->layer = (Layer){.dtype = desc->dtype,
                         .tf32 = desc->tf32 && desc->dtype == J3D_F32,
+                        .unsorted = desc->unsorted,
                         .in_channels = desc->in_channels,
                         .out_channels = desc->out_channels};
   TRY(window_make(desc->dims, desc->kernel, &plan->layer.window));

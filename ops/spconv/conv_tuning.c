@@ -236,7 +236,7 @@ static j3d_status compare_backward(const Sample *base, const void *expected, con
 const Operation CONVOLUTION_BACKWARD = {
     .name = "conv_backward",
     .fields = LAYER_FIELDS,
-    .field_count = LAYER_FIELD_COUNT,
+    .field_count = LAYER_FIELD_COUNT - 1,
     .typical_size = 100000,
     .largest_size = MAX_SITES,
     .list_requests = gradient_list_requests,

@@ -2,7 +2,7 @@
 
 #include "ops/common/sort.h"
 
-enum { KEY_BYTES = sizeof(uint32_t), MAX_KEY_BITS = 24 /* the commonest taps are not worth a fourth pass */ };
+enum { KEY_BYTES = sizeof(uint32_t) };
 
 static int64_t quad_count(const Map *map, int direction) {
   return map->tables[direction].rows * ceil_div(map->window.taps, 4);
@@ -28,15 +28,20 @@ static size_t lay_out_order(void *scratch, OrderArgs *args, SortJob *sort) {
   return arena.used;
 }
 
+/* One, two or three passes of the sort. */
+static int key_bits(int taps, int groups) {
+  const int64_t exact = ceil_div(taps, groups) + ceil_log2(groups);
+  return exact <= 8 ? 8 : exact <= 32 ? 16 : 24;
+}
+
 static j3d_status make_order(const Map *map, int direction, int groups, j3d_stream stream) {
   j3d_context *context = map->context;
   const Module *module = map->modules[MAP_ORDER];
   const Table *table = &map->tables[direction];
-  const int64_t useful_bits = ceil_div(map->window.taps, groups) + ceil_log2(groups);
   OrderArgs args = {.state = &map->state->tables[direction],
                     .table = table->links,
                     .groups = groups,
-                    .key_bits = (int)min_i64(round_up(useful_bits, 8), MAX_KEY_BITS)};
+                    .key_bits = key_bits(map->window.taps, groups)};
   SortJob sort = {.key_bytes = KEY_BYTES,
                   .bits = args.key_bits,
                   .sorted_values = (uint32_t *)table->orders[groups],

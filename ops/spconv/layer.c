@@ -7,6 +7,7 @@ const ProblemField LAYER_FIELDS[] = {
     CHANNELS_FIELD("in_channels", NULL),
     CHANNELS_FIELD("out_channels", "in_channels"),
     KERNEL_FIELD,
+    FLAG_FIELD("unsorted"),
 };
 
 static const char *element_name(const Layer *layer) {
@@ -16,6 +17,7 @@ static const char *element_name(const Layer *layer) {
 j3d_status layer_from_problem(const Params *problem, Layer *layer) {
   const char *dtype = params_get(problem, "dtype");
   layer->tf32 = same(dtype, "tf32");
+  layer->unsorted = params_number(problem, "unsorted");
   layer->in_channels = (int)params_number(problem, "in_channels");
   layer->out_channels = (int)params_number(problem, "out_channels");
   TRY(j3d_dtype_parse(layer->tf32 ? "f32" : dtype, &layer->dtype));
@@ -26,6 +28,8 @@ j3d_status layer_problem(const Layer *layer, const Operation *operation, Problem
   Params given = {0};
   TRY(params_add(&given, "dtype=%s in_channels=%d out_channels=%d kernel=%s", element_name(layer),
                  layer->in_channels, layer->out_channels, WINDOW_TEXT(&layer->window)));
+  if (operation->field_count == LAYER_FIELD_COUNT)
+    TRY(params_set_number(&given, "unsorted", layer->unsorted));
   return problem_make(operation, &given, problem);
 }
 

@@ -5,13 +5,13 @@
 
 typedef struct {
   j3d_dtype dtype;
-  bool tf32;
+  bool tf32, unsorted;
   int in_channels, out_channels;
   Window window;
 } Layer;
 
-/* The problem of either convolution operation. */
-enum { LAYER_FIELD_COUNT = 4 };
+/* The problem of a convolution. That of its weight gradient lacks the last field. */
+enum { LAYER_FIELD_COUNT = 5 };
 extern const ProblemField LAYER_FIELDS[LAYER_FIELD_COUNT];
 
 j3d_status layer_from_problem(const Params *problem, Layer *layer);

@@ -148,6 +148,14 @@ size_t map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs
 
 /* ---- Building ---- */
 
+/* The wave with the most neighbours ends last, so waves take as few sites as lets them all run at once. */
+static int sites_a_wave(const j3d_context *context, int64_t sites) {
+  enum { LEAST_SITES = 4, THREADS_AT_ONCE = 1024 };
+  const int64_t wave = context->target.wave,
+                waves = context->device_info.multiprocessors * (THREADS_AT_ONCE / wave);
+  return (int)min_i64(max_i64(ceil_div(sites, waves), LEAST_SITES), wave);
+}
+
 static j3d_status find_neighbours(const Map *map, const Geometry *geometry, const SiteList *sites,
                                   const Grid *grid, j3d_stream stream) {
   j3d_context *context = map->context;
@@ -157,9 +165,11 @@ static j3d_status find_neighbours(const Map *map, const Geometry *geometry, cons
                         .state = map->state,
                         .table = map->tables[FORWARD].links,
                         .first_twin = map->first_twin,
+                        .sites_a_wave = sites_a_wave(context, sites->capacity),
                         .slots = (HashSlot *)map->scratch,
                         .fault = context->fault};
   memcpy(args.dilation, geometry->dilation, sizeof args.dilation);
+  const int64_t finders = ceil_div(sites->capacity, args.sites_a_wave) * context->target.wave;
   const int64_t windows = ceil_div(map->window.taps, NEIGHBOUR_WINDOW);
   TRY(LAUNCH_CHAINED(context, module, NEIGHBOURS_CLEAR,
                      blocks_to_fill(context, module, NEIGHBOURS_CLEAR, cell_index_slots(sites->capacity)),
@@ -167,7 +177,7 @@ static j3d_status find_neighbours(const Map *map, const Geometry *geometry, cons
   TRY(LAUNCH_CHAINED(context, module, NEIGHBOURS_INSERT,
                      blocks_for(module, NEIGHBOURS_INSERT, sites->capacity), args, stream));
   return LAUNCH_CHAINED(context, module, NEIGHBOURS_FIND,
-                        blocks_for(module, NEIGHBOURS_FIND, sites->capacity) * windows, args, stream);
+                        blocks_for(module, NEIGHBOURS_FIND, finders) * windows, args, stream);
 }
 
 static j3d_status reach_outputs(const Map *map, const Geometry *geometry, ReachArgs *args,

@@ -48,6 +48,10 @@ template <typename Layout, int DECLARED_BYTES> DEVICE Layout &shared_memory() {
   return *reinterpret_cast<Layout *>(shared_base());
 }
 
+template <typename T> DEVICE T *row_at(T *first, u32 row, u32 stride_bytes) {
+  return (T *)((const char *)first + u64(row) * stride_bytes);
+}
+
 // The whole grid sets `count` aligned vectors of four words.
 template <int THREADS> DEVICE void fill_words(void *memory, i64 count, u32 word) {
   for (i64 i = global_thread_index(THREADS); i < count; i += i64(block_count()) * THREADS)

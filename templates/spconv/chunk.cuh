@@ -57,7 +57,3 @@ template <int WIDTH, int COUNT = CHUNK, bool IS_ALIGNED = ALIGNED> struct Row {
         reinterpret_cast<Piece *>(start)[i] = reinterpret_cast<const Piece *>(&values)[i];
   }
 };
-
-template <typename T> DEVICE T *row_at(T *first, u32 row, u32 stride_bytes) {
-  return (T *)((const char *)first + u64(row) * stride_bytes);
-}

@@ -24,7 +24,7 @@ typedef struct {
 
   MapView map;
   const int *order;       /* [launch][row]; NULL takes the rows as they lie */
-  unsigned *tile_counter; /* optional: [launch], zero before and after */
+  TileCounters *counters; /* optional */
   Fault *fault;
   int direction, groups, launch;
   int rows; /* or -1 for the state's count */

@@ -1,26 +1,23 @@
 // Convolution on Hopper's warpgroup products, by blocks that stay on their multiprocessors. Their waves have
 // three roles, so that the start and the end of one tile overlap the products of another:
-//   SCOUTS waves each draw a tile, and copy its part of the table to a slot of their own;
-//   COPIERS waves take the slots in turn, and gather each tile's steps into one ring of STAGES;
-//   TEAMS teams of warpgroups share the slots out, multiply their tiles' steps, and store the sums.
+//   two scouts each draw a tile, and copy its part of the table to a slot of their own;
+//   COPIERS waves take the slots in turn, and gather each tile's steps into a ring of STAGES;
+//   two warpgroups multiply them and store the sums: together, or with two TEAMS each serving one slot.
 J3D_TYPE(Element, f16, bf16, tf32);
 #include "spconv/problem.cuh"
 
-J3D_CHOICE(TILE_ROWS, 128, 64, 256);
-J3D_CHOICE(TILE_COLS, 64, 32, 96, 128, 192, 256);
+J3D_CHOICE(TILE_ROWS, 128, 64);
+J3D_CHOICE(TILE_COLS, 64, 128, 256);
 J3D_RANGE(STAGES, 4, 3, 12);
 J3D_CHOICE(TEAMS, 2, 1);
-J3D_CHOICE(COPIERS, 4, 2, 8);
-J3D_CHOICE(SCOUTS, 2, 4);
-J3D_CHOICE(EARLY, 0, 1);
-J3D_CHOICE(DYNAMIC, 1, 0);
-J3D_CHOICE(FENCE, 1, 0);
 J3D_CONST(TEAM_THREADS, 256 / TEAMS);
 J3D_CONST(SLABS, TILE_ROWS * 2 / TEAM_THREADS); // of 64 rows, for each warpgroup
-J3D_CONST(GATHER_THREADS, COPIERS *WAVE);
-J3D_CONST(THREADS, 256 + (COPIERS + SCOUTS) * WAVE);
 J3D_REQUIRE(SLABS >= 1, "the tile has too few rows for two warpgroups");
-J3D_REQUIRE(THREADS *(SLABS *TILE_COLS / 2 + 40) <= 65536, "the sums do not fit in registers");
+J3D_REQUIRE(SLABS *TILE_COLS <= 256, "the sums do not fit in registers");
+J3D_CONST(HAS_MANY_SUMS, SLABS *TILE_COLS > 128);
+J3D_CONST(COPIERS, HAS_MANY_SUMS ? 2 : 4); // more than twelve waves get 128 registers each
+J3D_CONST(GATHER_THREADS, COPIERS *WAVE);
+J3D_CONST(THREADS, 256 + (COPIERS + 2) * WAVE);
 
 #include "spconv/warpgroup_tile.cuh"
 
@@ -28,13 +25,15 @@ J3D_REQUIRE(THREADS *(SLABS *TILE_COLS / 2 + 40) <= 65536, "the sums do not fit 
 #include "spconv/gather.cuh"
 
 J3D_REQUIRE(TAPS <= WINDOW, "a slot cannot hold so many taps");
-J3D_CONST(SHARED_BYTES, STAGES *(STAGE_BYTES + 16) + SCOUTS * (LINKS_BYTES + 48));
+J3D_CONST(SHARED_BYTES, STAGES *(STAGE_BYTES + 16) + 2 * (LINKS_BYTES + 48) + 16);
 
 constexpr int NO_TILE = -1;
+constexpr int LEAD = TILE_COLS > 128 ? 8 : 12; // steps that last about as long as scouting a tile
+constexpr bool OVERLAP = TEAMS == 2; // a lone warpgroup must keep the tensor cores busy between steps
 
 struct Slot {
   TileLinks links;
-  int first_channel; // or NO_TILE, once the scout has run out
+  int first_channel; // or NO_TILE, after the last
   u32 taps;
   int first_step;
   Signal is_free, is_scouted, is_started;
@@ -42,9 +41,13 @@ struct Slot {
 
 struct Shared {
   Stage stages[STAGES];
-  Slot slots[SCOUTS];
+  Slot slots[2];
+  u32 long_turns; // of turn_bit, for tiles that have more than LEAD steps left to copy
   Signal is_empty[STAGES], is_full[STAGES];
 };
+
+// The slots take turns, from 0.
+DEVICE u32 turn_bit(int turn) { return 1u << turn % 4; }
 
 // A place in the ring of stages.
 struct Step {
@@ -64,15 +67,12 @@ DEVICE void arrive_as_wave(Signal &signal) {
     signal.arrive();
 }
 
-// Calls visit(slot, round) for every `spacing`-th slot, round after round, until it has returned false for
-// each.
-template <typename Visit> DEVICE void visit_slots(Shared &shared, int first, int spacing, Visit visit) {
-  u32 ended = 0;
-  for (int round = 0; popcount(ended) < SCOUTS / spacing; round++)
+// Calls visit(slot, turn) for the slots in a mask, until it has returned false for each.
+template <typename Visit> DEVICE void visit_slots(Shared &shared, u32 open, Visit visit) {
 #pragma unroll 1
-    for (int i = first; i < SCOUTS; i += spacing)
-      if (!(ended >> i & 1) && !visit(shared.slots[i], round))
-        ended |= 1 << i;
+  for (int turn = 0; open; turn++)
+    if (open >> turn % 2 & 1 && !visit(shared.slots[turn % 2], turn))
+      open ^= 1 << turn % 2;
 }
 
 // ---- Scouts ----
@@ -110,64 +110,101 @@ DEVICE u32 copy_links(const Work &work, TapRange range, const int (&entries)[TIL
   return wave_or(taps_in(any) << quad * 4) & taps_within(range, 0);
 }
 
-// Each tile is followed by one draw, so the counter ends where it began.
-DEVICE int draw_tile(const ConvArgs &args, int last, int tiles) {
-  const int dealt = block_count() * SCOUTS;
-  if (!args.tile_counter || !DYNAMIC)
-    return last + dealt;
-  return dealt + int(wave_shuffle(
-                     lane_index() == 0 ? atomic_count_round(args.tile_counter + args.launch, tiles) : 0, 0));
+// One lane acts for the wave.
+DEVICE u32 add_as_wave(u32 *counter, u32 value) {
+  return wave_shuffle(lane_index() == 0 ? atomic_add(counter, value) : 0, 0);
 }
 
-DEVICE void scout(const ConvArgs &args, const Work &work, int index, Slot &slot) {
-  const int tiles = args.launch < work.launches ? ceil_div(work.rows, TILE_ROWS) * COLUMN_TILES : 0;
-  int round = 0;
-  for (int tile = index * block_count() + block_index(); tile < tiles; tile = draw_tile(args, tile, tiles)) {
-    int entries[TILE_ROWS / WAVE], highest = -1;
+// Finds a scout's tiles. A block starts with the tile of its own number, and draws the others from the
+// counters. Without counters, every block takes as many.
+class TileSource {
+public:
+  DEVICE TileSource(const ConvArgs &args, const Work &work, int scout)
+      : args(args), work(work),
+        tiles(args.launch < work.launches ? ceil_div(work.rows, TILE_ROWS) * COLUMN_TILES : 0), dealt(scout) {
+  }
+
+  int tile, entries[TILE_ROWS / WAVE], highest_entry;
+
+  DEVICE bool find_next() {
+    do {
+      tile = dealt && args.counters ? block_count() + int(add_as_wave(&args.counters->drawn, 1))
+                                    : dealt * block_count() + block_index();
+      dealt += 2;
+      if (tile >= tiles)
+        return false;
+      highest_entry = -1;
 #pragma unroll
-    for (int i = 0; i < TILE_ROWS / WAVE; i++)
-      highest = max(highest,
-                    entries[i] = work.entry(args, tile / COLUMN_TILES * TILE_ROWS + i * WAVE + lane_index()));
-    if ((highest = wave_max(highest)) < 0)
-      continue;
-    slot.is_free.wait(round - 1);
-    const u32 taps = copy_links(work, TapRange(args.launch, work.launches), entries, highest, slot.links);
+      for (int i = 0; i < TILE_ROWS / WAVE; i++) {
+        entries[i] = work.entry(args, tile / COLUMN_TILES * TILE_ROWS + i * WAVE + lane_index());
+        highest_entry = max(highest_entry, entries[i]);
+      }
+      highest_entry = wave_max(highest_entry);
+    } while (highest_entry < 0 &&
+             args.launch == 0); // gaps sort last, but for the first launch's rows with no taps
+    return highest_entry >= 0;
+  }
+
+  // The last scout of the launch leaves the counters as they were.
+  DEVICE void close() const {
+    if (args.counters && add_as_wave(&args.counters->stopped, 1) + 1 == 2u * block_count() &&
+        lane_index() == 0)
+      *args.counters = {};
+  }
+
+private:
+  const ConvArgs &args;
+  const Work &work;
+  int tiles, dealt;
+};
+
+// It waits until the turn before its own is nearly copied, so that the blocks end together. The first turn
+// counts as long until it is known.
+DEVICE void scout(const ConvArgs &args, const Work &work, Shared &shared, int index) {
+  Slot &slot = shared.slots[index];
+  TileSource source(args, work, index);
+  for (int turn = index;; turn += 2) {
+    while (turn > 0 && add_as_wave(&shared.long_turns, 0) & turn_bit(turn - 1))
+      nap();
+    const bool found = source.find_next();
+    const u32 taps = found ? copy_links(work, TapRange(args.launch, work.launches), source.entries,
+                                        source.highest_entry, slot.links)
+                           : 0;
     if (lane_index() == 0) {
       slot.taps = taps;
-      slot.first_channel = tile % COLUMN_TILES * TILE_COLS;
+      slot.first_channel = found ? source.tile % COLUMN_TILES * TILE_COLS : NO_TILE;
+      atomic_add(&shared.long_turns, (step_count(taps) > LEAD ? turn_bit(turn) : 0) - (turn == 0));
     }
     arrive_as_wave(slot.is_scouted);
-    if (!EARLY)
-      slot.is_free.wait(round);
-    round++;
+    if (!found)
+      return source.close();
+    slot.is_free.wait(turn / 2);
   }
-  slot.is_free.wait(round - 1);
-  if (lane_index() == 0)
-    slot.first_channel = NO_TILE;
-  arrive_as_wave(slot.is_scouted);
 }
 
 // ---- Copiers ----
 
 DEVICE void copy_tiles(const ConvArgs &args, const Work &work, Shared &shared) {
+  const bool is_leader = thread_index() % GATHER_THREADS == 0;
   Step step(0);
-  visit_slots(shared, 0, 1, [&](Slot &slot, int round) {
-    slot.is_scouted.wait(round);
-    const int first_channel = slot.first_channel;
+  visit_slots(shared, 3, [&](Slot &slot, int turn) {
+    slot.is_scouted.wait(turn / 2);
     // A team may wait for a stage only once the stage's previous round is over.
     shared.is_empty[step.stage].wait(step.round - 1);
-    if (thread_index() % GATHER_THREADS == 0) {
+    if (is_leader) {
       slot.first_step = step.number();
       slot.is_started.arrive();
     }
-    if (first_channel == NO_TILE)
+    if (slot.first_channel == NO_TILE)
       return false;
-    Gather<WarpgroupTile> gather(args, work.source, slot.links, first_channel, 0, slot.taps);
+    Gather<WarpgroupTile> gather(args, work.source, slot.links, slot.first_channel, 0, slot.taps);
 #pragma unroll 1
-    for (int left = step_count(slot.taps); left; left--, step.advance()) {
+    for (int left = step_count(slot.taps); left--; step.advance()) {
       shared.is_empty[step.stage].wait(step.round - 1);
       gather.start_copies(shared.stages[step.stage]);
       shared.is_full[step.stage].arrive_after_copies();
+      if (left == LEAD && is_leader)
+        atomic_add(&shared.long_turns, -turn_bit(turn));
     }
     arrive_as_wave(slot.is_free);
     return true;
@@ -190,26 +227,26 @@ DEVICE void multiply(Shared &shared, Step step, int steps, WarpgroupTile (&slabs
   for (int i = 0; i < steps; i++, previous = step.stage, step.advance()) {
     const Stage &stage = shared.stages[step.stage];
     shared.is_full[step.stage].wait(step.round);
-    if (FENCE)
-      warpgroup::publish_operands();
+    warpgroup::publish_operands();
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
       warpgroup::start_product<Element>(slabs[slab].sums, stage.input.chunks[first_row_of(slab)],
                                         stage.weight.chunks);
-    warpgroup::wait_products<SLABS>();
-    if (previous >= 0)
-      arrive_as_wave(shared.is_empty[previous]);
+    warpgroup::wait_products<OVERLAP * SLABS>();
+    if (!OVERLAP || previous >= 0)
+      arrive_as_wave(shared.is_empty[OVERLAP ? previous : step.stage]);
   }
 #pragma unroll
   for (WarpgroupTile &slab : slabs)
     warpgroup::finish_products(slab.sums);
-  arrive_as_wave(shared.is_empty[previous]);
+  if (OVERLAP)
+    arrive_as_wave(shared.is_empty[previous]);
 }
 
 DEVICE void multiply_tiles(const ConvArgs &args, Shared &shared) {
-  const int team = int(wave_shuffle(u32(thread_index() / TEAM_THREADS), 0));
-  visit_slots(shared, team, TEAMS, [&](Slot &slot, int round) {
-    slot.is_started.wait(round);
+  const u32 own_slots = TEAMS == 1 ? 3 : 1 << wave_shuffle(u32(thread_index() / TEAM_THREADS), 0);
+  visit_slots(shared, own_slots, [&](Slot &slot, int turn) {
+    slot.is_started.wait(turn / 2);
     const int first_channel = int(wave_shuffle(u32(slot.first_channel), 0));
     if (first_channel == NO_TILE)
       return false;
@@ -226,7 +263,7 @@ DEVICE void multiply_tiles(const ConvArgs &args, Shared &shared) {
     wait_previous_launch();
 #pragma unroll
     for (int i = 0; i < 2 * SLABS; i++)
-      slabs[i / 2].store_half < SLABS *TILE_COLS<256 ? 4 : 2>(args, i % 2, entries[i], first_channel);
+      slabs[i / 2].store_half<HAS_MANY_SUMS ? 2 : 4>(args, i % 2, entries[i], first_channel);
     return true;
   });
   wait_previous_launch(); // so that this launch cannot end before the previous one
@@ -238,11 +275,13 @@ J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES) {
     shared.is_empty[i].init(TEAM_THREADS / WAVE);
     shared.is_full[i].init(GATHER_THREADS);
   }
-  if (const int i = thread_index(); i < SCOUTS) {
+  if (const int i = thread_index(); i < 2) {
     shared.slots[i].is_free.init(COPIERS + TEAM_THREADS / WAVE);
     shared.slots[i].is_scouted.init(1);
     shared.slots[i].is_started.init(1);
   }
+  if (thread_index() == 0)
+    shared.long_turns = turn_bit(0);
   sync_block();
   // Later launches depend on the one before only through the output, so they wait just before storing.
   if (args.launch == 0)
@@ -253,8 +292,9 @@ J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES) {
   const Work work(args);
   work.report_if_outdated(args);
   if (helper < 0)
-    return multiply_tiles(args, shared);
-  if (helper < COPIERS)
-    return copy_tiles(args, work, shared);
-  scout(args, work, helper - COPIERS, shared.slots[helper - COPIERS]);
+    multiply_tiles(args, shared);
+  else if (helper < COPIERS)
+    copy_tiles(args, work, shared);
+  else
+    scout(args, work, shared, helper - COPIERS);
 }

@@ -8,7 +8,7 @@
 J3D_TYPE(Element, f16, bf16, tf32);
 #include "spconv/problem.cuh"
 
-J3D_CHOICE(TILE_ROWS, 16, 8, 32);
+J3D_CHOICE(TILE_ROWS, 16, 32);
 J3D_RANGE(WAVES, 8, 1, 32);
 J3D_RANGE(BATCH, 3, 1, 16);
 J3D_REQUIRE(HAS_MMA_SYNC, "the target has no mma.sync");

@@ -23,12 +23,17 @@ typedef struct {
   int launches[MAX_TAP_GROUPS + 1];
 } TableState;
 
+/* How the blocks of a launch share out its tiles. Both are zero before and after. */
+typedef struct {
+  unsigned drawn, stopped;
+} TileCounters;
+
 typedef struct {
   TableState tables[2];
   unsigned reached; /* the outputs that there would be without a capacity */
   int twin_rows;    /* the row count if a submanifold map's coordinates repeat, else 0 */
   int has_twin_links, has_pairs;
-  unsigned tile_counters[MAX_TAP_GROUPS]; /* for layers in line with the build */
+  TileCounters counters[MAX_TAP_GROUPS]; /* for layers in line with the build */
 } MapState;
 
 /* The state, and what a layer took for granted when it was queued. */
@@ -44,6 +49,7 @@ typedef struct {
   SiteList sites;
   Grid grid;
   int dilation[4];
+  int sites_a_wave;
   MapState *state;
   int *table;
   int *first_twin; /* [row]: the first row with the same coordinates */

@@ -1,7 +1,7 @@
 // The table of a submanifold map. After clearing, a thread a site enters its cell in a hash table and in a
-// filter with a bit a cell. Then a wave takes a window of the taps of WAVE sites. Most neighbouring cells are
-// empty, so each lane first tries its site's in the filter; the wave shares out those that pass, and looks
-// them up.
+// filter with a bit a cell. Then a wave takes a window of the taps of up to WAVE sites. Most neighbouring
+// cells are empty, so each lane first tries its site's in the filter; the wave shares out those that pass,
+// and looks them up.
 #include "common/hash.cuh"
 #include "common/prefix.cuh"
 #include "spconv/window.cuh"
@@ -124,22 +124,24 @@ constexpr int CENTRE =
 J3D_KERNEL(neighbours_find, NeighbourArgs, FIND_THREADS, FIND_BYTES) {
   WaveSearch &search = shared_memory<WaveSearch[FIND_THREADS / WAVE], FIND_BYTES>()[wave_index()];
   follow_previous_launch();
-  const int first_tap = block_index() % WINDOWS * WINDOW,
-            row = block_index() / WINDOWS * FIND_THREADS + thread_index();
+  const int first_tap = block_index() % WINDOWS * WINDOW;
+  const int first_row = (block_index() / WINDOWS * (FIND_THREADS / WAVE) + wave_index()) * args.sites_a_wave,
+            row = first_row + lane_index();
   const Site site = load_site(args.sites, min(row, args.sites.capacity - 1));
-  const int rows = args.state->tables[FORWARD].rows, first_row = row - lane_index();
+  const int rows = args.state->tables[FORWARD].rows, end_row = min(first_row + args.sites_a_wave, rows);
   if (first_row >= rows)
     return;
   const CellIndex index(args.slots, rows);
-  const bool is_linked = row < rows && is_inside(args.grid, site);
+  const bool is_linked = row < end_row && is_inside(args.grid, site);
   u32 taps = 0;
+  if (is_linked)
 #pragma unroll
-  for (int i = 0; i < WINDOW; i++)
-    if (first_tap + i < TAPS)
-      taps |= u32(index.may_hold(neighbour_of(args, site, first_tap + i).site)) << i;
-  search.look_up(args, index.table, first_row, first_tap, search.list(is_linked ? taps : 0));
+    for (int i = 0; i < WINDOW; i++)
+      if (first_tap + i < TAPS)
+        taps |= u32(index.may_hold(neighbour_of(args, site, first_tap + i).site)) << i;
+  search.look_up(args, index.table, first_row, first_tap, search.list(taps));
 
-  if (first_tap == CENTRE / WINDOW * WINDOW && row < rows) { // a site with a twin still reads its own row
+  if (first_tap == CENTRE / WINDOW * WINDOW && row < end_row) { // a site with a twin still reads its own row
     int &centre = search.link(lane_index() * WINDOW + CENTRE % WINDOW);
     args.first_twin[row] = is_linked ? centre : row;
     if (is_linked && centre != row)
@@ -151,7 +153,7 @@ J3D_KERNEL(neighbours_find, NeighbourArgs, FIND_THREADS, FIND_BYTES) {
   for (int i = 0; i < WINDOW / 4; i++) {
     const int place = i * WAVE + lane_index(), other = first_row + place / (WINDOW / 4),
               quad = first_tap / 4 + place % (WINDOW / 4);
-    if (other < rows && quad < QUADS)
+    if (other < end_row && quad < QUADS)
       store_quad(args.table, other, quad, search.links[place]);
   }
 }

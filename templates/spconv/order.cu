@@ -26,23 +26,32 @@ struct Census {
   DEVICE void count(const OrderArgs &args, int rows) {
     constexpr int SHARE = SAMPLED_ROWS * WAVE / THREADS;
     for (int tap = lane_index(); tap < TAPS; tap += WAVE) {
-      int count = 0;
+      int links[SHARE], count = 0;
 #pragma unroll
       for (int i = 0; i < SHARE; i++)
-        count += args.table[u64(rows) * (wave_index() * SHARE + i) / SAMPLED_ROWS * TABLE_WIDTH + tap] >= 0;
+        links[i] = *row_at(args.table + tap, u32(u64(rows) * u32(wave_index() * SHARE + i) / SAMPLED_ROWS),
+                           sizeof(Quad) * QUADS);
+#pragma unroll
+      for (const int link : links)
+        count += link >= 0;
       atomic_add(&uses[tap], count);
       if (!TapRange(0, args.groups).has(tap))
         atomic_add(&later_uses, count);
     }
   }
 
-  DEVICE void rank(TapRange group, int mask_bits) {
+  // Where there are more taps than bits, the rarest share theirs. That costs no more products, and saves
+  // sorting.
+  DEVICE void rank(TapRange group, int bits) {
+    const int taps = group.end - group.first, own_bits = taps <= bits ? taps : max(2 * bits - taps, 1);
     for (int tap = group.first + thread_index(); tap < group.end; tap += THREADS) {
       int commoner = 0;
 #pragma unroll 9
       for (int other = group.first; other < group.end; other++)
         commoner += uses[other] > uses[tap] || (uses[other] == uses[tap] && other < tap);
-      tap_bits[tap] = 1u << (commoner * mask_bits / (group.end - group.first)); // many taps share bits
+      tap_bits[tap] = 1u << (commoner < own_bits
+                                 ? commoner
+                                 : own_bits + (commoner - own_bits) * (bits - own_bits) / (taps - own_bits));
     }
   }
 };
@@ -74,10 +83,10 @@ DEVICE u32 gray_rank(u32 mask) {
 
 template <int LAUNCHES>
 DEVICE void make_keys(const OrderArgs &args, Census &census, int rows, LaneMask taps) {
-  constexpr int MASK_BITS = TAPS > 32 * LAUNCHES ? 32 : ceil_div(TAPS, LAUNCHES);
+  const int rank_bits = args.key_bits - (LAUNCHES - 1);
 #pragma unroll
   for (int launch = 0; launch < LAUNCHES; launch++)
-    census.rank(TapRange(launch, LAUNCHES), MASK_BITS);
+    census.rank(TapRange(launch, LAUNCHES), rank_bits);
   sync_block();
 
   u32 masks[LAUNCHES] = {};
@@ -99,12 +108,10 @@ DEVICE void make_keys(const OrderArgs &args, Census &census, int rows, LaneMask 
     writers |= u32(masks[launch] != 0) << launch;
   writers |= writers == 0; // a row with no taps still gets its bias
 
-  const int rank_bits = args.key_bits - (LAUNCHES - 1), dropped_bits = max(MASK_BITS - rank_bits, 0);
 #pragma unroll
   for (int launch = 0; launch < LAUNCHES; launch++) {
     // Falling rank starts the tiles with rare taps first. They are the long ones, so the launch ends evenly.
-    args.keys[launch * rows + row] =
-        (u32(launch + 1) << rank_bits) - 1 - (gray_rank(masks[launch]) >> dropped_bits);
+    args.keys[launch * rows + row] = (u32(launch + 1) << rank_bits) - 1 - gray_rank(masks[launch]);
     const int flags =
         (writers % (1 << launch) ? ORDER_HAS_EARLIER : 0) | (writers >> launch > 1 ? ORDER_HAS_LATER : 0);
     args.entries[launch * rows + row] = writers >> launch & 1 ? row | flags : -1;

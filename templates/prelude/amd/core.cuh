@@ -26,6 +26,8 @@ DEVICE void sync_wave() {
 }
 DEVICE void yield() { __builtin_amdgcn_s_sleep(1); }
 
+DEVICE void nap() { __builtin_amdgcn_s_sleep(4); }
+
 DEVICE void *shared_base() {
   extern __shared__ __attribute__((aligned(1024))) unsigned char dynamic_shared[];
   return dynamic_shared;

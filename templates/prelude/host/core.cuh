@@ -40,6 +40,8 @@ DEVICE void sync_block() { emulator->sync_block(); }
 DEVICE void sync_wave() { emulator->sync_wave(); }
 DEVICE void yield() { emulator->yield(); }
 
+DEVICE void nap() { yield(); }
+
 DEVICE void *shared_base() { return emulator->place()->shared; }
 DEVICE u32 shared_address(const void *pointer) {
   return u32(static_cast<const unsigned char *>(pointer) - emulator->place()->shared);
@@ -64,11 +66,6 @@ template <typename T> DEVICE T atomic_add(T *address, T value) {
 template <typename T> DEVICE T atomic_min(T *address, T value) {
   const T old = *address;
   *address = min(old, value);
-  return old;
-}
-DEVICE u32 atomic_count_round(u32 *address, u32 period) {
-  const u32 old = *address;
-  *address = (old + 1) % period;
   return old;
 }
 DEVICE u32 atomic_and(u32 *address, u32 value) {

@@ -18,6 +18,7 @@ DEVICE int block_count() { return gridDim.x; }
 DEVICE void sync_block() { __syncthreads(); }
 DEVICE void sync_wave() { __syncwarp(); }
 DEVICE void yield() {}
+DEVICE void nap() { __nanosleep(100); }
 
 DEVICE void *shared_base() {
   extern __shared__ __align__(1024) unsigned char dynamic_shared[];
@@ -45,7 +46,6 @@ DEVICE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 
 template <typename T> DEVICE T atomic_add(T *address, T value) { return atomicAdd(address, value); }
 template <typename T> DEVICE T atomic_min(T *address, T value) { return atomicMin(address, value); }
-DEVICE u32 atomic_count_round(u32 *address, u32 period) { return atomicInc(address, period - 1); }
 DEVICE u32 atomic_and(u32 *address, u32 value) { return atomicAnd(address, value); }
 template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
   return atomicCAS(address, expected, value);
