@@ -101,8 +101,8 @@ static j3d_status range(Specialisation *state, const Arguments *arguments) {
 static j3d_status constant(Specialisation *state, const Arguments *arguments) {
   int value;
   TRY(evaluate(state, arguments->at[1], &value));
-  text_printf(&state->source->text, "constexpr int %s = %d /* %s */", arguments->at[0], value,
-              arguments->at[1]);
+  text_printf(&state->source->text, "[[maybe_unused]] constexpr int %s = %d /* %s */", arguments->at[0],
+              value, arguments->at[1]);
   return params_set_number(&state->scope, arguments->at[0], value);
 }
 

@@ -66,7 +66,8 @@ static void verify_sort(int capacity, int count, int key_bytes, int bits, uint64
                        on_device(NULL, capacity * 4L),
                        count < capacity ? on_device(&count, 4) : NULL,
                        capacity,
-                       on_device(NULL, sort_workspace_bytes(key_bytes, capacity)), false};
+                       on_device(NULL, sort_workspace_bytes(key_bytes, capacity)),
+                       false};
   OK(sort_pairs(context, load_request(sort_request(key_bytes, &request), &request), &job, NULL));
   const char *sorted = on_host(job.sorted_keys, bytes);
   const uint32_t *from = on_host(job.sorted_values, capacity * 4L);

@@ -11,7 +11,7 @@ J3D_CONST(THREADS, 256);
 J3D_CONST(ITEMS, 8);
 J3D_CONST(WAVES, THREADS / WAVE);
 J3D_CONST(COUNT_BYTES, sizeof(Key) * THREADS * 4);
-J3D_CONST(PASS_BYTES, ITEMS *THREADS *(sizeof(Key) + 4) + (WAVES + 1) * THREADS * 4 + 128);
+J3D_CONST(PASS_BYTES, ITEMS * THREADS * (sizeof(Key) + 4) + (WAVES + 1) * THREADS * 4 + 128);
 static_assert(THREADS == SORT_RADIX, "a thread looks after one digit");
 static_assert(THREADS * ITEMS == SORT_TILE);
 

@@ -4,7 +4,7 @@
 // itself.
 J3D_CHOICE(THREADS, 256, 64, 128, 512, 1024);
 J3D_CHOICE(POINTS, 4, 1, 2, 8, 16, 32);
-J3D_REQUIRE(THREADS *(4 * POINTS + 24) <= 65536, "the points do not fit in registers");
+J3D_REQUIRE(THREADS * (4 * POINTS + 24) <= 65536, "the points do not fit in registers");
 
 #include "common/fault.cuh"
 #include "fps/fps.h"

@@ -40,7 +40,7 @@ template <typename T, int WIDTH> DEVICE void start_product(Sums<WIDTH> &sums, co
 template <typename T, int WIDTH>
 DEVICE void start_transposed_product(Sums<WIDTH> &sums, const void *a, const void *b) {
   static_assert(sizeof(T) == 2 && WIDTH % 64 == 0);
-  constexpr u64 PANEL_BYTES = 64 * 128;
+  constexpr u64 PANEL_BYTES = 64ull * 128;
   const u64 a_descriptor = describe(a, PANEL_BYTES), b_descriptor = describe(b, PANEL_BYTES);
   wgmma_fence();
 #pragma unroll

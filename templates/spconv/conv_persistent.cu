@@ -13,10 +13,10 @@ J3D_CHOICE(TEAMS, 2, 1);
 J3D_CONST(TEAM_THREADS, 256 / TEAMS);
 J3D_CONST(SLABS, TILE_ROWS * 2 / TEAM_THREADS); // of 64 rows, for each warpgroup
 J3D_REQUIRE(SLABS >= 1, "the tile has too few rows for two warpgroups");
-J3D_REQUIRE(SLABS *TILE_COLS <= 256, "the sums do not fit in registers");
-J3D_CONST(HAS_MANY_SUMS, SLABS *TILE_COLS > 128);
+J3D_REQUIRE(SLABS * TILE_COLS <= 256, "the sums do not fit in registers");
+J3D_CONST(HAS_MANY_SUMS, SLABS * TILE_COLS > 128);
 J3D_CONST(COPIERS, HAS_MANY_SUMS ? 2 : 4); // more than twelve waves get 128 registers each
-J3D_CONST(GATHER_THREADS, COPIERS *WAVE);
+J3D_CONST(GATHER_THREADS, COPIERS * WAVE);
 J3D_CONST(THREADS, 256 + (COPIERS + 2) * WAVE);
 
 #include "spconv/warpgroup_tile.cuh"
@@ -25,7 +25,7 @@ J3D_CONST(THREADS, 256 + (COPIERS + 2) * WAVE);
 #include "spconv/gather.cuh"
 
 J3D_REQUIRE(TAPS <= WINDOW, "a slot cannot hold so many taps");
-J3D_CONST(SHARED_BYTES, STAGES *(STAGE_BYTES + 16) + 2 * (LINKS_BYTES + 48) + 16);
+J3D_CONST(SHARED_BYTES, STAGES * (STAGE_BYTES + 16) + 2 * (LINKS_BYTES + 48) + 16);
 
 constexpr int NO_TILE = -1;
 constexpr int LEAD = TILE_COLS > 128 ? 8 : 12; // steps that last about as long as scouting a tile
@@ -124,7 +124,7 @@ public:
         tiles(args.launch < work.launches ? ceil_div(work.rows, TILE_ROWS) * COLUMN_TILES : 0), dealt(scout) {
   }
 
-  int tile, entries[TILE_ROWS / WAVE], highest_entry;
+  int tile = 0, entries[TILE_ROWS / WAVE] = {}, highest_entry = -1;
 
   DEVICE bool find_next() {
     do {

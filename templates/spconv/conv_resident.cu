@@ -12,19 +12,19 @@ J3D_CHOICE(TILE_ROWS, 16, 32);
 J3D_RANGE(WAVES, 8, 1, 32);
 J3D_RANGE(BATCH, 3, 1, 16);
 J3D_REQUIRE(HAS_MMA_SYNC, "the target has no mma.sync");
-J3D_CONST(THREADS, WAVES *WAVE);
+J3D_CONST(THREADS, WAVES * WAVE);
 J3D_CONST(IN_RUN, 2 * IN_CHANNELS > CHUNK ? CHUNK : CHUNK / 2);
 J3D_CONST(IN_RUNS, ceil_div(IN_CHANNELS, 4 * IN_RUN));
 J3D_CONST(TAP_LANES, IN_CHANNELS > 2 * CHUNK ? 4 : ceil_div(IN_CHANNELS, CHUNK));
 J3D_CONST(STEPS, round_up(TAPS, 16 / TAP_LANES) * TAP_LANES / 4);
-J3D_CONST(PRODUCTS, IN_RUNS *IN_RUN * 2 / CHUNK); // in a step, for each 16 output channels
+J3D_CONST(PRODUCTS, IN_RUNS * IN_RUN * 2 / CHUNK); // in a step, for each 16 output channels
 J3D_CONST(OUT_RUN, OUT_CHANNELS > 32 && CHUNK == 8 ? 8 : OUT_CHANNELS > 16 ? 4 : 2);
 J3D_CONST(OUT_RUNS, ceil_div(OUT_CHANNELS, 8 * OUT_RUN));
-J3D_CONST(OUT_PAIRS, OUT_RUNS *OUT_RUN / 2); // of channels in a lane
+J3D_CONST(OUT_PAIRS, OUT_RUNS * OUT_RUN / 2); // of channels in a lane
 J3D_CONST(OCTETS, TILE_ROWS / 8);
-J3D_CONST(REGISTERS, OCTETS *(10 + 4 * OUT_PAIRS + 2 * BATCH * PRODUCTS) + 20);
+J3D_CONST(REGISTERS, OCTETS * (10 + 4 * OUT_PAIRS + 2 * BATCH * PRODUCTS) + 20);
 J3D_REQUIRE(REGISTERS < 256 && REGISTERS * THREADS <= 65536, "the tile does not fit in registers");
-J3D_CONST(SHARED_BYTES, STEPS *PRODUCTS *OUT_PAIRS *WAVE * 16 + 16);
+J3D_CONST(SHARED_BYTES, STEPS * PRODUCTS * OUT_PAIRS * WAVE * 16 + 16);
 
 #include "prelude/tile.cuh"
 #include "spconv/layer.cuh"
@@ -66,16 +66,17 @@ DEVICE void load_weights(const Element *weight, Shared &shared) {
                 out = out_channel(in_lane / OUT_RUN) + in_lane % OUT_RUN;
       if (tap < TAPS && out < OUT_CHANNELS && has_in_channel(run))
         pairs[i / 2][i % 2] =
-            InputRow::load(weight + (out * TAPS + tap) * IN_CHANNELS + in_channel(run), in_channel(run));
+            InputRow::load(&weight[(out * TAPS + tap) * IN_CHANNELS + in_channel(run)], in_channel(run));
     }
 #pragma unroll
     for (int i = 0; i < AT_ONCE * RUN_PRODUCTS; i++) {
       const int item = first + i / RUN_PRODUCTS * WAVES, k = i % RUN_PRODUCTS;
       const Run *pair = pairs[i / RUN_PRODUCTS];
+      const int word = 2 * k;
       if (item < ITEMS)
         shared.weights[item / OUT_PAIRS / IN_RUNS][item / OUT_PAIRS % IN_RUNS * RUN_PRODUCTS + k]
                       [item % OUT_PAIRS][lane_index()] = {
-            {pair[0].at[2 * k], pair[1].at[2 * k], pair[0].at[2 * k + 1], pair[1].at[2 * k + 1]}};
+            {pair[0].at[word], pair[1].at[word], pair[0].at[word + 1], pair[1].at[word + 1]}};
     }
   }
 }
@@ -180,7 +181,7 @@ private:
 #pragma unroll
     for (int run = 0; run < IN_RUNS; run++)
       if (row >= 0 && has_in_channel(run))
-        runs[run] = InputRow::load(row_at(features, row, stride) + run * 4 * IN_RUN, in_channel(run));
+        runs[run] = InputRow::load(row_at(features, row, stride) + i64(run) * 4 * IN_RUN, in_channel(run));
   }
 
   DEVICE void add_step(const Run (&inputs)[OCTETS][IN_RUNS], const StepWeights &weights) {
@@ -191,7 +192,7 @@ private:
         const Vector<u32, 4> left = weights[k][pair][lane_index()];
 #pragma unroll
         for (int octet = 0; octet < OCTETS; octet++) {
-          const u32 *right = inputs[octet][k / RUN_PRODUCTS].at + k % RUN_PRODUCTS * 2;
+          const u32 *right = inputs[octet][k / RUN_PRODUCTS].at + i64(k % RUN_PRODUCTS) * 2;
           tile::multiply_add_half(at[octet][pair], left.at, {right[0], right[1]});
         }
       }
@@ -220,7 +221,8 @@ J3D_KERNEL(conv_resident, ConvArgs, THREADS, SHARED_BYTES) {
     Sums sums;
 #pragma unroll 1
     for (int first_tap = 0; first_tap < TAPS; first_tap += Window::SIZE) {
-      sums.add_window(work.source, window, shared.weights + first_tap / Window::SIZE * Window::MOST_STEPS);
+      sums.add_window(work.source, window,
+                      shared.weights + i64(first_tap / Window::SIZE) * Window::MOST_STEPS);
       const bool is_last = first_tap + Window::SIZE >= TAPS;
       window = Window(work.source.table, is_last ? next : rows, is_last ? 0 : first_tap + Window::SIZE);
     }

@@ -12,7 +12,7 @@ J3D_CHOICE(OVERLAP, 1, 0);
 J3D_CHOICE(SPLIT, 1, 2);
 J3D_CONST(THREADS, 2 * TILE_ROWS);
 J3D_REQUIRE(STAGES >= 2 + OVERLAP, "overlap needs a third stage");
-J3D_REQUIRE(THREADS *(TILE_COLS / 2 + 48) <= 65536, "the sums do not fit in registers");
+J3D_REQUIRE(THREADS * (TILE_COLS / 2 + 48) <= 65536, "the sums do not fit in registers");
 J3D_REQUIRE(SPLIT == 1 || TILE_ROWS * TILE_COLS * 4 <= (TILE_ROWS + TILE_COLS) * STAGES * 128,
             "the stages cannot hold the sums");
 
@@ -35,17 +35,17 @@ struct WarpgroupProduct : WarpgroupTile {
 
   DEVICE void collect_sums(Shared &shared) {
     using Four = Vector<float, 4>;
-    Four *parked = reinterpret_cast<Four *>(shared.stages) + thread_index();
+    auto *parked = reinterpret_cast<Four(*)[THREADS]>(shared.stages);
     sync_block();
     if (split_rank() > 0)
 #pragma unroll
       for (int i = 0; i < TILE_COLS / 2; i += 4)
-        parked[i / 4 * THREADS] = {{sums.at[i], sums.at[i + 1], sums.at[i + 2], sums.at[i + 3]}};
+        parked[i / 4][thread_index()] = {{sums.at[i], sums.at[i + 1], sums.at[i + 2], sums.at[i + 3]}};
     sync_cluster();
     for (int rank = 1; split_rank() == 0 && rank < SPLIT; rank++)
 #pragma unroll
       for (int i = 0; i < TILE_COLS / 2; i += 4) {
-        const Four theirs = in_block(parked, rank)[i / 4 * THREADS];
+        const Four theirs = in_block(parked, rank)[i / 4][thread_index()];
 #pragma unroll
         for (int j = 0; j < 4; j++)
           sums.at[i + j] += theirs.at[j];

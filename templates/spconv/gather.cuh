@@ -10,7 +10,7 @@ J3D_REQUIRE(GATHER_THREADS % 64 == 0 && TILE_ROWS % (GATHER_THREADS / 8) == 0,
             "the threads do not divide the tile");
 J3D_CONST(WINDOW, min(TABLE_WIDTH, 28)); // taps held at once; 32 would put a column in one bank
 J3D_CONST(STAGE_BYTES, (TILE_ROWS + TILE_COLS) * 128);
-J3D_CONST(LINKS_BYTES, TILE_ROWS *(WINDOW + 1) * 4);
+J3D_CONST(LINKS_BYTES, TILE_ROWS * (WINDOW + 1) * 4);
 J3D_CONST(CHUNKS_PER_TAP, ceil_div(IN_CHANNELS, CHUNK));
 J3D_CONST(COLUMN_TILES, ceil_div(OUT_CHANNELS, TILE_COLS));
 
@@ -69,7 +69,7 @@ public:
 
     // channel_at permutes bits, so with a power of two the rows' addresses differ by constants.
     constexpr bool IS_REGULAR = (ROWS_AT_ONCE & (ROWS_AT_ONCE - 1)) == 0;
-    constexpr i64 FAN_IN = TAPS * IN_CHANNELS;
+    constexpr i64 FAN_IN = i64(TAPS) * IN_CHANNELS;
     const int own_channel = first_channel + Product::channel_at(first_row);
     const Element *weight = weights + (own_channel * FAN_IN + (tap * IN_CHANNELS + channel));
 #pragma unroll

@@ -10,7 +10,7 @@ J3D_CONST(GATHER_THREADS, THREADS);
 #include "spconv/gather.cuh"
 #include "spconv/pipeline.cuh"
 
-J3D_CONST(SHARED_BYTES, STAGES *STAGE_BYTES + LINKS_BYTES + 128);
+J3D_CONST(SHARED_BYTES, STAGES * STAGE_BYTES + LINKS_BYTES + 128);
 
 struct Shared {
   Stage stages[STAGES];

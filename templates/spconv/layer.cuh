@@ -14,7 +14,7 @@ struct Work {
     const MapState &state = *args.map.state;
     const TableState &table = state.tables[args.direction];
     const bool minds_twins = args.twin_source.table; // no branches, so that the loads overlap
-    source = minds_twins & (state.twin_rows != 0) ? args.twin_source : args.source;
+    source = (minds_twins & (state.twin_rows != 0)) ? args.twin_source : args.source;
     source = {in_global_memory(source.features), in_global_memory(source.table), source.stride};
     launches = table.launches[args.groups] * ((!minds_twins | state.has_twin_links) & still_fits(args.map));
     rows = args.rows < 0 ? min(table.rows, args.map.capacities[args.direction]) : args.rows;

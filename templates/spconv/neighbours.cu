@@ -10,7 +10,7 @@ J3D_CONST(THREADS, 256);
 J3D_CONST(FIND_THREADS, 128);
 J3D_CONST(WINDOW, min(TABLE_WIDTH, 32));
 J3D_CONST(WINDOWS, ceil_div(TAPS, WINDOW));
-J3D_CONST(FIND_BYTES, FIND_THREADS *WINDOW * 6);
+J3D_CONST(FIND_BYTES, FIND_THREADS * WINDOW * 6);
 static_assert(WINDOWS == ceil_div<int>(TAPS, NEIGHBOUR_WINDOW));
 
 // Sized by the rows in use, so that a generous capacity costs nothing. Both parts are all ones when empty.
@@ -103,8 +103,8 @@ struct WaveSearch {
 #pragma unroll
       for (int i = 0; i < BATCH; i++) {
         const u32 place = places[i] = likely[min(first + i * WAVE, count - 1)];
-        const Neighbour neighbour =
-            neighbour_of(args, load_site(args.sites, first_row + place / WINDOW), first_tap + place % WINDOW);
+        const Neighbour neighbour = neighbour_of(args, load_site(args.sites, first_row + int(place / WINDOW)),
+                                                 first_tap + place % WINDOW);
         cells[i] =
             first + i * WAVE < count && neighbour.is_inside ? cell_of(args.grid, neighbour.site) : EMPTY_KEY;
       }

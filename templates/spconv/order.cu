@@ -64,7 +64,7 @@ DEVICE LaneMask own_taps(const int *table, int rows, int first_tap) {
   int links[WAVE];
 #pragma unroll
   for (int i = 0; i < WAVE; i++)
-    links[i] = i < count ? column[i * TABLE_WIDTH] : -1;
+    links[i] = i < count ? column[i64(i) * TABLE_WIDTH] : -1;
   LaneMask own = 0;
 #pragma unroll
   for (int i = 0; i < WAVE; i++) {

@@ -12,7 +12,7 @@
 #include "spconv/gradient.h"
 #include "spconv/pipeline.cuh"
 
-J3D_CONST(SHARED_BYTES, STAGES *STEP_PAIRS *((TILE_OUT + TILE_IN) * sizeof(Element) + PADDING * 32));
+J3D_CONST(SHARED_BYTES, STAGES * STEP_PAIRS * ((TILE_OUT + TILE_IN) * sizeof(Element) + PADDING * 32));
 J3D_CONST(TILES_ACROSS, ceil_div(IN_CHANNELS, TILE_IN));
 J3D_CONST(TILES_DOWN, ceil_div(OUT_CHANNELS, TILE_OUT));
 

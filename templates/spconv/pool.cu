@@ -91,7 +91,7 @@ J3D_KERNEL(pool_backward, PoolArgs, THREADS, 0) {
   follow_previous_launch();
   const Place place;
   const MapState &state = *args.map.state;
-  const bool is_submanifold = args.first_twin, has_twins = state.twin_rows;
+  const bool is_submanifold = args.first_twin, has_twins = is_submanifold && state.twin_rows;
   if (!still_fits(args.map) || !(is_submanifold ? state.has_twin_links : state.tables[REVERSE].launches[0]))
     return record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
   if (place.row >= state.tables[REVERSE].rows)

@@ -24,5 +24,5 @@ J3D_KERNEL(reverse_scatter, ReverseArgs, THREADS, 0) {
 #pragma unroll
   for (int i = 0; i < 4; i++)
     if (inputs.at[i] >= 0)
-      args.reverse[i64(inputs.at[i]) * TABLE_WIDTH + quad * 4 + i] = output;
+      args.reverse[i64(inputs.at[i]) * TABLE_WIDTH + (quad * 4 + i)] = output;
 }

@@ -8,7 +8,7 @@ J3D_CHOICE(TILE_IN, 64, 16, 32, 128);
 J3D_RANGE(STAGES, 2, 2, 8);
 J3D_CONST(WAVES_DOWN, min(TILE_OUT / 16, 2));
 J3D_CONST(WAVES_ACROSS, min(TILE_IN / 16, 2));
-J3D_CONST(THREADS, WAVES_DOWN *WAVES_ACROSS *WAVE);
+J3D_CONST(THREADS, WAVES_DOWN * WAVES_ACROSS * WAVE);
 J3D_CONST(PADDING, sizeof(Element) / 2); // spreads the rows of a load over all banks
 J3D_REQUIRE(HAS_ASYNC_COPY || STAGES == 2, "more stages only help asynchronous copies");
 

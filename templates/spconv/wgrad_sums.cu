@@ -9,7 +9,7 @@ J3D_TYPE(Element, f16, bf16, f32);
 #include "spconv/gradient.h"
 
 J3D_CONST(THREADS, 256);
-J3D_CONST(PREPARE_BYTES, max(TAPS * 4 + 128, THREADS *CHUNK * 4));
+J3D_CONST(PREPARE_BYTES, max(TAPS * 4 + 128, THREADS * CHUNK * 4));
 J3D_CONST(FINISH_BYTES, THREADS * 16);
 constexpr int BIAS_PITCH = ceil_div(OUT_CHANNELS, 8) * 8;
 
@@ -173,8 +173,8 @@ DEVICE void finish_weight(const WeightGradientArgs &args, int block) {
 J3D_KERNEL(wgrad_finish, WeightGradientArgs, THREADS, FINISH_BYTES) {
   follow_previous_launch();
   const int bias_blocks = args.grad_bias ? ceil_div(ceil_div(OUT_CHANNELS, 4) * BIAS_SLICES, THREADS) : 0;
-  if (block_index() < bias_blocks)
+  if (args.grad_bias && block_index() < bias_blocks)
     finish_bias(args);
-  else
+  else if (args.grad_weight)
     finish_weight(args, block_index() - bias_blocks);
 }

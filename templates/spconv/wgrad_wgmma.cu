@@ -11,7 +11,7 @@ J3D_CHOICE(OVERLAP, 1, 0);
 J3D_CONST(THREADS, 2 * TILE_OUT);
 J3D_CONST(PADDING, 0);
 J3D_REQUIRE(STAGES >= 2 + OVERLAP, "overlap needs a third stage");
-J3D_REQUIRE(THREADS *(TILE_IN / 2 + 40) <= 65536, "the sums do not fit in registers");
+J3D_REQUIRE(THREADS * (TILE_IN / 2 + 40) <= 65536, "the sums do not fit in registers");
 
 #include "prelude/warpgroup.cuh"
 #include "spconv/pair_gemm.cuh"
@@ -34,8 +34,8 @@ struct WarpgroupProduct {
 #pragma unroll
     for (int i = 0; i < TILE_IN / 2; i += 2)
       *reinterpret_cast<Vector<float, 2> *>(partials + (first_row() + warpgroup::sum_row(i / 2 % 2)) * pitch +
-                                            i / 4 * 8 +
-                                            lane_index() % 4 * 2) = {{sums.at[i], sums.at[i + 1]}};
+                                            (i / 4 * 8 + lane_index() % 4 * 2)) = {
+          {sums.at[i], sums.at[i + 1]}};
   }
 };
 
