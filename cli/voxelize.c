@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <jit3d/voxelize.h>
 
@@ -31,8 +32,11 @@ static bool read_options(const Arguments *arguments, Job *job) {
                               .xyz_order = option(arguments, "--xyz") != NULL};
   job->max_voxels = INT32_MAX;
   job->means_path = option(arguments, "--means");
-  if (!required_option(arguments, "-o", &job->coords_path) ||
-      !required_floats(arguments, "--voxel", DIMS, desc->voxel_size) ||
+  if (!required_option(arguments, "-o", &job->coords_path))
+    return false;
+  if (job->means_path && strcmp(job->means_path, job->coords_path) == 0)
+    return MISUSED("--means and -o are both %s", job->coords_path);
+  if (!required_floats(arguments, "--voxel", DIMS, desc->voxel_size) ||
       !required_floats(arguments, "--range", 2 * DIMS, range) ||
       !integer_option(arguments, "--max-voxels", 0, 1, &job->max_voxels) ||
       !integer_option(arguments, "--max-points", 1, 1, &desc->max_points))

@@ -81,6 +81,7 @@ j3d_status j3d_context_open(const j3d_context_options *options, j3d_context **co
     return OUT_OF_MEMORY();
   pthread_mutex_init(&opened->compiler_lock, NULL);
   pthread_mutex_init(&opened->modules_lock, NULL);
+  pthread_mutex_init(&opened->launches_lock, NULL);
   const j3d_status status = initialise(opened, &known);
   if (status == J3D_OK)
     *context = opened;
@@ -100,6 +101,7 @@ void j3d_context_close(j3d_context *context) {
     context->backend->close_compiler(context->compiler);
   pthread_mutex_destroy(&context->compiler_lock);
   pthread_mutex_destroy(&context->modules_lock);
+  pthread_mutex_destroy(&context->launches_lock);
   free(context);
 }
 

@@ -19,7 +19,8 @@ struct j3d_context {
   bool frozen, deterministic;
 
   pthread_mutex_t compiler_lock, modules_lock;
-  Compiler *compiler; /* opened at the first miss */
+  pthread_mutex_t launches_lock; /* keeps other threads' launches out of a run that must stay together */
+  Compiler *compiler;            /* opened at the first miss */
   Module *modules;
 
   _Atomic int64_t compiled, cache_hits, tuned;

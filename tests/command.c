@@ -129,10 +129,10 @@ Test(command, bad_input_leaves_no_file) {
 }
 
 Test(command, a_failed_write_keeps_the_old_file) {
-  save_layer(J3D_F32, 4000);
+  save_layer(J3D_F32, 16500);
   write_scratch("out.npy", "precious");
   succeeds(shell("jit3d conv coords.npy --features f.npy --weight w.npy -o other.npy"));
-  const Run run = shell("ulimit -f 400; " CONV); /* blocks of 512 bytes: room for a kernel, not the output */
+  const Run run = shell("ulimit -f 2048; " CONV); /* blocks of 512 bytes: room for a kernel, not the output */
   cr_assert_eq(run.exit_code, 1);
   CONTAINS(run.err, "cannot write out.npy: File too large");
   cr_assert_str_eq(shell("cat out.npy*").out, "precious");

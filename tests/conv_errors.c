@@ -151,7 +151,9 @@ Test(conv_errors, building_a_map_with_outputs) {
                "`out_coords` has dtype unknown, but must be i32");
   REFUSED_WITH(args, bad.out_coords.cols--, BUILD, wrong_shape("out_coords", args.out_coords, 0, -1));
   REFUSED_WITH(args, bad.out_coords.data = bad.coords.data, BUILD, "`out_coords` overlaps `coords`");
-  REFUSED_WITH(args, bad.out_rows = NULL, BUILD, "`out_rows` is NULL");
+  REFUSED_WITH(args, bad.out_rows = NULL, BUILD, "`out_rows` is (nil)");
+  REFUSED_WITH(args, bad.coords.device_rows = bad.out_rows, BUILD,
+               "`out_rows` overlaps `coords.device_rows`");
 }
 
 Test(conv_errors, problems_as_manifests_name_them) {
@@ -344,7 +346,7 @@ Test(conv_errors, pooling) {
   REFUSED_WITH(run.args, bad.map = map_of_another_kernel(), POOL, "a 3x1x1 kernel, but the plan's is 3x3x3");
   REFUSED_MISSHAPEN(run.args, input, POOL);
   REFUSED_MISSHAPEN(run.args, output, POOL);
-  REFUSED_WITH(run.args, bad.output.data = bad.input.data, POOL, "pooling cannot run in place");
+  REFUSED_WITH(run.args, bad.output.data = bad.input.data, POOL, "`output` overlaps `input`");
 
   REFUSED(j3d_pool_backward(NULL, &run.args, NULL), "`plan` is NULL");
   REFUSED(j3d_pool_backward(run.plan, NULL, NULL), "j3d_pool_args is NULL");

@@ -1,4 +1,6 @@
 /* One map under several streams and graphs, and the kernel whose blocks share its tiles out. */
+#include <pthread.h>
+
 #include "ops/spconv/map.h"
 #include "tests/layers.h"
 
@@ -51,6 +53,40 @@ ON_GPU_AND_HOST(sharing, persistent_blocks_take_many_tiles) { verify_many_tiles(
 Test(full_size, persistent_blocks_take_many_tiles_gpu) {
   open_machine("gpu");
   verify_many_tiles(150000);
+}
+
+ON_GPU_AND_HOST(sharing, persistent_blocks_take_an_odd_width) {
+  const ConvCase layer = random_layer(&(Random){6}, J3D_F16, 37, 8, "3x3x3", 600);
+  expect_same_bits_on_another_stream(&layer, persistent(2, 2));
+}
+
+static void *convolve_often(void *run) {
+  for (int i = 0; i < 300; i++)
+    if (j3d_conv_forward(((ConvRun *)run)->plan, &((ConvRun *)run)->args, NULL) != J3D_OK)
+      return NULL;
+  return run;
+}
+
+/* Each adds to its own residual, so that a tile lost in any launch shows at the end. */
+Test(full_size, threads_share_a_stream_and_its_counters_gpu) {
+  open_machine("gpu");
+  const ConvCase layer = random_layer(&(Random){7}, J3D_F16, 40, 8, "3x3x3", 50000);
+  const size_t bytes = 50000L * 8 * 2;
+  ConvRun runs[3] = {conv_set_up(&layer, persistent(3, 2))};
+  pthread_t threads[2];
+  conv_execute(&runs[0]);
+  for (int i = 0; i < 3; i++) {
+    runs[i] = runs[0];
+    runs[i].args.residual = runs[i].args.output = tensor_on_device(keep(calloc(bytes, 1)), J3D_F16, 50000, 8);
+  }
+  cr_assert(convolve_often(&runs[2]));
+  for (int i = 0; i < 2; i++)
+    cr_assert_eq(pthread_create(&threads[i], NULL, convolve_often, &runs[i]), 0);
+  for (int i = 0; i < 2; i++) {
+    void *result;
+    pthread_join(threads[i], &result);
+    cr_assert(result && memcmp(fetched(&runs[i].args.output), fetched(&runs[2].args.output), bytes) == 0);
+  }
 }
 
 ON_GPU_AND_HOST(sharing, an_unsorted_layer_makes_no_order) {

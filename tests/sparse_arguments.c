@@ -91,6 +91,8 @@ Test(sparse_arguments, global_pooling) {
   REFUSES(j3d_global_pool, bad.shape[2] = 0, "shape[2] is 0");
   REFUSES(j3d_global_pool, bad.batch = 3, "`pooled` has shape [2, 72], but must be [3, 72]");
   REFUSES(j3d_global_pool, bad.pooled.data = bad.sparse.features.data, "`pooled` overlaps `sparse.features`");
+  REFUSES(j3d_global_pool, bad.argmax.data = bad.pooled.data, "`pooled` overlaps `argmax`");
+  REFUSES(j3d_global_pool, bad.counts = bad.argmax, "only an average has it");
   REFUSES(j3d_global_pool, bad.argmax.cols = 1, "`argmax` has shape [2, 1]");
   REFUSES(j3d_global_pool, bad.workspace_bytes = 16, "`workspace` holds 16 bytes");
   REFUSES(j3d_global_pool_backward, bad.argmax = (j3d_tensor){0}, "`argmax` has dtype unknown");
@@ -125,7 +127,8 @@ Test(sparse_arguments, addition) {
   REFUSES(j3d_sparse_add, bad.sum.features = bad.a.features, "`sum.features` overlaps `a.features`");
   REFUSES(j3d_sparse_add, bad.sum.coords = bad.b.coords, "`sum.coords` overlaps `b.coords`");
   REFUSES(j3d_sparse_add, bad.count = NULL, "`count` is");
-  REFUSES(j3d_sparse_add, bad.a.coords.device_rows = bad.count, "also an operand's `device_rows`");
+  REFUSES(j3d_sparse_add, bad.a.coords.device_rows = bad.count, "`count` overlaps `a.coords.device_rows`");
+  REFUSES(j3d_sparse_add, bad.a.features.data = bad.workspace, "`workspace` overlaps `a.features`");
   REFUSES(j3d_sparse_add, bad.batch = -1, "batch is -1");
   REFUSES(j3d_sparse_add, bad.workspace_bytes = 0, "j3d_sparse_workspace_bytes");
   j3d_sparse_plan_destroy(plan);

@@ -74,6 +74,7 @@ Test(voxelize, command_refusals) {
   expect_refusal("a.bin --voxel 1,0,1 --range 0,0,0,1,1,1", 2, "voxel_size[1] is 0");
   expect_refusal("a.bin --voxel 1,1,1 --range 0,0,2,1,1,1", 2, "the range of axis 2 is 2 to 1");
   expect_refusal("a.bin" GRID " --max-points 0", 2, "--max-points is '0'");
+  expect_refusal("a.bin" GRID " --means out.npy", 2, "--means and -o are both out.npy");
   expect_refusal("a.bin" GRID, 1, "cannot read a.bin");
   expect_refusal("flat.npy" GRID, 1, "has shape [1, 2], but must be [points, 3 or more]");
 }

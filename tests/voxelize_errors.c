@@ -68,6 +68,11 @@ Test(voxelize, bad_arguments) {
   BAD_ARGS(args.voxels.cols = 16, "`voxels` has shape [10, 16], but must be [10, 20]");
   BAD_ARGS(args.point_counts.data = NULL, "`point_counts` has 10 rows, but its data is NULL");
   BAD_ARGS(args.voxel_ids.rows = 10, "`voxel_ids` has shape [10, 1], but must be [20, 1]");
+  BAD_ARGS(args.points.device_rows = args.voxel_count = on_device(NULL, 4),
+           "`voxel_count` overlaps `points.device_rows`");
+  BAD_ARGS(args.uncapped_count = args.voxel_count = on_device(NULL, 4),
+           "`voxel_count` overlaps `uncapped_count`");
+  BAD_ARGS(args.voxel_count = (int32_t *)((char *)on_device(NULL, 8) + 2), "must point to an i32");
   BAD_ARGS(args.means.data = args.points.data, "`means` overlaps `points`");
   BAD_ARGS(args.point_counts.data = args.coords.data, "`point_counts` overlaps `coords`");
 

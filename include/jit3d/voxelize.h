@@ -25,16 +25,17 @@ typedef struct j3d_voxelize_desc {
   int32_t empty_mean; /* fill the unused places of `voxels` with the voxel's mean. Default: with zeros */
 } j3d_voxelize_desc;
 
-/* The cells on each of the `dims` axes, in the order of the coordinates: the `shape` of a map. An axis may
- * have 1 to 2^31 - 1, and the grid fewer than 2^63. */
+/* The cells on each of the `dims` axes, in the order of the coordinates: the `shape` of a map. An axis has
+ * at least 1 and fewer than 2^31, and the grid fewer than 2^63. */
 J3D_API j3d_status j3d_voxelize_shape(const j3d_voxelize_desc *desc, int32_t shape[J3D_MAX_DIMS]);
 
-/* Every output is optional: leave it all zero. None may overlap another or the points. Rows past those in use
- * are not written, and an output's `device_rows` is not read, so it may point to `voxel_count`. */
+/* Every output is optional: leave it all zero. None may overlap another or an input, and a row must be under
+ * 2 GiB. Rows past those in use are not written, and an output's `device_rows` is not read, so it may point
+ * to `voxel_count`. */
 typedef struct j3d_voxelize_args {
   size_t size;
   j3d_tensor points;       /* in: f32 [up to 2^28 points, channels], with `dims` to 65536 channels */
-  int64_t max_voxels;      /* 0 to 2^28 */
+  int64_t max_voxels;      /* up to 2^28; 0 keeps none */
   int32_t sample;          /* for the sample column of `coords`; not negative */
   j3d_tensor coords;       /* out: i32 [max_voxels, dims], or [max_voxels, 1 + dims] with the sample first */
   j3d_tensor means;        /* out: [max_voxels, channels] */

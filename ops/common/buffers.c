@@ -44,6 +44,20 @@ bool tensors_overlap(const j3d_tensor *a, const j3d_tensor *b) {
          gap % stride + row_bytes(b) > stride;
 }
 
+j3d_status check_apart(const Region *regions, int written, int count) {
+  for (int i = 0; i < written; i++)
+    for (int j = i + 1; j < count; j++)
+      REQUIRE(!tensors_overlap(&regions[i].tensor, &regions[j].tensor),
+              "`%s` overlaps `%s`; this call cannot run in place", regions[i].name, regions[j].name);
+  return J3D_OK;
+}
+
+j3d_status check_count_pointer(const char *name, const int32_t *count) {
+  REQUIRE(count && (uintptr_t)count % sizeof *count == 0, "`%s` is %p, but must point to an i32", name,
+          (const void *)count);
+  return J3D_OK;
+}
+
 j3d_status buffer_check(const char *name, const void *buffer, size_t bytes, size_t needed,
                         const char *query) {
   REQUIRE(buffer || !needed, "`%s` is NULL, but must hold the %zu bytes that %s gives", name, needed, query);

@@ -27,6 +27,28 @@ static inline bool tensor_is_given(const j3d_tensor *tensor) { return tensor->da
 /* Different columns of one matrix do not overlap. */
 bool tensors_overlap(const j3d_tensor *a, const j3d_tensor *b);
 
+/* Memory that a call uses, under the name of its argument. */
+typedef struct {
+  const char *name;
+  j3d_tensor tensor;
+} Region;
+
+static inline Region words_region(const char *name, const void *words, size_t bytes) {
+  return (Region){name, {(void *)words, J3D_I32, words != NULL, (int64_t)(bytes / sizeof(int32_t)), 0, NULL}};
+}
+
+#define TENSOR_OF(args, field) ((Region){#field, (args)->field})
+#define COUNT_IN(args, field) words_region(#field, (args)->field, sizeof(int32_t))
+#define WORKSPACE_OF(args, bytes) words_region("workspace", (args)->workspace, bytes)
+
+/* Fails if one of the first `written` regions overlaps any other. */
+j3d_status check_apart(const Region *regions, int written, int count);
+#define CHECK_APART(written, ...)                                                                            \
+  check_apart((Region[]){__VA_ARGS__}, written, COUNT_OF(((Region[]){__VA_ARGS__})))
+
+/* A count for a kernel to write. */
+j3d_status check_count_pointer(const char *name, const int32_t *count);
+
 /* `query` is the function that gives the size needed. */
 j3d_status buffer_check(const char *name, const void *buffer, size_t bytes, size_t needed, const char *query);
 

@@ -66,13 +66,7 @@ static j3d_status bind_arguments(const j3d_sparse_plan *plan, const j3d_sparse_a
   TRY(CHECK_SPARSE(plan, *args, sum, &sum));
   TRY(bind_addend(&args->a.features, "a_places", &args->a_places, &launch->addends[0]));
   TRY(bind_addend(&args->b.features, "b_places", &args->b_places, &launch->addends[1]));
-  REQUIRE_APART(*args, sum.features, a.features);
-  REQUIRE_APART(*args, sum.features, b.features);
-  REQUIRE_APART(*args, sum.coords, a.coords);
-  REQUIRE_APART(*args, sum.coords, b.coords);
-  TRY(check_count_pointer(args->count));
-  REQUIRE(args->count != args->a.coords.device_rows && args->count != args->b.coords.device_rows,
-          "`count` is %p, which is also an operand's `device_rows`", (void *)args->count);
+  TRY(check_count_pointer("count", args->count));
   launch->coords = matrix_of(&args->sum.coords);
   launch->features = matrix_of(&args->sum.features);
   launch->capacity = sum.capacity;
@@ -90,6 +84,11 @@ j3d_status j3d_sparse_add(const j3d_sparse_plan *plan, const j3d_sparse_add_args
   GroupingJob job = {.lists = {launch.addends[0].sites, launch.addends[1].sites}, .space = layout.grouping};
   TRY(grid_make(plan->desc.dims, known.batch, known.shape, &job.grid));
   TRY(check_workspace(known.workspace, known.workspace_bytes, layout.bytes));
+  TRY(CHECK_APART(
+      6, TENSOR_OF(&known, sum.features), TENSOR_OF(&known, sum.coords), COUNT_IN(&known, count),
+      TENSOR_OF(&known, a_places), TENSOR_OF(&known, b_places), WORKSPACE_OF(&known, layout.bytes),
+      TENSOR_OF(&known, a.features), TENSOR_OF(&known, a.coords), COUNT_IN(&known, a.coords.device_rows),
+      TENSOR_OF(&known, b.features), TENSOR_OF(&known, b.coords), COUNT_IN(&known, b.coords.device_rows)));
 
   const Module *module = module_for_features(
       plan, OWN, (const j3d_tensor *[]){&known.a.features, &known.b.features, &known.sum.features, NULL});
@@ -115,7 +114,8 @@ j3d_status j3d_sparse_add_backward(const j3d_sparse_plan *plan, const j3d_sparse
   TRY(check_features(plan, "sum_gradient", &known.sum_gradient, ANY_EXTENT));
   TRY(tensor_check("places", &known.places, J3D_I32, ANY_EXTENT, 1));
   TRY(check_features(plan, "gradient", &known.gradient, known.places.rows));
-  REQUIRE_APART(known, gradient, sum_gradient);
+  TRY(CHECK_APART(1, TENSOR_OF(&known, gradient), TENSOR_OF(&known, sum_gradient),
+                  TENSOR_OF(&known, places)));
   const AddBackwardArgs launch = {.sum_gradient = matrix_of(&known.sum_gradient),
                                   .places = matrix_of(&known.places),
                                   .gradient = matrix_of(&known.gradient),

@@ -69,11 +69,12 @@ static j3d_status bind_arguments(const j3d_sparse_plan *plan, const j3d_dense_ar
   launch->volume = (int)(cells / args->batch);
   TRY(args->channels_first ? tensor_check("dense", &args->dense, plan->desc.dtype, planes, launch->volume)
                            : check_features(plan, "dense", &args->dense, cells));
-  REQUIRE_APART(*args, dense, sparse.features);
   launch->features = matrix_of(&args->sparse.features);
   launch->dense = matrix_of(&args->dense);
   launch->has_aligned_planes = ((uintptr_t)launch->dense.data | launch->dense.stride_bytes) % 16 == 0;
-  return check_workspace(args->workspace, args->workspace_bytes, needed);
+  TRY(check_workspace(args->workspace, args->workspace_bytes, needed));
+  return CHECK_APART(5, TENSOR_OF(args, dense), TENSOR_OF(args, sparse.features),
+                     TENSOR_OF(args, sparse.coords), WORKSPACE_OF(args, needed), COUNT_IN(args, count));
 }
 
 static const Module *module_for(const j3d_sparse_plan *plan, int first, const j3d_dense_args *args) {
@@ -152,7 +153,7 @@ j3d_status j3d_from_dense(const j3d_sparse_plan *plan, const j3d_dense_args *arg
   REQUIRE(!known.channels_first, "channels_first is %d, but j3d_from_dense takes channels last",
           known.channels_first);
   TRY(bind_arguments(plan, &known, &gather));
-  TRY(check_count_pointer(known.count));
+  TRY(check_count_pointer("count", known.count));
   TRY(list_sites(plan, &known, &gather.grid, stream));
   gather.sites.device_rows = known.count;
   const Module *module = module_for(plan, TO_DENSE, &known);

@@ -51,21 +51,27 @@ size_t global_pool_workspace_bytes(const j3d_sparse_plan *plan, int64_t sites, c
 }
 
 static j3d_status bind_arguments(const j3d_sparse_plan *plan, const j3d_global_pool_args *args,
-                                 bool needs_tallies, GlobalPoolArgs *launch, const Module **module) {
+                                 bool is_backward, GlobalPoolArgs *launch, const Module **module) {
   const bool is_average = plan->desc.kind == J3D_SPARSE_GLOBAL_AVERAGE;
   const j3d_tensor *tallies = is_average ? &args->counts : &args->argmax;
   *launch = (GlobalPoolArgs){.fault = plan->context->fault};
   TRY(CHECK_SPARSE(plan, *args, sparse, &launch->sites));
   TRY(grid_make(plan->desc.dims, args->batch, args->shape, &launch->grid));
   TRY(check_features(plan, "pooled", &args->pooled, args->batch));
-  REQUIRE_APART(*args, pooled, sparse.features);
-  if (needs_tallies || tensor_is_given(tallies)) {
+  REQUIRE(!tensor_is_given(is_average ? &args->argmax : &args->counts), "`%s` is given, but only %s has it",
+          is_average ? "argmax" : "counts", is_average ? "a maximum" : "an average");
+  if (is_backward || tensor_is_given(tallies)) {
     TRY(tensor_check(is_average ? "counts" : "argmax", tallies, J3D_I32, args->batch,
                      is_average ? 1 : plan->desc.channels));
     launch->tallies = matrix_of(tallies);
   }
   launch->features = matrix_of(&args->sparse.features);
   launch->pooled = matrix_of(&args->pooled);
+  const size_t scratch =
+      is_backward ? 0 : global_pool_workspace_bytes(plan, launch->sites.capacity, &launch->grid);
+  TRY(check_workspace(args->workspace, args->workspace_bytes, scratch));
+  TRY(CHECK_APART(5, TENSOR_OF(args, pooled), TENSOR_OF(args, sparse.features), TENSOR_OF(args, argmax),
+                  TENSOR_OF(args, counts), WORKSPACE_OF(args, scratch), TENSOR_OF(args, sparse.coords)));
   *module =
       module_for_features(plan, OWN, (const j3d_tensor *[]){&args->sparse.features, &args->pooled, NULL});
   return J3D_OK;
@@ -80,7 +86,6 @@ j3d_status j3d_global_pool(const j3d_sparse_plan *plan, const j3d_global_pool_ar
   TRY(bind_arguments(plan, &known, false, &launch, &module));
   const int64_t sites = launch.sites.capacity;
   const Layout layout = lay_out(plan, known.workspace, sites, &launch.grid);
-  TRY(check_workspace(known.workspace, known.workspace_bytes, layout.bytes));
 
   const GroupingJob job = {
       .lists = {launch.sites}, .grid = launch.grid, .by_sample = true, .space = layout.grouping};

@@ -36,7 +36,7 @@ j3d_status j3d_sparse_workspace_bytes(const j3d_sparse_plan *plan, int64_t sites
   REQUIRE_POINTER(bytes);
   const bool is_sum = plan->desc.kind == J3D_SPARSE_ADD;
   REQUIRE(sites >= 0 && sites <= (int64_t)MAX_SITES * (is_sum ? 2 : 1),
-          "sites is %" PRId64 ", but a tensor may have 0 to 2^28", sites);
+          "sites is %" PRId64 ", but each tensor may have 0 to 2^28", sites);
   Grid grid;
   TRY(grid_make(plan->desc.dims, batch, shape, &grid));
   if (plan->desc.kind == J3D_SPARSE_DENSE)
@@ -79,10 +79,4 @@ j3d_status check_sparse(const j3d_sparse_plan *plan, const char *coords_name, co
 j3d_status check_features(const j3d_sparse_plan *plan, const char *name, const j3d_tensor *tensor,
                           int64_t rows) {
   return tensor_check(name, tensor, plan->desc.dtype, rows, plan->desc.channels);
-}
-
-j3d_status check_count_pointer(const int32_t *count) {
-  REQUIRE(count && (uintptr_t)count % sizeof *count == 0,
-          "`count` is %p, but must point to an i32 in device memory", (const void *)count);
-  return J3D_OK;
 }

@@ -36,14 +36,10 @@ j3d_status check_sparse(const j3d_sparse_plan *plan, const char *coords_name, co
 
 j3d_status check_features(const j3d_sparse_plan *plan, const char *name, const j3d_tensor *tensor,
                           int64_t rows);
-j3d_status check_count_pointer(const int32_t *count);
 
 static inline j3d_status check_workspace(const void *workspace, size_t bytes, size_t needed) {
   return buffer_check("workspace", workspace, bytes, needed, "j3d_sparse_workspace_bytes");
 }
-
-#define REQUIRE_APART(args, a, b)                                                                            \
-  REQUIRE(!tensors_overlap(&(args).a, &(args).b), "`" #a "` overlaps `" #b "`")
 
 static inline Matrix matrix_of(const j3d_tensor *tensor) {
   return (Matrix){tensor->data, (unsigned)tensor_stride_bytes(tensor)};

@@ -106,9 +106,16 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                          .args_bytes = sizeof conv,
                          .cluster = kernel->split > 1 ? kernel->split : 0,
                          .overlap = true};
-  for (; conv.launch < max_i64(kernels->groups, 1); conv.launch++) {
+  /* Later launches draw without waiting, so they must follow their own first, which does wait. */
+  const bool stays_together = has_counters && kernels->groups > 1;
+  j3d_status status = J3D_OK;
+  if (stays_together)
+    pthread_mutex_lock(&map->context->launches_lock);
+  for (; status == J3D_OK && conv.launch < max_i64(kernels->groups, 1); conv.launch++) {
     conv.counters = has_counters ? &map->state->counters[conv.launch] : NULL;
-    TRY(launch_with(map->context, &launch, stream));
+    status = launch_with(map->context, &launch, stream);
   }
-  return J3D_OK;
+  if (stays_together)
+    pthread_mutex_unlock(&map->context->launches_lock);
+  return status;
 }

@@ -125,20 +125,6 @@ static j3d_status check_optional(const char *name, const j3d_tensor *tensor, j3d
   return tensor_is_given(tensor) ? tensor_check(name, tensor, dtype, rows, cols) : J3D_OK;
 }
 
-typedef struct {
-  const char *name;
-  const j3d_tensor *tensor;
-} Named;
-
-/* The first `written` of them must overlap no other. */
-static j3d_status check_apart(const Named *tensors, int written, int count) {
-  for (int i = 0; i < written; i++)
-    for (int j = i + 1; j < count; j++)
-      REQUIRE(!tensors_overlap(tensors[i].tensor, tensors[j].tensor),
-              "`%s` overlaps `%s`; a convolution cannot run in place", tensors[i].name, tensors[j].name);
-  return J3D_OK;
-}
-
 static j3d_status check_forward(const Layer *layer, int64_t inputs, int64_t outputs,
                                 const j3d_conv_args *args) {
   const j3d_tensor *output = &args->output, *residual = &args->residual;
@@ -152,12 +138,8 @@ static j3d_status check_forward(const Layer *layer, int64_t inputs, int64_t outp
   REQUIRE(!tensors_overlap(residual, output) ||
               (residual->data == output->data && tensor_stride(residual) == tensor_stride(output)),
           "`output` overlaps `residual` without being the same tensor");
-  const Named tensors[] = {{"output", output},
-                           {"input", &args->input},
-                           {"weight", &args->weight},
-                           {"bias", &args->bias},
-                           {"scale", &args->scale}};
-  return check_apart(tensors, 1, COUNT_OF(tensors));
+  return CHECK_APART(1, TENSOR_OF(args, output), TENSOR_OF(args, input), TENSOR_OF(args, weight),
+                     TENSOR_OF(args, bias), TENSOR_OF(args, scale));
 }
 
 j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args, j3d_stream stream) {
@@ -201,16 +183,10 @@ static j3d_status check_backward(const Layer *layer, int64_t inputs, int64_t out
     TRY(check_weight("grad_weight", grad_weight, parameter_dtype(layer, grad_weight), layer));
     TRY(tensor_check("input", &args->input, layer->dtype, inputs, layer->in_channels));
   }
-  const j3d_tensor unread = {0},
-                   workspace = {args->workspace, J3D_I32, 1, (int64_t)workspace_bytes / 4, 0, NULL};
-  const Named tensors[] = {{"grad_input", grad_input},
-                           {"grad_weight", grad_weight},
-                           {"grad_bias", grad_bias},
-                           {"workspace", &workspace},
-                           {"grad_output", &args->grad_output},
-                           {"input", tensor_is_given(grad_weight) ? &args->input : &unread},
-                           {"weight", tensor_is_given(grad_input) ? &args->weight : &unread}};
-  return check_apart(tensors, 4, COUNT_OF(tensors));
+  return CHECK_APART(4, TENSOR_OF(args, grad_input), TENSOR_OF(args, grad_weight), TENSOR_OF(args, grad_bias),
+                     WORKSPACE_OF(args, workspace_bytes), TENSOR_OF(args, grad_output),
+                     tensor_is_given(grad_weight) ? TENSOR_OF(args, input) : (Region){0},
+                     tensor_is_given(grad_input) ? TENSOR_OF(args, weight) : (Region){0});
 }
 
 j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_backward_args *args,

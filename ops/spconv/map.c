@@ -211,8 +211,7 @@ static j3d_status check_outputs(const Geometry *geometry, const j3d_map_args *ar
   if (grid_make(geometry->window.dims, args->batch, out_shape, &reach->out_grid) != J3D_OK)
     return FAIL_IN(J3D_ERROR_ARGUMENT, "in the output");
   TRY(tensor_check("out_coords", &args->out_coords, J3D_I32, ANY_EXTENT, 1 + geometry->window.dims));
-  REQUIRE(!tensors_overlap(&args->out_coords, &args->coords), "`out_coords` overlaps `coords`");
-  REQUIRE(args->out_rows, "`out_rows` is NULL, but this kind of map writes its output count there");
+  TRY(check_count_pointer("out_rows", args->out_rows));
   reach->out_coords = args->out_coords.data;
   reach->out_rows = args->out_rows;
   reach->out_stride = tensor_stride(&args->out_coords);
@@ -231,8 +230,11 @@ j3d_status map_build(j3d_context *context, const Module *const *modules, const G
   TRY(grid_make(geometry->window.dims, args->batch, args->shape, &reach.grid));
   TRY(check_outputs(geometry, args, &reach));
   TRY(map_check_capacities(geometry, sites, outputs));
-  TRY(buffer_check("buffer", args->buffer, args->buffer_bytes,
-                   lay_out(args->buffer, geometry, sites, outputs, map), "j3d_map_bytes"));
+  const size_t bytes = lay_out(args->buffer, geometry, sites, outputs, map);
+  TRY(buffer_check("buffer", args->buffer, args->buffer_bytes, bytes, "j3d_map_bytes"));
+  TRY(CHECK_APART(3, TENSOR_OF(args, out_coords), COUNT_IN(args, out_rows),
+                  words_region("buffer", args->buffer, bytes), TENSOR_OF(args, coords),
+                  COUNT_IN(args, coords.device_rows)));
 
   map->context = context;
   map->stream = stream;

@@ -119,8 +119,7 @@ j3d_status j3d_pool_forward(const j3d_pool_plan *plan, const j3d_pool_args *args
   TRY(map_for_layer(known.map, plan->context, &plan->window, false, &map));
   TRY(check_rows(plan, "input", &known.input, &map->tables[REVERSE]));
   TRY(check_rows(plan, "output", &known.output, &map->tables[FORWARD]));
-  REQUIRE(!tensors_overlap(&known.input, &known.output),
-          "`output` overlaps `input`; pooling cannot run in place");
+  TRY(CHECK_APART(1, TENSOR_OF(&known, output), TENSOR_OF(&known, input)));
   return launch(plan, map, POOL_FORWARD, &known, stream);
 }
 
@@ -132,11 +131,11 @@ j3d_status j3d_pool_backward(const j3d_pool_plan *plan, const j3d_pool_args *arg
   TRY(map_for_layer(known.map, plan->context, &plan->window, true, &map));
   TRY(check_rows(plan, "grad_output", &known.grad_output, &map->tables[FORWARD]));
   TRY(check_rows(plan, "grad_input", &known.grad_input, &map->tables[REVERSE]));
-  REQUIRE(!tensors_overlap(&known.grad_input, &known.grad_output), "`grad_input` overlaps `grad_output`");
+  TRY(CHECK_APART(1, TENSOR_OF(&known, grad_input), TENSOR_OF(&known, grad_output)));
   if (plan->mode != J3D_POOL_AVERAGE) {
     TRY(check_rows(plan, "input", &known.input, &map->tables[REVERSE]));
     TRY(check_rows(plan, "output", &known.output, &map->tables[FORWARD]));
-    REQUIRE(!tensors_overlap(&known.grad_input, &known.output), "`grad_input` overlaps `output`");
+    TRY(CHECK_APART(1, TENSOR_OF(&known, grad_input), TENSOR_OF(&known, output), TENSOR_OF(&known, input)));
   }
   TRY(derive_table(map, REVERSE, 0, stream));
   return launch(plan, map, POOL_BACKWARD, &known, stream);

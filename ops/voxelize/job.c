@@ -94,15 +94,13 @@ static j3d_status take_outputs(const j3d_voxelize_desc *desc, const j3d_voxelize
     if (!tensor_is_given(tensor))
       continue;
     TRY(tensor_check(name, tensor, outputs[i].dtype, outputs[i].rows, outputs[i].cols));
-    REQUIRE(!tensors_overlap(tensor, &args->points), "`%s` overlaps `points`", name);
-    for (int j = 0; j < i; j++)
-      REQUIRE(!tensors_overlap(tensor, outputs[j].tensor), "`%s` overlaps `%s`", name, outputs[j].name);
     *outputs[i].taken = (VoxelOutput){tensor->data, tensor_stride(tensor)};
   }
   return J3D_OK;
 }
 
-j3d_status voxel_job_make(const Voxelizer *voxelizer, const j3d_voxelize_args *args, VoxelJob *job) {
+j3d_status voxel_job_make(const Voxelizer *voxelizer, const j3d_voxelize_args *args, size_t workspace_bytes,
+                          VoxelJob *job) {
   const j3d_voxelize_desc *desc = &voxelizer->desc;
   TRY(check_inputs(args, desc->dims));
   *job = (VoxelJob){.points = args->points.data,
@@ -118,5 +116,13 @@ j3d_status voxel_job_make(const Voxelizer *voxelizer, const j3d_voxelize_args *a
                     .voxel_count = args->voxel_count,
                     .uncapped_count = args->uncapped_count};
   memcpy(job->axes, voxelizer->axes, sizeof job->axes);
-  return take_outputs(desc, args, job);
+  if (args->voxel_count)
+    TRY(check_count_pointer("voxel_count", args->voxel_count));
+  if (args->uncapped_count)
+    TRY(check_count_pointer("uncapped_count", args->uncapped_count));
+  TRY(take_outputs(desc, args, job));
+  return CHECK_APART(8, TENSOR_OF(args, voxel_ids), TENSOR_OF(args, point_counts), TENSOR_OF(args, voxels),
+                     TENSOR_OF(args, means), TENSOR_OF(args, coords), COUNT_IN(args, voxel_count),
+                     COUNT_IN(args, uncapped_count), WORKSPACE_OF(args, workspace_bytes),
+                     TENSOR_OF(args, points), COUNT_IN(args, points.device_rows));
 }

@@ -18,5 +18,6 @@ j3d_status voxelizer_make(const j3d_voxelize_desc *desc, Voxelizer *voxelizer);
 
 j3d_status check_point_capacity(int64_t points);
 
-/* Checks everything but the workspace. */
-j3d_status voxel_job_make(const Voxelizer *voxelizer, const j3d_voxelize_args *args, VoxelJob *job);
+/* Checks everything but the size of the workspace, which may be used up to `workspace_bytes`. */
+j3d_status voxel_job_make(const Voxelizer *voxelizer, const j3d_voxelize_args *args, size_t workspace_bytes,
+                          VoxelJob *job);

@@ -140,7 +140,7 @@ j3d_status j3d_voxelize_cpu(const j3d_voxelize_desc *desc, const j3d_voxelize_ar
   TRY(voxelizer_make(desc, &voxelizer));
   TRY(READ_SIZED(j3d_voxelize_args, &known, args));
   Pass pass = {.dims = voxelizer.desc.dims, .dtype = voxelizer.desc.dtype};
-  TRY(voxel_job_make(&voxelizer, &known, &pass.job));
+  TRY(voxel_job_make(&voxelizer, &known, 0, &pass.job));
   const int points = pass.job.device_rows ? *pass.job.device_rows : pass.job.capacity;
   REQUIRE(points >= 0 && points <= pass.job.capacity,
           "the count of `points` is %d, but it holds 0 to %d rows", points, pass.job.capacity);

@@ -97,7 +97,7 @@ j3d_status j3d_voxelize(const j3d_voxelize_plan *plan, const j3d_voxelize_args *
   VoxelizeArgs launch = {.fault = plan->context->fault};
   size_t needed;
   TRY(READ_SIZED(j3d_voxelize_args, &known, args));
-  TRY(voxel_job_make(&plan->voxelizer, &known, &launch.job));
+  TRY(voxel_job_make(&plan->voxelizer, &known, known.workspace_bytes, &launch.job));
   TRY(j3d_voxelize_workspace_bytes(plan, known.points.rows, &needed));
   TRY(buffer_check("workspace", known.workspace, known.workspace_bytes, needed,
                    "j3d_voxelize_workspace_bytes"));

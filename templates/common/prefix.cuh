@@ -93,3 +93,13 @@ template <typename Word> DEVICE Word wave_sum_earlier_tiles(Word *words, int til
     atomic_store(words + tile, Word((earlier + total) | COMPLETE));
   return earlier;
 }
+
+// The same for every thread of a block. Holds one barrier.
+template <typename Word>
+DEVICE Word block_sum_earlier_tiles(Word *words, int tile, Word total, Word &shared_sum) {
+  if (wave_index() == 0)
+    if (const Word earlier = wave_sum_earlier_tiles(words, tile, total); lane_index() == 0)
+      shared_sum = earlier;
+  sync_block();
+  return shared_sum;
+}

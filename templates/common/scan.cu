@@ -38,16 +38,11 @@ J3D_KERNEL(scan, ScanArgs, THREADS, SHARED_BYTES) {
 
   // Only the last lane counts, so that every lane's `before` is the sum of the earlier waves.
   const BlockSum<u64> block = block_sum(lane_index() == WAVE - 1 ? wave_total : 0, shared.wave_totals);
-  if (wave_index() == 0) {
-    const u64 before = wave_sum_earlier_tiles(args.tiles, tile, block.total);
-    if (lane_index() == 0)
-      shared.before_tile = before;
-  }
-  sync_block();
+  const u64 before_tile = block_sum_earlier_tiles(args.tiles, tile, block.total, shared.before_tile);
   if (thread_index() == 0 && tile == last_tile && args.total)
-    *args.total = shared.before_tile + block.total;
+    *args.total = before_tile + block.total;
 #pragma unroll
   for (int i = 0; i < ITEMS; i++)
     if (first + i * WAVE < count)
-      static_cast<Sum *>(args.sums)[first + i * WAVE] = Sum(shared.before_tile + block.before + sums[i]);
+      static_cast<Sum *>(args.sums)[first + i * WAVE] = Sum(before_tile + block.before + sums[i]);
 }

@@ -202,7 +202,10 @@ DEVICE void copy_tiles(const ConvArgs &args, const Work &work, Shared &shared) {
     for (int left = step_count(slot.taps); left--; step.advance()) {
       shared.is_empty[step.stage].wait(step.round - 1);
       gather.start_copies(shared.stages[step.stage]);
-      shared.is_full[step.stage].arrive_after_copies();
+      if constexpr (sizeof(typename Row<IN_CHANNELS>::Piece) < 4) // too narrow for asynchronous copies
+        shared.is_full[step.stage].arrive();
+      else
+        shared.is_full[step.stage].arrive_after_copies();
       if (left == LEAD && is_leader)
         atomic_add(&shared.long_turns, -turn_bit(turn));
     }

@@ -40,8 +40,8 @@ struct Census {
     }
   }
 
-  // Where there are more taps than bits, the rarest share theirs. That costs no more products, and saves
-  // sorting.
+  // Where there are more taps than bits, the rarest share theirs. On scans that wastes no more products, and
+  // saves a pass.
   DEVICE void rank(TapRange group, int bits) {
     const int taps = group.end - group.first, own_bits = taps <= bits ? taps : max(2 * bits - taps, 1);
     for (int tap = group.first + thread_index(); tap < group.end; tap += THREADS) {

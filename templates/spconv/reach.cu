@@ -104,7 +104,7 @@ J3D_KERNEL(reach_claim, ReachArgs, THREADS, 0) {
 
 struct Shared {
   u32 wave_totals[THREADS / WAVE];
-  u32 before_tile;
+  u64 before_tile;
   int ticket;
 };
 
@@ -130,13 +130,9 @@ J3D_KERNEL(reach_number, ReachArgs, THREADS, SHARED_BYTES) {
   }
 
   const BlockSum<u32> in_tile = block_sum(u32(popcount(won)), shared.wave_totals);
-  if (wave_index() == 0) {
-    const u32 before = u32(wave_sum_earlier_tiles(args.tiles + 1, tile, u64(in_tile.total)));
-    if (lane_index() == 0)
-      shared.before_tile = before;
-  }
-  sync_block();
-  const u32 begin = shared.before_tile, end = begin + in_tile.total;
+  const u32 begin =
+      u32(block_sum_earlier_tiles<u64>(args.tiles + 1, tile, in_tile.total, shared.before_tile));
+  const u32 end = begin + in_tile.total;
   if (tile == last_tile && thread_index() == 0) {
     *args.out_rows = args.state->tables[FORWARD].rows = int(min(end, capacity));
     args.state->reached = end;

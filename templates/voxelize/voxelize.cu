@@ -135,13 +135,10 @@ J3D_KERNEL(voxelize_number, VoxelizeArgs, TILE_THREADS, SHARED_BYTES) {
   }
 
   const BlockSum<u64> block = block_sum(own_total, shared.wave_totals);
-  if (thread_index() == 0) {
-    shared.before_tile = sum_earlier_tiles<1>(args.tiles, tile, block.total);
-    if (tile == last_tile)
-      write_totals(args, voxels_in(shared.before_tile + block.total));
-  }
-  sync_block();
-  u64 earlier = shared.before_tile + block.before;
+  const u64 before_tile = block_sum_earlier_tiles(args.tiles, tile, block.total, shared.before_tile);
+  if (tile == last_tile && thread_index() == 0)
+    write_totals(args, voxels_in(before_tile + block.total));
+  u64 earlier = before_tile + block.before;
 #pragma unroll
   for (int i = 0; i < ITEMS; i++) {
     if (tallies[i])

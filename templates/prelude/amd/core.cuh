@@ -78,7 +78,6 @@ DEVICE float unfused_multiply(float a, float b) {
 DEVICE float exact_divide(float a, float b) { return a / b; }
 DEVICE float quick_divide(float a, float b) { return a * __builtin_amdgcn_rcpf(b); }
 DEVICE float quick_exp(float x) { return __builtin_expf(x); }
-DEVICE float round_down(float x) { return __builtin_floorf(x); }
 DEVICE float min_number(float a, float b) { return __builtin_fminf(a, b); }
 
 DEVICE float f16_to_float(u16 bits) { return __builtin_bit_cast(_Float16, bits); }

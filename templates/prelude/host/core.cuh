@@ -89,7 +89,6 @@ DEVICE float unfused_multiply(float a, float b) { return a * b; }
 DEVICE float exact_divide(float a, float b) { return a / b; }
 DEVICE float quick_divide(float a, float b) { return a / b; }
 DEVICE float quick_exp(float x) { return __builtin_expf(x); }
-DEVICE float round_down(float x) { return __builtin_floorf(x); }
 DEVICE float min_number(float a, float b) { return b < a || __builtin_isnan(a) ? b : a; }
 
 DEVICE float f16_to_float(u16 bits) { return emulator->f16_to_float(bits); }

@@ -64,7 +64,6 @@ DEVICE float unfused_multiply(float a, float b) { return __fmul_rn(a, b); }
 DEVICE float exact_divide(float a, float b) { return __fdiv_rn(a, b); }
 DEVICE float quick_divide(float a, float b) { return __fdividef(a, b); }
 DEVICE float quick_exp(float x) { return __expf(x); }
-DEVICE float round_down(float x) { return floorf(x); }
 DEVICE float min_number(float a, float b) { return fminf(a, b); }
 
 DEVICE float f16_to_float(u16 bits) {
