@@ -12,6 +12,7 @@ Results are checked against float64. The exit status is 1 if a workload fails or
 
 import argparse
 import contextlib
+import functools
 import importlib
 import itertools
 import json
@@ -36,6 +37,7 @@ Axes = tuple[int, ...]
 Report = dict[str, object]
 
 DEVICE = "cuda"
+TUNING_MS = 20  # for each of Triton's candidates
 PACKAGES = {"spconv-triton": "spconv_triton", "spconv": "spconv"}
 DTYPES = {"f16": torch.float16, "f32": torch.float32, "tf32": torch.float32}
 # Relative L2 errors. spconv may sum f16 products in f16.
@@ -151,7 +153,7 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 # ---- Timing ----
 
 
-def kernel_microseconds(call: Callable[[], object], batches: int = 9, calls: int = 20) -> float:
+def kernel_microseconds(call: Callable[[], object], batches: int = 5, calls: int = 20) -> float:
     times = []
     for _ in range(batches):
         torch.cuda.synchronize()
@@ -196,12 +198,19 @@ def import_peer(name: str, tf32: bool) -> ModuleType:
     return peer
 
 
+def run_untimed(call: Callable[[], object], quantiles: Sequence[float]) -> list[float]:
+    call()
+    return [0.0] * len(quantiles)
+
+
 def configure_triton_tuners(warm_only: bool) -> None:
+    time_briefly = functools.partial(importlib.import_module("triton.testing").do_bench, warmup=5, rep=TUNING_MS)
     for name in ("gemm", "pair_kernels"):
         members = vars(importlib.import_module(f"spconv_triton.pytorch._impl.{name}")).values()
         for tuner in (member for member in members if type(member).__name__ == "Autotuner"):
             # A stored winner may come from another scan, or from a shared GPU. Compiled kernels stay cached.
             tuner.cache_results = False
+            tuner.do_bench = run_untimed if warm_only else time_briefly
             if warm_only:  # so that processes that need the same kernels split the compiling
                 random.shuffle(tuner.configs)
 

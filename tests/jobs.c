@@ -163,9 +163,10 @@ void *conv_execute(const ConvRun *run) {
 
 enum { MOST_ROWS = 4096, MOST_CHANNELS = 300 };
 
-/* The bound on the whole catches a small bias that each element's tolerance would let through. */
+/* The bound on the whole catches a small bias that each element's tolerance would let through. In f32 it
+ * grows with very long sums, since matrix instructions truncate each addition. */
 static void expect_verdict(const ConvCase *layer, const ConvVerdict *verdict, const char *result,
-                           j3d_dtype dtype, int64_t values, const char *label) {
+                           j3d_dtype dtype, int64_t values, int64_t rows_summed, const char *label) {
   enum { ENOUGH_FOR_A_NORM = 64 };
   label = text_of("%s, %s of %s %d to %d, %d taps, kind %d, %" PRId64 " sites", label ? label : "default",
                   result, j3d_dtype_name(layer->dtype), layer->in_channels, layer->out_channels,
@@ -175,7 +176,7 @@ static void expect_verdict(const ConvCase *layer, const ConvVerdict *verdict, co
   if (values >= ENOUGH_FOR_A_NORM)
     cr_assert_leq(verdict->relative_l2,
                   layer->tf32        ? 1e-3
-                  : dtype == J3D_F32 ? 2e-6
+                  : dtype == J3D_F32 ? fmax(2e-6, 0x1p-25 * sqrt((double)rows_summed))
                                      : value_rounding(dtype),
                   "%s: %g", label, verdict->relative_l2);
 }
@@ -184,7 +185,7 @@ void conv_expect_right(const ConvCase *layer, const void *output, const char *la
   ConvVerdict verdict;
   cr_assert(conv_check(layer, output, MOST_ROWS, &verdict));
   expect_verdict(layer, &verdict, "output", layer->dtype,
-                 conv_case_outputs(layer)->count * layer->out_channels, label);
+                 conv_case_outputs(layer)->count * layer->out_channels, 1, label);
 }
 
 void conv_expect_right_gradients(const ConvCase *layer, const ConvRun *run, const char *label) {
@@ -196,16 +197,16 @@ void conv_expect_right_gradients(const ConvCase *layer, const ConvRun *run, cons
   if (input->cols) {
     cr_assert(conv_check_input_gradient(layer, fetched(input), MOST_ROWS, &verdict));
     expect_verdict(layer, &verdict, "input gradient", input->dtype,
-                   conv_case_inputs(layer)->count * input->cols, label);
+                   conv_case_inputs(layer)->count * input->cols, 1, label);
   }
   if (weight->cols) {
     cr_assert(conv_check_weight_gradient(layer, fetched(weight), weight->dtype, most_channels, &verdict));
     expect_verdict(layer, &verdict, "weight gradient", weight->dtype, weight->rows * layer->in_channels,
-                   label);
+                   conv_case_outputs(layer)->count, label);
   }
   if (bias->cols) {
     conv_check_bias_gradient(layer, fetched(bias), bias->dtype, &verdict);
-    expect_verdict(layer, &verdict, "bias gradient", bias->dtype, bias->cols, label);
+    expect_verdict(layer, &verdict, "bias gradient", bias->dtype, bias->cols, 1, label);
   }
 }
 
