@@ -30,8 +30,7 @@ j3d_conv_desc conv_case_desc(const ConvCase *layer);
 
 /* All that return bool give false when out of memory. */
 
-/* Gives a case that has everything else its output sites, and random input, weight, bias and output gradient.
- */
+/* Completes a case with its output sites, and random input, weight, bias and output gradient. */
 bool conv_case_randomise(ConvCase *layer, Random *random);
 void conv_case_free(ConvCase *layer);
 

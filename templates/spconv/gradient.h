@@ -1,5 +1,4 @@
-/* The arguments of the kernels that only gradients need. Both C and C++ read this file. Strides are in bytes.
- */
+/* The arguments of the gradient kernels. Both C and C++ read this file. Strides are in bytes. */
 #pragma once
 
 #include "spconv/map.h"
@@ -21,8 +20,7 @@ typedef struct {
 
 enum { SUMS_PREPARE, SUMS_FINISH };
 
-/* How many threads share the last sum of four values. The smaller a tap's weights, the more jobs there are.
- */
+/* How many threads share the last sum of four values. Smaller weights make for more jobs. */
 enum { BIAS_SLICES = 64 };
 #define WEIGHT_SLICES(values_per_tap) ((values_per_tap) >= 65536 ? 1 : (values_per_tap) >= 4096 ? 4 : 16)
 

@@ -4,8 +4,7 @@
 // together and share them in the cache.
 //
 // A variant declares those three, THREADS and PADDING: the chunks that follow each row of a stage, or 0 for
-// the swizzled panels of prelude/warpgroup.cuh. It supplies a Product as pipeline.cuh describes, which also
-// has
+// the swizzled panels of prelude/warpgroup.cuh. It supplies pipeline.cuh's Product, which also has
 //   store(partials, pitch)   which writes its sums to a tile of floats
 #pragma once
 
