@@ -150,7 +150,7 @@ Test(conv_errors, building_a_map_with_outputs) {
   REFUSED_WITH(args, bad.out_coords = (j3d_tensor){0}, BUILD,
                "`out_coords` has dtype unknown, but must be i32");
   REFUSED_WITH(args, bad.out_coords.cols--, BUILD, wrong_shape("out_coords", args.out_coords, 0, -1));
-  REFUSED_WITH(args, bad.out_coords.data = bad.coords.data, BUILD, "`out_coords` overlaps `coords`");
+  REFUSED_WITH(args, bad.coords.data = bad.out_coords.data, BUILD, "`out_coords` overlaps `coords`");
   REFUSED_WITH(args, bad.out_rows = NULL, BUILD, "`out_rows` is (nil)");
   REFUSED_WITH(args, bad.coords.device_rows = bad.out_rows, BUILD,
                "`out_rows` overlaps `coords.device_rows`");
@@ -357,5 +357,5 @@ Test(conv_errors, pooling) {
   REFUSED_MISSHAPEN(run.args, grad_output, UNPOOL);
   REFUSED_WITH(run.args, bad.grad_input.data = bad.grad_output.data, UNPOOL,
                "`grad_input` overlaps `grad_output`");
-  REFUSED_WITH(run.args, bad.grad_input.data = bad.output.data, UNPOOL, "`grad_input` overlaps `output`");
+  REFUSED_WITH(run.args, bad.output.data = bad.grad_input.data, UNPOOL, "`grad_input` overlaps `output`");
 }
