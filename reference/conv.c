@@ -4,16 +4,8 @@
 #include <stdlib.h>
 
 #include "reference/links.h"
+#include "reference/sum.h"
 #include "reference/values.h"
-
-typedef struct {
-  double value, squares; /* of its terms */
-} Sum;
-
-static void add_term(Sum *sum, double term) {
-  sum->value += term;
-  sum->squares += term * term;
-}
 
 double conv_error_unit(const ConvCase *layer, j3d_dtype result, double terms) {
   return value_rounding(result) + (layer->tf32 ? 0x1p-10 : 0) + 0x1p-23 * sqrt(terms);

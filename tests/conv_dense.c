@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "reference/sum.h"
 #include "reference/values.h"
 #include "tests/jobs.h"
 
@@ -118,15 +119,6 @@ static bool *reach_outputs(ConvCase *layer) {
         reached[output] = true;
       }
   return reached;
-}
-
-typedef struct {
-  double value, squares; /* of its terms */
-} Sum;
-
-static void add_term(Sum *sum, double term) {
-  sum->value += term;
-  sum->squares += term * term;
 }
 
 typedef struct {
