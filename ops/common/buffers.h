@@ -18,6 +18,11 @@ static inline int64_t tensor_stride_bytes(const j3d_tensor *tensor) {
   return tensor_stride(tensor) * (int64_t)j3d_dtype_bytes(tensor->dtype);
 }
 
+/* Kernels move features 16 bytes at a time. */
+static inline int64_t chunks_for(j3d_dtype dtype, int64_t values) {
+  return ceil_div(values * (int64_t)j3d_dtype_bytes(dtype), 16);
+}
+
 /* Whether every row is as aligned as in a dense tensor of `channels` columns that starts on 16 bytes. */
 bool tensor_is_aligned(const j3d_tensor *tensor, int64_t channels);
 

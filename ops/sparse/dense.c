@@ -102,7 +102,7 @@ j3d_status j3d_to_dense(const j3d_sparse_plan *plan, const j3d_dense_args *args,
   if (!known.channels_first)
     return LAUNCH_OVER(plan, module, DENSE_WRITE_ROWS, known.dense.rows * chunks_per_row(plan), launch,
                        stream);
-  const int64_t plane_chunks = ceil_div(launch.volume * (int64_t)j3d_dtype_bytes(plan->desc.dtype), 16);
+  const int64_t plane_chunks = chunks_for(plan->desc.dtype, launch.volume);
   const int64_t lanes = known.batch * round_up(plane_chunks, plan->context->target.wave);
   return LAUNCH_OVER(plan, module, DENSE_WRITE_PLANES, lanes * chunks_per_row(plan), launch, stream);
 }

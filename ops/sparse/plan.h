@@ -46,7 +46,7 @@ static inline Matrix matrix_of(const j3d_tensor *tensor) {
 }
 
 static inline int64_t chunks_per_row(const j3d_sparse_plan *plan) {
-  return ceil_div(plan->desc.channels * (int64_t)j3d_dtype_bytes(plan->desc.dtype), 16);
+  return chunks_for(plan->desc.dtype, plan->desc.channels);
 }
 
 /* At least one block, for the thread that checks or writes a count. */

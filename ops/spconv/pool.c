@@ -107,7 +107,7 @@ static j3d_status launch(const j3d_pool_plan *plan, const Map *map, int kernel, 
                          .grad_output_stride = (int)tensor_stride_bytes(&args->grad_output),
                          .fault = plan->context->fault};
   const int64_t rows = map->tables[kernel == POOL_FORWARD ? FORWARD : REVERSE].rows;
-  const int64_t chunks = rows * ceil_div(channels * (int64_t)j3d_dtype_bytes(plan->dtype), 16);
+  const int64_t chunks = rows * chunks_for(plan->dtype, channels);
   return LAUNCH_CHAINED(plan->context, module, kernel, blocks_for(module, kernel, chunks), pool, stream);
 }
 
