@@ -59,6 +59,13 @@ typedef struct j3d_tensor {
 /* A CUstream or cudaStream_t, or one from j3d_stream_create. NULL is the default stream. */
 typedef void *j3d_stream;
 
+/* Where a convenience call gets device memory, aligned to 16 bytes. */
+typedef struct j3d_allocator {
+  void *(*allocate)(void *user, size_t bytes); /* NULL if it cannot */
+  void (*release)(void *user, void *memory);
+  void *user;
+} j3d_allocator;
+
 /* The problem sizes that a plan should be fast for. Other sizes still work. */
 typedef struct j3d_sizes {
   int64_t min;

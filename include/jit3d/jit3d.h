@@ -7,6 +7,7 @@
 #include "fps.h"
 #include "sparse.h"
 #include "spconv.h"
+#include "splat.h"
 #include "tooling.h"
 #include "voxelize.h"
 

@@ -1,0 +1,12 @@
+/* The Gaussian rasterizer in float64. It takes the public structs, with every tensor in host memory. */
+#pragma once
+
+#include <stdbool.h>
+
+#include <jit3d/splat.h>
+
+/* Writes the images and radii of `args`, and the outputs of `gradients` unless that is NULL. False if memory
+ * runs out. It renders one in every `tile_step` of the 16 x 16 tiles: the pixels of the others are NaN, and
+ * give no gradient. */
+bool splat_reference(const j3d_splat_desc *desc, const j3d_splat_args *args,
+                     const j3d_splat_gradients *gradients, int tile_step);
