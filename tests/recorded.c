@@ -14,9 +14,9 @@ Array shared_array(const char *name) {
 }
 
 /* Finds a deflated member by the name in its local header, which comes before the directory's copy. */
-Array npz_member(const char *archive, const char *key) {
+Array shared_npz_member(const char *archive, const char *key) {
   enum { MOST_BYTES = 4 << 20 };
-  const Text zip = read_whole(shared_file(text_of("spconv/golden/%s.npz", archive)));
+  const Text zip = read_whole(shared_file(archive));
   const char *name = text_of("%s.npy", key);
   const unsigned char *at = memmem(zip.data, zip.length, name, strlen(name));
   cr_assert(at && memcmp(at - 30, "PK\3\4", 4) == 0, "no %s in %s", name, archive);
@@ -30,6 +30,10 @@ Array npz_member(const char *archive, const char *key) {
   inflateEnd(&stream);
   Array array;
   return kept(array_parse_npy(name, npy, stream.total_out, &array), &array);
+}
+
+Array npz_member(const char *archive, const char *key) {
+  return shared_npz_member(text_of("spconv/golden/%s.npz", archive), key);
 }
 
 void *converted(Array array, j3d_dtype dtype) {

@@ -8,6 +8,7 @@
 Array kept(bool read, const Array *array);
 
 Array shared_array(const char *name);
+Array shared_npz_member(const char *archive, const char *key);
 
 /* An array of spconv/golden/ARCHIVE.npz. */
 Array npz_member(const char *archive, const char *key);
