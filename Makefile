@@ -30,7 +30,7 @@ EMBEDDED := $(sort $(shell find templates configs -type f -not -path 'configs/ma
 LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
 # The command sees the library only through its exported symbols, so it has its own copy of these.
 COMMAND_OBJECTS := $(call objects,cli reference)
-TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(addprefix $(BUILD)/obj/cli/,array.o report.o)
+TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(addprefix $(BUILD)/obj/cli/,array.o file.o report.o)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
 .PHONY: all demo test test-full bench lint lint-format lint-python install toolchains bundle clean

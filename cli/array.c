@@ -1,39 +1,16 @@
 #include "cli/array.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "cli/file.h"
 #include "reference/values.h"
 
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof MAGIC - 1, MAX_HEADER_BYTES = 4096 };
-
-/* Reads in growing blocks, so that pipes work too. */
-static bool read_file(const char *path, void **bytes, size_t *length) {
-  *bytes = NULL;
-  *length = 0;
-  FILE *file = fopen(path, "rb");
-  bool fine = file != NULL;
-  for (size_t capacity = 1 << 16; fine; capacity *= 2) {
-    char *grown = realloc(*bytes, capacity);
-    *bytes = grown ? grown : *bytes;
-    *length += grown ? fread(grown + *length, 1, capacity - *length, file) : 0;
-    fine = grown && !ferror(file);
-    if (*length < capacity)
-      break;
-  }
-  const int error = errno;
-  if (file)
-    fclose(file);
-  return fine || FAILED("cannot read %s: %s", path, strerror(error));
-}
 
 /* Where the value of a key of the header's dictionary begins, or "". */
 static const char *header_value(const char *header, const char *key) {
@@ -126,36 +103,43 @@ bool array_parse_npy(const char *name, const void *bytes, size_t length, Array *
 }
 
 bool array_read_npy(const char *path, Array *array) {
-  void *bytes;
-  size_t length;
+  File file;
   *array = (Array){.name = path};
-  const bool fine = read_file(path, &bytes, &length) && array_parse_npy(path, bytes, length, array);
-  free(bytes);
+  const bool fine = file_open(path, &file) && array_parse_npy(path, file.bytes, file.length, array);
+  file_close(&file);
   return fine;
 }
 
-bool array_read_cloud(const char *path, Array *array) {
+static bool parse_kitti(const File *file, Array *array) {
   enum { COLUMNS = 4, ROW_BYTES = COLUMNS * sizeof(float) };
-  const char *extension = strrchr(path, '.');
-  if (!extension || strcasecmp(extension, ".bin") != 0)
-    return array_read_npy(path, array);
-  size_t length;
-  *array = (Array){.name = path, .kind = 'f', .item_bytes = sizeof(float), .rank = 2};
-  if (!read_file(path, &array->data, &length))
-    return false;
-  if (length >= MAGIC_BYTES && memcmp(array->data, MAGIC, MAGIC_BYTES) == 0)
-    return FAILED("%s is a .npy file; give it that extension", path);
-  if (strlen(path) >= 8 && strcasecmp(path + strlen(path) - 8, ".pcd.bin") == 0)
+  if (file_starts_with(file, MAGIC))
+    return FAILED("%s is a .npy file; give it that extension", file->name);
+  if (has_extension(file->name, ".pcd.bin"))
     return FAILED(
-        "%s is named like a nuScenes sweep, which has five columns to KITTI's four; save it as .npy", path);
-  if (length % ROW_BYTES)
+        "%s is named like a nuScenes sweep, which has five columns to KITTI's four; save it as .npy",
+        file->name);
+  if (file->length % ROW_BYTES)
     return FAILED("%s has %zu bytes, which is not whole KITTI rows of four float32; it is truncated, or has "
                   "other columns and should be saved as .npy",
-                  path, length);
-  array->shape[0] = (int64_t)(length / ROW_BYTES);
+                  file->name, file->length);
+  array->shape[0] = (int64_t)(file->length / ROW_BYTES);
   array->shape[1] = COLUMNS;
   array->count = array->shape[0] * COLUMNS;
+  array->data = malloc(file->length + 1);
+  if (!array->data)
+    return FAILED("out of memory for %s", file->name);
+  memcpy(array->data, file->bytes, file->length);
   return true;
+}
+
+bool array_read_cloud(const char *path, Array *array) {
+  if (!has_extension(path, ".bin"))
+    return array_read_npy(path, array);
+  File file;
+  *array = (Array){.name = path, .kind = 'f', .item_bytes = sizeof(float), .rank = 2};
+  const bool fine = file_open(path, &file) && parse_kitti(&file, array);
+  file_close(&file);
+  return fine;
 }
 
 static void print_extents(const Array *array, char *text, size_t capacity) {
@@ -174,8 +158,9 @@ const char *array_shape_text(const Array *array) {
   return text;
 }
 
-static bool write_and_close(FILE *file, const Array *array) {
+static void print_npy(FILE *file, const void *content) {
   enum { PREAMBLE_BYTES = 10, ALIGNMENT = 64 };
+  const Array *array = content;
   char extents[256], header[512];
   print_extents(array, extents, sizeof extents);
   const int length =
@@ -184,23 +169,9 @@ static bool write_and_close(FILE *file, const Array *array) {
   const int padded = (PREAMBLE_BYTES + length + ALIGNMENT) / ALIGNMENT * ALIGNMENT - PREAMBLE_BYTES;
   fprintf(file, "%s%c%c%c%c%-*s\n", MAGIC, 1, 0, padded & 0xff, padded >> 8, padded - 1, header);
   fwrite(array->data, array->item_bytes, array->count, file);
-  const bool written = !ferror(file);
-  return fclose(file) == 0 && written;
 }
 
-bool array_write_npy(const char *path, const Array *array) {
-  struct stat existing;
-  char resolved[PATH_MAX], partial[PATH_MAX + 32];
-  const bool is_special = stat(path, &existing) == 0 && !S_ISREG(existing.st_mode); /* a pipe or a device */
-  const char *final = realpath(path, resolved) ? resolved : path;                   /* keeps a link a link */
-  snprintf(partial, sizeof partial, "%s.partial-%d", final, (int)getpid());
-  FILE *file = fopen(is_special ? path : partial, "wb");
-  if (file && write_and_close(file, array) && (is_special || rename(partial, final) == 0))
-    return true;
-  const int error = errno;
-  unlink(partial);
-  return FAILED("cannot write %s: %s", path, strerror(error));
-}
+bool array_write_npy(const char *path, const Array *array) { return file_write(path, print_npy, array); }
 
 double array_at(const Array *array, int64_t index) {
   if (array->kind == 'f')

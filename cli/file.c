@@ -1,0 +1,77 @@
+#include "cli/file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool map(FILE *stream, File *file) {
+  struct stat status;
+  if (fstat(fileno(stream), &status) != 0 || !S_ISREG(status.st_mode))
+    return false;
+  const void *bytes = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
+  if (bytes != MAP_FAILED)
+    *file = (File){file->name, bytes, status.st_size, true};
+  return file->is_mapped;
+}
+
+/* For pipes, whose length is not known. */
+static bool read_in_growing_blocks(FILE *stream, File *file) {
+  for (size_t capacity = 1 << 16;; capacity *= 2) {
+    unsigned char *grown = realloc((void *)file->bytes, capacity);
+    if (!grown)
+      return false;
+    file->bytes = grown;
+    file->length += fread(grown + file->length, 1, capacity - file->length, stream);
+    if (file->length < capacity)
+      return !ferror(stream);
+  }
+}
+
+bool file_open(const char *path, File *file) {
+  *file = (File){.name = path};
+  FILE *stream = fopen(path, "rb");
+  const bool fine = stream && (map(stream, file) || read_in_growing_blocks(stream, file));
+  const int error = errno;
+  if (stream)
+    fclose(stream);
+  return fine || FAILED("cannot read %s: %s", path, strerror(error));
+}
+
+void file_close(File *file) {
+  if (file->is_mapped)
+    munmap((void *)file->bytes, file->length);
+  else
+    free((void *)file->bytes);
+  *file = (File){0};
+}
+
+bool file_starts_with(const File *file, const char *magic) {
+  return file->length >= strlen(magic) && memcmp(file->bytes, magic, strlen(magic)) == 0;
+}
+
+bool has_extension(const char *path, const char *extension) {
+  return strlen(path) >= strlen(extension) &&
+         strcasecmp(path + strlen(path) - strlen(extension), extension) == 0;
+}
+
+bool file_write(const char *path, void (*print)(FILE *to, const void *content), const void *content) {
+  struct stat existing;
+  char resolved[PATH_MAX], partial[PATH_MAX + 32];
+  const bool is_special = stat(path, &existing) == 0 && !S_ISREG(existing.st_mode); /* a pipe or a device */
+  const char *final = realpath(path, resolved) ? resolved : path;                   /* keeps a link a link */
+  snprintf(partial, sizeof partial, "%s.partial-%d", final, (int)getpid());
+  FILE *stream = fopen(is_special ? path : partial, "wb");
+  if (stream) {
+    print(stream, content);
+    const bool written = !ferror(stream);
+    if (fclose(stream) == 0 && written && (is_special || rename(partial, final) == 0))
+      return true;
+  }
+  const int error = errno;
+  unlink(partial);
+  return FAILED("cannot write %s: %s", path, strerror(error));
+}
