@@ -23,6 +23,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden 
 # An old-style rpath also serves the libraries' own needs.
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -L.deps/lib -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/.deps/lib'
 LIBS := -lsqlite3 -lyaml -lm -ldl -pthread
+COMMAND_LIBS := -lz -lzstd -lm
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
@@ -30,7 +31,8 @@ EMBEDDED := $(sort $(shell find templates configs -type f -not -path 'configs/ma
 LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
 # The command sees the library only through its exported symbols, so it has its own copy of these.
 COMMAND_OBJECTS := $(call objects,cli reference)
-TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(addprefix $(BUILD)/obj/cli/,array.o file.o report.o)
+FILE_FORMATS := array file json_reader ply report scene_file spz view
+TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(FILE_FORMATS:%=$(BUILD)/obj/cli/%.o)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
 .PHONY: all demo test test-full bench lint lint-format lint-python install toolchains bundle clean
@@ -62,13 +64,13 @@ $(BUILD)/libjit3d.a: $(LIBRARY_OBJECTS)
 	@rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/jit3d.o
 
 $(BUILD)/jit3d: $(COMMAND_OBJECTS) $(BUILD)/libjit3d.so
-	@$(LINK) $(COMMAND_OBJECTS) -L$(BUILD) -ljit3d -lm -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../lib' -o $@
+	@$(LINK) $(COMMAND_OBJECTS) -L$(BUILD) -ljit3d $(COMMAND_LIBS) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../lib' -o $@
 
 $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libjit3d.a
 	@mkdir -p $(@D) && $(LINK) $^ $(LIBS) -o $@
 
 $(BUILD)/tests: $(TEST_OBJECTS)
-	@$(LINK) $^ -lcriterion -lz $(LIBS) -o $@
+	@$(LINK) $^ -lcriterion $(COMMAND_LIBS) $(LIBS) -o $@
 
 demo: all
 	@$(BUILD)/jit3d demo $(if $(INPUT),'$(INPUT)')

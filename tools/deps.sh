@@ -10,7 +10,8 @@ work=$deps/work
 
 # header:library:package
 wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev xxhash.h::libxxhash-dev"
-[ "$mode" = build ] || wanted="$wanted zlib.h:z:zlib1g-dev criterion/criterion.h:criterion:libcriterion-dev"
+wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev"
+[ "$mode" = build ] || wanted="$wanted criterion/criterion.h:criterion:libcriterion-dev"
 
 # Whether a program that uses header $1 and library $2 builds and starts.
 usable() {

@@ -1,0 +1,242 @@
+#include "cli/ply.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+enum { MAX_WORD = 127 };
+
+#define WORD(word) (int)min_i64((word).length, 40), (word).start
+#define FAILED_AT_LINE(ply, format, ...)                                                                     \
+  FAILED("%s, line %" PRId64 ": " format, (ply)->name, (ply)->line, __VA_ARGS__)
+
+/* ---- Text ---- */
+
+static bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
+
+static bool is(PlyWord word, const char *text) {
+  return (size_t)word.length == strlen(text) && memcmp(word.start, text, word.length) == 0;
+}
+
+/* Empty at the end of the line. */
+static PlyWord next_word(Ply *ply) {
+  while (ply->at < ply->end && is_blank(*ply->at))
+    ply->at++;
+  PlyWord word = {ply->at, 0};
+  for (; ply->at < ply->end && !is_blank(*ply->at) && *ply->at != '\n' && word.length <= MAX_WORD; ply->at++)
+    word.length++;
+  return word;
+}
+
+/* Moves to the next word, on whichever line. */
+static void skip_space(Ply *ply) {
+  for (; ply->at < ply->end && (is_blank(*ply->at) || *ply->at == '\n'); ply->at++)
+    ply->line += *ply->at == '\n';
+}
+
+static bool parse_number(PlyWord word, double *value) {
+  char text[MAX_WORD + 2], *end;
+  memcpy(text, word.start, word.length);
+  text[word.length] = '\0';
+  *value = strtod(text, &end);
+  return word.length && word.length <= MAX_WORD && end == text + word.length;
+}
+
+static bool is_count(double value) { return value >= 0 && value < 0x1p53 && value == floor(value); }
+
+/* ---- The header ---- */
+
+static bool parse_format(Ply *ply) {
+  const PlyWord word = next_word(ply);
+  ply->format = is(word, "ascii")                  ? PLY_ASCII
+                : is(word, "binary_little_endian") ? PLY_LITTLE_ENDIAN
+                : is(word, "binary_big_endian")    ? PLY_BIG_ENDIAN
+                                                   : PLY_UNKNOWN;
+  return ply->format || FAILED_AT_LINE(ply, "'%.*s' is not a PLY format", WORD(word));
+}
+
+static bool parse_element(Ply *ply) {
+  const PlyWord name = next_word(ply), count = next_word(ply);
+  double rows;
+  if (!parse_number(count, &rows) || !is_count(rows))
+    return FAILED_AT_LINE(ply, "'%.*s' is not a possible count of '%.*s'", WORD(count), WORD(name));
+  if (ply->element_count == PLY_MAX_ELEMENTS)
+    return FAILED_AT_LINE(ply, "more than %d elements", PLY_MAX_ELEMENTS);
+  PlyElement *element = &ply->elements[ply->element_count++];
+  *element = (PlyElement){name, (int64_t)rows, 0, &ply->properties[ply->property_count]};
+  if (is(name, "vertex") && !ply->vertices)
+    ply->vertices = element;
+  return true;
+}
+
+static bool parse_type(const Ply *ply, PlyWord word, PlyType *type) {
+  static const struct {
+    const char *name, *alias;
+    PlyType type;
+  } TYPES[] = {{"char", "int8", {'i', 1}},     {"uchar", "uint8", {'u', 1}},   {"short", "int16", {'i', 2}},
+               {"ushort", "uint16", {'u', 2}}, {"int", "int32", {'i', 4}},     {"uint", "uint32", {'u', 4}},
+               {"int64", "int64", {'i', 8}},   {"uint64", "uint64", {'u', 8}}, {"float", "float32", {'f', 4}},
+               {"double", "float64", {'f', 8}}};
+  for (int i = 0; i < COUNT_OF(TYPES); i++)
+    if (is(word, TYPES[i].name) || is(word, TYPES[i].alias)) {
+      *type = TYPES[i].type;
+      return true;
+    }
+  return FAILED_AT_LINE(ply, "'%.*s' is not a PLY type", WORD(word));
+}
+
+static bool parse_property(Ply *ply) {
+  if (ply->property_count == PLY_MAX_PROPERTIES)
+    return FAILED_AT_LINE(ply, "more than %d properties", PLY_MAX_PROPERTIES);
+  PlyProperty *property = &ply->properties[ply->property_count++];
+  PlyWord type = next_word(ply);
+  if (is(type, "list")) {
+    if (!parse_type(ply, next_word(ply), &property->length_type))
+      return false;
+    type = next_word(ply);
+  }
+  if (!parse_type(ply, type, &property->type))
+    return false;
+  property->name = next_word(ply);
+  if (!ply->element_count)
+    return FAILED_AT_LINE(ply, "the property '%.*s' comes before any element", WORD(property->name));
+  ply->elements[ply->element_count - 1].columns++;
+  return true;
+}
+
+static bool parse_header_line(Ply *ply, PlyWord keyword) {
+  if (ply->line == 1 || !keyword.length || is(keyword, "comment") || is(keyword, "obj_info") ||
+      is(keyword, "end_header"))
+    return true;
+  return is(keyword, "format")    ? parse_format(ply)
+         : is(keyword, "element") ? parse_element(ply)
+         : is(keyword, "property")
+             ? parse_property(ply)
+             : FAILED_AT_LINE(ply, "'%.*s' does not belong in a PLY header", WORD(keyword));
+}
+
+static bool parse_header(Ply *ply) {
+  for (bool ended = false; !ended; ply->line++) {
+    const char *newline = memchr(ply->at, '\n', ply->end - ply->at);
+    const PlyWord keyword = next_word(ply);
+    if (ply->line == 1 && !is(keyword, "ply") && ply->at < ply->end)
+      return FAILED("%s is not a PLY file: it does not begin with 'ply'", ply->name);
+    if (!newline)
+      return FAILED("%s is truncated: it ends inside its header; copy or save it again", ply->name);
+    if (!parse_header_line(ply, keyword))
+      return false;
+    ended = is(keyword, "end_header");
+    ply->at = newline + 1;
+  }
+  return (ply->format || FAILED("%s has no 'format' line in its header", ply->name)) &&
+         (ply->vertices || FAILED("%s has no 'element vertex' in its header", ply->name));
+}
+
+/* As if every list were empty, and every number in text one digit. */
+static double least_body_bytes(const Ply *ply) {
+  double bytes = ply->format == PLY_ASCII ? -1 : 0; /* the last line may lack its end */
+  for (const PlyElement *element = ply->elements; element < ply->elements + ply->element_count; element++)
+    for (const PlyProperty *at = element->properties; at < element->properties + element->columns; at++)
+      bytes += (double)element->rows * (ply->format == PLY_ASCII ? 2
+                                        : at->length_type.bytes  ? at->length_type.bytes
+                                                                 : at->type.bytes);
+  return bytes;
+}
+
+bool ply_open(const File *file, Ply *ply) {
+  const char *text = (const char *)file->bytes;
+  *ply = (Ply){.name = file->name, .at = text + file_mark_bytes(file), .end = text + file->length, .line = 1};
+  return parse_header(ply) &&
+         (least_body_bytes(ply) <= (double)(ply->end - ply->at) ||
+          FAILED("%s is truncated: its header, with %" PRId64 " vertices, needs at least %.0f bytes of data, "
+                 "and it has %td; copy or save it again",
+                 ply->name, ply->vertices->rows, least_body_bytes(ply), ply->end - ply->at));
+}
+
+int ply_column(const Ply *ply, const char *name) {
+  const PlyProperty *properties = ply->vertices->properties;
+  for (int i = 0; i < ply->vertices->columns; i++)
+    if (is(properties[i].name, name) && !properties[i].length_type.bytes)
+      return i;
+  return -1;
+}
+
+/* ---- The body ---- */
+
+static bool ended_early(const Ply *ply, const PlyProperty *property) {
+  return FAILED("%s is truncated: it ends where a value of '%.*s' should be; copy or save it again",
+                ply->name, WORD(property->name));
+}
+
+static bool read_text(Ply *ply, const PlyProperty *property, double *value) {
+  const PlyWord word = next_word(ply);
+  if (parse_number(word, value))
+    return true;
+  return ply->at == ply->end ? ended_early(ply, property)
+         : word.length
+             ? FAILED_AT_LINE(ply, "'%.*s' is '%.*s', not a number", WORD(property->name), WORD(word))
+             : FAILED_AT_LINE(ply, "the row ends before '%.*s'", WORD(property->name));
+}
+
+static bool read_value(Ply *ply, const PlyProperty *property, PlyType type, double *value) {
+  if (ply->format == PLY_ASCII)
+    return read_text(ply, property, value);
+  if (ply->end - ply->at < type.bytes)
+    return ended_early(ply, property);
+  union {
+    uint64_t bits;
+    float f32;
+    double f64;
+  } raw = {0};
+  const int unused = 64 - 8 * type.bytes;
+  memcpy(&raw, ply->at, type.bytes);
+  ply->at += type.bytes;
+  if (ply->format == PLY_BIG_ENDIAN)
+    raw.bits = __builtin_bswap64(raw.bits) >> unused;
+  *value = type.kind == 'f'   ? (type.bytes == 4 ? raw.f32 : raw.f64)
+           : type.kind == 'u' ? (double)raw.bits
+                              : (double)((int64_t)(raw.bits << unused) >> unused);
+  return true;
+}
+
+static bool skip_list(Ply *ply, const PlyProperty *property) {
+  double length, item;
+  bool fine = read_value(ply, property, property->length_type, &length) &&
+              (is_count(length) ||
+               FAILED("%s has a list '%.*s' of length %g", ply->name, WORD(property->name), length));
+  for (int64_t i = 0; fine && i < (int64_t)length; i++)
+    fine = read_value(ply, property, property->type, &item);
+  return fine;
+}
+
+static bool read_row(Ply *ply, const PlyElement *element, double *values) {
+  if (ply->format == PLY_ASCII)
+    skip_space(ply);
+  for (int i = 0; i < element->columns; i++) {
+    const PlyProperty *property = &element->properties[i];
+    if (!(property->length_type.bytes ? skip_list(ply, property)
+                                      : read_value(ply, property, property->type, &values[i])))
+      return false;
+  }
+  return ply->format != PLY_ASCII || !next_word(ply).length ||
+         FAILED_AT_LINE(ply, "the row has more than the %d properties of '%.*s'", element->columns,
+                        WORD(element->name));
+}
+
+bool ply_read_vertices(Ply *ply, void (*visit)(void *user, int64_t row, const double *values), void *user) {
+  double values[PLY_MAX_PROPERTIES] = {0};
+  for (const PlyElement *element = ply->elements; element < ply->elements + ply->element_count; element++)
+    for (int64_t row = 0; element->columns && row < element->rows; row++) {
+      if (!read_row(ply, element, values))
+        return false;
+      if (element == ply->vertices)
+        visit(user, row, values);
+    }
+  skip_space(ply);
+  return ply->at == ply->end ||
+         FAILED("%s is too long: %td bytes follow the data that its header describes; copy or save it again",
+                ply->name, ply->end - ply->at);
+}

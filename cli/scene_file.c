@@ -1,0 +1,155 @@
+#include "cli/scene_file.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "cli/ply.h"
+#include "cli/spz.h"
+
+/* ---- .ply ---- */
+
+enum { MAX_COEFFICIENTS = 16 };
+
+/* Which columns of a vertex hold what. */
+typedef struct {
+  Scene *scene;
+  int mean[3], log_scale[3], quat[4], logit, sh[MAX_COEFFICIENTS][3];
+} Columns;
+
+static bool find_column(const Ply *ply, const char *name, int *column) {
+  *column = ply_column(ply, name);
+  return *column >= 0 || FAILED("%s has no vertex property '%s', which a Gaussian needs", ply->name, name);
+}
+
+static bool find_numbered(const Ply *ply, const char *stem, int first, int count, int *columns) {
+  char name[32];
+  for (int i = 0; i < count; i++) {
+    snprintf(name, sizeof name, "%s_%d", stem, first + i);
+    if (!find_column(ply, name, &columns[i]))
+      return false;
+  }
+  return true;
+}
+
+static bool find_harmonics(const Ply *ply, Columns *columns, int *degree) {
+  static const char REST[] = "f_rest_";
+  int count = 0;
+  for (int i = 0; i < ply->vertices->columns; i++) {
+    const PlyWord name = ply->vertices->properties[i].name;
+    count += name.length >= (int)strlen(REST) && memcmp(name.start, REST, strlen(REST)) == 0;
+  }
+  const int per_channel = count / 3, bands = (int)lround(sqrt(per_channel + 1));
+  if (count != 3 * (bands * bands - 1))
+    return FAILED("%s has %d f_rest properties, but degrees 0 to 3 have 0, 9, 24 or 45", ply->name, count);
+  *degree = bands > 4 ? 3 : bands - 1;
+  bool fine = find_numbered(ply, "f_dc", 0, 3, columns->sh[0]);
+  for (int k = 1; k <= per_channel && k < MAX_COEFFICIENTS; k++)
+    for (int channel = 0; fine && channel < 3; channel++)
+      fine = find_numbered(ply, "f_rest", channel * per_channel + k - 1, 1, &columns->sh[k][channel]);
+  return fine;
+}
+
+static bool holds_gaussians(const Ply *ply) {
+  if (ply_column(ply, "packed_position") >= 0)
+    return FAILED("%s is a compressed PLY, of packed chunks; export it as a standard PLY, .spz or .splat",
+                  ply->name);
+  return ply_column(ply, "scale_0") >= 0 || ply_column(ply, "rot_0") >= 0 || ply_column(ply, "f_dc_0") >= 0 ||
+         FAILED("%s is a plain point cloud or mesh, not Gaussians: it has no scale_0, rot_0 or f_dc_0",
+                ply->name);
+}
+
+static void store_vertex(void *user, int64_t row, const double *values) {
+  const Columns *columns = user;
+  const Scene *scene = columns->scene;
+  const int coefficients = (scene->sh_degree + 1) * (scene->sh_degree + 1);
+  for (int axis = 0; axis < 3; axis++) {
+    scene->means[3 * row + axis] = (float)values[columns->mean[axis]];
+    scene->scales[3 * row + axis] = (float)exp(values[columns->log_scale[axis]]);
+  }
+  for (int i = 0; i < 4; i++)
+    scene->quats[4 * row + i] = (float)values[columns->quat[i]];
+  scene->opacities[row] = (float)(1 / (1 + exp(-values[columns->logit])));
+  for (int k = 0; k < coefficients; k++)
+    for (int channel = 0; channel < 3; channel++)
+      scene->sh[(row * coefficients + k) * 3 + channel] = (float)values[columns->sh[k][channel]];
+}
+
+static bool parse_ply(const File *file, Scene *scene) {
+  Ply ply;
+  Columns columns = {.scene = scene};
+  int degree;
+  return ply_open(file, &ply) && holds_gaussians(&ply) && find_column(&ply, "x", &columns.mean[0]) &&
+         find_column(&ply, "y", &columns.mean[1]) && find_column(&ply, "z", &columns.mean[2]) &&
+         find_numbered(&ply, "scale", 0, 3, columns.log_scale) &&
+         find_numbered(&ply, "rot", 0, 4, columns.quat) && find_column(&ply, "opacity", &columns.logit) &&
+         find_harmonics(&ply, &columns, &degree) &&
+         (scene_allocate(scene, ply.vertices->rows, degree) || FAILED("out of memory for %s", file->name)) &&
+         ply_read_vertices(&ply, store_vertex, &columns);
+}
+
+/* ---- .splat ---- */
+
+static bool parse_splat(const File *file, Scene *scene) {
+  const double band_0 = 0.28209479177387814;
+  struct {
+    float mean[3], scale[3];
+    uint8_t colour[3], opacity, quat[4];
+  } record;
+  if (file->length % sizeof record)
+    return FAILED("%s is truncated, or not a .splat file: its %zu bytes are not whole Gaussians of %zu",
+                  file->name, file->length, sizeof record);
+  if (!scene_allocate(scene, (int64_t)(file->length / sizeof record), 0))
+    return FAILED("out of memory for %s", file->name);
+  for (int64_t row = 0; row < scene->count; row++) {
+    memcpy(&record, file->bytes + row * sizeof record, sizeof record);
+    memcpy(&scene->means[3 * row], record.mean, sizeof record.mean);
+    memcpy(&scene->scales[3 * row], record.scale, sizeof record.scale);
+    scene->opacities[row] = (float)(record.opacity / 255.0);
+    for (int i = 0; i < 3; i++)
+      scene->sh[3 * row + i] = (float)((record.colour[i] / 255.0 - 0.5) / band_0);
+    for (int i = 0; i < 4; i++)
+      scene->quats[4 * row + i] = (float)(record.quat[i] / 128.0 - 1);
+  }
+  return true;
+}
+
+/* ---- Any of them ---- */
+
+/* A zero quaternion stays zero. */
+static void normalise_quats(const Scene *scene) {
+  for (int64_t row = 0; row < scene->count; row++) {
+    float *quat = &scene->quats[4 * row];
+    double squares = 0;
+    for (int i = 0; i < 4; i++)
+      squares += (double)quat[i] * quat[i];
+    for (int i = 0; squares > 0 && i < 4; i++)
+      quat[i] = (float)(quat[i] / sqrt(squares));
+  }
+}
+
+static bool parse_any(const File *file, SceneFile *result) {
+  const bool is_ply = file_starts_with(file, "ply\n") || file_starts_with(file, "ply\r");
+  if (spz_is_recognised(file) || (!is_ply && has_extension(file->name, ".spz")))
+    return spz_parse(file, &result->scene, &result->antialiased);
+  if (is_ply || has_extension(file->name, ".ply"))
+    return parse_ply(file, &result->scene);
+  if (has_extension(file->name, ".splat"))
+    return parse_splat(file, &result->scene);
+  return FAILED("%s is not a .ply, .spz or .splat file", file->name);
+}
+
+bool scene_file_parse(const File *file, SceneFile *result) {
+  *result = (SceneFile){0};
+  if (!parse_any(file, result))
+    return false;
+  normalise_quats(&result->scene);
+  return true;
+}
+
+bool scene_file_read(const char *path, SceneFile *result) {
+  File file;
+  *result = (SceneFile){0};
+  const bool fine = file_open(path, &file) && scene_file_parse(&file, result);
+  file_close(&file);
+  return fine;
+}
