@@ -6,11 +6,12 @@
 #include "ops/sparse/plan.h"
 #include "ops/spconv/gradient.h"
 #include "ops/spconv/pool.h"
+#include "ops/splat/splat.h"
 #include "ops/voxelize/voxelize.h"
 
-static const Operation *const OPERATIONS[] = {&MAP,        &CONVOLUTION, &CONVOLUTION_BACKWARD,
-                                              &POOL,       &GLOBAL_POOL, &DENSE_CONVERSION,
-                                              &SPARSE_ADD, &VOXELIZE,    &FPS};
+static const Operation *const OPERATIONS[] = {
+    &MAP, &CONVOLUTION, &CONVOLUTION_BACKWARD, &POOL, &GLOBAL_POOL, &DENSE_CONVERSION, &SPARSE_ADD, &VOXELIZE,
+    &FPS, &SPLAT};
 
 j3d_status operation_find(const char *name, const Operation **operation) {
   for (int i = 0; i < COUNT_OF(OPERATIONS); i++)

@@ -137,6 +137,10 @@ j3d_status j3d_check(j3d_context *context, j3d_stream stream) {
     return FAIL(J3D_ERROR_DATA,
                 "a result has %lld rows, but the capacity given is %lld; the first %lld were kept",
                 fault.value, fault.limit, fault.limit);
+  if (fault.code == FAULT_PAIRS)
+    return FAIL(J3D_ERROR_DATA,
+                "the Gaussians need a `pair_capacity` of %lld, but it is %lld, so none was drawn",
+                fault.value, fault.limit);
   if (fault.code == FAULT_CAPACITY)
     return FAIL(J3D_ERROR_DATA, "a row count on the device is %lld, but the tensor holds 0 to %lld rows",
                 fault.value, fault.limit);

@@ -1,6 +1,6 @@
 #include "ops/common/fields.h"
 
-static bool is_count_up_to(const char *value, int64_t most) {
+bool is_count_up_to(const char *value, int64_t most) {
   int64_t count;
   return *value >= '1' && parse_integer(value, &count) && count <= most;
 }

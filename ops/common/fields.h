@@ -5,6 +5,7 @@
 
 enum { MAX_CHANNELS = 65536 };
 
+bool is_count_up_to(const char *value, int64_t most);
 bool is_float_dtype(const char *value);
 bool is_channel_count(const char *value);
 bool is_dimension_count(const char *value);

@@ -14,7 +14,7 @@
 #include "runtime/host/instructions.h"
 #include "runtime/host/scheduler.h"
 
-enum { MEMORY_ALIGNMENT = 256, MAX_ARGS_BYTES = 512 };
+enum { MEMORY_ALIGNMENT = 256, MAX_ARGS_BYTES = 4096 };
 
 struct Device {
   pthread_mutex_t lock; /* one grid at a time */

@@ -7,6 +7,7 @@ enum {
   FAULT_CAPACITY,   /* a row count of `value` does not fit a capacity of `limit` */
   FAULT_OVERFLOW,   /* a result of `value` rows was cut to a capacity of `limit` */
   FAULT_TOO_FEW,    /* `limit` samples were asked of `value` rows */
+  FAULT_PAIRS,      /* an image needs `value` pairs, and has room for `limit` */
   FAULT_OUTDATED    /* something derived from a map is older than the map */
 };
 

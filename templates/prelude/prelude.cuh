@@ -58,6 +58,15 @@ template <int THREADS> DEVICE void fill_words(void *memory, i64 count, u32 word)
     static_cast<Vector<u32, 4> *>(memory)[i] = {{word, word, word, word}};
 }
 
+#if !NATIVE_FLOATS_ADD
+DEVICE void atomic_add_floats(Vector<float, 4> *address, const Vector<float, 4> &values) {
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    if (values.at[i] != 0)
+      atomic_add(&address->at[i], values.at[i]);
+}
+#endif
+
 // ---- A 32-bit word as one f32 or two narrower values, low half first. Rounding is to nearest even. ----
 
 #if !NATIVE_BF16_CONVERT
@@ -109,6 +118,32 @@ DEVICE u64 wave_shuffle(u64 value, int lane) {
   const u64 high = wave_shuffle(u32(value >> 32), lane);
   return high << 32 | wave_shuffle(u32(value), lane);
 }
+
+DEVICE float wave_shuffle(float value, int lane) { return float_of_bits(wave_shuffle(bits_of(value), lane)); }
+
+DEVICE int first_lane(LaneMask lanes) { return popcount(LaneMask(~lanes & (lanes - 1))); }
+
+// The sum over the lanes that are a multiple of STEP away.
+template <int STEP = 1> DEVICE float wave_sum(float value) {
+#pragma unroll
+  for (int distance = WAVE / 2; distance >= STEP; distance /= 2)
+    value += wave_shuffle(value, lane_index() ^ distance);
+  return value;
+}
+
+#if !NATIVE_WAVE_MATCH
+// The lanes that have the same value.
+DEVICE LaneMask wave_match(u32 value) {
+  LaneMask own = 0;
+  for (LaneMask left = ~LaneMask(0); left;) {
+    const bool is_alike = value == wave_shuffle(value, first_lane(left));
+    const LaneMask alike = wave_ballot(is_alike);
+    own = is_alike ? alike : own;
+    left &= ~alike;
+  }
+  return own;
+}
+#endif
 
 #if !NATIVE_WAVE_REDUCE
 template <typename T, typename Combine> DEVICE T wave_reduce(T value, Combine combine) {

@@ -175,7 +175,7 @@ DEVICE void scout(const ConvArgs &args, const Work &work, Shared &shared, int in
       slot.first_channel = found ? source.tile % COLUMN_TILES * TILE_COLS : NO_TILE;
       atomic_add(&shared.long_turns, (step_count(taps) > LEAD ? turn_bit(turn) : 0) - (turn == 0));
     }
-    arrive_as_wave(slot.is_scouted);
+    slot.is_scouted.arrive();
     if (!found)
       return source.close();
     slot.is_free.wait(turn / 2);
@@ -192,6 +192,7 @@ DEVICE void copy_tiles(const ConvArgs &args, const Work &work, Shared &shared) {
     // A team may wait for a stage only once the stage's previous round is over.
     shared.is_empty[step.stage].wait(step.round - 1);
     if (is_leader) {
+      slot.is_free.wait(turn / 2 - 1);
       slot.first_step = step.number();
       slot.is_started.arrive();
     }
@@ -209,7 +210,7 @@ DEVICE void copy_tiles(const ConvArgs &args, const Work &work, Shared &shared) {
       if (left == LEAD && is_leader)
         atomic_add(&shared.long_turns, -turn_bit(turn));
     }
-    arrive_as_wave(slot.is_free);
+    slot.is_free.arrive();
     return true;
   });
   commit_copies();
@@ -249,6 +250,7 @@ DEVICE void multiply(Shared &shared, Step step, int steps, WarpgroupTile (&slabs
 DEVICE void multiply_tiles(const ConvArgs &args, Shared &shared) {
   const u32 own_slots = TEAMS == 1 ? 3 : 1 << wave_shuffle(u32(thread_index() / TEAM_THREADS), 0);
   visit_slots(shared, own_slots, [&](Slot &slot, int turn) {
+    slot.is_scouted.wait(turn / 2);
     slot.is_started.wait(turn / 2);
     const int first_channel = int(wave_shuffle(u32(slot.first_channel), 0));
     if (first_channel == NO_TILE)
@@ -259,7 +261,7 @@ DEVICE void multiply_tiles(const ConvArgs &args, Shared &shared) {
 #pragma unroll
     for (int i = 0; i < 2 * SLABS; i++)
       entries[i] = slot.links.entries[first_row_of(i / 2) + warpgroup::sum_row(i % 2)];
-    arrive_as_wave(slot.is_free);
+    slot.is_free.arrive();
 
     WarpgroupTile slabs[SLABS] = {};
     multiply(shared, first_step, steps, slabs);
@@ -279,8 +281,8 @@ J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES) {
     shared.is_full[i].init(GATHER_THREADS);
   }
   if (const int i = thread_index(); i < 2) {
-    shared.slots[i].is_free.init(COPIERS + TEAM_THREADS / WAVE);
-    shared.slots[i].is_scouted.init(1);
+    shared.slots[i].is_free.init(GATHER_THREADS + TEAM_THREADS);
+    shared.slots[i].is_scouted.init(WAVE);
     shared.slots[i].is_started.init(1);
   }
   if (thread_index() == 0)

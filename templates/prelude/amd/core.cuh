@@ -8,6 +8,8 @@
 #define NATIVE_WAVE_REDUCE 0
 #define NATIVE_VECTOR_ADD 0
 #define NATIVE_BF16_CONVERT 0
+#define NATIVE_WAVE_MATCH 0
+#define NATIVE_FLOATS_ADD 0
 
 #if WAVE == 64
 using LaneMask = u64;
@@ -36,6 +38,7 @@ DEVICE void *shared_base() {
 template <typename T> DEVICE T *in_global_memory(T *pointer) { return pointer; }
 
 DEVICE u32 wave_shuffle(u32 value, int lane) { return __builtin_amdgcn_ds_bpermute(lane * 4, value); }
+template <typename T> DEVICE T *wave_uniform(T *shared) { return shared; }
 DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(__ballot(vote)); }
 
 DEVICE int popcount(u64 bits) { return __builtin_popcountll(bits); }
@@ -48,6 +51,9 @@ template <typename T> DEVICE T atomic_add(T *address, T value) {
 }
 template <typename T> DEVICE T atomic_min(T *address, T value) {
   return __hip_atomic_fetch_min(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+DEVICE u32 atomic_max(u32 *address, u32 value) {
+  return __hip_atomic_fetch_max(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 DEVICE u32 atomic_and(u32 *address, u32 value) {
   return __hip_atomic_fetch_and(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
@@ -79,6 +85,19 @@ DEVICE float exact_divide(float a, float b) { return a / b; }
 DEVICE float quick_divide(float a, float b) { return a * __builtin_amdgcn_rcpf(b); }
 DEVICE float quick_exp(float x) { return __builtin_expf(x); }
 DEVICE float min_number(float a, float b) { return __builtin_fminf(a, b); }
+DEVICE float max_number(float a, float b) { return __builtin_fmaxf(a, b); }
+DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
+  sum = condition ? multiply_add(a, b, sum) : sum;
+}
+DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
+DEVICE float rounded_down(float x) { return __builtin_floorf(x); }
+DEVICE float rounded_up(float x) { return __builtin_ceilf(x); }
+DEVICE float square_root(float x) { return __builtin_sqrtf(x); }
+DEVICE float quick_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+DEVICE float quick_log2(float x) { return __builtin_amdgcn_logf(x); }
+DEVICE float quick_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+DEVICE float quick_square_root(float x) { return __builtin_amdgcn_sqrtf(x); }
 
 DEVICE float f16_to_float(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
 DEVICE u32 pack_f16(float low, float high) {

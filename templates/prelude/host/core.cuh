@@ -14,6 +14,8 @@
 #define NATIVE_WAVE_REDUCE 0
 #define NATIVE_VECTOR_ADD HAS_VECTOR_ADD
 #define NATIVE_BF16_CONVERT 0
+#define NATIVE_WAVE_MATCH 0
+#define NATIVE_FLOATS_ADD 0
 
 #if WAVE == 64
 using LaneMask = u64;
@@ -50,6 +52,7 @@ DEVICE u32 shared_address(const void *pointer) {
 template <typename T> DEVICE T *in_global_memory(T *pointer) { return pointer; }
 
 DEVICE u32 wave_shuffle(u32 value, int lane) { return emulator->shuffle(value, lane); }
+template <typename T> DEVICE T *wave_uniform(T *shared) { return shared; }
 DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(emulator->ballot(vote)); }
 
 DEVICE int popcount(u64 bits) { return __builtin_popcountll(bits); }
@@ -66,6 +69,11 @@ template <typename T> DEVICE T atomic_add(T *address, T value) {
 template <typename T> DEVICE T atomic_min(T *address, T value) {
   const T old = *address;
   *address = min(old, value);
+  return old;
+}
+DEVICE u32 atomic_max(u32 *address, u32 value) {
+  const u32 old = *address;
+  *address = max(old, value);
   return old;
 }
 DEVICE u32 atomic_and(u32 *address, u32 value) {
@@ -90,6 +98,19 @@ DEVICE float exact_divide(float a, float b) { return a / b; }
 DEVICE float quick_divide(float a, float b) { return a / b; }
 DEVICE float quick_exp(float x) { return __builtin_expf(x); }
 DEVICE float min_number(float a, float b) { return b < a || __builtin_isnan(a) ? b : a; }
+DEVICE float max_number(float a, float b) { return a < b || __builtin_isnan(a) ? b : a; }
+DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
+  sum = condition ? multiply_add(a, b, sum) : sum;
+}
+DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
+DEVICE float rounded_down(float x) { return __builtin_floorf(x); }
+DEVICE float rounded_up(float x) { return __builtin_ceilf(x); }
+DEVICE float square_root(float x) { return __builtin_sqrtf(x); }
+DEVICE float quick_exp2(float x) { return __builtin_exp2f(x); }
+DEVICE float quick_log2(float x) { return __builtin_log2f(x); }
+DEVICE float quick_reciprocal(float x) { return 1 / x; }
+DEVICE float quick_square_root(float x) { return __builtin_sqrtf(x); }
 
 DEVICE float f16_to_float(u16 bits) { return emulator->f16_to_float(bits); }
 DEVICE u32 pack_f16(float low, float high) {

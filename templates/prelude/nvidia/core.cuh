@@ -8,6 +8,8 @@
 #define NATIVE_WAVE_REDUCE HAS_WAVE_REDUCE
 #define NATIVE_VECTOR_ADD (HAS_VECTOR_ADD && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
 #define NATIVE_BF16_CONVERT HAS_BF16_CONVERT
+#define NATIVE_WAVE_MATCH 1
+#define NATIVE_FLOATS_ADD NATIVE_VECTOR_ADD
 
 using LaneMask = u32;
 constexpr LaneMask ALL_LANES = ~0u;
@@ -32,7 +34,13 @@ template <typename T> DEVICE T *in_global_memory(T *pointer) {
 }
 
 DEVICE u32 wave_shuffle(u32 value, int lane) { return __shfl_sync(ALL_LANES, value, lane); }
+// For a pointer to shared memory that the whole wave has: keeps the compiler from deriving it anew at each
+// use.
+template <typename T> DEVICE T *wave_uniform(T *shared) {
+  return static_cast<T *>(__cvta_shared_to_generic(wave_shuffle(shared_address(shared), 0)));
+}
 DEVICE LaneMask wave_ballot(bool vote) { return __ballot_sync(ALL_LANES, vote); }
+DEVICE LaneMask wave_match(u32 value) { return __match_any_sync(ALL_LANES, value); }
 #if NATIVE_WAVE_REDUCE
 DEVICE int wave_min(int value) { return __reduce_min_sync(ALL_LANES, value); }
 DEVICE int wave_max(int value) { return __reduce_max_sync(ALL_LANES, value); }
@@ -46,6 +54,7 @@ DEVICE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 
 template <typename T> DEVICE T atomic_add(T *address, T value) { return atomicAdd(address, value); }
 template <typename T> DEVICE T atomic_min(T *address, T value) { return atomicMin(address, value); }
+DEVICE u32 atomic_max(u32 *address, u32 value) { return atomicMax(address, value); }
 DEVICE u32 atomic_and(u32 *address, u32 value) { return atomicAnd(address, value); }
 template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
   return atomicCAS(address, expected, value);
@@ -65,6 +74,29 @@ DEVICE float exact_divide(float a, float b) { return __fdiv_rn(a, b); }
 DEVICE float quick_divide(float a, float b) { return __fdividef(a, b); }
 DEVICE float quick_exp(float x) { return __expf(x); }
 DEVICE float min_number(float a, float b) { return fminf(a, b); }
+DEVICE float max_number(float a, float b) { return fmaxf(a, b); }
+DEVICE float multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+// The compiler would branch around a few of these.
+DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
+  asm("{.reg .pred holds; setp.ne.u32 holds, %3, 0; @holds fma.rn.f32 %0, %1, %2, %0;}"
+      : "+f"(sum)
+      : "f"(a), "f"(b), "r"(u32(condition)));
+}
+DEVICE float magnitude(float x) { return fabsf(x); }
+DEVICE float rounded_down(float x) { return floorf(x); }
+DEVICE float rounded_up(float x) { return ceilf(x); }
+DEVICE float square_root(float x) { return __fsqrt_rn(x); }
+
+// Within about two units in the last place. Subnormal numbers count as zero.
+#define APPROXIMATE(name, instruction)                                                                       \
+  DEVICE float name(float x) {                                                                               \
+    asm(instruction ".approx.ftz.f32 %0, %0;" : "+f"(x));                                                    \
+    return x;                                                                                                \
+  }
+APPROXIMATE(quick_exp2, "ex2")
+APPROXIMATE(quick_log2, "lg2")
+APPROXIMATE(quick_reciprocal, "rcp")
+APPROXIMATE(quick_square_root, "sqrt")
 
 DEVICE float f16_to_float(u16 bits) {
   float result;
@@ -101,6 +133,13 @@ template <typename T> DEVICE void vector_add(T *address, const u32 *words) {
   else
     VECTOR_ADD("f16x2");
 }
+
+#if NATIVE_FLOATS_ADD
+DEVICE void atomic_add_floats(Vector<float, 4> *address, const Vector<float, 4> &values) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(address), "f"(values.at[0]),
+               "f"(values.at[1]), "f"(values.at[2]), "f"(values.at[3]));
+}
+#endif
 
 #define COPY_ASYNC(level)                                                                                    \
   asm volatile("{.reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async." level                              \

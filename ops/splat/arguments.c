@@ -1,0 +1,116 @@
+/* From the caller's checked arguments to the kernels', and the layout of the state. */
+#include <math.h>
+
+#include "ops/splat/splat.h"
+
+enum { LEAST_BIN_SIDE = 16, LEAST_WAVE = 32 };
+
+int64_t splat_sum_count(const Rasterizer *rasterizer, const j3d_splat_args *args) {
+  const j3d_splat_desc *desc = &rasterizer->desc;
+  const int64_t row = SPLAT_SHAPE_SUMS(desc->absolute_gradient, desc->depth, desc->inverse_depth) +
+                      round_up(splat_colours(desc), 4);
+  return args->cameras.rows * args->means.rows * row;
+}
+
+static size_t lay_out(const Rasterizer *rasterizer, const j3d_splat_args *args, void *base,
+                      SplatState *state) {
+  const int64_t cameras = args->cameras.rows, splats = cameras * args->means.rows;
+  const int64_t bins =
+      cameras * ceil_div(args->width, LEAST_BIN_SIDE) * ceil_div(args->height, LEAST_BIN_SIDE);
+  Arena arena = {base, 0};
+  state->count = arena_take(&arena, 1, sizeof *state->count);
+  state->counters = arena_take(&arena, bins * SPLAT_COUNTER_STRIDE, sizeof *state->counters);
+  state->bins = arena_take(&arena, bins, sizeof *state->bins);
+  state->splats = arena_take(&arena, splats, sizeof *state->splats);
+  state->pairs = arena_take(&arena, args->pair_capacity, sizeof(SplatPair));
+
+  /* The backward pass reuses what only the forward one needs. */
+  Arena backward = arena;
+  state->boxes = arena_take(&arena, splats, sizeof *state->boxes);
+  state->depths = arena_take(&arena, splats, sizeof *state->depths);
+  state->spare_keys = arena_take(&arena, args->pair_capacity, sizeof *state->spare_keys);
+  if (!rasterizer->desc.backward)
+    return arena.used;
+  const int64_t sums = splat_sum_count(rasterizer, args),
+                waves = cameras * ceil_div(args->means.rows, LEAST_WAVE);
+  state->sums = arena_take(&backward, sums, sizeof *state->sums);
+  state->exact_sums = arena_take(&backward, rasterizer->deterministic ? sums : 0, sizeof *state->exact_sums);
+  state->pose_sums = arena_take(&backward, waves * SPLAT_POSE_FLOATS, sizeof *state->pose_sums);
+  return arena.used > backward.used ? arena.used : backward.used;
+}
+
+size_t splat_state_bytes(const Rasterizer *rasterizer, const j3d_splat_args *args) {
+  return lay_out(rasterizer, args, NULL, &(SplatState){0});
+}
+
+static SplatRows rows_of(const j3d_tensor *tensor) {
+  return (SplatRows){tensor->cols ? tensor->data : NULL, (int)tensor_stride(tensor), (int)tensor->cols};
+}
+
+static SplatImage image_of(const j3d_splat_args *args, const j3d_tensor *image) {
+  const int64_t stride = tensor_stride(image), per_camera = image->rows / args->cameras.rows * stride;
+  return args->channels_last ? (SplatImage){image->data, per_camera, 1, args->width * stride, stride}
+                             : (SplatImage){image->data, per_camera, args->height * stride, stride, 1};
+}
+
+/* Both take the arguments or their gradients. */
+#define SCENE_OF(tensors)                                                                                    \
+  ((SplatScene){rows_of(&(tensors)->means), rows_of(&(tensors)->scales), rows_of(&(tensors)->quats),         \
+                rows_of(&(tensors)->covariances), rows_of(&(tensors)->opacities), rows_of(&(tensors)->sh),   \
+                rows_of(&(tensors)->sh_rest), rows_of(&(tensors)->features), rows_of(&(tensors)->cameras)})
+#define IMAGES_OF(args, tensors)                                                                             \
+  ((SplatImages){image_of(args, &(tensors)->image), image_of(args, &(tensors)->depth),                       \
+                 image_of(args, &(tensors)->inverse_depth), image_of(args, &(tensors)->alpha)})
+
+static float or_default(float value, float fallback) {
+  return value == 0 && !signbit(value) ? fallback : fabsf(value);
+}
+
+SplatArgs splat_view_args(const Rasterizer *rasterizer, const j3d_splat_args *args) {
+  const bool is_gsplat = rasterizer->desc.convention == J3D_SPLAT_GSPLAT;
+  return (SplatArgs){.scene = SCENE_OF(args),
+                     .device_count = args->means.device_rows,
+                     .fault = rasterizer->context->fault,
+                     .gaussians = (int)args->means.rows,
+                     .cameras = (int)args->cameras.rows,
+                     /* The sort needs depths above zero. */
+                     .near_plane = fmaxf(or_default(args->near_plane, is_gsplat ? 0.01f : 0.2f), 1e-30f),
+                     .far_plane = or_default(args->far_plane, is_gsplat ? 1e10f : 3e38f)};
+}
+
+SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *variant,
+                             const j3d_splat_args *args) {
+  const int64_t bin_width = params_number(&variant->request.params, "BIN_WIDTH"),
+                bin_height = params_number(&variant->request.params, "BIN_HEIGHT");
+  SplatArgs launch = splat_view_args(rasterizer, args);
+  lay_out(rasterizer, args, args->state, &launch.state);
+  launch.images = IMAGES_OF(args, args);
+  launch.background = rows_of(&args->background);
+  launch.background.stride *= args->background.rows > 1;
+  launch.radii = rows_of(&args->radii);
+  launch.reported_count = (SplatPairCount *)args->pairs;
+  launch.width = args->width;
+  launch.height = args->height;
+  launch.bin_columns = (int)ceil_div(args->width, bin_width);
+  launch.bin_rows = (int)ceil_div(args->height, bin_height);
+  launch.bin_width_log2 = ceil_log2(bin_width);
+  launch.bin_height_log2 = ceil_log2(bin_height);
+  launch.pair_capacity = (int)args->pair_capacity;
+  launch.has_features_per_camera = args->features.rows > args->means.rows;
+  launch.antialiasing = args->antialiasing;
+  launch.scale_modifier = or_default(args->scale_modifier, 1);
+  launch.low_pass = or_default(args->low_pass, 0.3f);
+  launch.max_alpha = or_default(args->max_alpha, 0.99f);
+  launch.radius_clip = args->radius_clip;
+  return launch;
+}
+
+SplatBackwardArgs splat_backward_args(const Rasterizer *rasterizer, const Variant *variant,
+                                      const j3d_splat_args *args, const j3d_splat_gradients *gradients) {
+  return (SplatBackwardArgs){.forward = splat_forward_args(rasterizer, variant, args),
+                             .upstream = IMAGES_OF(args, gradients),
+                             .gradients = SCENE_OF(gradients),
+                             .means2d = rows_of(&gradients->means2d),
+                             .abs_means2d = rows_of(&gradients->abs_means2d),
+                             .inria_gradients = gradients->inria_gradients};
+}

@@ -1,0 +1,28 @@
+// Finding things in the caller's tensors.
+#pragma once
+
+#include "splat/splat.h"
+
+using Floats = Vector<float, 4>;
+
+DEVICE float *row_of(const SplatRows &rows, u32 row) { return rows.data + u64(row) * u32(rows.stride); }
+
+DEVICE float *pixel_of(const SplatImage &image, int camera, int channel, int x, int y) {
+  return image.data + camera * image.camera_stride + channel * image.channel_stride + y * image.row_stride +
+         x * image.pixel_stride;
+}
+
+// What a splat's number exceeds its row of features by.
+DEVICE u32 feature_row_offset(const SplatArgs &args, int camera) {
+  return args.has_features_per_camera ? 0 : camera * args.gaussians;
+}
+
+// A wave goes through WAVE rows of WIDTH items in the order of memory, and calls visit(row, column) for the
+// rows in a mask.
+template <int WIDTH, typename Visit> DEVICE void visit_wave_rows(LaneMask rows, Visit visit) {
+  constexpr int UNROLL = WIDTH <= 48 ? WIDTH + 1 : 8;
+#pragma unroll UNROLL
+  for (int i = 0; i < WIDTH; i++)
+    if (const u32 item = i * WAVE + lane_index(); rows >> item / WIDTH & 1)
+      visit(item / WIDTH, item % WIDTH);
+}

@@ -1,0 +1,253 @@
+// The gradients of blending. A wave takes a patch and walks it from near to far again: what lies behind a
+// splat is the finished pixel less what lies before it, so the forward pass saves nothing. A GROUP of splats
+// is taken in two steps. First a lane has pixels, and leaves two terms for each splat and pixel in shared
+// memory. Then a lane has one splat and some rows of the patch, and sums their terms in registers. So a splat
+// costs few shuffles, and one atomic addition for every four sums.
+J3D_CHOICE(GSPLAT, 0, 1);
+J3D_CHOICE(GROUP, 8, 4, 16, 32);
+J3D_CHOICE(HOLD, 0, 1); // whether the upstream gradients of a lane's rows stay in registers
+// Sums that do not depend on the order take two passes: one finds the largest term of each, and so the unit
+// in which the other adds integers.
+J3D_CHOICE(PASS, 0, 1, 2);
+
+#include "splat/sums.cuh"
+
+J3D_CONST(SLICES, ABSOLUTE ? 1 : ceil_div(COLOURS, 32)); // an absolute value needs every channel's part
+
+#include "splat/walk.cuh"
+
+J3D_CONST(PARTS, WAVE / GROUP);
+J3D_CONST(PATCH_PIXELS, WAVE * PIXELS);
+J3D_CONST(PART_PIXELS, PATCH_PIXELS / PARTS);
+J3D_REQUIRE(PARTS <= PATCH_HEIGHT, "a lane sums whole rows");
+J3D_REQUIRE(GROUP <= BATCH, "a group is part of a batch");
+J3D_REQUIRE(!HOLD || PART_PIXELS * CHANNELS <= 64, "the upstream gradients do not fit in registers");
+J3D_CONST(SHARED_BYTES, WAVES * (WALK_BYTES + GROUP * (8 * PATCH_PIXELS + 16) + 4 * CHANNELS * PATCH_PIXELS));
+
+enum { ADD_FLOATS, FIND_UNITS, ADD_INTEGERS };
+
+struct Terms {
+  float weight; // the gradient of a channel is this times the upstream one
+  float s;      // the gradient of ln(alpha)
+};
+
+template <typename T, int COUNT> struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) Run {
+  T at[COUNT];
+};
+
+using PartUpstream = Run<float, PART_PIXELS>;
+
+struct Shared {
+  WalkShared walk;
+  struct {
+    union {
+      Run<Terms, PIXELS> by_lane[WAVE];
+      Run<Terms, PART_PIXELS> by_part[PARTS];
+    };
+    Floats padding; // so that the splats start in different banks
+  } terms[GROUP];
+  union {
+    Run<float, PIXELS> by_lane[WAVE];
+    PartUpstream by_part[PARTS];
+  } upstream[CHANNELS];
+};
+
+// ---- A lane has pixels ----
+
+struct Pixel {
+  float transmittance;
+  float behind; // the loss from the splats that are still to come
+  float upstream[CHANNELS];
+
+  DEVICE void load(const SplatBackwardArgs &args, const Patch &patch, int i) {
+    bool matters = false;
+    behind = 0;
+#pragma unroll
+    for (int channel = 0; channel < CHANNELS; channel++) {
+      upstream[channel] = 0;
+      if (const float *gradient = patch.place_in(args.forward, args.upstream, channel, i)) {
+        const float blended = *patch.place_in(args.forward, args.forward.images, channel, i);
+        upstream[channel] = *gradient;
+        behind += upstream[channel] * (blended - patch.background(args.forward, channel));
+      }
+      matters |= upstream[channel] != 0;
+    }
+    transmittance = matters;
+  }
+
+  DEVICE Terms pass(const Staged &splat, float log_alpha, float max_alpha) {
+    const float unlimited = log_alpha >= LEAST_LOG_ALPHA ? quick_exp2(log_alpha) : 0;
+    const float alpha = min_number(unlimited, max_alpha), before = transmittance;
+    transmittance = multiply_add(-alpha, before, before);
+    const float blended = transmittance >= LEAST_TRANSMITTANCE ? unlimited : 0;
+    float loss = 0;
+#pragma unroll
+    for (int channel = 0; channel < CHANNELS; channel++)
+      loss = multiply_add(upstream[channel], splat.channels[channel], loss);
+    const float weight = min_number(blended, max_alpha) * before;
+    // The gradient of alpha is before * loss - (behind - weight * loss) / (1 - alpha).
+    const float s = blended * quick_reciprocal(1 - alpha) * multiply_add(before, loss, -behind);
+    behind = multiply_add(-weight, loss, behind);
+    return {weight, GSPLAT && unlimited > max_alpha ? 0 : s};
+  }
+};
+
+// ---- A lane has a splat ----
+
+constexpr int SLICE_SUMS = SUM_COLOURS + ceil_div(int(SLICE_COLOURS), 4) * 4;
+
+// The channel whose gradient a sum is, or -1.
+PURE int channel_of(int sum) {
+  return sum >= SUM_COLOURS          ? (sum - SUM_COLOURS < SLICE_COLOURS ? sum - SUM_COLOURS : -1)
+         : DEPTH && sum == SUM_DEPTH ? DEPTH_CHANNEL
+         : INVERSE_DEPTH && sum == SUM_INVERSE_DEPTH ? INVERSE_DEPTH_CHANNEL
+                                                     : -1;
+}
+
+struct Moments {
+  float at[SUM_DEPTH] = {};
+
+  // Along a row, q is constant and p linear, so the moments by x are enough.
+  DEVICE void add_row(const Staged &splat, float y, const Terms *terms) {
+    constexpr float MIDDLE = PATCH_WIDTH / 2;
+    const float q = splat.q + splat.c * y, p = splat.p + splat.a * MIDDLE + splat.b * y;
+    float s = terms[0].s, sx = -MIDDLE * s, sxx = MIDDLE * MIDDLE * s;
+#pragma unroll
+    for (int i = 0; i < PATCH_WIDTH; i++) {
+      const float x = float(i) - MIDDLE, own = terms[i].s;
+      if (i > 0)
+        s += own;
+      if (i > 0 && x != 0)
+        sx += own * x, sxx += own * (x * x);
+      if constexpr (ABSOLUTE) {
+        at[SUM_ABS_U] += magnitude(own) * magnitude(splat.a * p + splat.a * splat.a * x);
+        at[SUM_ABS_V] += magnitude(own) * magnitude(splat.b * p + splat.c * q + splat.a * splat.b * x);
+      }
+    }
+    const float sp = p * s + splat.a * sx;
+    at[SUM_S] += s;
+    at[SUM_SP] += sp;
+    at[SUM_SQ] += s * q;
+    at[SUM_SPP] += p * sp + splat.a * (p * sx + splat.a * sxx);
+    at[SUM_SPQ] += sp * q;
+    at[SUM_SQQ] += s * q * q;
+  }
+};
+
+// 2^-30 of a sum's largest term, or less. `largest` is that term's bits.
+DEVICE double unit_of(u32 largest) { return double(float_of_bits(max(largest, 1u << 23))) * 0x1p-30; }
+
+DEVICE void add_to_sums(const SplatState &state, u64 first, const Floats &values) {
+  if constexpr (PASS == ADD_FLOATS)
+    return atomic_add_floats(reinterpret_cast<Floats *>(state.sums + first), values);
+  u32 *largest = reinterpret_cast<u32 *>(state.sums) + first;
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    if (PASS == FIND_UNITS)
+      atomic_max(largest + i, bits_of(magnitude(values.at[i])));
+    else if (is_finite(values.at[i]))
+      atomic_add(reinterpret_cast<u64 *>(state.exact_sums) + first + i,
+                 u64(i64(values.at[i] / unit_of(largest[i]))));
+}
+
+// upstream(channel) gives that of the lane's rows.
+template <typename Upstream>
+DEVICE void sum_group(const SplatState &state, const Patch &patch, const Shared &shared, const Staged &splat,
+                      Upstream upstream) {
+  constexpr int ROWS = PART_PIXELS / PATCH_WIDTH;
+  const int part = lane_index() / GROUP;
+  const Run<Terms, PART_PIXELS> terms = shared.terms[lane_index() % GROUP].by_part[part];
+  Moments moments;
+#pragma unroll
+  for (int row = 0; row < ROWS; row++)
+    moments.add_row(splat, float(part * ROWS + row), terms.at + row * PATCH_WIDTH);
+
+    // Each of a splat's lanes adds another four of its sums.
+#pragma unroll
+  for (int first = 0; first < SLICE_SUMS; first += 4 * PARTS) {
+    Floats own = {};
+#pragma unroll
+    for (int i = 0; i < 4 * PARTS; i++) {
+      const int sum = first + i;
+      float total = 0;
+      if (sum < SUM_DEPTH) {
+        total = moments.at[sum];
+      } else if (channel_of(sum) >= 0) {
+        const PartUpstream gradients = upstream(channel_of(sum));
+#pragma unroll
+        for (int pixel = 0; pixel < PART_PIXELS; pixel++)
+          total += terms.at[pixel].weight * gradients.at[pixel];
+      } else {
+        continue;
+      }
+      total = wave_sum<GROUP>(total);
+      own.at[i % 4] = part == i / 4 ? total : own.at[i % 4];
+    }
+    const int place = first + 4 * part;
+    const bool is_filler = splat.log_opacity < LEAST_LOG_ALPHA;
+    if (!is_filler && (own.at[0] != 0 || own.at[1] != 0 || own.at[2] != 0 || own.at[3] != 0))
+      add_to_sums(state,
+                  u64(splat.splat) * SUMS + place + (place >= SUM_COLOURS ? patch.slice * SLICE_COLOURS : 0),
+                  own);
+  }
+}
+
+J3D_KERNEL(splat_blend_backward, SplatBackwardArgs, THREADS, SHARED_BYTES) {
+  Shared &shared = *wave_uniform(shared_memory<Shared[WAVES], SHARED_BYTES>() + wave_index());
+  follow_previous_launch();
+  const Patch patch(args.forward);
+  if (patch.bin.count == 0)
+    return;
+  Walk walk(args.forward, patch, shared.walk);
+  Pixel pixels[PIXELS];
+#pragma unroll
+  for (int i = 0; i < PIXELS; i++) {
+    pixels[i].load(args, patch, i);
+#pragma unroll
+    for (int channel = 0; channel < CHANNELS; channel++)
+      shared.upstream[channel].by_lane[lane_index()].at[i] = pixels[i].upstream[channel];
+  }
+  sync_wave();
+  PartUpstream held[HOLD ? CHANNELS : 1];
+#pragma unroll
+  for (int channel = 0; channel < HOLD * CHANNELS; channel++)
+    held[channel] = shared.upstream[channel].by_part[lane_index() / GROUP];
+  const auto upstream = [&](int channel) {
+    return HOLD ? held[channel] : shared.upstream[channel].by_part[lane_index() / GROUP];
+  };
+
+  const float x = float(patch.x), y = float(patch.y);
+  while (const int count = walk.stage_next())
+#pragma unroll 1
+    for (const Staged *group = shared.walk.staged; group < shared.walk.staged + count; group += GROUP) {
+      constexpr int UNROLL = CHANNELS > 8 ? 1 : 8;
+#pragma unroll UNROLL
+      for (int j = 0; j < GROUP; j++) {
+        const Staged splat = group[j];
+        const LogAlphas log_alphas(splat, x, y);
+        Run<Terms, PIXELS> terms;
+#pragma unroll
+        for (int i = 0; i < PIXELS; i++)
+          terms.at[i] = pixels[i].pass(splat, log_alphas.at[i], args.forward.max_alpha);
+        shared.terms[j].by_lane[lane_index()] = terms;
+      }
+      sync_wave();
+      sum_group(args.forward.state, patch, shared, group[lane_index() % GROUP], upstream);
+      sync_wave();
+      bool is_open = false;
+#pragma unroll
+      for (const Pixel &pixel : pixels)
+        is_open |= pixel.transmittance >= LEAST_TRANSMITTANCE;
+      if (!wave_ballot(is_open))
+        return;
+    }
+}
+
+// Turns the integer sums into floats, a thread a sum. One with a term that is not finite stays so.
+J3D_KERNEL(splat_finish_sums, SplatBackwardArgs, 256, 0) {
+  const SplatState &state = args.forward.state;
+  follow_previous_launch();
+  if (const i64 i = global_thread_index(256);
+      i < i64(args.forward.cameras) * args.forward.gaussians * SUMS && is_finite(state.sums[i]))
+    state.sums[i] = float(double(state.exact_sums[i]) * unit_of(bits_of(state.sums[i])));
+}

@@ -1,0 +1,323 @@
+// From the splats' sums to the gradients of the inputs. A thread takes a Gaussian through every camera, and
+// writes each gradient once. One that no pixel blended reads nothing but its sums. Each wave leaves its part
+// of the cameras' gradients, which a second kernel adds up, a block a camera.
+J3D_CHOICE(UNPROJECT_THREADS, 128, 64, 256);
+J3D_CONST(THREADS, UNPROJECT_THREADS);
+
+#include "splat/harmonics.cuh"
+#include "splat/projection.cuh"
+#include "splat/sums.cuh"
+
+J3D_CONST(SHARED_BYTES, FEATURES ? 0 : THREADS * 16 * SH_QUADS);
+J3D_CONST(POSE_THREADS, 1024);
+J3D_CONST(POSE_BYTES, POSE_THREADS * 4);
+
+// The start of a splat's row, with the colours if they come from spherical harmonics.
+struct alignas(16) Sums {
+  float at[SUM_COLOURS + (FEATURES ? 0 : 4)];
+
+  static DEVICE Sums &of(const SplatArgs &args, int camera, int index) {
+    return *reinterpret_cast<Sums *>(args.state.sums + (u64(camera) * args.gaussians + index) * SUMS);
+  }
+  DEVICE Vec3 colour() const { return FEATURES ? Vec3{} : Vec3::load(at + SUM_COLOURS); }
+  DEVICE bool is_zero() const {
+    u32 bits = 0;
+#pragma unroll
+    for (const float sum : at)
+      bits |= bits_of(sum);
+    return bits << 1 == 0;
+  }
+};
+
+struct GaussianGradient {
+  Vec3 mean;
+  float opacity;
+  Mat3 shape;
+};
+
+constexpr int POSE_POSITION = 12; // its place in a row of pose_sums
+
+struct PoseGradient {
+  Mat3 rotation;
+  Vec3 translation;
+};
+
+struct CentreGradient {
+  float at[2], absolute[2];
+};
+
+// The gradient of a symmetric matrix: `xy` is that of each of its two places.
+struct Symmetric {
+  float xx, xy, yy;
+
+  DEVICE Vec3 row_times(int row, const Vec3 (&vectors)[2]) const {
+    return (row ? xy : xx) * vectors[0] + (row ? yy : xy) * vectors[1];
+  }
+};
+
+// The gradient of the covariance on the screen is half the sum of s k k', where k is its inverse times the
+// pixel's offset: 2 ln 2 (a p, b p + c q).
+DEVICE Symmetric covariance_gradient(const SplatBackwardArgs &args, const Projection &projection,
+                                     const SplatShape &shape, const Sums &sums) {
+  const float pp = sums.at[SUM_SPP], pq = sums.at[SUM_SPQ], qq = sums.at[SUM_SQQ];
+  const float a = shape.a, b = shape.b, c = shape.c,
+              squared = projection.determinant * projection.determinant;
+  const float factor = 2 * LN_2 * LN_2 / (args.inria_gradients ? 1 + 1e-7f / squared : 1);
+  Symmetric gradient = {factor * a * a * pp, factor * a * (b * pp + c * pq),
+                        factor * (b * b * pp + 2 * b * c * pq + c * c * qq)};
+  if (projection.sharpness > Projection::LEAST_SHARPNESS) {
+    // Inria differentiates the sharpness at the filtered covariance.
+    const float filter = args.forward.low_pass, extra = args.inria_gradients ? filter : 0;
+    const float xx = projection.xx + extra, xy = projection.xy, yy = projection.yy + extra;
+    const float inverse = 1 / (projection.determinant + extra * (xx + yy + filter));
+    const float scale = 0.5f * sums.at[SUM_S] / projection.sharpness * filter * inverse * inverse;
+    gradient.xx += scale * (yy * (yy + filter) + xy * xy);
+    gradient.yy += scale * (xx * (xx + filter) + xy * xy);
+    gradient.xy -= scale * xy * (xx + yy + filter);
+  }
+  return gradient;
+}
+
+DEVICE CentreGradient add_projection_gradients(const SplatBackwardArgs &args, const Camera &camera,
+                                               const Gaussian &gaussian, const Sums &sums,
+                                               GaussianGradient &gradient, PoseGradient &pose) {
+  const Projection projection(args.forward, camera, gaussian);
+  const SplatShape shape = projection.shape(args.forward);
+  const Symmetric covariance = covariance_gradient(args, projection, shape, sums);
+  CentreGradient centre = {{2 * LN_2 * shape.a * sums.at[SUM_SP],
+                            2 * LN_2 * (shape.b * sums.at[SUM_SP] + shape.c * sums.at[SUM_SQ])},
+                           {}};
+  if constexpr (ABSOLUTE)
+    centre.absolute[0] = 2 * LN_2 * sums.at[SUM_ABS_U], centre.absolute[1] = 2 * LN_2 * sums.at[SUM_ABS_V];
+  gradient.opacity += sums.at[SUM_S] / gaussian.opacity;
+
+  const float inverse_z = projection.inverse_z;
+  Vec3 point = {}; // the gradient of the mean in the camera's frame
+  if constexpr (DEPTH)
+    point.z += sums.at[SUM_DEPTH];
+  if constexpr (INVERSE_DEPTH)
+    point.z -= sums.at[SUM_INVERSE_DEPTH] * inverse_z * inverse_z;
+#pragma unroll
+  for (int axis = 0; axis < 2; axis++) {
+    const Vec3 pulled = covariance.row_times(axis, projection.to_screen),
+               spread = 2 * covariance.row_times(axis, projection.spread);
+    gradient.shape.add_outer(pulled, gaussian.has_covariance ? projection.to_screen[axis]
+                                                             : 2 * projection.spread[axis]);
+    const Vec3 to_screen = gaussian.has_covariance ? spread : gaussian.shape * spread;
+
+    const float zoom = camera.focal[axis] * inverse_z, limited = projection.limited[axis];
+    const float of_limited = -zoom * dot(to_screen, camera.rotation.z),
+                of_centre = camera.focal[axis] * centre.at[axis];
+    const bool is_free = limited == projection.slope[axis];
+    (axis ? point.y : point.x) = inverse_z * (of_centre + (is_free ? of_limited : 0));
+    // Inria holds x constant where x / z is limited.
+    point.z -= inverse_z * (of_centre * projection.slope[axis] + dot(to_screen, projection.to_screen[axis]) +
+                            (is_free || args.inria_gradients ? of_limited * limited : 0));
+    (axis ? pose.rotation.y : pose.rotation.x) += zoom * to_screen;
+    pose.rotation.z += -zoom * limited * to_screen;
+  }
+  gradient.mean += point * camera.rotation;
+  pose.rotation.add_outer(point, gaussian.mean);
+  pose.translation = point;
+  return centre;
+}
+
+// Takes the clamped channels out of a colour's gradient. Returns what is left of it for the mean, which is
+// also the opposite of the camera position's gradient.
+DEVICE Vec3 sight_gradient(const Coefficients &coefficients, const sh::Sight &sight, float *of_colour) {
+  const Vec3 colour = sh::colour(coefficients, sight.direction);
+  const auto unless_clamped = [](float value, float &gradient) {
+    return value < 0 ? gradient = 0 : gradient;
+  };
+  const Vec3 upstream = {unless_clamped(colour.x, of_colour[0]), unless_clamped(colour.y, of_colour[1]),
+                         unless_clamped(colour.z, of_colour[2])};
+  Vec3 turn = {};
+#pragma unroll
+  for (int k = 1; k < SH_TERMS; k++)
+    turn += dot(coefficients.term(k), upstream) * sh::harmonic(k, sight.direction).gradient;
+  return SH_DEGREE ? sight.inverse_distance * (turn - dot(turn, sight.direction) * sight.direction) : Vec3{};
+}
+
+// ---- Writing ----
+
+template <int COUNT> DEVICE void store_row(const SplatRows &rows, u32 row, const float (&values)[COUNT]) {
+  if (rows.data)
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+      row_of(rows, row)[i] = values[i];
+}
+
+DEVICE void store_centre(const SplatBackwardArgs &args, u32 splat, const CentreGradient &centre) {
+  const float x = GSPLAT ? 1 : 0.5f * float(args.forward.width),
+              y = GSPLAT ? 1 : 0.5f * float(args.forward.height);
+  store_row(args.means2d, splat, {x * centre.at[0], y * centre.at[1]});
+  store_row(args.abs_means2d, splat, {x * centre.absolute[0], y * centre.absolute[1]});
+}
+
+DEVICE void store_gaussian(const SplatBackwardArgs &args, int index, const Gaussian &gaussian,
+                           const GaussianGradient &gradient, bool is_blended) {
+  const SplatScene &to = args.gradients;
+  const Mat3 &shape = gradient.shape;
+  Vec3 scales = {};
+  Quat quat = {};
+  if (is_blended && !gaussian.has_covariance) {
+    const Mat3 rotation = gaussian.quat.matrix();
+    // Inria leaves the modifier out.
+    scales = (args.inria_gradients ? 1 : args.forward.scale_modifier) *
+             (shape.x * rotation.x + shape.y * rotation.y + shape.z * rotation.z);
+    quat = gaussian.quat.gradient(scale_columns(shape, gaussian.scales));
+    if (GSPLAT)
+      quat = gaussian.inverse_norm * (quat - dot(quat, gaussian.quat) * gaussian.quat);
+  }
+  store_row(to.means, index, {gradient.mean.x, gradient.mean.y, gradient.mean.z});
+  store_row(to.opacities, index, {gradient.opacity});
+  store_row(to.scales, index, {scales.x, scales.y, scales.z});
+  store_row(to.quats, index, {quat.w, quat.axis.x, quat.axis.y, quat.axis.z});
+  store_row(to.covariances, index,
+            {shape.x.x, 2 * shape.x.y, 2 * shape.x.z, shape.y.y, 2 * shape.y.z, shape.z.z});
+}
+
+// ---- A wave's Gaussians ----
+
+class WaveRows {
+public:
+  DEVICE explicit WaveRows(const SplatBackwardArgs &args)
+      : args(args), forward(args.forward), index(int(global_thread_index(THREADS))),
+        first(index - lane_index()), exists(index < forward.gaussians), rows(wave_ballot(exists)) {
+    for (int camera = 0; exists && camera < forward.cameras; camera++)
+      is_blended |= !Sums(Sums::of(forward, camera, index)).is_zero();
+  }
+
+  DEVICE bool is_empty() const { return !rows; }
+
+  DEVICE void store_features() const {
+    if (!args.gradients.features.data)
+      return;
+    visit_wave_rows<COLOURS>(rows, [&](u32 row, u32 column) {
+      float total = 0;
+      for (int camera = 0; camera < forward.cameras; camera++) {
+        const u32 splat = camera * forward.gaussians + first + row;
+        total += forward.state.sums[u64(splat) * SUMS + SUM_COLOURS + column];
+        if (forward.has_features_per_camera || camera == forward.cameras - 1) {
+          row_of(args.gradients.features, splat - feature_row_offset(forward, camera))[column] = total;
+          total = 0;
+        }
+      }
+    });
+  }
+
+  // Returns what the colours add to the gradient of the mean.
+  DEVICE Vec3 store_harmonics(Coefficients *shared) const {
+    const Vec3 mean = Vec3::load(row_of(forward.scene.means, is_blended ? index : 0));
+    sh::load(forward.scene, first, wave_ballot(is_blended), shared);
+    Vec3 of_mean = {};
+#pragma unroll 1
+    for (int camera = 0; camera < forward.cameras; camera++) {
+      Vec3 turn = {};
+      if (!sums_for(camera).is_zero())
+        turn = sight_gradient(Coefficients(shared[lane_index()]),
+                              sh::Sight(Camera(forward, camera).position, mean),
+                              Sums::of(forward, camera, index).at + SUM_COLOURS);
+      of_mean += turn;
+      store_pose(camera, POSE_POSITION, -1 * turn);
+    }
+
+    Coefficients gradients = {};
+#pragma unroll 1
+    for (int camera = 0; camera < forward.cameras; camera++)
+      if (const Sums sums = sums_for(camera); !sums.is_zero()) {
+        const Vec3 direction = sh::Sight(Camera(forward, camera).position, mean).direction;
+#pragma unroll
+        for (int k = 0; k < SH_TERMS; k++)
+          (gradients.term(k) + sh::harmonic(k, direction).value * sums.colour()).store(gradients.at + 3 * k);
+      }
+    shared[lane_index()] = gradients;
+    sync_wave();
+
+    const bool is_split = forward.scene.sh_rest.data;
+    sh::move_rows<sh::STORE>(args.gradients, is_split, first, rows, shared);
+    const SplatRows &last = is_split ? args.gradients.sh_rest : args.gradients.sh;
+    const int active = SH_FLOATS - (is_split ? 3 : 0), inactive = last.data ? last.cols - active : 0;
+    for (int i = lane_index(); i < popcount(rows) * inactive; i += WAVE)
+      row_of(last, first + i / inactive)[active + i % inactive] = 0;
+    return of_mean;
+  }
+
+  DEVICE void store_geometry(Vec3 of_mean) const {
+    const Gaussian gaussian(forward, is_blended ? index : 0);
+    GaussianGradient gradient = {of_mean, 0, {}};
+#pragma unroll 1
+    for (int camera = 0; camera < forward.cameras; camera++) {
+      PoseGradient pose = {};
+      CentreGradient centre = {};
+      if (const Sums sums = sums_for(camera); !sums.is_zero())
+        centre = add_projection_gradients(args, Camera(forward, camera), gaussian, sums, gradient, pose);
+      if (exists)
+        store_centre(args, u32(camera) * forward.gaussians + index, centre);
+      store_pose(camera, 0, pose.rotation.x), store_pose(camera, 3, pose.rotation.y),
+          store_pose(camera, 6, pose.rotation.z);
+      store_pose(camera, 9, pose.translation);
+      if (FEATURES)
+        store_pose(camera, POSE_POSITION, {});
+    }
+    if (exists)
+      store_gaussian(args, index, gaussian, gradient, is_blended);
+  }
+
+private:
+  DEVICE Sums sums_for(int camera) const { return is_blended ? Sums::of(forward, camera, index) : Sums{}; }
+
+  DEVICE void store_pose(int camera, int column, Vec3 gradient) const {
+    if (!args.gradients.cameras.data)
+      return;
+    const i64 row = i64(camera) * ceil_div(forward.gaussians, WAVE) + first / WAVE;
+    const Vec3 sum = {wave_sum(gradient.x), wave_sum(gradient.y), wave_sum(gradient.z)};
+    if (lane_index() == 0)
+      sum.store(forward.state.pose_sums + row * SPLAT_POSE_FLOATS + column);
+  }
+
+  const SplatBackwardArgs &args;
+  const SplatArgs &forward;
+  const int index, first; // the lane's Gaussian, and the wave's first
+  const bool exists;
+  const LaneMask rows;
+  bool is_blended = false;
+};
+
+J3D_KERNEL(splat_project_backward, SplatBackwardArgs, THREADS, SHARED_BYTES) {
+  follow_previous_launch();
+  const WaveRows rows(args);
+  if (rows.is_empty())
+    return;
+  Vec3 of_mean = {};
+  if constexpr (FEATURES)
+    rows.store_features();
+  else
+    of_mean =
+        rows.store_harmonics(static_cast<Coefficients *>(shared_base()) + thread_index() - lane_index());
+  rows.store_geometry(of_mean);
+}
+
+J3D_KERNEL(splat_sum_poses, SplatBackwardArgs, POSE_THREADS, POSE_BYTES) {
+  constexpr int ROWS = POSE_THREADS / SPLAT_POSE_FLOATS, STEP = ROWS * SPLAT_POSE_FLOATS;
+  constexpr int CAMERA_FLOATS = 20, POSITION = 16;
+  auto &parts = shared_memory<float[POSE_THREADS], POSE_BYTES>();
+  const int thread = thread_index();
+  const i64 count = i64(ceil_div(args.forward.gaussians, WAVE)) * SPLAT_POSE_FLOATS;
+  follow_previous_launch();
+  float sum = 0;
+#pragma unroll 8
+  for (i64 i = thread; thread < STEP && i < count; i += STEP)
+    sum += args.forward.state.pose_sums[block_index() * count + i];
+  parts[thread] = sum;
+  sync_block();
+  if (thread >= CAMERA_FLOATS)
+    return;
+  const int column = thread < POSE_POSITION                        ? thread
+                     : thread >= POSITION && thread < POSITION + 3 ? thread - POSITION + POSE_POSITION
+                                                                   : -1;
+  sum = 0;
+  for (int row = 0; column >= 0 && row < ROWS; row++)
+    sum += parts[row * SPLAT_POSE_FLOATS + column];
+  row_of(args.gradients.cameras, block_index())[thread] = sum;
+}

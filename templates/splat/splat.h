@@ -1,0 +1,120 @@
+/* The arguments and state of the rasterizer's kernels. Both C and C++ read this file.
+ *
+ * An image is divided into bins, each with a list of Gaussians from near to far, and a bin into patches, each
+ * blended by one wave. A splat is one Gaussian as one camera sees it, numbered camera * gaussians + index. */
+#pragma once
+
+#include "common/fault.h"
+
+enum { SPLAT_CLEAR, SPLAT_PROJECT, SPLAT_MARK_VISIBLE }; /* project.cu */
+enum { SPLAT_PLACE_BINS, SPLAT_SCATTER };                /* pairs.cu */
+enum { SPLAT_BLEND_BACKWARD, SPLAT_FINISH_SUMS };        /* blend_backward.cu */
+enum { SPLAT_PROJECT_BACKWARD, SPLAT_SUM_POSES };        /* project_backward.cu */
+
+enum {
+  SPLAT_SLICE_COLOURS = 32, /* the most that a wave blends at once */
+  SPLAT_COUNTER_STRIDE = 8, /* words; atomics on one sector would queue */
+  SPLAT_POSE_FLOATS = 15    /* rotation, translation and position */
+};
+
+/* The floats that blend_backward.cu sums for a splat, before those of its colours. */
+#define SPLAT_SHAPE_SUMS(absolute, depth, inverse_depth)                                                     \
+  ((6 + 2 * (absolute) + (depth) + (inverse_depth) + 3) / 4 * 4)
+
+/* The pixels that a splat may colour, ends excluded. All zero for none. */
+typedef struct __attribute__((aligned(8))) {
+  unsigned short left, right, top, bottom;
+} SplatBox;
+
+/* At (x, y), log2(alpha) is log_opacity - p^2 - q^2, where p = a (x - u) + b (y - v) and q = c (y - v). */
+typedef struct __attribute__((aligned(16))) {
+  float u, v, a, b;
+  float c, log_opacity;
+  SplatBox box;
+} SplatShape;
+
+typedef struct __attribute__((aligned(16))) {
+  float colour[3]; /* from spherical harmonics */
+  float z;
+} SplatLook;
+
+typedef struct {
+  SplatShape shape;
+  SplatLook look;
+} Splat;
+
+/* A bin and its part of the pairs. */
+typedef struct __attribute__((aligned(16))) {
+  unsigned first, count;
+  int camera;
+  unsigned short left, top;
+} SplatBin;
+
+typedef struct __attribute__((aligned(8))) {
+  unsigned splat;
+  unsigned patches; /* a bit for each that the splat reaches, row by row */
+} SplatPair;
+
+typedef struct {
+  long long needed, overflowed;
+} SplatPairCount;
+
+typedef struct {
+  SplatPairCount *count;
+  unsigned *counters; /* a bin's pairs, then where its next one goes */
+  SplatBin *bins;     /* the fullest first */
+  Splat *splats;      /* written only where the box is not empty */
+  SplatBox *boxes;
+  unsigned *depths;
+  void *pairs; /* keys of depth and splat, which sorting turns into SplatPair */
+  unsigned long long *spare_keys;
+  float *sums;           /* a row for each splat */
+  long long *exact_sums; /* the same in fixed point, if deterministic */
+  float *pose_sums;      /* [camera][wave][SPLAT_POSE_FLOATS] */
+} SplatState;
+
+typedef struct {
+  float *data;      /* NULL if absent */
+  int stride, cols; /* in floats */
+} SplatRows;
+
+/* The inputs, or their gradients. */
+typedef struct {
+  SplatRows means, scales, quats, covariances, opacities, sh, sh_rest, features, cameras;
+} SplatScene;
+
+typedef struct {
+  float *data; /* NULL if absent */
+  long long camera_stride, channel_stride, row_stride, pixel_stride;
+} SplatImage;
+
+/* The outputs, or their gradients. */
+typedef struct {
+  SplatImage colour, depth, inverse_depth, alpha;
+} SplatImages;
+
+typedef struct {
+  SplatScene scene;
+  SplatImages images;
+  SplatState state;
+  SplatRows background; /* a stride of 0 serves every camera */
+  SplatRows radii;      /* of i32 */
+  unsigned char *visible;
+  SplatPairCount *reported_count;
+  const int *device_count;
+  Fault *fault;
+  int gaussians, cameras;
+  int width, height;
+  int bin_columns, bin_rows, bin_width_log2, bin_height_log2;
+  int pair_capacity;
+  int has_features_per_camera, antialiasing, is_overflow_a_fault;
+  float scale_modifier, low_pass, near_plane, far_plane, max_alpha, radius_clip;
+} SplatArgs;
+
+typedef struct {
+  SplatArgs forward;
+  SplatImages upstream;
+  SplatScene gradients;
+  SplatRows means2d, abs_means2d;
+  int inria_gradients;
+} SplatBackwardArgs;
