@@ -162,7 +162,7 @@ static void put_rotation(Text *to, const float *wxyz, int version) {
   uint32_t word = omitted;
   for (uint32_t i = 0; i < 4; i++) {
     const double value = xyzw[omitted] < 0 ? -xyzw[i] : xyzw[i];
-    if (i != omitted && version == 2)
+    if (i != omitted && version <= 2)
       put_byte(to, 127.5 * (value + 1));
     else if (i != omitted)
       word = word << 10 | (value < 0) << 9 | lrint(fabs(value) * 511 * M_SQRT2);
