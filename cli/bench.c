@@ -6,13 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/numbers.h"
 #include "cli/verbs.h"
 
 static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {80, 1600, 1600}},
                   SCANNET = {"scannet33k.npy", "scannet33k", "sweep33k", 33000, {96, 192, 192}},
                   KITTI = {"kitti13k.npy", "kitti13k", "sweep13k", 13000, {41, 1600, 1408}},
                   UNIFORM = {"uniform50k.npy", "uniform50k", "sweep50k", 50000, {41, 1600, 1408}},
-                  KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000, {0}};
+                  KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000, {0}},
+                  PLAYBOT = {"playbot_250k.spz", "playbot", "objects", 250000, {0}};
 
 #define CONV(what, source, type, width)                                                                      \
   { .measure = (what), .data = &(source), .dtype = (type), .channels = (width), .clouds = 1 }
@@ -20,7 +22,12 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
   { .measure = TRAINING_STEP, .data = &LIDAR, .dtype = J3D_F16, .channels = 64, .clouds = (copies) }
 #define FPS(source, b, n, m)                                                                                 \
   { .measure = SAMPLING, .data = (source), .clouds = (b), .points = (n), .samples = (m) }
+#define SPLAT(what, n, camera)                                                                               \
+  { .measure = (what), .data = &PLAYBOT, .copies = (n), .view = (camera) }
+#define SHUFFLED(what)                                                                                       \
+  { .measure = (what), .data = &PLAYBOT, .copies = 12, .view = "overview", .shuffled = true }
 
+/* A scene's workloads stay together, so that it is loaded once. */
 static const Workload WORKLOADS[] = {
     CONV(FIRST_CALL, LIDAR, J3D_F16, 64),
     CONV(WARM_START, LIDAR, J3D_F16, 64),
@@ -55,11 +62,31 @@ static const Workload WORKLOADS[] = {
     FPS(&KITTI_CLOUD, 1, 120000, 4096),
     FPS(&KITTI_CLOUD, 1, 120000, 16384),
     FPS(NULL, 1, 1000000, 16384),
+    SPLAT(RENDER, 1, "front"),
+    SPLAT(FAST_RENDER, 1, "front"),
+    SPLAT(RENDER_AND_BACKWARD, 1, "front"),
+    SPLAT(RENDER, 1, "close"),
+    SPLAT(FAST_RENDER, 1, "close"),
+    SPLAT(RENDER_AND_BACKWARD, 1, "close"),
+    SPLAT(RENDER, 12, "overview"),
+    SPLAT(FAST_RENDER, 12, "overview"),
+    SPLAT(RENDER_AND_BACKWARD, 12, "overview"),
+    SPLAT(RENDER, 12, "inside"),
+    SPLAT(FAST_RENDER, 12, "inside"),
+    SPLAT(RENDER_AND_BACKWARD, 12, "inside"),
+    SHUFFLED(RENDER),
+    SHUFFLED(RENDER_AND_BACKWARD),
+    SPLAT(RENDER, 4, "overview"),
+    SPLAT(RENDER_AND_BACKWARD, 4, "overview"),
+    SPLAT(RENDER, 24, "overview"),
+    SPLAT(RENDER_AND_BACKWARD, 24, "overview"),
+    SPLAT(RENDER, 40, "overview"),
+    SPLAT(RENDER_AND_BACKWARD, 40, "overview"),
 };
 
 static void name_workload(Bench *bench) {
   const Workload *work = bench->workload;
-  char uniform[32];
+  char uniform[32], scene[64];
   snprintf(uniform, sizeof uniform, "%dx%d", work->clouds, work->points);
   const bool shrunk = work->measure != SAMPLING && session_is_emulated(bench->session);
   const char *data = !work->data     ? uniform
@@ -74,8 +101,14 @@ static void name_workload(Bench *bench) {
                                         [MAP] = "map",
                                         [STRIDED] = "strided",
                                         [BACKBONE] = "backbone",
-                                        [BACKBONE_WITHOUT_GRAPH] = "backbone-calls"};
-  if (work->measure <= DISPATCH)
+                                        [BACKBONE_WITHOUT_GRAPH] = "backbone-calls",
+                                        [RENDER] = "fwd",
+                                        [FAST_RENDER] = "fast",
+                                        [RENDER_AND_BACKWARD] = "fwd+bwd"};
+  if (work->measure >= RENDER) {
+    bench_splat_name_scene(bench, scene, sizeof scene);
+    snprintf(bench->name, sizeof bench->name, "splat/%s/%s", scene, ENDINGS[work->measure]);
+  } else if (work->measure <= DISPATCH)
     snprintf(bench->name, sizeof bench->name, "engine/%s%s%s", bench->folder ? "" : data,
              bench->folder ? "" : "/", ENDINGS[work->measure]);
   else if (work->measure <= FORWARD_AND_BACKWARD)
@@ -89,24 +122,38 @@ static void name_workload(Bench *bench) {
     snprintf(bench->name, sizeof bench->name, "fps/%s/m%d", data, work->samples);
 }
 
-/* Sets `path` to NULL where the data is generated. */
-static bool find_data(Bench *bench, const char **path) {
-  static const char *const SUBFOLDERS[] = {"", "spconv/data/", "bev-fps/data/"};
-  const Data *data = bench->workload->data;
-  *path = bench->folder && data ? bench->path : NULL;
-  for (int i = 0; *path && i < COUNT_OF(SUBFOLDERS); i++) {
-    snprintf(bench->path, sizeof bench->path, "%s/%s%s", bench->folder, SUBFOLDERS[i], data->file);
-    if (access(bench->path, F_OK) == 0)
+bool bench_find_file(const Bench *bench, const char *file, char *path) {
+  static const char *const SUBFOLDERS[] = {"", "spconv/data/", "bev-fps/data/", "splat/data/"};
+  for (int i = 0; i < COUNT_OF(SUBFOLDERS); i++) {
+    snprintf(path, PATH_MAX, "%s/%s%s", bench->folder, SUBFOLDERS[i], file);
+    if (access(path, F_OK) == 0)
       return true;
   }
-  return !*path || FAILED("there is no %s in %s", data->file, bench->folder);
+  return FAILED("there is no %s in %s", file, bench->folder);
 }
 
-void bench_print(const Bench *bench, const Measurement *result) {
+bool bench_wall_time(Session *session, Work work, int rounds, int calls, bool until_done,
+                     double *microseconds) {
+  double times[MAX_ROUNDS];
+  rounds = session_is_emulated(session) ? 1 : rounds;
+  for (int round = 0; round < rounds; round++) {
+    bool fine = ok(j3d_stream_wait(session->context, work.stream));
+    const double start = now_us();
+    for (int i = 0; fine && i < calls; i++)
+      fine = ok(work.call(work.state));
+    if (!fine || (until_done && !ok(j3d_stream_wait(session->context, work.stream))))
+      return false;
+    times[round] = (now_us() - start) / calls;
+  }
+  *microseconds = median(times, rounds);
+  return ok(j3d_check(session->context, work.stream));
+}
+
+void bench_open_line(const Bench *bench, const Measurement *result) {
   json_open(NULL, '{');
   json_string("workload", bench->name);
   json_number("us", result->microseconds);
-  json_bool("checked", true);
+  json_bool("checked", !result->is_wrong);
   if (result->choice.variant)
     json_string("variant", result->choice.variant);
   if (result->choice.origin)
@@ -115,46 +162,95 @@ void bench_print(const Bench *bench, const Measurement *result) {
     json_integer("outputs", result->outputs);
   if (result->bytes)
     json_integer("bytes", result->bytes);
+}
+
+void bench_close_line(const Bench *bench) {
   session_describe(bench->session);
   json_close('}');
 }
 
-/* Once with the plan's own choice, or once for each --variant. */
-static bool run_workload(Bench *bench, const Arguments *arguments) {
-  const Measure measure = bench->workload->measure;
-  const char *path;
-  bool fine = find_data(bench, &path);
-  if (measure == FIRST_CALL || measure == WARM_START)
-    return fine && bench_start_up(bench, path);
-  if (measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH) {
-    fine = fine && bench_backbone(bench, path);
-    session_free_memory(bench->session);
-    return fine;
-  }
-  for (int i = 0; fine && ((bench->variant = option_at(arguments, "--variant", i)) || i == 0); i++) {
-    fine = measure == SAMPLING ? bench_fps(bench, path) : bench_conv(bench, path);
-    session_free_memory(bench->session);
-  }
+void bench_print(const Bench *bench, const Measurement *result) {
+  bench_open_line(bench, result);
+  bench_close_line(bench);
+}
+
+/* A failure is told at once and the rest goes on, so that one bad variant does not cost a whole sweep. */
+static bool passed(Bench *bench, bool fine) {
+  if (!fine)
+    note("%s%s%s: %s", bench->name, bench->variant ? " with " : "", bench->variant ? bench->variant : "",
+         failure_message());
+  bench->failures += !fine;
   return fine;
 }
 
+static bool run_variant(Bench *bench, const char *path) {
+  const Measure measure = bench->workload->measure;
+  if (measure >= RENDER)
+    return bench_splat(bench);
+  const bool fine = measure == FIRST_CALL || measure == WARM_START             ? bench_start_up(bench, path)
+                    : measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH ? bench_backbone(bench, path)
+                    : measure == SAMPLING                                      ? bench_fps(bench, path)
+                                                                               : bench_conv(bench, path);
+  session_free_memory(bench->session);
+  return fine;
+}
+
+/* Once with the plan's own choice, or once for each --variant. */
+static void run_workload(Bench *bench, const Arguments *arguments) {
+  const Workload *work = bench->workload;
+  const bool has_variants = work->measure != FIRST_CALL && work->measure != WARM_START &&
+                            work->measure != BACKBONE && work->measure != BACKBONE_WITHOUT_GRAPH;
+  char found[PATH_MAX];
+  const char *path = bench->folder && work->data ? found : NULL;
+  bench->variant = NULL;
+  if (path && work->copies > 1 && session_is_emulated(bench->session)) {
+    note("%s is too large to emulate", bench->name);
+    return;
+  }
+  if (!passed(bench, (!path || bench_find_file(bench, work->data->file, found)) &&
+                         (work->measure < RENDER || bench_splat_prepare(bench, path))))
+    return;
+  for (int i = 0; (has_variants && (bench->variant = option_at(arguments, "--variant", i))) || i == 0; i++)
+    passed(bench, run_variant(bench, path));
+}
+
+/* A pattern may match anywhere in the name, unless it ends in '$'. */
+static bool matches(const char *pattern, const char *name) {
+  char whole[256];
+  const int length = (int)strlen(pattern), is_anchored = length && pattern[length - 1] == '$';
+  snprintf(whole, sizeof whole, "*%.*s%s", length - is_anchored, pattern, is_anchored ? "" : "*");
+  return fnmatch(whole, name, 0) == 0;
+}
+
+static bool any_workload_matches(Bench *bench, const char *pattern) {
+  for (bench->workload = WORKLOADS; bench->workload < WORKLOADS + COUNT_OF(WORKLOADS); bench->workload++) {
+    name_workload(bench);
+    if (matches(pattern, bench->name))
+      return true;
+  }
+  return MISUSED("no workload matches '%s'", pattern);
+}
+
 bool verb_bench(Session *session, const Arguments *arguments) {
-  char pattern[256], names[COUNT_OF(WORKLOADS)][128];
-  snprintf(pattern, sizeof pattern, "*%s*", arguments->count ? arguments->positional[0] : "");
+  char names[COUNT_OF(WORKLOADS)][128];
   Bench bench = {.session = session, .folder = option(arguments, "--data")};
-  int matched = 0;
-  for (int i = 0; i < COUNT_OF(WORKLOADS); i++) {
+  for (int i = 0; i < arguments->count; i++)
+    if (!any_workload_matches(&bench, arguments->positional[i]))
+      return false;
+  for (int i = 0, matched = 0; i < COUNT_OF(WORKLOADS); i++) {
     bench.workload = &WORKLOADS[i];
     name_workload(&bench);
-    bool wanted = fnmatch(pattern, bench.name, 0) == 0;
-    for (int earlier = 0; earlier < matched; earlier++) /* emulation shrinks several to one */
+    bool wanted = !arguments->count;
+    for (int pattern = 0; pattern < arguments->count; pattern++)
+      wanted |= matches(arguments->positional[pattern], bench.name);
+    for (int earlier = 0; earlier < matched; earlier++) /* generated data makes several into one */
       wanted &= strcmp(names[earlier], bench.name) != 0;
     if (!wanted)
       continue;
     memcpy(names[matched++], bench.name, sizeof bench.name);
     show_progress(bench.name, i, COUNT_OF(WORKLOADS));
-    if (!run_workload(&bench, arguments))
-      return FAILED("%s: %s", bench.name, failure_message());
+    run_workload(&bench, arguments);
   }
-  return matched || MISUSED("no workload matches '%s'", pattern);
+  bench_splat_close(&bench);
+  return !bench.failures || FAILED("%d of the runs failed", bench.failures);
 }

@@ -14,7 +14,10 @@ typedef enum {
   TRAINING_STEP,
   BACKBONE,
   BACKBONE_WITHOUT_GRAPH,
-  SAMPLING
+  SAMPLING,
+  RENDER,
+  FAST_RENDER,
+  RENDER_AND_BACKWARD
 } Measure;
 
 typedef struct {
@@ -27,31 +30,61 @@ typedef struct {
   const Data *data;
   Measure measure;
   j3d_dtype dtype;
-  bool tf32;
-  int channels, clouds, points, samples;
+  bool tf32, shuffled;
+  int channels, clouds, points, samples, copies;
+  const char *view;
 } Workload;
 
 enum { START_UPS = 3 };
+
+typedef struct SplatBench SplatBench;
 
 typedef struct {
   Session *session;
   const char *folder, *variant;
   const Workload *workload;
-  char name[128], path[PATH_MAX];
+  char name[128];
   StartUp start_ups[START_UPS]; /* two workloads share these */
   bool has_start_ups;
+  SplatBench *splat; /* the scene that is loaded, or NULL */
+  int failures;
 } Bench;
 
 typedef struct {
   double microseconds;
   j3d_choice choice;      /* either part may be NULL */
-  int64_t outputs, bytes; /* rows, and maps plus workspace; 0 if they say nothing */
+  int64_t outputs, bytes; /* rows, and scratch memory; 0 if they say nothing */
+  bool is_wrong;
 } Measurement;
 
 void bench_print(const Bench *bench, const Measurement *result);
+/* The same in two halves, with room for more fields between. */
+void bench_open_line(const Bench *bench, const Measurement *result);
+void bench_close_line(const Bench *bench);
+
+/* Looks in the --data folder. `path` holds PATH_MAX. */
+bool bench_find_file(const Bench *bench, const char *file, char *path);
+
+typedef struct {
+  j3d_status (*call)(void *state);
+  void *state;
+  j3d_stream stream;
+} Work;
+
+enum { MAX_ROUNDS = 101 };
+
+/* The median wall time of one call, over rounds of `calls`. The device is idle at the start of each. */
+bool bench_wall_time(Session *session, Work work, int rounds, int calls, bool until_done,
+                     double *microseconds);
 
 /* Each checks its output, times it and prints. A NULL `path` stands for generated data. */
 bool bench_start_up(Bench *bench, const char *path);
 bool bench_conv(const Bench *bench, const char *path);
 bool bench_backbone(const Bench *bench, const char *path);
 bool bench_fps(const Bench *bench, const char *path);
+
+/* The rasterizer's workloads are prepared once, and then run for each variant. */
+void bench_splat_name_scene(const Bench *bench, char *name, size_t capacity);
+bool bench_splat_prepare(Bench *bench, const char *path);
+bool bench_splat(const Bench *bench);
+void bench_splat_close(Bench *bench);

@@ -29,30 +29,6 @@ bool bench_start_up(Bench *bench, const char *path) {
   return true;
 }
 
-typedef struct {
-  j3d_status (*call)(void *state);
-  void *state;
-  j3d_stream stream;
-} Work;
-
-/* The median wall time of one call, over rounds of `calls`. The device is idle at the start of each. */
-static bool time_on_host(Session *session, Work work, int calls, bool until_done, double *microseconds) {
-  enum { ROUNDS = 101 };
-  const int rounds = session_is_emulated(session) ? 1 : ROUNDS;
-  double times[ROUNDS];
-  for (int round = 0; round < rounds; round++) {
-    bool fine = ok(j3d_stream_wait(session->context, work.stream));
-    const double start = now_us();
-    for (int i = 0; fine && i < calls; i++)
-      fine = ok(work.call(work.state));
-    if (!fine || (until_done && !ok(j3d_stream_wait(session->context, work.stream))))
-      return false;
-    times[round] = (now_us() - start) / calls;
-  }
-  *microseconds = median(times, rounds);
-  return ok(j3d_check(session->context, work.stream));
-}
-
 /* A file holds no grid, so the workload gives it. */
 static bool load_sites(const Bench *bench, const char *path, Sites *sites) {
   const Workload *work = bench->workload;
@@ -82,14 +58,14 @@ static bool make_layer(const Bench *bench, const char *path, ConvCase *layer) {
 static bool time_job(Session *session, Measure measure, ConvJob *job, double *microseconds) {
   enum { CALLS_WITHIN_THE_QUEUE = 50 };
   if (measure == DISPATCH)
-    return time_on_host(session, (Work){conv_job_convolve, job, NULL}, CALLS_WITHIN_THE_QUEUE, false,
-                        microseconds);
+    return bench_wall_time(session, (Work){conv_job_convolve, job, NULL}, MAX_ROUNDS, CALLS_WITHIN_THE_QUEUE,
+                           false, microseconds);
   if (measure == FORWARD || measure == FORWARD_AND_BACKWARD)
     return session_time(session, conv_job_convolve, job, microseconds) &&
            ok(j3d_check(session->context, NULL));
-  return time_on_host(session,
-                      (Work){measure == MAP ? conv_job_build_map : conv_job_build_and_convolve, job, NULL}, 1,
-                      true, microseconds);
+  return bench_wall_time(session,
+                         (Work){measure == MAP ? conv_job_build_map : conv_job_build_and_convolve, job, NULL},
+                         MAX_ROUNDS, 1, true, microseconds);
 }
 
 bool bench_conv(const Bench *bench, const char *path) {
@@ -125,7 +101,7 @@ bool bench_backbone(const Bench *bench, const char *path) {
                        output->rows * output->cols * j3d_dtype_bytes(output->dtype), work.stream));
     result.bytes += (int64_t)backbone.jobs[i].map_args.buffer_bytes;
   }
-  fine = fine && time_on_host(session, work, 1, true, &result.microseconds) &&
+  fine = fine && bench_wall_time(session, work, MAX_ROUNDS, 1, true, &result.microseconds) &&
          backbone_check(&backbone, session);
   if (fine) {
     result.outputs = conv_case_outputs(&backbone.layers[BACKBONE_LAYERS - 1])->count;

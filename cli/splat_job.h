@@ -1,0 +1,32 @@
+/* One view of a scene through the public API, as `render` and `bench` run it. */
+#pragma once
+
+#include "cli/session.h"
+#include "cli/view.h"
+#include "reference/scene.h"
+
+/* A call's inputs in host memory, as the reference takes them. They point into `scene` and `view`. */
+j3d_splat_args splat_host_args(const Scene *scene, const View *view);
+
+typedef struct {
+  j3d_splat_desc desc;
+  j3d_splat_args args;
+  j3d_splat_gradients gradients;
+  j3d_splat_plan *plan;
+  j3d_choice choice;
+  int64_t pairs;
+} SplatJob;
+
+/* Puts the inputs on the device, with room for the image and radii. The options in `desc` and `args`, but for
+ * the convention, are then the caller's to set. */
+bool splat_job_upload(SplatJob *job, Session *session, const Scene *scene, const View *view,
+                      j3d_splat_convention convention);
+
+/* Plans, sizes the state and renders once. End the job whatever this returns. */
+bool splat_job_start(SplatJob *job, Session *session);
+
+/* `state` is the job, as session_time passes it. Goes backward too if the plan does. */
+j3d_status splat_job_run(void *state);
+
+/* Frees the plan and the state. The job can then be started again. */
+void splat_job_end(SplatJob *job, Session *session);
