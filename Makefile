@@ -1,5 +1,5 @@
 # make             the libraries and build/jit3d
-# make demo        the main job, cold and warm; INPUT=file takes your own scan
+# make demo        the main job, cold and warm, and a picture in build/demo.png; INPUT=file takes your own scan
 # make test        the tests; FILTER='conv/*' picks some, and SANITIZE=1 builds them under ASan and UBSan
 # make test-full   every variant of every search space; SHARD=2/8 runs a part
 # make bench       the benchmarks; DATA=folder takes the real scans
@@ -31,7 +31,7 @@ EMBEDDED := $(sort $(shell find templates configs -type f -not -path 'configs/ma
 LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
 # The command sees the library only through its exported symbols, so it has its own copy of these.
 COMMAND_OBJECTS := $(call objects,cli reference)
-FILE_FORMATS := array file json_reader ply report scene_file spz view
+FILE_FORMATS := array file json_reader ply png report scene_file spz view
 TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(FILE_FORMATS:%=$(BUILD)/obj/cli/%.o)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
@@ -74,6 +74,7 @@ $(BUILD)/tests: $(TEST_OBJECTS)
 
 demo: all
 	@$(BUILD)/jit3d demo $(if $(INPUT),'$(INPUT)')
+	@$(BUILD)/jit3d render --generate 30000 --size 640,360 --cache $(BUILD)/demo-cache.db -o $(BUILD)/demo.png
 
 test: all $(BUILD)/tests $(EXAMPLES)
 	@tests/run.sh $(BUILD) $(JOBS) '$(or $(FILTER),*)'

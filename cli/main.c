@@ -27,8 +27,8 @@ static const Verb VERBS[] = {
      "time every variant of a manifest's problems and store the winners"},
     {"cache", verb_cache, NEEDS_CACHE, 1, 1, "--target=", " list|verify",
      "show the cache's winners and binaries, or check its binaries"},
-    {"bench", verb_bench, NEEDS_DEVICE, 0, 1, "--target= --data= --variant=+",
-     " [PATTERN] [--data DIR] [--variant V]...", "check and time the workloads, a JSON line each"},
+    {"bench", verb_bench, NEEDS_DEVICE, 0, MAX_ARGUMENTS, "--target= --data= --variant=+",
+     " [PATTERN]... [--data DIR] [--variant V]...", "check and time the workloads, a JSON line each"},
     {"demo", verb_demo, NEEDS_DEVICE, 0, 1, "--target=", " [SCAN]",
      "convolve a LiDAR sweep from a cold cache, then from a warm one"},
     {"conv", verb_conv, NEEDS_DEVICE, 1, 1,
@@ -43,6 +43,13 @@ static const Verb VERBS[] = {
      " CLOUD.npy|CLOUD.bin --voxel X,Y,Z --range X0,Y0,Z0,X1,Y1,Z1 [--max-voxels N]\n"
      "             [--means MEANS.npy] [--max-points N] [--xyz] -o COORDS.npy",
      "the voxels that hold a cloud's points, as sample, z, y, x"},
+    {"render", verb_render, NEEDS_DEVICE, 0, 1,
+     "--target= --generate= --cameras= --view= --size= --background= --antialiasing --no-antialiasing --fast "
+     "--convention= --variant= -o=",
+     " SCENE.ply|SCENE.spz|SCENE.splat|--generate N [--cameras FILE.json [--view NAME]]\n"
+     "             [--size W,H] [--background R,G,B] [--antialiasing|--no-antialiasing] [--fast]\n"
+     "             [--convention inria|gsplat] [--variant V] -o IMAGE.png",
+     "a picture of a Gaussian scene"},
     {"worker", verb_worker, NEEDS_TARGET, 0, 0, "--target=", "", NULL},
     {"device-worker", verb_worker, NEEDS_DEVICE, 0, 0, "--target=", "", NULL},
 };

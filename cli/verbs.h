@@ -13,4 +13,5 @@ bool verb_demo(Session *session, const Arguments *arguments);
 bool verb_conv(Session *session, const Arguments *arguments);
 bool verb_fps(Session *session, const Arguments *arguments);
 bool verb_voxelize(Session *session, const Arguments *arguments);
+bool verb_render(Session *session, const Arguments *arguments);
 bool verb_worker(Session *session, const Arguments *arguments);

@@ -1,0 +1,285 @@
+/* jit3d render and the rasterizer's benchmarks, as a user runs them. */
+#include <arpa/inet.h>
+#include <math.h>
+#include <zlib.h>
+
+#include "cli/png.h"
+#include "cli/view.h"
+#include "reference/splat.h"
+#include "tests/scene_writers.h"
+
+/* ---- Pictures ---- */
+
+typedef struct {
+  int64_t width, height;
+  uint8_t *levels; /* [height][width][3] */
+} Picture;
+
+static uint32_t word_at(const char *at) {
+  uint32_t word;
+  memcpy(&word, at, sizeof word);
+  return ntohl(word);
+}
+
+static int predicted(int filter, int left, int up, int corner) {
+  const int guess = left + up - corner, by_left = abs(guess - left), by_up = abs(guess - up),
+            by_corner = abs(guess - corner);
+  const int paeth = by_left <= by_up && by_left <= by_corner ? left : by_up <= by_corner ? up : corner;
+  return (int[]){0, left, up, (left + up) / 2, paeth}[filter];
+}
+
+static void unfilter(const uint8_t *rows, const Picture *picture) {
+  const int64_t stride = 3 * picture->width;
+  uint8_t *at = picture->levels;
+  for (int64_t y = 0; y < picture->height; y++) {
+    const int filter = *rows++;
+    cr_assert_leq(filter, 4);
+    for (int64_t i = 0; i < stride; i++, at++)
+      *at = *rows++ +
+            predicted(filter, i >= 3 ? at[-3] : 0, y ? at[-stride] : 0, y && i >= 3 ? at[-stride - 3] : 0);
+  }
+}
+
+static Picture read_png(const char *path) {
+  const Text file = read_whole(path);
+  cr_assert_arr_eq(file.data, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR", 16);
+  cr_assert_arr_eq(file.data + 24, "\x08\x02\0\0\0", 5, "not plain 8-bit RGB");
+  cr_assert_arr_eq(file.data + file.length - 8, "IEND", 4);
+  Text deflated = {0};
+  for (const char *chunk = file.data + 8; chunk < file.data + file.length; chunk += 12 + word_at(chunk)) {
+    cr_assert_eq(crc32(0, (const Bytef *)chunk + 4, 4 + word_at(chunk)), word_at(chunk + 8 + word_at(chunk)));
+    if (memcmp(chunk + 4, "IDAT", 4) == 0)
+      text_append(&deflated, chunk + 8, word_at(chunk));
+  }
+  Picture picture = {word_at(file.data + 16), word_at(file.data + 20), NULL};
+  const uLongf bytes = (1 + 3 * picture.width) * picture.height;
+  uLongf inflated = bytes;
+  uint8_t *rows = keep(malloc(bytes));
+  cr_assert(uncompress(rows, &inflated, keep(deflated.data), deflated.length) == Z_OK && inflated == bytes);
+  picture.levels = keep(calloc(bytes, 1));
+  unfilter(rows, &picture);
+  return picture;
+}
+
+static Picture picture_of(const float *planes, int64_t width, int64_t height) {
+  const Picture picture = {width, height, keep(malloc(3 * width * height))};
+  for (int64_t i = 0; i < 3 * width * height; i++)
+    picture.levels[i] = (uint8_t)lrint(255 * fmin(fmax(planes[i % 3 * width * height + i / 3], 0), 1));
+  return picture;
+}
+
+/* The share of values that are more than `levels` apart. */
+static double share_apart(Picture a, Picture b, int levels) {
+  cr_assert(a.width == b.width && a.height == b.height, "%ld x %ld, not %ld x %ld", a.width, a.height,
+            b.width, b.height);
+  int64_t apart = 0;
+  for (int64_t i = 0; i < 3 * a.width * a.height; i++)
+    apart += abs(a.levels[i] - b.levels[i]) > levels;
+  return (double)apart / (double)(3 * a.width * a.height);
+}
+
+Test(render, a_png_holds_the_rounded_and_clamped_planes) {
+  enum { WIDTH = 701, HEIGHT = 603, VALUES = 3 * WIDTH * HEIGHT }; /* noise, for more than one chunk */
+  Random random = {1};
+  float *planes = keep(malloc(VALUES * sizeof *planes));
+  for (int i = 0; i < VALUES; i++)
+    planes[i] = i < 3 ? (float[]){NAN, INFINITY, -INFINITY}[i] : (float)random_between(&random, -0.05, 1.05);
+  cr_assert(png_write(scratch("a.png"), planes, WIDTH, HEIGHT), "%s", failure_message());
+  cr_assert_eq(share_apart(read_png(scratch("a.png")), picture_of(planes, WIDTH, HEIGHT), 0), 0);
+}
+
+/* ---- The verb ---- */
+
+static Run succeeds(const char *command) {
+  const Run run = shell("%s --backend host", command);
+  cr_assert_eq(run.exit_code, 0, "%s: %s", command, run.err);
+  return run;
+}
+
+static Picture rendered(const char *options) {
+  succeeds(text_of("jit3d render %s -o out.png", options));
+  return read_png(scratch("out.png"));
+}
+
+static void save(const char *name, Text text) { write_bytes(scratch(name), text.data, text.length); }
+
+/* Gaussians of about a pixel, which antialiasing dims, among some that cover many. */
+static Scene save_scene(void) {
+  const Scene scene = random_scene(300, 1);
+  for (int i = 0; i < 3 * scene.count; i++) {
+    scene.means[i] /= 200;
+    scene.scales[i] /= i < 90 ? 10 : 60;
+  }
+  save("scene.ply", ply_of(&scene, (PlyStyle){0}));
+  return scene;
+}
+
+static void save_cameras(const View *view) {
+  float values[J3D_SPLAT_CAMERA_FLOATS];
+  memcpy(values, &view->camera, sizeof values);
+  const char *list = "";
+  for (int i = 0; i < COUNT_OF(values); i++)
+    list = text_of("%s%s%.9g", list, i ? ", " : "", values[i]);
+  const char *entry = text_of("{\"name\": \"side\", \"width\": %d, \"height\": %d, \"camera\": [%s]}",
+                              view->width, view->height, list);
+  write_scratch("one.json", text_of("[%s]", entry));
+  write_scratch("two.json", text_of("[{\"name\": \"top\"}, %s]", entry));
+}
+
+static const View SIDE = {{{0, 0, -1, 0, 1, 0, 1, 0, 0}, {0, 0, 3}, 70, 60, 35, 25, {-3, 0, 0}, 0}, 70, 50};
+
+typedef struct {
+  j3d_splat_convention convention;
+  bool antialiasing;
+  float background[3];
+} Look;
+
+static j3d_tensor floats(const void *values, int64_t rows, int64_t cols) {
+  return (j3d_tensor){.data = (void *)values, .dtype = J3D_F32, .rows = rows, .cols = cols};
+}
+
+static Picture reference_picture(const Scene *scene, View view, Look look) {
+  const j3d_splat_desc desc = {.size = sizeof desc, .convention = look.convention, .sh_degree = 1};
+  float *planes = keep(calloc((size_t)view.width * view.height, sizeof(float[3])));
+  const j3d_splat_args args = {.size = sizeof args,
+                               .means = floats(scene->means, scene->count, 3),
+                               .scales = floats(scene->scales, scene->count, 3),
+                               .quats = floats(scene->quats, scene->count, 4),
+                               .opacities = floats(scene->opacities, scene->count, 1),
+                               .sh = floats(scene->sh, scene->count, 12),
+                               .cameras = floats(&view.camera, 1, J3D_SPLAT_CAMERA_FLOATS),
+                               .background = floats(look.background, 1, 3),
+                               .width = view.width,
+                               .height = view.height,
+                               .antialiasing = look.antialiasing,
+                               .image = floats(planes, 3L * view.height, view.width)};
+  cr_assert(splat_reference(&desc, &args, NULL, 1));
+  return picture_of(planes, view.width, view.height);
+}
+
+/* Rounding to levels turns an error of 1e-5 into one level, in under 1% of the values. */
+static void expect_picture(const char *options, Picture expected) {
+  const Picture picture = rendered(options);
+  cr_assert(share_apart(picture, expected, 1) == 0 && share_apart(picture, expected, 0) < 0.01, "%s",
+            options);
+}
+
+Test(render, each_option_gives_the_reference_picture) {
+  const Scene scene = save_scene();
+  save_cameras(&SIDE);
+  const Picture plain = reference_picture(&scene, SIDE, (Look){0});
+  expect_picture("scene.ply --cameras one.json", plain);
+  expect_picture("scene.ply --cameras two.json --view side --convention inria", plain);
+  cr_assert_eq(share_apart(rendered("scene.ply --cameras one.json --fast"), plain, 1), 0);
+  expect_picture("scene.ply --cameras one.json --antialiasing --background 1,.5,0",
+                 reference_picture(&scene, SIDE, (Look){.antialiasing = true, .background = {1, 0.5f, 0}}));
+  expect_picture("scene.ply --cameras one.json --size 90,40",
+                 reference_picture(&scene, view_resized(&SIDE, 90, 40), (Look){0}));
+  expect_picture("scene.ply --size 48",
+                 reference_picture(&scene, (View){scene_frame(&scene, 48, 48), 48, 48}, (Look){0}));
+
+  View inside = SIDE; /* with the first Gaussian between the conventions' near planes */
+  inside.camera.translation[0] = scene.means[2];
+  inside.camera.translation[1] = -scene.means[1];
+  inside.camera.translation[2] = 0.1f - scene.means[0];
+  save_cameras(&inside);
+  const Picture gsplat = reference_picture(&scene, inside, (Look){.convention = J3D_SPLAT_GSPLAT});
+  cr_assert_gt(share_apart(gsplat, reference_picture(&scene, inside, (Look){0}), 1), 0.1);
+  expect_picture("scene.ply --cameras one.json --convention gsplat", gsplat);
+}
+
+Test(render, a_scene_trained_with_antialiasing_gets_it) {
+  const Scene scene = save_scene();
+  save("plain.spz", spz_of(&scene, (SpzStyle){.version = 3}));
+  save("flagged.spz", spz_of(&scene, (SpzStyle){.version = 4, .flags = 1}));
+  const Picture plain = rendered("plain.spz --size 40"), flagged = rendered("flagged.spz --size 40");
+  cr_assert_gt(share_apart(plain, flagged, 1), 0.01);
+  cr_assert_eq(share_apart(rendered("plain.spz --size 40 --antialiasing"), flagged, 0), 0);
+  cr_assert_eq(share_apart(rendered("flagged.spz --size 40 --no-antialiasing"), plain, 0), 0);
+}
+
+Test(render, json_and_pipes) {
+  save_scene();
+  const char *json = succeeds("cat scene.ply | jit3d render /dev/stdin --size 40,30 --json -o out.png").out;
+  cr_assert(json_field(json, "gaussians") == 300 && json_field(json, "visible") > 250 &&
+                json_field(json, "pairs") > 250 && json_field(json, "width") == 40,
+            "%s", json);
+  CONTAINS(succeeds("jit3d render --generate 500 --size 40,30 -o out.png").out, "of 500 Gaussians in sight");
+}
+
+Test(render, nothing_in_sight_gives_the_background) {
+  View away = SIDE;
+  away.camera.translation[2] = -3;
+  save_scene();
+  save_cameras(&away);
+  write_scratch("none.splat", "");
+  const Picture blue = reference_picture(&(Scene){0}, SIDE, (Look){.background = {0, 0, 1}});
+  cr_assert_arr_eq(blue.levels, "\0\0\xff", 3);
+  expect_picture("none.splat --size 70,50 --background 0,0,1", blue);
+  CONTAINS(succeeds("jit3d render scene.ply --cameras one.json --background 0,0,1 -o away.png").err,
+           "no Gaussian is in sight");
+  cr_assert_eq(share_apart(read_png(scratch("away.png")), blue, 0), 0);
+}
+
+Test(render, a_mistake_leaves_no_file) {
+  static const struct {
+    const char *options;
+    int exit_code;
+    const char *fragment;
+  } CASES[] = {
+      {"", 2, "either a scene's file or --generate"},
+      {"scene.ply --generate 5", 2, "either a scene's file or --generate"},
+      {"scene.ply --view side", 2, "--view needs --cameras"},
+      {"scene.ply --cameras two.json", 2, "choose with --view from top, side"},
+      {"scene.ply --size 640x480", 2, "--size is '640x480'"},
+      {"scene.ply --size 40000,1", 2, "at most 32768"},
+      {"scene.ply --background 255,255,255", 2, "white is 1,1,1"},
+      {"scene.ply --convention opengl", 2, "must be inria or gsplat"},
+      {"scene.ply --antialiasing --no-antialiasing", 2, "both given"},
+      {"scene.ply --variant nonesuch", 1, "nonesuch"},
+      {"absent.ply", 1, "absent.ply: No such file"},
+      {".", 1, "Is a directory"},
+      {"cut.ply", 1, "cut.ply is truncated"},
+  };
+  save_scene();
+  save_cameras(&SIDE);
+  shell("head -c 2000 scene.ply >cut.ply");
+  for (int i = 0; i < COUNT_OF(CASES); i++) {
+    const Run run = shell("jit3d render %s -o out.png --backend host", CASES[i].options);
+    cr_assert_eq(run.exit_code, CASES[i].exit_code, "%s: %s", CASES[i].options, run.err);
+    CONTAINS(run.err, CASES[i].fragment);
+  }
+  cr_assert_str_empty(shell("ls out.png*").out);
+}
+
+Test(full_size, a_trained_scene_gives_the_recorded_picture_gpu) {
+  open_machine("gpu");
+  const char *data = shared_file("splat/data");
+  const Run run = shell(
+      "jit3d render '%s/playbot_250k.spz' --cameras '%s/cameras.json' --view front -o out.png", data, data);
+  cr_assert_eq(run.exit_code, 0, "%s", run.err);
+  const double apart =
+      share_apart(read_png(scratch("out.png")), read_png(shared_file("splat/golden/playbot_front.png")), 1);
+  cr_assert_leq(apart, 1e-4, "%g of the values are more than a level off", apart);
+}
+
+/* ---- The benchmarks ---- */
+
+Test(render, bench_checks_every_measure) {
+  const char *lines = succeeds("jit3d bench splat/objects2k/").out;
+  CONTAINS(lines, "{\"workload\": \"splat/objects2k/fwd\", \"us\": ");
+  CONTAINS(strstr(lines, "/fast"), "\"psnr_db\": ");
+  CONTAINS(strstr(lines, "/fwd+bwd"), "\"means2d\": ");
+  cr_assert(json_field(lines, "pairs") > 1000 && json_field(lines, "blend_backward") > 0, "%s", lines);
+}
+
+Test(render, a_sweep_goes_on_past_a_bad_variant) {
+  const char *line = succeeds("jit3d bench 'objects2k/fwd$'").out;
+  const char *variant = strstr(line, "\"variant\": ") + strlen("\"variant\": \"");
+  const Run run = shell("jit3d bench 'objects2k/fwd$' --backend host --variant nonesuch --variant '%.*s'",
+                        (int)strcspn(variant, "\""), variant);
+  cr_assert_eq(run.exit_code, 1);
+  CONTAINS(run.err, "splat/objects2k/fwd with nonesuch: ");
+  CONTAINS(run.err, "1 of the runs failed");
+  CONTAINS(run.out, "\"checked\": true");
+}
