@@ -12,7 +12,7 @@ typedef struct {
   int32_t width, height;
 } View;
 
-/* From a JSON list of {"name", "width", "height", "camera": [20 numbers]}. A NULL `name` is the only view. */
+/* From a JSON list of views, in either form of docs/command.md. A NULL `name` is the only view. */
 bool view_parse(const File *file, const char *name, View *view);
 bool view_read(const char *path, const char *name, View *view);
 

@@ -72,6 +72,20 @@ Test(views, a_view_is_chosen_by_name_or_alone) {
   cr_assert_arr_eq(&view, &same_view, sizeof view);
 }
 
+/* At (1, 2, 3), looking along the world's x. */
+Test(views, a_trainers_view_is_inverted_and_centred) {
+  const View expected = {
+      {{0, 0, -1, 0, 1, 0, 1, 0, 0}, {3, -2, -1}, 120, 130, 40.5f, 20, {1, 2, 3}, 0}, 81, 40};
+  const char *start = "[{\"id\": 0, \"img_name\": \"00001\", \"width\": 81, \"height\": 40, \"fy\": 130, "
+                      "\"fx\": 120, \"position\": [1, 2, 3], \"rotation\": ";
+  View view;
+  cr_assert(parse_view(text_of("%s[[0, 0, 1], [0, 1, 0], [-1, 0, 0]]}]", start), "00001", &view), "%s",
+            failure_message());
+  cr_assert_arr_eq(&view, &expected, sizeof view);
+  cr_assert(!parse_view(text_of("%s[[0, 0, 1], [0, 1, 0], [-1, 0]]}]", start), NULL, &view));
+  CONTAINS(failure_message(), "\"rotation\" needs a list of 3, and has 2");
+}
+
 Test(views, the_published_cameras_load) {
   View view;
   cr_assert(view_read(shared_file("splat/data/cameras.json"), "inside", &view), "%s", failure_message());
@@ -86,13 +100,13 @@ Test(views, a_wrong_view_is_refused) {
       {"[" VIEW("a") ",\n" VIEW("a") "]", "a", "line 2: a second view is named 'a'"},
       {"[]", NULL, "must hold a list of views"},
       {VIEW("a"), NULL, "must hold a list of views"},
-      {"[\n{\"id\": 0}]", NULL, "line 2: a view needs"},
+      {"[\n{\"id\": 0}]", NULL, "line 2: the view has no \"name\""},
       {"[{\"name\": 1}]", NULL, "\"name\" must be a string"},
       {"[{\"name\": \"a\", \"width\": 8.5}]", NULL, "\"width\" must be a whole number"},
       {"[{\"name\": \"a\", \"width\": 8, \"height\": 1e9}]", NULL, "\"height\" must be a whole number"},
       {"[{\"name\": \"a\", \"width\": 8, \"height\": 8}]", NULL, "has no \"camera\""},
       {"[{\"name\": \"a\", \"width\": 8, \"height\": 8, \"camera\": [1, 2]}]", NULL,
-       "of 20 numbers, and has 2"},
+       "a list of 20, and has 2"},
   };
   View view;
   for (int i = 0; i < COUNT_OF(CASES); i++) {
@@ -100,7 +114,7 @@ Test(views, a_wrong_view_is_refused) {
     CONTAINS(failure_message(), CASES[i][2]);
   }
   static const char *const FOCAL_LENGTHS[][2] = {
-      {"0", "must be positive"}, {"1e39", "item 12 of"}, {"\"1\"", "item 12 of"}};
+      {"0", "must be positive"}, {"1e39", "fits in f32"}, {"\"1\"", "other than a number"}};
   for (int i = 0; i < COUNT_OF(FOCAL_LENGTHS); i++) {
     cr_assert(!parse_view(text_of("[{\"name\": \"a\", \"width\": 8, \"height\": 8, "
                                   "\"camera\": [1,0,0, 0,1,0, 0,0,1, 0,0,0, %s,9,4,4, 0,0,0, 0]}]",
