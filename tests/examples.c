@@ -1,4 +1,4 @@
-/* examples/backbone.c, as a user runs it. */
+/* examples/backbone.c and examples/fit_image.c, as a user runs them. */
 #include "reference/links.h"
 #include "tests/support.h"
 
@@ -142,4 +142,29 @@ Test(examples, backbone_refuses_bad_files) {
   cr_assert(cut.exit_code == 1 && absent.exit_code == 1);
   CONTAINS(cut.err, "short.bin: is not a KITTI scan");
   CONTAINS(absent.err, "absent.bin: cannot be read");
+}
+
+static Run fit_image(const char *backend, int steps) {
+  return shell("%s JIT3D_TUNE=off $JIT3D_TEST_BUILD/examples/fit_image %d", backend, steps);
+}
+
+static double loss_at(Run run, int step) {
+  const char *label = text_of("step %d: loss ", step);
+  CONTAINS(run.out, label);
+  return strtod(strstr(run.out, label) + strlen(label), NULL);
+}
+
+static void expect_loss_to_fall(const char *backend, int steps, double factor) {
+  const Run run = fit_image(backend, steps);
+  cr_assert_eq(run.exit_code, 0, "%s", run.err);
+  cr_assert_lt(loss_at(run, steps), loss_at(run, 1) / factor, "%s", run.out);
+}
+
+Test(examples, fit_image_lowers_its_loss_host) { expect_loss_to_fall(ON_HOST, 20, 10); }
+Test(examples, fit_image_lowers_its_loss_gpu) { expect_loss_to_fall(on_gpu(), 200, 100); }
+
+Test(examples, fit_image_fails_unless_its_loss_falls) {
+  const Run run = fit_image(ON_HOST, 1);
+  cr_assert_eq(run.exit_code, 1);
+  CONTAINS(run.err, "did not fall");
 }

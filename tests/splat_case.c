@@ -13,7 +13,7 @@
 #define IMAGE(name) \
   {#name, SPLAT_IMAGE, ARGUMENT(name), GRADIENT(name)}, {"upstream " #name, SPLAT_UPSTREAM, GRADIENT(name), 0}
 
-const SplatField SPLAT_TENSORS[SPLAT_FIELD_COUNT] = {
+const SplatField SPLAT_TENSORS[SPLAT_TENSOR_COUNT] = {
     {"radii", SPLAT_RADII, ARGUMENT(radii), 0},
     IMAGE(image), IMAGE(alpha), IMAGE(depth), IMAGE(inverse_depth),
     {"background", SPLAT_INPUT, ARGUMENT(background), 0},

@@ -18,11 +18,11 @@ typedef struct {
   size_t offset, partner;
 } SplatField;
 
-enum { SPLAT_FIELD_COUNT = 30 };
-extern const SplatField SPLAT_TENSORS[SPLAT_FIELD_COUNT];
+enum { SPLAT_TENSOR_COUNT = 30 };
+extern const SplatField SPLAT_TENSORS[SPLAT_TENSOR_COUNT];
 
 #define FOR_EACH_SPLAT_FIELD(field)                                                                          \
-  for (const SplatField *(field) = SPLAT_TENSORS; (field) < SPLAT_TENSORS + SPLAT_FIELD_COUNT; (field)++)
+  for (const SplatField *(field) = SPLAT_TENSORS; (field) < SPLAT_TENSORS + SPLAT_TENSOR_COUNT; (field)++)
 
 static inline j3d_tensor *splat_tensor(const SplatCase *splat, size_t offset) {
   return (j3d_tensor *)((char *)splat + offset);
