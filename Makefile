@@ -31,8 +31,8 @@ EMBEDDED := $(sort $(shell find templates configs -type f -not -path 'configs/ma
 LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
 # The command sees the library only through its exported symbols, so it has its own copy of these.
 COMMAND_OBJECTS := $(call objects,cli reference)
-FILE_FORMATS := array file json_reader ply png report scene_file spz view
-TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(FILE_FORMATS:%=$(BUILD)/obj/cli/%.o)
+TESTED_FROM_CLI := array file json_reader ply png report scene_file scene_grid spz view
+TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(TESTED_FROM_CLI:%=$(BUILD)/obj/cli/%.o)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
 .PHONY: all demo test test-full bench lint lint-format lint-python install toolchains bundle clean

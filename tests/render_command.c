@@ -283,3 +283,12 @@ Test(render, a_sweep_goes_on_past_a_bad_variant) {
   CONTAINS(run.err, "1 of the runs failed");
   CONTAINS(run.out, "\"checked\": true");
 }
+
+Test(render, bench_catches_a_kernel_that_is_slightly_wrong) {
+  const Run run = shell("mkdir -p prelude/host && sed 's/__builtin_exp2f(x)/0.999f * &/' "
+                        "\"$ROOT/templates/prelude/host/core.cuh\" >prelude/host/core.cuh && "
+                        "JIT3D_TEMPLATE_DIR=$PWD jit3d bench 'objects2k/fwd$' --backend host");
+  cr_assert_eq(run.exit_code, 1, "%s", run.out);
+  CONTAINS(run.out, "\"checked\": false");
+  CONTAINS(run.err, "the image has an RMS error of");
+}
