@@ -103,6 +103,17 @@ ON_GPU_AND_HOST(splat_bad_data, degenerate_gaussians) {
   }
 }
 
+/* Their determinants and exponents are small differences of large terms. */
+ON_GPU_AND_HOST(splat_bad_data, long_needles_keep_their_precision) {
+  const SplatShape shape = {.count = 30, .width = 120, .height = 90, .least_size = 30, .most_size = 60};
+  const SplatCase splat = splat_random_case(INRIA_PLAN, shape);
+  for (int i = 0; i < shape.count; i++) {
+    float *scales = row_of(splat.args.scales, i);
+    scales[1] = scales[2] = scales[0] / 1000;
+  }
+  splat_verify(splat);
+}
+
 ON_GPU_AND_HOST(splat_bad_data, covariances_that_are_not_positive_are_dropped) {
   const float broken[][6] = {{-1, 0, 0, -1, 0, -1}, {1, 50, 0, 1, 0, 1}};
   SplatShape shape = SMALL;

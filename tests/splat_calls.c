@@ -47,6 +47,16 @@ ON_GPU_AND_HOST(splat_calls, rows_past_the_device_count_are_dropped) {
   }
 }
 
+ON_GPU_AND_HOST(splat_calls, a_device_count_past_the_capacity_is_reported) {
+  const int32_t count = SMALL.count + 1;
+  SplatCase splat = splat_random_case(INRIA_PLAN, SMALL);
+  splat.args.means.device_rows = &count;
+  const SplatJob job = splat_set_up(&splat);
+  splat_queue(&job, NULL);
+  FAILS(j3d_check(context, NULL), J3D_ERROR_DATA, "a row count on the device is 101");
+  splat_download(&job);
+}
+
 ON_GPU_AND_HOST(splat_calls, images_have_the_same_bits_every_time) {
   const SplatCase splat = splat_random_case(INRIA_PLAN, (SplatShape){0});
   SplatJob job = splat_set_up(&splat);
