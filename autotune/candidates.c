@@ -10,7 +10,7 @@ j3d_status candidate_requests(const Space *space, const char *text, Variant *var
   return problem->operation->list_requests(&problem->params, variant, requests->items, &requests->count);
 }
 
-/* Everything about the variant's own source but its text. */
+/* Everything about the variant's own source but its text. Where it has several, the digest is of them all. */
 static j3d_status describe_source(const Space *space, const char *text, const Target *target,
                                   const char *vendor, Source *source) {
   Variant variant;
@@ -18,6 +18,13 @@ static j3d_status describe_source(const Space *space, const char *text, const Ta
   TRY(candidate_requests(space, text, &variant, &requests));
   TRY(generate(&requests.items[0], target, vendor, source));
   text_free(&source->text);
+  for (int i = 1; space->problem->operation->tunes_every_request && i < requests.count; i++) {
+    Source other;
+    TRY(generate(&requests.items[i], target, vendor, &other));
+    text_free(&other.text);
+    const Digest both[] = {source->digest, other.digest};
+    source->digest = digest_of(both, sizeof both);
+  }
   return J3D_OK;
 }
 

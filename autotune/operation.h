@@ -40,6 +40,7 @@ typedef struct {
 
   /* Everything that the variant launches, its own template first. It applies if that one can be generated. */
   j3d_status (*list_requests)(const Params *problem, const Variant *variant, Request *requests, int *count);
+  bool tunes_every_request; /* then it applies only if they all can */
 
   /* The rest is left out by a fixed operation: one with a single variant, and so nothing to tune. */
   size_t sample_struct_bytes;

@@ -137,7 +137,8 @@ static j3d_status kernel(Specialisation *state, const Arguments *arguments) {
   if (shape->shared_bytes < 0 || shape->shared_bytes > target->shared_bytes)
     return FAIL(J3D_ERROR_UNSUPPORTED, "%s needs %d bytes of shared memory, but %s has %d", shape->name,
                 shape->shared_bytes, target->name, target->shared_bytes);
-  text_printf(&source->text, "KERNEL_ENTRY(%s, %s, %s)", shape->name, arguments->at[1], arguments->at[2]);
+  text_printf(&source->text, "KERNEL_ENTRY(%s, %s, %s, %s)", shape->name, arguments->at[1], arguments->at[2],
+              arguments->count > 4 ? arguments->at[4] : "0");
   return J3D_OK;
 }
 
@@ -170,7 +171,7 @@ static const struct {
     {"J3D_RANGE(", 4, 4, range},
     {"J3D_CONST(", 2, 2, constant},
     {"J3D_REQUIRE(", 2, 2, require},
-    {"J3D_KERNEL(", 4, 4, kernel},
+    {"J3D_KERNEL(", 4, 5, kernel},
     {"J3D_LEAST_COMPILER(", 1, 1, least_compiler},
     {"J3D_OPERAND_LISTS(", 2, MAX_ARGUMENTS, operand_lists},
 };

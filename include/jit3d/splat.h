@@ -78,13 +78,14 @@ typedef struct j3d_splat_args {
   int32_t width, height; /* 1 to 32768 */
   int32_t channels_last;
   int32_t antialiasing;
-  /* In these five, 0 stands for the default, and -0.0f for zero itself. */
+  /* In these four, 0 stands for the default, and -0.0f for zero itself. */
   float scale_modifier; /* of `scales`. Default: 1 */
   float low_pass;       /* the variance added on the screen. Default: 0.3 */
   float near_plane;     /* Default: 0.2; gsplat's, 0.01 */
   float far_plane;      /* Default: none; gsplat's, 1e10 */
-  float max_alpha;      /* below 1. Default: 0.99 */
-  float radius_clip;    /* drop Gaussians whose radii are all at most this */
+
+  float max_alpha;   /* from 0.01 to below 1. Default: 0.99 */
+  float radius_clip; /* drop Gaussians whose radii are all at most this */
 
   j3d_tensor image;         /* out */
   j3d_tensor alpha;         /* out, if planned: the sum of the blending weights */

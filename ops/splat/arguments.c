@@ -18,17 +18,16 @@ static size_t lay_out(const Rasterizer *rasterizer, const j3d_splat_args *args, 
   const int64_t bins =
       cameras * ceil_div(args->width, LEAST_BIN_SIDE) * ceil_div(args->height, LEAST_BIN_SIDE);
   Arena arena = {base, 0};
-  state->count = arena_take(&arena, 1, sizeof *state->count);
-  state->counters = arena_take(&arena, bins * SPLAT_COUNTER_STRIDE, sizeof *state->counters);
+  state->totals = arena_take(&arena, 1, sizeof *state->totals);
+  state->counters = arena_take(&arena, bins, sizeof *state->counters);
   state->bins = arena_take(&arena, bins, sizeof *state->bins);
   state->splats = arena_take(&arena, splats, sizeof *state->splats);
   state->pairs = arena_take(&arena, args->pair_capacity, sizeof(SplatPair));
 
   /* The backward pass reuses what only the forward one needs. */
   Arena backward = arena;
-  state->boxes = arena_take(&arena, splats, sizeof *state->boxes);
-  state->depths = arena_take(&arena, splats, sizeof *state->depths);
-  state->spare_keys = arena_take(&arena, args->pair_capacity, sizeof *state->spare_keys);
+  state->listed = arena_take(&arena, args->pair_capacity, sizeof *state->listed);
+  state->binned = arena_take(&arena, args->pair_capacity, sizeof *state->binned);
   if (!rasterizer->desc.backward)
     return arena.used;
   const int64_t sums = splat_sum_count(rasterizer, args),
@@ -88,19 +87,18 @@ SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *varian
   launch.background = rows_of(&args->background);
   launch.background.stride *= args->background.rows > 1;
   launch.radii = rows_of(&args->radii);
-  launch.reported_count = (SplatPairCount *)args->pairs;
+  launch.reported_count = (long long *)args->pairs;
   launch.width = args->width;
   launch.height = args->height;
   launch.bin_columns = (int)ceil_div(args->width, bin_width);
   launch.bin_rows = (int)ceil_div(args->height, bin_height);
-  launch.bin_width_log2 = ceil_log2(bin_width);
-  launch.bin_height_log2 = ceil_log2(bin_height);
   launch.pair_capacity = (int)args->pair_capacity;
   launch.has_features_per_camera = args->features.rows > args->means.rows;
   launch.antialiasing = args->antialiasing;
   launch.scale_modifier = or_default(args->scale_modifier, 1);
   launch.low_pass = or_default(args->low_pass, 0.3f);
   launch.max_alpha = or_default(args->max_alpha, 0.99f);
+  launch.inverse_max_alpha = 1 / launch.max_alpha;
   launch.radius_clip = args->radius_clip;
   return launch;
 }

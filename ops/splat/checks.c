@@ -85,8 +85,9 @@ static j3d_status check_options(const j3d_splat_args *args) {
   REQUIRE_FINITE_AND_NOT_NEGATIVE(scale_modifier);
   REQUIRE_FINITE_AND_NOT_NEGATIVE(low_pass);
   REQUIRE_FINITE_AND_NOT_NEGATIVE(radius_clip);
-  REQUIRE(args->max_alpha >= 0 && args->max_alpha < 1, "`max_alpha` is %g, but must be from 0 to below 1",
-          args->max_alpha);
+  REQUIRE((args->max_alpha >= 0.01f && args->max_alpha < 1) ||
+              (args->max_alpha == 0 && !signbit(args->max_alpha)),
+          "`max_alpha` is %g, but must be from 0.01 to below 1", args->max_alpha);
   REQUIRE((uintptr_t)args->pairs % sizeof(int64_t) == 0, "`pairs` is at %p, but must be aligned to 8 bytes",
           (void *)args->pairs);
   return J3D_OK;

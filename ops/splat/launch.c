@@ -35,25 +35,29 @@ static j3d_status launch_on_splats(const Call *call, SplatPart part, int kernel)
 
 static j3d_status launch_on_patches(const Call *call, SplatPart part) {
   const j3d_splat_desc *desc = &call->rasterizer->desc;
-  const SplatArgs *args = &call->args.forward;
+  const Module *module = module_of(call, part);
+  const Params *shape = &module->params;
   const bool is_whole = part != BLEND && desc->absolute_gradient;
   const int64_t slices = is_whole ? 1 : ceil_div(splat_colours(desc), SPLAT_SLICE_COLOURS);
-  const int64_t pixels = bin_count(call) << (args->bin_width_log2 + args->bin_height_log2);
-  const Module *module = module_of(call, part);
-  return launch(call, part, 0,
-                slices * blocks_for(module, 0, pixels / params_number(&module->params, "PIXELS")));
+  const int64_t lanes =
+      params_number(shape, "BIN_WIDTH") * params_number(shape, "BIN_HEIGHT") / params_number(shape, "PIXELS");
+  return launch(call, part, 0, blocks_for(module, 0, bin_count(call) * slices * lanes));
+}
+
+static j3d_status launch_on_bins(const Call *call, SplatPart part, int kernel) {
+  return launch(call, part, kernel, blocks_for(module_of(call, part), kernel, bin_count(call)));
 }
 
 static j3d_status project(const Call *call) {
-  const int64_t vectors = bin_count(call) * SPLAT_COUNTER_STRIDE / 4;
-  TRY(launch(call, PROJECT, SPLAT_CLEAR,
-             blocks_to_fill(call->rasterizer->context, module_of(call, PROJECT), SPLAT_CLEAR, vectors)));
+  TRY(launch_on_bins(call, PROJECT, SPLAT_CLEAR));
   return launch_on_splats(call, PROJECT, SPLAT_PROJECT);
 }
 
 static j3d_status bin(const Call *call) {
-  TRY(launch(call, PAIRS, SPLAT_PLACE_BINS, 1));
-  return launch_on_splats(call, PAIRS, SPLAT_SCATTER);
+  const int64_t blocks = 2 * blocks_to_fill(call->rasterizer->context, module_of(call, PAIRS), SPLAT_SCATTER,
+                                            call->args.forward.pair_capacity / 2);
+  TRY(launch_on_bins(call, PAIRS, SPLAT_PLACE_BINS));
+  return launch(call, PAIRS, SPLAT_SCATTER, blocks);
 }
 
 static j3d_status sort(const Call *call) { return launch(call, SORT, 0, bin_count(call)); }

@@ -145,16 +145,17 @@ j3d_status j3d_splat_forward_growing(const j3d_splat_plan *plan, j3d_splat_args 
       TRY(j3d_stream_wait(context, stream));
       TRY(replace_state(context, allocator, bytes, args));
     }
-    SplatPairCount count; /* a state begins with it */
+    SplatTotals count; /* a state begins with it */
     TRY(forward(plan, args, false, stream));
     TRY(j3d_download(context, &count, args->state, sizeof count, stream));
-    if (!count.overflowed)
+    if (count.needed <= (uint64_t)args->pair_capacity)
       return J3D_OK;
     if (count.needed > INT32_MAX)
       return FAIL(
           J3D_ERROR_DATA,
-          "the Gaussians need %lld pairs, but a call takes fewer than 2^31; render fewer or smaller images",
+          "the Gaussians need %llu pairs, but a call takes fewer than 2^31; render fewer or smaller images",
           count.needed);
-    args->pair_capacity = min_i64(count.needed + count.needed / 4, INT32_MAX); /* room for the next views */
+    args->pair_capacity =
+        min_i64((int64_t)(count.needed + count.needed / 4), INT32_MAX); /* room for the next views */
   }
 }

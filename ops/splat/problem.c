@@ -68,7 +68,7 @@ j3d_status rasterizer_of(j3d_context *context, const Params *problem, Rasterizer
 /* A template is told only what it depends on, so that problems and variants share binaries. */
 #define PATCHES " BIN_WIDTH BIN_HEIGHT PATCH_WIDTH PIXELS "
 #define CHANNELS " FEATURES DEPTH INVERSE_DEPTH "
-#define WALK PATCHES CHANNELS " ALPHA BATCH WAVES SCANS PREFETCH X Y "
+#define WALK PATCHES CHANNELS " ALPHA BATCH WAVES SCANS X Y "
 #define WALK_BACK WALK " GSPLAT ABSOLUTE GROUP HOLD PASS "
 
 static const struct {
@@ -78,9 +78,9 @@ static const struct {
     [PROJECT_BACKWARD] = {"splat/project_backward", CHANNELS " GSPLAT SH_DEGREE ABSOLUTE UNPROJECT_THREADS "},
     [ADD_INTEGERS] = {"splat/blend_backward", WALK_BACK},
     [BLEND] = {"splat/blend", WALK " FAST "},
-    [PROJECT] = {"splat/project", " FEATURES GSPLAT SH_DEGREE PROJECT_THREADS "},
-    [PAIRS] = {"splat/pairs", " SCATTER_THREADS "},
-    [SORT] = {"splat/sort", PATCHES " SORT_THREADS "},
+    [PROJECT] = {"splat/project", PATCHES " FEATURES GSPLAT SH_DEGREE PROJECT_THREADS "},
+    [PAIRS] = {"splat/pairs", " CLAIMS "},
+    [SORT] = {"splat/sort", " SORT_THREADS SORT_ITEMS "},
 };
 
 static bool uses(const Rasterizer *rasterizer, SplatPart part) {

@@ -11,8 +11,7 @@ extern const Operation SPLAT;
 
 /* The templates that a variant launches. */
 typedef enum {
-  BLEND_BACKWARD, /* first, since it needs the most shared memory and the first decides whether a variant
-                     applies */
+  BLEND_BACKWARD,
   PROJECT_BACKWARD,
   ADD_INTEGERS, /* if deterministic, when BLEND_BACKWARD only finds their units */
   BLEND,

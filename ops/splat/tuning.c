@@ -209,6 +209,7 @@ const Operation SPLAT = {
     .typical_size = 1000000,
     .largest_size = 1 << 28,
     .list_requests = splat_requests,
+    .tunes_every_request = true,
     .sample_struct_bytes = sizeof(SplatSample),
     .sample_device_bytes = sample_device_bytes,
     .open_sample = open_sample,

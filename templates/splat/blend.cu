@@ -11,61 +11,87 @@ J3D_CONST(SHARED_BYTES, WAVES * WALK_BYTES);
 static_assert(SLICES == ceil_div<int>(COLOURS, SPLAT_SLICE_COLOURS));
 
 constexpr int RUN = CHANNELS > 8 ? 4 : 8; // splats between looks at whether the patch is finished
-constexpr float FINISHED = FAST ? 1 / 512.0f : LEAST_TRANSMITTANCE;
 
-struct Pixel {
+// Weights are summed in units of max_alpha, so that one instruction both scales and limits an alpha.
+struct ExactPixel {
+  static constexpr float CLEAR = 1, FINISHED = LEAST_TRANSMITTANCE;
+
   float transmittance; // keeps falling once the pixel has ended, so that nothing else need remember that
   float sums[CHANNELS];
 
-  DEVICE void blend(const Staged &splat, float log_alpha, float max_alpha) {
-    const float alpha = FAST ? quick_exp2(log_alpha) : min_number(quick_exp2(log_alpha), max_alpha);
-    const float weight = alpha * transmittance;
-    const bool is_seen = log_alpha >= LEAST_LOG_ALPHA;
-    multiply_add_if(is_seen, -alpha, transmittance, transmittance);
-    const bool is_blended = is_seen & (FAST || transmittance >= LEAST_TRANSMITTANCE);
+  static DEVICE float weight_unit(const SplatArgs &args) { return args.max_alpha; }
+
+  DEVICE void blend(const SplatArgs &args, const Staged &splat, float alpha) {
+    const float weight = saturated(alpha * (ALPHA_UNIT * args.inverse_max_alpha)) * transmittance;
+    transmittance = multiply_add(-args.max_alpha, weight, transmittance);
 #pragma unroll
     for (int channel = 0; channel < CHANNELS; channel++)
-      multiply_add_if(is_blended, weight, splat.channels[channel], sums[channel]);
+      multiply_add_if(transmittance >= LEAST_TRANSMITTANCE, weight, splat.channels[channel], sums[channel]);
   }
 };
 
-DEVICE void blend_patch(const SplatArgs &args, const Patch &patch, WalkShared &shared,
-                        Pixel (&pixels)[PIXELS]) {
+// Alpha has no limit, and the pixel ends only with its patch, which ends early.
+struct FastPixel {
+  static constexpr float CLEAR = ALPHA_UNIT, FINISHED = CLEAR / 512;
+
+  float transmittance; // times ALPHA_UNIT
+  float sums[CHANNELS];
+
+  static DEVICE float weight_unit(const SplatArgs &) { return 1; }
+
+  DEVICE void blend(const SplatArgs &, const Staged &splat, float alpha) {
+    const float weight = alpha * transmittance;
+    transmittance = multiply_add(-ALPHA_UNIT, weight, transmittance);
+#pragma unroll
+    for (int channel = 0; channel < CHANNELS; channel++)
+      sums[channel] = multiply_add(weight, splat.channels[channel], sums[channel]);
+  }
+};
+
+template <typename Pixel>
+DEVICE void blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &shared,
+                         Pixel (&pixels)[PIXELS]) {
   const float x = float(patch.x), y = float(patch.y);
   Walk walk(args, patch, shared);
   while (const int count = walk.stage_next())
 #pragma unroll 1
-    for (int first = 0; first < count; first += RUN) {
+    for (const Pack *run = shared.packs; run < shared.packs + ceil_div(count, int(PACK)); run += RUN / PACK) {
 #pragma unroll
-      for (int j = 0; j < RUN; j++) {
-        const Staged splat = shared.staged[first + j];
-        const LogAlphas log_alphas(splat, x, y);
+      for (int j = 0; j < RUN / PACK; j++) {
+        const Pack pack = run[j];
 #pragma unroll
-        for (int i = 0; i < PIXELS; i++)
-          pixels[i].blend(splat, log_alphas.at[i], args.max_alpha);
+        for (const Staged &splat : pack.at) {
+          const Alphas alphas(splat, x, y);
+#pragma unroll
+          for (int i = 0; i < PIXELS; i++)
+            pixels[i].blend(args, splat, alphas.at[i]);
+        }
       }
-      bool is_open = false;
-#pragma unroll
-      for (const Pixel &pixel : pixels)
-        is_open |= pixel.transmittance >= FINISHED;
-      if (!wave_ballot(is_open))
+      if (is_finished(pixels, Pixel::FINISHED))
         return;
     }
 }
 
-J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES) {
-  WalkShared &shared = *wave_uniform(shared_memory<WalkShared[WAVES], SHARED_BYTES>() + wave_index());
-  follow_previous_launch();
+template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkShared &shared) {
   const Patch patch(args);
   Pixel pixels[PIXELS] = {};
 #pragma unroll
   for (int i = 0; i < PIXELS; i++)
-    pixels[i].transmittance = patch.has_pixel(args, i);
-  blend_patch(args, patch, shared, pixels);
+    pixels[i].transmittance = patch.has_pixel(args, i) ? Pixel::CLEAR : 0;
+  blend_splats(args, patch, shared, pixels);
 #pragma unroll
   for (int channel = 0; channel < CHANNELS; channel++)
 #pragma unroll
     for (int i = 0; i < PIXELS; i++)
       if (float *place = patch.place_in(args, args.images, channel, i))
-        *place = patch.background(args, channel) + pixels[i].sums[channel];
+        *place = patch.background(args, channel) + Pixel::weight_unit(args) * pixels[i].sums[channel];
+}
+
+J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES, X) {
+  WalkShared &shared = *wave_uniform(shared_memory<WalkShared[WAVES], SHARED_BYTES>() + wave_index());
+  follow_previous_launch();
+  if constexpr (FAST)
+    blend_patch<FastPixel>(args, shared);
+  else
+    blend_patch<ExactPixel>(args, shared);
 }

@@ -75,8 +75,8 @@ struct Pixel {
     transmittance = matters;
   }
 
-  DEVICE Terms pass(const Staged &splat, float log_alpha, float max_alpha) {
-    const float unlimited = log_alpha >= LEAST_LOG_ALPHA ? quick_exp2(log_alpha) : 0;
+  DEVICE Terms pass(const Staged &splat, float in_units, float max_alpha) {
+    const float unlimited = in_units * ALPHA_UNIT;
     const float alpha = min_number(unlimited, max_alpha), before = transmittance;
     transmittance = multiply_add(-alpha, before, before);
     const float blended = transmittance >= LEAST_TRANSMITTANCE ? unlimited : 0;
@@ -150,49 +150,65 @@ DEVICE void add_to_sums(const SplatState &state, u64 first, const Floats &values
                  u64(i64(values.at[i] / unit_of(largest[i]))));
 }
 
+// Sums over a splat's lanes, leaving each with another four of the values. Those not in use are zero.
+DEVICE Floats share_out_totals(float (&values)[4 * PARTS], bool (&is_used)[4 * PARTS]) {
+#pragma unroll
+  for (int half = 2 * PARTS; half >= 4; half /= 2) {
+    const int distance = half / 4 * GROUP;
+    const bool is_upper = lane_index() & distance;
+#pragma unroll
+    for (int i = 0; i < 2 * PARTS; i++)
+      if (i < half && (is_used[i] |= is_used[i + half])) {
+        const float given = is_upper ? values[i] : values[i + half],
+                    kept = is_upper ? values[i + half] : values[i];
+        values[i] = kept + wave_shuffle(given, lane_index() ^ distance);
+      }
+  }
+  return {{values[0], values[1], values[2], values[3]}};
+}
+
 // upstream(channel) gives that of the lane's rows.
 template <typename Upstream>
-DEVICE void sum_group(const SplatState &state, const Patch &patch, const Shared &shared, const Staged &splat,
+DEVICE void sum_group(const SplatState &state, const Patch &patch, Shared &shared, int first_staged,
                       Upstream upstream) {
   constexpr int ROWS = PART_PIXELS / PATCH_WIDTH;
-  const int part = lane_index() / GROUP;
-  const Run<Terms, PART_PIXELS> terms = shared.terms[lane_index() % GROUP].by_part[part];
+  const u32 own = u32(lane_index()) % GROUP, part = u32(lane_index()) / GROUP,
+            number = shared.walk.splats[first_staged + own];
+  const Staged &splat = shared.walk.staged(first_staged + own);
+  const Run<Terms, PART_PIXELS> terms = shared.terms[own].by_part[part];
   Moments moments;
 #pragma unroll
   for (int row = 0; row < ROWS; row++)
     moments.add_row(splat, float(part * ROWS + row), terms.at + row * PATCH_WIDTH);
 
-    // Each of a splat's lanes adds another four of its sums.
 #pragma unroll
   for (int first = 0; first < SLICE_SUMS; first += 4 * PARTS) {
-    Floats own = {};
+    float values[4 * PARTS] = {};
+    bool is_used[4 * PARTS];
 #pragma unroll
     for (int i = 0; i < 4 * PARTS; i++) {
       const int sum = first + i;
-      float total = 0;
+      is_used[i] = sum < SUM_DEPTH || channel_of(sum) >= 0;
       if (sum < SUM_DEPTH) {
-        total = moments.at[sum];
-      } else if (channel_of(sum) >= 0) {
+        values[i] = moments.at[sum];
+      } else if (is_used[i]) {
         const PartUpstream gradients = upstream(channel_of(sum));
 #pragma unroll
         for (int pixel = 0; pixel < PART_PIXELS; pixel++)
-          total += terms.at[pixel].weight * gradients.at[pixel];
-      } else {
-        continue;
+          values[i] += terms.at[pixel].weight * gradients.at[pixel];
       }
-      total = wave_sum<GROUP>(total);
-      own.at[i % 4] = part == i / 4 ? total : own.at[i % 4];
     }
-    const int place = first + 4 * part;
-    const bool is_filler = splat.log_opacity < LEAST_LOG_ALPHA;
-    if (!is_filler && (own.at[0] != 0 || own.at[1] != 0 || own.at[2] != 0 || own.at[3] != 0))
-      add_to_sums(state,
-                  u64(splat.splat) * SUMS + place + (place >= SUM_COLOURS ? patch.slice * SLICE_COLOURS : 0),
-                  own);
+    const Floats totals = share_out_totals(values, is_used);
+    const u32 place = first + 4 * part,
+              column = place + (place >= SUM_COLOURS ? patch.slice * SLICE_COLOURS : 0);
+    const u32 bits =
+        bits_of(totals.at[0]) | bits_of(totals.at[1]) | bits_of(totals.at[2]) | bits_of(totals.at[3]);
+    if (bits << 1 && number != NO_SPLAT && (SLICES == 1 || column < SUMS))
+      add_to_sums(state, u64(number) * SUMS + column, totals);
   }
 }
 
-J3D_KERNEL(splat_blend_backward, SplatBackwardArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(splat_blend_backward, SplatBackwardArgs, THREADS, SHARED_BYTES, Y) {
   Shared &shared = *wave_uniform(shared_memory<Shared[WAVES], SHARED_BYTES>() + wave_index());
   follow_previous_launch();
   const Patch patch(args.forward);
@@ -219,26 +235,25 @@ J3D_KERNEL(splat_blend_backward, SplatBackwardArgs, THREADS, SHARED_BYTES) {
   const float x = float(patch.x), y = float(patch.y);
   while (const int count = walk.stage_next())
 #pragma unroll 1
-    for (const Staged *group = shared.walk.staged; group < shared.walk.staged + count; group += GROUP) {
-      constexpr int UNROLL = CHANNELS > 8 ? 1 : 8;
+    for (int first = 0; first < count; first += GROUP) {
+      constexpr int UNROLL = CHANNELS > 8 ? 1 : 2;
 #pragma unroll UNROLL
-      for (int j = 0; j < GROUP; j++) {
-        const Staged splat = group[j];
-        const LogAlphas log_alphas(splat, x, y);
-        Run<Terms, PIXELS> terms;
+      for (int j = 0; j < GROUP; j += PACK) {
+        const Pack pack = shared.walk.packs[u32(first) / PACK + j / PACK];
 #pragma unroll
-        for (int i = 0; i < PIXELS; i++)
-          terms.at[i] = pixels[i].pass(splat, log_alphas.at[i], args.forward.max_alpha);
-        shared.terms[j].by_lane[lane_index()] = terms;
+        for (int k = 0; k < PACK; k++) {
+          const Alphas alphas(pack.at[k], x, y);
+          Run<Terms, PIXELS> terms;
+#pragma unroll
+          for (int i = 0; i < PIXELS; i++)
+            terms.at[i] = pixels[i].pass(pack.at[k], alphas.at[i], args.forward.max_alpha);
+          shared.terms[j + k].by_lane[lane_index()] = terms;
+        }
       }
       sync_wave();
-      sum_group(args.forward.state, patch, shared, group[lane_index() % GROUP], upstream);
+      sum_group(args.forward.state, patch, shared, first, upstream);
       sync_wave();
-      bool is_open = false;
-#pragma unroll
-      for (const Pixel &pixel : pixels)
-        is_open |= pixel.transmittance >= LEAST_TRANSMITTANCE;
-      if (!wave_ballot(is_open))
+      if (is_finished(pixels, LEAST_TRANSMITTANCE))
         return;
     }
 }

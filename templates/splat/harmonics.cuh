@@ -112,9 +112,12 @@ DEVICE void move_rows(const SplatScene &scene, bool is_split, int first_row, Lan
     move_columns<DIRECTION, 3, SH_FLOATS - 3>(scene.sh_rest, first_row, rows, shared);
 }
 
-DEVICE void load(const SplatScene &scene, int first_row, LaneMask rows, Coefficients *shared) {
+DEVICE void start_loading(const SplatScene &scene, int first_row, LaneMask rows, Coefficients *shared) {
   move_rows<LOAD>(scene, scene.sh_rest.data, first_row, rows, shared);
   commit_copies();
+}
+
+DEVICE void finish_loading() {
   wait_copies<0>();
   sync_wave();
 }

@@ -1,19 +1,29 @@
-// Turns Gaussians into splats, and counts each bin's pairs. A thread takes one Gaussian and one camera; its
-// wave then loads the colours of those that are on the screen.
+// Turns Gaussians into splats, and lists their pairs. A thread takes one Gaussian and one camera. Its wave
+// loads the colours of those that are on the screen, and meanwhile its block lists the pairs.
 J3D_CHOICE(PROJECT_THREADS, 128, 64, 256);
 J3D_CONST(THREADS, PROJECT_THREADS);
 
 #include "common/fault.cuh"
 #include "splat/harmonics.cuh"
-#include "splat/pairs.cuh"
 #include "splat/projection.cuh"
+#include "splat/reach.cuh"
 
-J3D_CONST(SHARED_BYTES, (FEATURES ? 1 : THREADS) * 16 * SH_QUADS + THREADS * 4 + BLOCK_PAIRS_BYTES);
+J3D_CONST(SHARED_BYTES, (FEATURES ? THREADS * 4 : THREADS * 16 * SH_QUADS) + 256 + BLOCK_PAIRS_BYTES);
 
 struct Shared {
   Coefficients coefficients[FEATURES ? 1 : THREADS];
-  u32 has_bad_feature[THREADS];
+  u32 has_bad_feature[FEATURES ? THREADS : 1];
   BlockPairs pairs;
+};
+
+// Cameras vary fastest, so that their blocks find the same Gaussians in the cache.
+struct SplatPlace {
+  int camera, index;
+  u32 splat;
+
+  DEVICE explicit SplatPlace(const SplatArgs &args)
+      : camera(block_index() % args.cameras), index(block_index() / args.cameras * THREADS + thread_index()),
+        splat(u32(camera) * args.gaussians + index) {}
 };
 
 struct Footprint {
@@ -59,10 +69,9 @@ DEVICE Footprint find_footprint(const SplatArgs &args, const Projection &project
           has_pixels ? SplatBox{u16(first[0]), u16(end[0]), u16(first[1]), u16(end[1])} : SplatBox{}};
 }
 
-// These two are by the whole wave. They return false for a colour that is not finite, which would spoil every
-// pixel that it is blended into.
-
-DEVICE bool check_features(const SplatArgs &args, Shared &shared, const SplatPlace &place, bool is_wanted) {
+// By the whole wave.
+DEVICE bool has_finite_features(const SplatArgs &args, Shared &shared, const SplatPlace &place,
+                                bool is_wanted) {
   const u32 first_row = place.splat - lane_index() - feature_row_offset(args, place.camera);
   u32 *is_bad = shared.has_bad_feature + thread_index() - lane_index();
   is_bad[lane_index()] = false;
@@ -75,27 +84,21 @@ DEVICE bool check_features(const SplatArgs &args, Shared &shared, const SplatPla
   return !is_bad[lane_index()];
 }
 
-DEVICE bool find_colour(const SplatArgs &args, Shared &shared, const SplatPlace &place, bool is_wanted,
-                        Vec3 direction, SplatLook &look) {
-  Coefficients *own = shared.coefficients + thread_index();
-  sh::load(args.scene, place.index - lane_index(), wave_ballot(is_wanted), own - lane_index());
-  if (!is_wanted)
-    return false;
-  const Vec3 colour = sh::colour(Coefficients(*own), direction);
-  Vec3{max_number(colour.x, 0), max_number(colour.y, 0), max_number(colour.z, 0)}.store(look.colour);
-  return is_finite(colour);
-}
-
 J3D_KERNEL(splat_clear, SplatArgs, 256, 0) {
   follow_previous_launch();
-  fill_words<256>(args.state.counters,
-                  i64(args.cameras) * args.bin_rows * args.bin_columns * SPLAT_COUNTER_STRIDE / 4, 0);
-  if (global_thread_index(256) == 0)
+  const i64 bin = global_thread_index(256);
+  if (bin < args.cameras * args.bin_rows * args.bin_columns)
+    args.state.counters[bin] = {};
+  if (bin == 0) {
+    *args.state.totals = {};
     check_row_count(args.fault, args.device_count, args.gaussians);
+  }
 }
 
+// A colour that is not finite would spoil every pixel of the patches that it reaches, so its splat is
+// dropped.
 J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES) {
-  Shared &shared = shared_memory<Shared, SHARED_BYTES>();
+  Shared &shared = *wave_uniform(&shared_memory<Shared, SHARED_BYTES>());
   follow_previous_launch();
   const SplatPlace place(args);
   const Camera camera(args, place.camera);
@@ -103,27 +106,33 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES) {
   const Projection projection(args, camera, gaussian);
   Splat splat = {projection.shape(args), {{}, projection.z}};
   Footprint footprint = find_footprint(args, projection, splat.shape.log_opacity);
-  const bool is_wanted = footprint.radii[0] && place.index < rows_in_use(args.device_count, args.gaussians);
+  bool is_kept = footprint.radii[0] && place.index < rows_in_use(args.device_count, args.gaussians);
+  if constexpr (FEATURES)
+    is_kept &= has_finite_features(args, shared, place, is_kept);
+  else
+    sh::start_loading(args.scene, place.index - lane_index(), wave_ballot(is_kept),
+                      shared.coefficients + wave_index() * WAVE);
+
+  const SplatBox box = splat.shape.box = is_kept ? footprint.box : SplatBox{};
+  splat.shape.u = projection.centre_from(box.left, 0, camera, gaussian.mean);
+  splat.shape.v = projection.centre_from(box.top, 1, camera, gaussian.mean);
   const Vec3 direction = sh::Sight(camera.position, gaussian.mean).direction;
-  const bool has_colour = FEATURES ? check_features(args, shared, place, is_wanted)
-                                   : find_colour(args, shared, place, is_wanted, direction, splat.look);
-  if (!is_wanted || !has_colour)
-    footprint = {};
+  shared.pairs.list(args, place.camera, place.splat - thread_index(), splat.shape, projection.z);
 
-  splat.shape.box = footprint.box;
-  if (place.index < args.gaussians) {
-    args.state.boxes[place.splat] = footprint.box;
-    args.state.depths[place.splat] = bits_of(projection.z);
-    if (!is_empty(footprint.box))
-      args.state.splats[place.splat] = splat;
-    for (int axis = 0; args.radii.data && axis <= GSPLAT; axis++)
-      reinterpret_cast<int *>(row_of(args.radii, place.splat))[axis] = footprint.radii[axis];
+  if constexpr (!FEATURES) {
+    sh::finish_loading();
+    const Vec3 colour =
+        is_kept ? sh::colour(Coefficients(shared.coefficients[thread_index()]), direction) : Vec3{};
+    if (is_finite(colour))
+      Vec3{max_number(colour.x, 0), max_number(colour.y, 0), max_number(colour.z, 0)}.store(
+          splat.look.colour);
+    else
+      is_kept = false, splat.shape.log_opacity = INVISIBLE; // its pairs are listed already
   }
-
-  const u32 count = shared.pairs.list(args, place.camera, footprint.box);
-  for (u32 first = wave_index() * WAVE; first < count; first += THREADS)
-    if (const SharedCounter bin = shared.pairs.find(args, first + lane_index(), count); bin.is_leader())
-      atomic_add(bin.counter, u32(popcount(bin.lanes)));
+  if (box.right)
+    args.state.splats[place.splat] = splat;
+  for (int axis = 0; args.radii.data && place.index < args.gaussians && axis <= GSPLAT; axis++)
+    reinterpret_cast<int *>(row_of(args.radii, place.splat))[axis] = is_kept ? footprint.radii[axis] : 0;
 }
 
 J3D_KERNEL(splat_mark_visible, SplatArgs, THREADS, 0) {

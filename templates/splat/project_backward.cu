@@ -46,36 +46,68 @@ struct CentreGradient {
   float at[2], absolute[2];
 };
 
-// The gradient of a symmetric matrix: `xy` is that of each of its two places.
-struct Symmetric {
-  float xx, xy, yy;
+// The gradient of the covariance on the screen. What comes through its determinant is kept apart, since for a
+// thin Gaussian it would cancel in the entries.
+struct CovarianceGradient {
+  float xx, xy, yy; // `xy` is that of each of its two places
+  float determinant = 0;
+
+  // Half the sum of s k k', where k is the inverse covariance times a pixel's offset: 2 ln 2 (a p, b p + c
+  // q).
+  DEVICE CovarianceGradient(const SplatShape &shape, const Sums &sums, float factor) {
+    const float pp = sums.at[SUM_SPP], pq = sums.at[SUM_SPQ], qq = sums.at[SUM_SQQ];
+    const float a = shape.a, b = shape.b, c = shape.c, scale = factor * 2 * LN_2 * LN_2;
+    xx = scale * a * a * pp;
+    xy = scale * a * (b * pp + c * pq);
+    yy = scale * (b * b * pp + 2 * b * c * pq + c * c * qq);
+  }
+
+  // Inria differentiates the sharpness at the filtered covariance.
+  DEVICE void add_antialiasing(const SplatBackwardArgs &args, const Projection &projection,
+                               float of_log_opacity) {
+    const float filter = args.forward.low_pass, extra = args.inria_gradients ? filter : 0;
+    const float before = args.inria_gradients ? projection.determinant : projection.unfiltered_determinant;
+    const float added = filter * (projection.xx + projection.yy + 2 * extra + filter),
+                inverse = 1 / (before + added);
+    const float scale = 0.5f * of_log_opacity / projection.sharpness * inverse * inverse;
+    determinant = scale * added;
+    const float of_trace = determinant * extra - scale * filter * before;
+    xx += of_trace, yy += of_trace;
+  }
+
+  DEVICE void fold_determinant(const Projection &projection) {
+    xx += determinant * projection.yy, yy += determinant * projection.xx, xy -= determinant * projection.xy;
+  }
 
   DEVICE Vec3 row_times(int row, const Vec3 (&vectors)[2]) const {
     return (row ? xy : xx) * vectors[0] + (row ? yy : xy) * vectors[1];
   }
 };
 
-// The gradient of the covariance on the screen is half the sum of s k k', where k is its inverse times the
-// pixel's offset: 2 ln 2 (a p, b p + c q).
-DEVICE Symmetric covariance_gradient(const SplatBackwardArgs &args, const Projection &projection,
-                                     const SplatShape &shape, const Sums &sums) {
-  const float pp = sums.at[SUM_SPP], pq = sums.at[SUM_SPQ], qq = sums.at[SUM_SQQ];
-  const float a = shape.a, b = shape.b, c = shape.c,
-              squared = projection.determinant * projection.determinant;
-  const float factor = 2 * LN_2 * LN_2 / (args.inria_gradients ? 1 + 1e-7f / squared : 1);
-  Symmetric gradient = {factor * a * a * pp, factor * a * (b * pp + c * pq),
-                        factor * (b * b * pp + 2 * b * c * pq + c * c * qq)};
-  if (projection.sharpness > Projection::LEAST_SHARPNESS) {
-    // Inria differentiates the sharpness at the filtered covariance.
-    const float filter = args.forward.low_pass, extra = args.inria_gradients ? filter : 0;
-    const float xx = projection.xx + extra, xy = projection.xy, yy = projection.yy + extra;
-    const float inverse = 1 / (projection.determinant + extra * (xx + yy + filter));
-    const float scale = 0.5f * sums.at[SUM_S] / projection.sharpness * filter * inverse * inverse;
-    gradient.xx += scale * (yy * (yy + filter) + xy * xy);
-    gradient.yy += scale * (xx * (xx + filter) + xy * xy);
-    gradient.xy -= scale * xy * (xx + yy + filter);
+// Adds to the gradient of the Gaussian's shape, and gives that of projection.to_screen.
+DEVICE void add_shape_gradient(const SplatBackwardArgs &args, const Gaussian &gaussian,
+                               const Projection &projection, const SplatShape &shape, const Sums &sums,
+                               Mat3 &gradient, Vec3 (&to_screen)[2]) {
+  const float squared = projection.determinant * projection.determinant;
+  CovarianceGradient covariance(shape, sums, args.inria_gradients ? 1 / (1 + 1e-7f / squared) : 1);
+  if (projection.sharpness > Projection::LEAST_SHARPNESS)
+    covariance.add_antialiasing(args, projection, sums.at[SUM_S]);
+  if (gaussian.has_covariance)
+    covariance.fold_determinant(projection);
+  const Vec3(&spread)[2] = projection.spread;
+  const Vec3 normal = covariance.determinant * cross(spread[0], spread[1]);
+#pragma unroll
+  for (int axis = 0; axis < 2; axis++) {
+    const Vec3 pulled = covariance.row_times(axis, spread);
+    if (gaussian.has_covariance) {
+      gradient.add_outer(projection.to_screen[axis], covariance.row_times(axis, projection.to_screen));
+      to_screen[axis] = 2 * pulled;
+    } else {
+      const Vec3 of_spread = 2 * (pulled + (axis ? cross(normal, spread[0]) : cross(spread[1], normal)));
+      gradient.add_outer(projection.to_screen[axis], of_spread);
+      to_screen[axis] = gaussian.shape * of_spread;
+    }
   }
-  return gradient;
 }
 
 DEVICE CentreGradient add_projection_gradients(const SplatBackwardArgs &args, const Camera &camera,
@@ -83,7 +115,8 @@ DEVICE CentreGradient add_projection_gradients(const SplatBackwardArgs &args, co
                                                GaussianGradient &gradient, PoseGradient &pose) {
   const Projection projection(args.forward, camera, gaussian);
   const SplatShape shape = projection.shape(args.forward);
-  const Symmetric covariance = covariance_gradient(args, projection, shape, sums);
+  Vec3 of_rows[2];
+  add_shape_gradient(args, gaussian, projection, shape, sums, gradient.shape, of_rows);
   CentreGradient centre = {{2 * LN_2 * shape.a * sums.at[SUM_SP],
                             2 * LN_2 * (shape.b * sums.at[SUM_SP] + shape.c * sums.at[SUM_SQ])},
                            {}};
@@ -99,12 +132,7 @@ DEVICE CentreGradient add_projection_gradients(const SplatBackwardArgs &args, co
     point.z -= sums.at[SUM_INVERSE_DEPTH] * inverse_z * inverse_z;
 #pragma unroll
   for (int axis = 0; axis < 2; axis++) {
-    const Vec3 pulled = covariance.row_times(axis, projection.to_screen),
-               spread = 2 * covariance.row_times(axis, projection.spread);
-    gradient.shape.add_outer(pulled, gaussian.has_covariance ? projection.to_screen[axis]
-                                                             : 2 * projection.spread[axis]);
-    const Vec3 to_screen = gaussian.has_covariance ? spread : gaussian.shape * spread;
-
+    const Vec3 to_screen = of_rows[axis];
     const float zoom = camera.focal[axis] * inverse_z, limited = projection.limited[axis];
     const float of_limited = -zoom * dot(to_screen, camera.rotation.z),
                 of_centre = camera.focal[axis] * centre.at[axis];
@@ -209,7 +237,8 @@ public:
   // Returns what the colours add to the gradient of the mean.
   DEVICE Vec3 store_harmonics(Coefficients *shared) const {
     const Vec3 mean = Vec3::load(row_of(forward.scene.means, is_blended ? index : 0));
-    sh::load(forward.scene, first, wave_ballot(is_blended), shared);
+    sh::start_loading(forward.scene, first, wave_ballot(is_blended), shared);
+    sh::finish_loading();
     Vec3 of_mean = {};
 #pragma unroll 1
     for (int camera = 0; camera < forward.cameras; camera++) {

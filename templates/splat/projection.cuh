@@ -72,10 +72,10 @@ struct Projection {
   float slope[2];   // x / z and y / z
   float limited[2]; // the same, kept near the screen for the Jacobian
   float centre[2];
-  Vec3 to_screen[2];   // the Jacobian times the camera's rotation
-  Vec3 spread[2];      // that times the Gaussian's shape
-  float xx, xy, yy;    // the covariance before the low-pass filter
-  float determinant;   // after it
+  Vec3 to_screen[2]; // the Jacobian times the camera's rotation
+  Vec3 spread[2];    // that times the Gaussian's shape
+  float xx, xy, yy;  // the covariance before the low-pass filter
+  float unfiltered_determinant, determinant;
   float sharpness = 0; // with antialiasing, the ratio of the two determinants
   float opacity;
 
@@ -100,20 +100,33 @@ struct Projection {
     xy = dot(spread[0], gaussian.has_covariance ? to_screen[1] : spread[1]);
     yy = dot(spread[1], gaussian.has_covariance ? to_screen[1] : spread[1]);
     const Vec3 normal = cross(spread[0], spread[1]); // its square does not cancel for a long, thin Gaussian
-    const float unfiltered = gaussian.has_covariance ? xx * yy - xy * xy : dot(normal, normal);
-    determinant = unfiltered + args.low_pass * (xx + yy + args.low_pass);
+    unfiltered_determinant = gaussian.has_covariance ? xx * yy - xy * xy : dot(normal, normal);
+    determinant = unfiltered_determinant + args.low_pass * (xx + yy + args.low_pass);
     opacity = gaussian.opacity;
     if (args.antialiasing) {
-      sharpness = unfiltered / determinant;
+      sharpness = unfiltered_determinant / determinant;
       opacity *= square_root(max_number(sharpness, LEAST_SHARPNESS));
     }
   }
 
-  // Without its box.
+  // Without its place.
   DEVICE SplatShape shape(const SplatArgs &args) const {
     const float c = square_root(0.5f / LN_2 / (yy + args.low_pass));
     const float b_per_xy = -c / square_root(determinant);
-    return {centre[0],           centre[1], -b_per_xy * (yy + args.low_pass), b_per_xy * xy, c,
-            quick_log2(opacity), {}};
+    return {0, 0, -b_per_xy * (yy + args.low_pass), b_per_xy * xy, c, quick_log2(opacity), {}};
+  }
+
+  // The centre less `origin`, with what f32 lost of it put back. At 1e-4 of a pixel, that would move enough
+  // pixels across the edges of small splats to show in their gradients.
+  DEVICE float centre_from(int origin, int axis, const Camera &camera, Vec3 mean) const {
+    const auto along = [&](Vec3 row, float offset) {
+      return double(offset) + double(row.x) * mean.x + double(row.y) * mean.y + double(row.z) * mean.z;
+    };
+    const double across = axis ? along(camera.rotation.y, camera.translation.y)
+                               : along(camera.rotation.x, camera.translation.x);
+    const float lost =
+        float(across - slope[axis] * along(camera.rotation.z, camera.translation.z)) * inverse_z;
+    return multiply_add(camera.focal[axis], slope[axis], camera.centre[axis] - (float(origin) + 0.5f)) +
+           camera.focal[axis] * lost;
   }
 };

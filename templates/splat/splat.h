@@ -13,7 +13,6 @@ enum { SPLAT_PROJECT_BACKWARD, SPLAT_SUM_POSES };        /* project_backward.cu 
 
 enum {
   SPLAT_SLICE_COLOURS = 32, /* the most that a wave blends at once */
-  SPLAT_COUNTER_STRIDE = 8, /* words; atomics on one sector would queue */
   SPLAT_POSE_FLOATS = 15    /* rotation, translation and position */
 };
 
@@ -26,7 +25,8 @@ typedef struct __attribute__((aligned(8))) {
   unsigned short left, right, top, bottom;
 } SplatBox;
 
-/* At (x, y), log2(alpha) is log_opacity - p^2 - q^2, where p = a (x - u) + b (y - v) and q = c (y - v). */
+/* At (x, y), log2(alpha) is log_opacity - p^2 - q^2, where p = a (x - u) + b (y - v) and q = c (y - v). All
+ * four are measured from the box's corner, which keeps the centre precise. */
 typedef struct __attribute__((aligned(16))) {
   float u, v, a, b;
   float c, log_opacity;
@@ -43,31 +43,40 @@ typedef struct {
   SplatLook look;
 } Splat;
 
-/* A bin and its part of the pairs. */
+/* A pair on its way to being sorted. */
 typedef struct __attribute__((aligned(16))) {
-  unsigned first, count;
-  int camera;
-  unsigned short left, top;
-} SplatBin;
+  unsigned long long key; /* the bits of z, then the splat */
+  unsigned patches;       /* a bit for each that the splat reaches, row by row; with none it is left out */
+  unsigned bin;
+} SplatEntry;
 
 typedef struct __attribute__((aligned(8))) {
-  unsigned splat;
-  unsigned patches; /* a bit for each that the splat reaches, row by row */
+  unsigned splat, patches;
 } SplatPair;
 
-typedef struct {
-  long long needed, overflowed;
-} SplatPairCount;
+/* A sector each, as atomics on one sector would queue. */
+typedef struct __attribute__((aligned(32))) {
+  unsigned count, first, next;
+} SplatCounter;
+
+typedef struct __attribute__((aligned(16))) {
+  unsigned first, count; /* of its pairs */
+  int camera;
+  unsigned short column, row;
+} SplatBin;
 
 typedef struct {
-  SplatPairCount *count;
-  unsigned *counters; /* a bin's pairs, then where its next one goes */
-  SplatBin *bins;     /* the fullest first */
-  Splat *splats;      /* written only where the box is not empty */
-  SplatBox *boxes;
-  unsigned *depths;
-  void *pairs; /* keys of depth and splat, which sorting turns into SplatPair */
-  unsigned long long *spare_keys;
+  unsigned long long needed; /* the pairs listed, or that would be */
+  unsigned placed;
+} SplatTotals;
+
+typedef struct {
+  SplatTotals *totals;
+  SplatCounter *counters;
+  SplatBin *bins; /* the fullest first */
+  Splat *splats;  /* written only where the box is not empty */
+  SplatEntry *listed, *binned;
+  SplatPair *pairs;      /* sorted */
   float *sums;           /* a row for each splat */
   long long *exact_sums; /* the same in fixed point, if deterministic */
   float *pose_sums;      /* [camera][wave][SPLAT_POSE_FLOATS] */
@@ -100,15 +109,15 @@ typedef struct {
   SplatRows background; /* a stride of 0 serves every camera */
   SplatRows radii;      /* of i32 */
   unsigned char *visible;
-  SplatPairCount *reported_count;
+  long long *reported_count; /* a j3d_splat_pairs */
   const int *device_count;
   Fault *fault;
   int gaussians, cameras;
   int width, height;
-  int bin_columns, bin_rows, bin_width_log2, bin_height_log2;
+  int bin_columns, bin_rows;
   int pair_capacity;
   int has_features_per_camera, antialiasing, is_overflow_a_fault;
-  float scale_modifier, low_pass, near_plane, far_plane, max_alpha, radius_clip;
+  float scale_modifier, low_pass, near_plane, far_plane, max_alpha, inverse_max_alpha, radius_clip;
 } SplatArgs;
 
 typedef struct {

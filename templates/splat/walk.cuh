@@ -9,36 +9,49 @@
 #include "splat/patches.cuh"
 
 J3D_CHOICE(ALPHA, 0, 1);
+J3D_RANGE(X, 0, 0, 255);
+J3D_RANGE(Y, 0, 0, 255);
 J3D_CHOICE(BATCH, 32, 16, 64);
 J3D_CHOICE(WAVES, 2, 1, 4, 8);
 J3D_CHOICE(SCANS, 4, 2, 8); // loads of pairs in flight
-J3D_CHOICE(PREFETCH, 1, 0);
 J3D_REQUIRE(BATCH <= WAVE, "a lane stages one splat");
 J3D_REQUIRE(WAVES <= PATCHES, "a block stays within one bin");
 J3D_CONST(THREADS, WAVES * WAVE);
 J3D_CONST(SLICE_COLOURS, SLICES > 1 ? round_up(ceil_div(COLOURS, SLICES), 4) : COLOURS);
 J3D_CONST(CHANNELS, SLICE_COLOURS + DEPTH + INVERSE_DEPTH + ALPHA);
 J3D_CONST(QUEUE, 2 * SCANS * WAVE);
-J3D_CONST(STAGED_BYTES, round_up(28 + 4 * CHANNELS, 16));
-J3D_CONST(WALK_BYTES, BATCH * STAGED_BYTES + 4 * QUEUE);
+J3D_CONST(PACK, CHANNELS > 8 ? 1 : 4); // splats that are read together, with no padding between them
+J3D_CONST(WALK_BYTES, BATCH / PACK * round_up(PACK * (24 + 4 * CHANNELS), 16) + 4 * BATCH + 4 * QUEUE);
 
 constexpr int DEPTH_CHANNEL = SLICE_COLOURS, INVERSE_DEPTH_CHANNEL = DEPTH_CHANNEL + DEPTH;
 constexpr int ALPHA_CHANNEL = INVERSE_DEPTH_CHANNEL + INVERSE_DEPTH;
 constexpr float LEAST_TRANSMITTANCE = 1e-4f;
 
+// Alphas are computed in units that make 1 / 255 the least normal number, so that smaller ones flush to zero
+// and need no test.
+constexpr float ALPHA_UNIT = 0x1p126f / 255, LOG_ALPHA_UNIT = 126 + LEAST_LOG_ALPHA;
+
 // A SplatShape with p and q at the patch's first pixel. Colours have the background taken off, so that an
 // image is the background plus the weighted sum, whatever light is left at the end.
-struct alignas(16) Staged {
-  float p, q, a, b;
-  float c, log_opacity;
+struct Staged {
+  float p, q, a, b, c;
+  float log_opacity; // in ALPHA_UNIT
   float channels[CHANNELS];
-  u32 splat;
+};
+
+struct alignas(16) Pack {
+  Staged at[PACK];
 };
 
 struct WalkShared {
-  Staged staged[BATCH];
+  Pack packs[BATCH / PACK];
+  u32 splats[BATCH]; // the numbers of those, or NO_SPLAT
   u32 queue[QUEUE];
+
+  DEVICE Staged &staged(u32 i) { return packs[i / PACK].at[i % PACK]; }
 };
+
+constexpr u32 NO_SPLAT = ~0u;
 
 struct Patch {
   SplatBin bin;
@@ -52,8 +65,8 @@ struct Patch {
     bin = args.state.bins[block / (BLOCKS * SLICES)];
     slice = int(block / BLOCKS % SLICES);
     index = int(block % BLOCKS) * WAVES + wave_index();
-    left = bin.left + index % PATCH_COLUMNS * PATCH_WIDTH;
-    top = bin.top + index / PATCH_COLUMNS * PATCH_HEIGHT;
+    left = bin.column * BIN_WIDTH + index % PATCH_COLUMNS * PATCH_WIDTH;
+    top = bin.row * BIN_HEIGHT + index / PATCH_COLUMNS * PATCH_HEIGHT;
     x = int(lane % LANES_ACROSS) * PIXELS;
     y = int(lane / LANES_ACROSS);
   }
@@ -87,46 +100,49 @@ struct Patch {
   }
 };
 
-// The logarithms of one splat's alphas at a lane's pixels. Both directions must round alike, to decide alike.
-struct LogAlphas {
+// One splat's alphas at a lane's pixels, in ALPHA_UNIT and before they are limited.
+struct Alphas {
   float at[PIXELS];
 
-  DEVICE LogAlphas(const Staged &splat, float x, float y) {
+  DEVICE Alphas(const Staged &splat, float x, float y) {
     const float q = multiply_add(splat.c, y, splat.q), peak = multiply_add(-q, q, splat.log_opacity);
     float p = multiply_add(splat.a, x, multiply_add(splat.b, y, splat.p));
 #pragma unroll
-    for (int i = 0; i < PIXELS; p = unfused_add(p, splat.a), i++)
-      at[i] = multiply_add(-p, p, peak);
+    for (int i = 0; i < PIXELS; p += splat.a, i++)
+      at[i] = quick_exp2(multiply_add(-p, p, peak));
   }
 };
+
+template <typename Pixel> DEVICE bool is_finished(const Pixel (&pixels)[PIXELS], float least_transmittance) {
+  bool is_open = false;
+#pragma unroll
+  for (const Pixel &pixel : pixels)
+    is_open |= pixel.transmittance >= least_transmittance;
+  return !wave_ballot(is_open);
+}
 
 class Walk {
 public:
   DEVICE Walk(const SplatArgs &args, const Patch &patch, WalkShared &shared)
-      : args(args), patch(patch), shared(shared),
-        pairs(static_cast<const SplatPair *>(args.state.pairs) + patch.bin.first + lane_index()),
+      : args(args), patch(patch), shared(shared), pairs(args.state.pairs + patch.bin.first + lane_index()),
         unscanned(int(patch.bin.count)) {
+    load_pairs();
 #pragma unroll
     for (int channel = 0; channel < 3; channel++)
       background[channel] = FEATURES ? 0 : patch.background(args, channel);
-    load_pairs();
-    if (PREFETCH)
-      fetch();
   }
 
   // Returns how many splats are staged, 0 at the end. Invisible ones fill the rest of the batch.
   DEVICE int stage_next() {
-    if (!PREFETCH)
-      fetch();
-    const int count = fetched_count;
+    fill_queue();
+    const int count = int(min(tail - head, u32(BATCH)));
     sync_wave();
     if (lane_index() < BATCH)
-      stage_own(shared.staged[lane_index()]);
+      stage(lane_index() < count ? shared.queue[(head + lane_index()) % QUEUE] : NO_SPLAT);
+    head += count;
+    sync_wave();
     if constexpr (FEATURES)
       stage_features(count);
-    sync_wave();
-    if (PREFETCH)
-      fetch();
     return count;
   }
 
@@ -141,7 +157,7 @@ private:
     pairs += SCANS * WAVE;
   }
 
-  DEVICE void fetch() {
+  DEVICE void fill_queue() {
     const LaneMask below = lanes_below();
     const u32 bit = 1u << patch.index;
     while (tail - head < BATCH && unscanned > 0) {
@@ -156,49 +172,45 @@ private:
       unscanned -= SCANS * WAVE;
       load_pairs();
     }
-    sync_wave();
-    fetched_count = int(min(tail - head, u32(BATCH)));
-    fetched = {{0, 0, 0, 0, 0, 2 * LEAST_LOG_ALPHA, {}}, {{}, 1}};
-    if (lane_index() < fetched_count) {
-      fetched_number = shared.queue[(head + lane_index()) % QUEUE];
-      fetched = args.state.splats[fetched_number];
-    }
-    head += fetched_count;
   }
 
-  DEVICE void stage_own(Staged &place) const {
-    const SplatShape &shape = fetched.shape;
-    const float dx = float(patch.left) - shape.u, dy = float(patch.top) - shape.v;
-    Staged staged = {multiply_add(shape.a, dx, unfused_multiply(shape.b, dy)),
+  DEVICE void stage(u32 number) const {
+    Splat splat = {{0, 0, 0, 0, 0, INVISIBLE, {}}, {{}, 1}};
+    if (number != NO_SPLAT)
+      splat = args.state.splats[number];
+    const SplatShape &shape = splat.shape;
+    const float dx = float(patch.left - shape.box.left) - shape.u,
+                dy = float(patch.top - shape.box.top) - shape.v;
+    Staged staged = {shape.a * dx + shape.b * dy,
                      shape.c * dy,
                      shape.a,
                      shape.b,
                      shape.c,
-                     shape.log_opacity,
-                     {},
-                     fetched_number};
+                     shape.log_opacity - LOG_ALPHA_UNIT,
+                     {}};
     if constexpr (!FEATURES)
 #pragma unroll
       for (int channel = 0; channel < COLOURS; channel++)
-        staged.channels[channel] = fetched.look.colour[channel] - background[channel];
+        staged.channels[channel] = splat.look.colour[channel] - background[channel];
     if constexpr (DEPTH)
-      staged.channels[DEPTH_CHANNEL] = fetched.look.z;
+      staged.channels[DEPTH_CHANNEL] = splat.look.z;
     if constexpr (INVERSE_DEPTH)
-      staged.channels[INVERSE_DEPTH_CHANNEL] = quick_reciprocal(fetched.look.z);
+      staged.channels[INVERSE_DEPTH_CHANNEL] = quick_reciprocal(splat.look.z);
     if constexpr (ALPHA)
       staged.channels[ALPHA_CHANNEL] = 1;
-    place = staged;
+    shared.staged(lane_index()) = staged;
+    shared.splats[lane_index()] = number;
   }
 
   DEVICE void stage_features(int count) const {
     const u32 offset = feature_row_offset(args, patch.bin.camera);
-    sync_wave();
     visit_wave_rows<SLICE_COLOURS>(wave_ballot(lane_index() < count), [&](u32 row, u32 channel) {
-      Staged &staged = shared.staged[row];
       if (const int colour = patch.colour_of(int(channel)); colour >= 0)
-        staged.channels[channel] =
-            row_of(args.scene.features, staged.splat - offset)[colour] - patch.background(args, int(channel));
+        shared.staged(row).channels[channel] =
+            row_of(args.scene.features, shared.splats[row] - offset)[colour] -
+            patch.background(args, int(channel));
     });
+    sync_wave();
   }
 
   const SplatArgs &args;
@@ -209,7 +221,4 @@ private:
   SplatPair loaded[SCANS] = {};
   float background[3];
   u32 head = 0, tail = 0;
-  Splat fetched;
-  u32 fetched_number = 0;
-  int fetched_count;
 };

@@ -3,7 +3,7 @@
 
 #define DEVICE __device__ inline __attribute__((always_inline))
 #define PURE constexpr
-#define KERNEL_ENTRY(name, Args, threads)                                                                    \
+#define KERNEL_ENTRY(name, Args, threads, registers)                                                         \
   extern "C" __global__ void __launch_bounds__(threads) name(const Args args)
 #define NATIVE_WAVE_REDUCE 0
 #define NATIVE_VECTOR_ADD 0
@@ -90,6 +90,7 @@ DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, 
 DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
   sum = condition ? multiply_add(a, b, sum) : sum;
 }
+DEVICE float saturated(float x) { return min_number(max_number(x, 0), 1); }
 DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
 DEVICE float rounded_down(float x) { return __builtin_floorf(x); }
 DEVICE float rounded_up(float x) { return __builtin_ceilf(x); }

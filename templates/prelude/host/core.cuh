@@ -5,7 +5,7 @@
 
 #define DEVICE inline
 #define PURE constexpr
-#define KERNEL_ENTRY(name, Args, threads)                                                                    \
+#define KERNEL_ENTRY(name, Args, threads, registers)                                                         \
   static void name##_body(const Args &args);                                                                 \
   extern "C" __attribute__((visibility("default"))) void name(const void *args) {                            \
     name##_body(*static_cast<const Args *>(args));                                                           \
@@ -103,11 +103,12 @@ DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, 
 DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
   sum = condition ? multiply_add(a, b, sum) : sum;
 }
+DEVICE float saturated(float x) { return min_number(max_number(x, 0), 1); }
 DEVICE float magnitude(float x) { return __builtin_fabsf(x); }
 DEVICE float rounded_down(float x) { return __builtin_floorf(x); }
 DEVICE float rounded_up(float x) { return __builtin_ceilf(x); }
 DEVICE float square_root(float x) { return __builtin_sqrtf(x); }
-DEVICE float quick_exp2(float x) { return __builtin_exp2f(x); }
+DEVICE float quick_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 DEVICE float quick_log2(float x) { return __builtin_log2f(x); }
 DEVICE float quick_reciprocal(float x) { return 1 / x; }
 DEVICE float quick_square_root(float x) { return __builtin_sqrtf(x); }

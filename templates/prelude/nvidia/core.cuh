@@ -3,8 +3,10 @@
 
 #define DEVICE __device__ __forceinline__
 #define PURE DEVICE constexpr // a function that constants may call too
-#define KERNEL_ENTRY(name, Args, threads)                                                                    \
-  extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ Args args)
+#define KERNEL_ENTRY(name, Args, threads, registers)                                                         \
+  extern "C" __global__ void __launch_bounds__(                                                              \
+      threads, (registers) ? 65536 / (threads) / ((registers) + !(registers)) : 0)                           \
+      name(const __grid_constant__ Args args)
 #define NATIVE_WAVE_REDUCE HAS_WAVE_REDUCE
 #define NATIVE_VECTOR_ADD (HAS_VECTOR_ADD && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
 #define NATIVE_BF16_CONVERT HAS_BF16_CONVERT
@@ -82,6 +84,7 @@ DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
       : "+f"(sum)
       : "f"(a), "f"(b), "r"(u32(condition)));
 }
+DEVICE float saturated(float x) { return __saturatef(x); }
 DEVICE float magnitude(float x) { return fabsf(x); }
 DEVICE float rounded_down(float x) { return floorf(x); }
 DEVICE float rounded_up(float x) { return ceilf(x); }

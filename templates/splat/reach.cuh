@@ -1,0 +1,99 @@
+// Listing the pairs of a block's splats. One splat may reach one bin and the next thousands, so the block
+// numbers the bins of all their boxes, and deals them out evenly.
+#pragma once
+
+#include "common/prefix.cuh"
+#include "splat/algebra.cuh"
+#include "splat/alike.cuh"
+#include "splat/patches.cuh"
+#include "splat/splat.h"
+
+J3D_CONST(BLOCK_PAIRS_BYTES, THREADS * 40 + 64);
+
+// In each row of patches, the ellipse of alpha >= 1 / 255 spans one interval of x. `left` and `top` are the
+// bin's.
+DEVICE u32 patches_reached(const SplatShape &shape, int left, int top) {
+  constexpr float MARGIN = 0.01f; // room for rounding
+  const SplatBox box = shape.box;
+  const float reach2 = shape.log_opacity - LEAST_LOG_ALPHA + MARGIN * MARGIN;
+  const float shear = shape.b * quick_reciprocal(shape.c), per_p = quick_reciprocal(shape.a);
+  const float leftmost_q = shear * quick_square_root(reach2 * quick_reciprocal(1 + shear * shear));
+  const float u = shape.u + float(box.left - left), top_q = shape.c * (float(top - box.top) - shape.v);
+  const int first_x = max(box.left - left, 0), last_x = min(box.right - left, int(BIN_WIDTH)) - 1;
+  const auto edge = [&](float q, float side) {
+    return u + side * MARGIN + per_p * (side * quick_square_root(max_number(reach2 - q * q, 0)) - shear * q);
+  };
+  u32 patches = 0;
+#pragma unroll
+  for (int row = 0; row < PATCH_ROWS; row++) {
+    const int y = row * PATCH_HEIGHT;
+    const float low_q = top_q + shape.c * float(y), high_q = top_q + shape.c * float(y + PATCH_HEIGHT - 1);
+    const int first =
+        int(rounded_up(clamped(edge(clamped(leftmost_q, low_q, high_q), -1), float(first_x), BIN_WIDTH)));
+    const int last =
+        int(rounded_down(clamped(edge(clamped(-leftmost_q, low_q, high_q), 1), -1, float(last_x))));
+    const u32 reached = (2u << (u32(last) / PATCH_WIDTH & 7)) - (1u << u32(first) / PATCH_WIDTH);
+    const bool is_reached = (first <= last) & (top + y < box.bottom) & (top + y + PATCH_HEIGHT > box.top);
+    patches |= is_reached ? reached << row * PATCH_COLUMNS : 0;
+  }
+  return patches;
+}
+
+struct BinSpan {
+  u32 left, top, columns, rows;
+
+  DEVICE explicit BinSpan(SplatBox box)
+      : left(box.left / u32(BIN_WIDTH)), top(box.top / u32(BIN_HEIGHT)),
+        columns(ceil_div<u32>(box.right, BIN_WIDTH) - left),
+        rows(ceil_div<u32>(box.bottom, BIN_HEIGHT) - top) {}
+};
+
+class BlockPairs {
+public:
+  // By the whole block, for the splats from `first_splat` on. Adds the pairs to the list and to their bins'
+  // counts.
+  DEVICE void list(const SplatArgs &args, int camera, u32 first_splat, const SplatShape &shape, float z) {
+    const BinSpan span(shape.box);
+    const BlockSum<u32> pairs = block_sum(span.columns * span.rows, wave_totals);
+    if (pairs.total == 0)
+      return;
+    if (thread_index() == 0)
+      first_listed = atomic_add(&args.state.totals->needed, u64(pairs.total));
+    shapes[thread_index()] = shape;
+    depths[thread_index()] = bits_of(z);
+    firsts[thread_index()] = pairs.before;
+    sync_block();
+    if (first_listed + pairs.total > u64(args.pair_capacity))
+      return;
+
+    for (u32 pair = thread_index(); pair - lane_index() < pairs.total; pair += THREADS) {
+      SplatEntry entry = find(args, camera, first_splat, min(pair, pairs.total - 1));
+      if (pair < pairs.total)
+        args.state.listed[first_listed + pair] = entry;
+      else
+        entry.patches = 0;
+      if (const Alike alike(entry); alike.is_leader)
+        atomic_add(&args.state.counters[entry.bin].count, u32(popcount(alike.lanes)));
+    }
+  }
+
+private:
+  DEVICE SplatEntry find(const SplatArgs &args, int camera, u32 first_splat, u32 pair) const {
+    const u32 *first = firsts;
+#pragma unroll
+    for (int step = THREADS / 2; step; step /= 2)
+      first += first[step] <= pair ? step : 0;
+    const u32 owner = u32(first - firsts), place = pair - *first;
+    const SplatShape shape = shapes[owner];
+    const BinSpan span(shape.box);
+    const u32 column = span.left + place % span.columns, row = span.top + place / span.columns;
+    return {u64(depths[owner]) << 32 | (first_splat + owner),
+            patches_reached(shape, int(column) * BIN_WIDTH, int(row) * BIN_HEIGHT),
+            (camera * args.bin_rows + row) * args.bin_columns + column};
+  }
+
+  SplatShape shapes[THREADS];
+  u32 depths[THREADS], firsts[THREADS];
+  u64 first_listed;
+  u32 wave_totals[THREADS / WAVE];
+};
