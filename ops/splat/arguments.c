@@ -12,22 +12,28 @@ int64_t splat_sum_count(const Rasterizer *rasterizer, const j3d_splat_args *args
   return args->cameras.rows * args->means.rows * row;
 }
 
-static size_t lay_out(const Rasterizer *rasterizer, const j3d_splat_args *args, void *base,
+static int bin_columns(const Variant *variant, const j3d_splat_args *args) {
+  return (int)ceil_div(args->width, params_number(&variant->request.params, "BIN_WIDTH"));
+}
+
+static int bin_rows(const Variant *variant, const j3d_splat_args *args) {
+  return (int)ceil_div(args->height, params_number(&variant->request.params, "BIN_HEIGHT"));
+}
+
+static size_t lay_out(const Rasterizer *rasterizer, int64_t bins, const j3d_splat_args *args, void *base,
                       SplatState *state) {
-  const int64_t cameras = args->cameras.rows, splats = cameras * args->means.rows;
-  const int64_t bins =
-      cameras * ceil_div(args->width, LEAST_BIN_SIDE) * ceil_div(args->height, LEAST_BIN_SIDE);
+  const int64_t cameras = args->cameras.rows, pairs = args->pair_capacity;
   Arena arena = {base, 0};
   state->totals = arena_take(&arena, 1, sizeof *state->totals);
-  state->counters = arena_take(&arena, bins, sizeof *state->counters);
   state->bins = arena_take(&arena, bins, sizeof *state->bins);
-  state->splats = arena_take(&arena, splats, sizeof *state->splats);
-  state->pairs = arena_take(&arena, args->pair_capacity, sizeof(SplatPair));
+  state->splats = arena_take(&arena, cameras * args->means.rows, sizeof *state->splats);
+  state->pairs = arena_take(&arena, pairs, sizeof *state->pairs);
 
-  /* The backward pass reuses what only the forward one needs. */
+  /* The backward pass reuses what only the forward one needs. A bin's chunks are at least half full. */
   Arena backward = arena;
-  state->listed = arena_take(&arena, args->pair_capacity, sizeof *state->listed);
-  state->binned = arena_take(&arena, args->pair_capacity, sizeof *state->binned);
+  state->lists = arena_take(&arena, bins, sizeof *state->lists);
+  state->entries = arena_take(&arena, bins * SPLAT_FIRST_CHUNK + 2 * pairs, sizeof *state->entries);
+  state->spare = arena_take(&arena, pairs, sizeof(uint64_t) + sizeof(uint32_t));
   if (!rasterizer->desc.backward)
     return arena.used;
   const int64_t sums = splat_sum_count(rasterizer, args),
@@ -38,8 +44,11 @@ static size_t lay_out(const Rasterizer *rasterizer, const j3d_splat_args *args, 
   return arena.used > backward.used ? arena.used : backward.used;
 }
 
-size_t splat_state_bytes(const Rasterizer *rasterizer, const j3d_splat_args *args) {
-  return lay_out(rasterizer, args, NULL, &(SplatState){0});
+size_t splat_state_bytes(const Rasterizer *rasterizer, const Variant *variant, const j3d_splat_args *args) {
+  const int64_t bins = variant
+                           ? bin_columns(variant, args) * (int64_t)bin_rows(variant, args)
+                           : ceil_div(args->width, LEAST_BIN_SIDE) * ceil_div(args->height, LEAST_BIN_SIDE);
+  return lay_out(rasterizer, args->cameras.rows * bins, args, NULL, &(SplatState){0});
 }
 
 static SplatRows rows_of(const j3d_tensor *tensor) {
@@ -48,7 +57,7 @@ static SplatRows rows_of(const j3d_tensor *tensor) {
 
 static SplatImage image_of(const j3d_splat_args *args, const j3d_tensor *image) {
   const int64_t stride = tensor_stride(image), per_camera = image->rows / args->cameras.rows * stride;
-  return args->channels_last ? (SplatImage){image->data, per_camera, 1, args->width * stride, stride}
+  return args->channels_last ? (SplatImage){image->data, per_camera, 1, args->width * stride, (int)stride}
                              : (SplatImage){image->data, per_camera, args->height * stride, stride, 1};
 }
 
@@ -79,10 +88,11 @@ SplatArgs splat_view_args(const Rasterizer *rasterizer, const j3d_splat_args *ar
 
 SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *variant,
                              const j3d_splat_args *args) {
-  const int64_t bin_width = params_number(&variant->request.params, "BIN_WIDTH"),
-                bin_height = params_number(&variant->request.params, "BIN_HEIGHT");
   SplatArgs launch = splat_view_args(rasterizer, args);
-  lay_out(rasterizer, args, args->state, &launch.state);
+  launch.bin_columns = bin_columns(variant, args);
+  launch.bin_rows = bin_rows(variant, args);
+  lay_out(rasterizer, args->cameras.rows * launch.bin_rows * launch.bin_columns, args, args->state,
+          &launch.state);
   launch.images = IMAGES_OF(args, args);
   launch.background = rows_of(&args->background);
   launch.background.stride *= args->background.rows > 1;
@@ -90,8 +100,6 @@ SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *varian
   launch.reported_count = (long long *)args->pairs;
   launch.width = args->width;
   launch.height = args->height;
-  launch.bin_columns = (int)ceil_div(args->width, bin_width);
-  launch.bin_rows = (int)ceil_div(args->height, bin_height);
   launch.pair_capacity = (int)args->pair_capacity;
   launch.has_features_per_camera = args->features.rows > args->means.rows;
   launch.antialiasing = args->antialiasing;

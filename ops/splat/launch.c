@@ -44,21 +44,14 @@ static j3d_status launch_on_patches(const Call *call, SplatPart part) {
   return launch(call, part, 0, blocks_for(module, 0, bin_count(call) * slices * lanes));
 }
 
-static j3d_status launch_on_bins(const Call *call, SplatPart part, int kernel) {
-  return launch(call, part, kernel, blocks_for(module_of(call, part), kernel, bin_count(call)));
-}
-
 static j3d_status project(const Call *call) {
-  TRY(launch_on_bins(call, PROJECT, SPLAT_CLEAR));
+  const int64_t vectors = bin_count(call) * (int64_t)sizeof(SplatList) / 16;
+  TRY(launch(call, PROJECT, SPLAT_CLEAR,
+             blocks_to_fill(call->rasterizer->context, module_of(call, PROJECT), SPLAT_CLEAR, vectors)));
   return launch_on_splats(call, PROJECT, SPLAT_PROJECT);
 }
 
-static j3d_status bin(const Call *call) {
-  const int64_t blocks = 2 * blocks_to_fill(call->rasterizer->context, module_of(call, PAIRS), SPLAT_SCATTER,
-                                            call->args.forward.pair_capacity / 2);
-  TRY(launch_on_bins(call, PAIRS, SPLAT_PLACE_BINS));
-  return launch(call, PAIRS, SPLAT_SCATTER, blocks);
-}
+static j3d_status bin(const Call *call) { return launch(call, BINS, 0, 1); }
 
 static j3d_status sort(const Call *call) { return launch(call, SORT, 0, bin_count(call)); }
 

@@ -54,7 +54,11 @@ static j3d_status read_args(const j3d_splat_plan *plan, const j3d_splat_args *ar
   REQUIRE(plan, "`plan` is NULL");
   TRY(READ_SIZED(j3d_splat_args, known, args));
   TRY(splat_check_sizes(known));
-  *state_bytes = splat_state_bytes(&plan->rasterizer, known);
+  *state_bytes = 0;
+  for (int i = 0; i < plan->selection.variant_count; i++) { /* so that fewer Gaussians never need more */
+    const size_t bytes = splat_state_bytes(&plan->rasterizer, &plan->selection.variants[i].variant, known);
+    *state_bytes = bytes > *state_bytes ? bytes : *state_bytes;
+  }
   return J3D_OK;
 }
 

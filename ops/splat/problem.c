@@ -79,8 +79,8 @@ static const struct {
     [ADD_INTEGERS] = {"splat/blend_backward", WALK_BACK},
     [BLEND] = {"splat/blend", WALK " FAST "},
     [PROJECT] = {"splat/project", PATCHES " FEATURES GSPLAT SH_DEGREE PROJECT_THREADS "},
-    [PAIRS] = {"splat/pairs", " CLAIMS "},
-    [SORT] = {"splat/sort", " SORT_THREADS SORT_ITEMS "},
+    [BINS] = {"splat/bins", ""},
+    [SORT] = {"splat/sort", " SORT_THREADS SORT_ITEMS Z "},
 };
 
 static bool uses(const Rasterizer *rasterizer, SplatPart part) {

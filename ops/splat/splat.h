@@ -16,7 +16,7 @@ typedef enum {
   ADD_INTEGERS, /* if deterministic, when BLEND_BACKWARD only finds their units */
   BLEND,
   PROJECT,
-  PAIRS,
+  BINS,
   SORT,
   PART_COUNT
 } SplatPart;
@@ -57,8 +57,8 @@ j3d_status splat_check_backward(const j3d_splat_desc *desc, const j3d_splat_args
 
 /* ---- arguments.c: from checked arguments to the kernels' ---- */
 
-/* It suits any variant. */
-size_t splat_state_bytes(const Rasterizer *rasterizer, const j3d_splat_args *args);
+/* Without a variant, it suits any. */
+size_t splat_state_bytes(const Rasterizer *rasterizer, const Variant *variant, const j3d_splat_args *args);
 int64_t splat_sum_count(const Rasterizer *rasterizer, const j3d_splat_args *args);
 /* Enough for marking. */
 SplatArgs splat_view_args(const Rasterizer *rasterizer, const j3d_splat_args *args);

@@ -80,7 +80,7 @@ static size_t sample_device_bytes(const Params *problem, int64_t size) {
   Job job = sized_job(desc, size);
   place_outputs(desc, &job, NULL, ends);
   const int64_t inputs = size * (11 + desc->features + splat_sh_floats(desc)) + ends[0];
-  return (inputs + ends[OUTPUTS - 1]) * sizeof(float) + splat_state_bytes(&rasterizer, &job.args);
+  return (inputs + ends[OUTPUTS - 1]) * sizeof(float) + splat_state_bytes(&rasterizer, NULL, &job.args);
 }
 
 /* The reference renders only some tiles. Elsewhere the upstream gradient is too small to count, yet as
@@ -141,7 +141,7 @@ static j3d_status open_sample(Sample *base, const Params *problem, int64_t size)
   base->output_bytes = ends[OUTPUTS - 1] * sizeof(float);
   TRY(j3d_malloc(base->context, base->output_bytes, &base->output));
   place_outputs(&sample->rasterizer.desc, job, base->output, ends);
-  return j3d_malloc(base->context, splat_state_bytes(&sample->rasterizer, args), &args->state);
+  return j3d_malloc(base->context, splat_state_bytes(&sample->rasterizer, NULL, args), &args->state);
 }
 
 static void close_sample(Sample *base) {

@@ -9,7 +9,7 @@ DEVICE float *row_of(const SplatRows &rows, u32 row) { return rows.data + u64(ro
 
 DEVICE float *pixel_of(const SplatImage &image, int camera, int channel, int x, int y) {
   return image.data + camera * image.camera_stride + channel * image.channel_stride + y * image.row_stride +
-         x * image.pixel_stride;
+         i64(x) * image.pixel_stride;
 }
 
 // What a splat's number exceeds its row of features by.

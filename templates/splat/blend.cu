@@ -79,12 +79,13 @@ template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkSha
   for (int i = 0; i < PIXELS; i++)
     pixels[i].transmittance = patch.has_pixel(args, i) ? Pixel::CLEAR : 0;
   blend_splats(args, patch, shared, pixels);
-#pragma unroll
-  for (int channel = 0; channel < CHANNELS; channel++)
+  patch.visit_channels(args.images, [&](int channel, float *place, int step) {
+    const float background = patch.background(channel);
 #pragma unroll
     for (int i = 0; i < PIXELS; i++)
-      if (float *place = patch.place_in(args, args.images, channel, i))
-        *place = patch.background(args, channel) + Pixel::weight_unit(args) * pixels[i].sums[channel];
+      if (patch.has_pixel(args, i))
+        place[i64(i) * step] = background + Pixel::weight_unit(args) * pixels[i].sums[channel];
+  });
 }
 
 J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES, X) {

@@ -59,22 +59,6 @@ struct Pixel {
   float behind; // the loss from the splats that are still to come
   float upstream[CHANNELS];
 
-  DEVICE void load(const SplatBackwardArgs &args, const Patch &patch, int i) {
-    bool matters = false;
-    behind = 0;
-#pragma unroll
-    for (int channel = 0; channel < CHANNELS; channel++) {
-      upstream[channel] = 0;
-      if (const float *gradient = patch.place_in(args.forward, args.upstream, channel, i)) {
-        const float blended = *patch.place_in(args.forward, args.forward.images, channel, i);
-        upstream[channel] = *gradient;
-        behind += upstream[channel] * (blended - patch.background(args.forward, channel));
-      }
-      matters |= upstream[channel] != 0;
-    }
-    transmittance = matters;
-  }
-
   DEVICE Terms pass(const Staged &splat, float in_units, float max_alpha) {
     const float unlimited = in_units * ALPHA_UNIT;
     const float alpha = min_number(unlimited, max_alpha), before = transmittance;
@@ -91,6 +75,26 @@ struct Pixel {
     return {weight, GSPLAT && unlimited > max_alpha ? 0 : s};
   }
 };
+
+// A pixel with no upstream gradient starts as if it had ended.
+DEVICE void load_pixels(const SplatBackwardArgs &args, const Patch &patch, Pixel (&pixels)[PIXELS]) {
+  const auto load = [&](const float *place, int step, int i) {
+    return patch.has_pixel(args.forward, i) ? place[i64(i) * step] : 0;
+  };
+  patch.visit_channels(args.upstream, [&](int channel, const float *place, int step) {
+#pragma unroll
+    for (int i = 0; i < PIXELS; i++)
+      pixels[i].upstream[channel] = load(place, step, i);
+  });
+  patch.visit_channels(args.forward.images, [&](int channel, const float *place, int step) {
+#pragma unroll
+    for (int i = 0; i < PIXELS; i++) {
+      Pixel &pixel = pixels[i];
+      pixel.behind += pixel.upstream[channel] * (load(place, step, i) - patch.background(channel));
+      pixel.transmittance = pixel.upstream[channel] != 0 ? 1 : pixel.transmittance;
+    }
+  });
+}
 
 // ---- A lane has a splat ----
 
@@ -215,14 +219,13 @@ J3D_KERNEL(splat_blend_backward, SplatBackwardArgs, THREADS, SHARED_BYTES, Y) {
   if (patch.bin.count == 0)
     return;
   Walk walk(args.forward, patch, shared.walk);
-  Pixel pixels[PIXELS];
+  Pixel pixels[PIXELS] = {};
+  load_pixels(args, patch, pixels);
 #pragma unroll
-  for (int i = 0; i < PIXELS; i++) {
-    pixels[i].load(args, patch, i);
+  for (int i = 0; i < PIXELS; i++)
 #pragma unroll
     for (int channel = 0; channel < CHANNELS; channel++)
       shared.upstream[channel].by_lane[lane_index()].at[i] = pixels[i].upstream[channel];
-  }
   sync_wave();
   PartUpstream held[HOLD ? CHANNELS : 1];
 #pragma unroll

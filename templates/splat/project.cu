@@ -86,10 +86,8 @@ DEVICE bool has_finite_features(const SplatArgs &args, Shared &shared, const Spl
 
 J3D_KERNEL(splat_clear, SplatArgs, 256, 0) {
   follow_previous_launch();
-  const i64 bin = global_thread_index(256);
-  if (bin < args.cameras * args.bin_rows * args.bin_columns)
-    args.state.counters[bin] = {};
-  if (bin == 0) {
+  fill_words<256>(args.state.lists, bin_count(args) * i64(sizeof(SplatList) / 16), 0);
+  if (global_thread_index(256) == 0) {
     *args.state.totals = {};
     check_row_count(args.fault, args.device_count, args.gaussians);
   }

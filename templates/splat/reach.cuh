@@ -4,7 +4,7 @@
 
 #include "common/prefix.cuh"
 #include "splat/algebra.cuh"
-#include "splat/alike.cuh"
+#include "splat/chunks.cuh"
 #include "splat/patches.cuh"
 #include "splat/splat.h"
 
@@ -50,31 +50,37 @@ struct BinSpan {
 
 class BlockPairs {
 public:
-  // By the whole block, for the splats from `first_splat` on. Adds the pairs to the list and to their bins'
-  // counts.
+  // By the whole block, for the splats from `first_splat` on.
   DEVICE void list(const SplatArgs &args, int camera, u32 first_splat, const SplatShape &shape, float z) {
     const BinSpan span(shape.box);
     const BlockSum<u32> pairs = block_sum(span.columns * span.rows, wave_totals);
     if (pairs.total == 0)
       return;
     if (thread_index() == 0)
-      first_listed = atomic_add(&args.state.totals->needed, u64(pairs.total));
+      listed_before = atomic_add(&args.state.totals->needed, u64(pairs.total));
     shapes[thread_index()] = shape;
     depths[thread_index()] = bits_of(z);
     firsts[thread_index()] = pairs.before;
     sync_block();
-    if (first_listed + pairs.total > u64(args.pair_capacity))
+    if (listed_before + pairs.total > u64(args.pair_capacity))
       return;
 
-    for (u32 pair = thread_index(); pair - lane_index() < pairs.total; pair += THREADS) {
+    const auto find_own = [&](u32 wave_first) {
+      const u32 pair = wave_first + lane_index();
       SplatEntry entry = find(args, camera, first_splat, min(pair, pairs.total - 1));
-      if (pair < pairs.total)
-        args.state.listed[first_listed + pair] = entry;
-      else
-        entry.patches = 0;
-      if (const Alike alike(entry); alike.is_leader)
-        atomic_add(&args.state.counters[entry.bin].count, u32(popcount(alike.lanes)));
+      entry.patches = pair < pairs.total ? entry.patches : 0;
+      return entry;
+    };
+    u32 wave_first = wave_index() * WAVE;
+    if (wave_first >= pairs.total)
+      return;
+    Claim claim(args.state, find_own(wave_first));
+    while ((wave_first += THREADS) < pairs.total) {
+      const SplatEntry next = find_own(wave_first);
+      claim.fill(args);
+      claim = Claim(args.state, next);
     }
+    claim.fill(args);
   }
 
 private:
@@ -94,6 +100,6 @@ private:
 
   SplatShape shapes[THREADS];
   u32 depths[THREADS], firsts[THREADS];
-  u64 first_listed;
+  u64 listed_before;
   u32 wave_totals[THREADS / WAVE];
 };

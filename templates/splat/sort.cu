@@ -1,14 +1,15 @@
 // Sorts each bin's pairs by depth, then by splat. A block takes a bin. A sample of the keys estimates each
 // one's rank, which deals them into about as many buckets as there are keys; a key then only compares itself
 // with the few in its bucket.
-J3D_CHOICE(SORT_THREADS, 512, 128, 256, 1024);
-J3D_CHOICE(SORT_ITEMS, 8, 4, 16);
+J3D_CHOICE(SORT_THREADS, 512, 128, 256, 384, 1024);
+J3D_CHOICE(SORT_ITEMS, 8, 4, 12, 16);
 J3D_CONST(THREADS, SORT_THREADS);
+J3D_RANGE(Z, 64, 0, 255);
 J3D_CONST(CAPACITY, THREADS * SORT_ITEMS); // a larger bin is dealt into global memory
 J3D_CONST(SHARED_BYTES, CAPACITY * 16 + 1024);
 
 #include "common/prefix.cuh"
-#include "splat/splat.h"
+#include "splat/chunks.cuh"
 
 constexpr int INTERVALS = 64;         // of the sample's histogram
 constexpr u32 MOST_IN_A_BUCKET = 512; // beyond this, a sorting network is quicker
@@ -30,17 +31,67 @@ struct Shared {
   u32 nearest, farthest, largest_bucket;
 };
 
+// A bin's pairs, dealt out to the threads. Those that fit in shared memory are read once, and stay in
+// registers.
+class Entries {
+public:
+  DEVICE Entries(const SplatArgs &args, const SplatBin &bin)
+      : count(bin.count),
+        chunks(args.state, (bin.camera * args.bin_rows + bin.row) * args.bin_columns + bin.column) {
+    sample = chunks[count < THREADS ? min(u32(thread_index()), count - 1)
+                                    : u32(u64(count) * thread_index() / THREADS)]
+                 .key;
+    load(0, held);
+  }
+
+  // Calls visit(key, patches).
+  template <typename Visit> DEVICE void for_each(Visit visit) const {
+    visit_loaded(0, held, visit);
+    for (u32 first = CAPACITY; first < count; first += 2 * THREADS) {
+      Entry more[2];
+      load(first, more);
+      visit_loaded(first, more, visit);
+    }
+  }
+
+  const u32 count;
+  u64 sample; // the threads' are spread evenly
+
+private:
+  struct Entry {
+    u64 key;
+    u32 patches;
+  };
+
+  template <int ITEMS> DEVICE void load(u32 first, Entry (&items)[ITEMS]) const {
+#pragma unroll
+    for (int i = 0; i < ITEMS; i++) {
+      items[i] = {};
+      if (const u32 row = first + i * THREADS; row < count) {
+        const SplatEntry entry = chunks[min(row + thread_index(), count - 1)];
+        items[i] = {entry.key, entry.patches};
+      }
+    }
+  }
+
+  template <int ITEMS, typename Visit>
+  DEVICE void visit_loaded(u32 first, const Entry (&items)[ITEMS], Visit visit) const {
+#pragma unroll
+    for (int i = 0; i < ITEMS; i++)
+      if (first + i * THREADS + thread_index() < count)
+        visit(items[i].key, items[i].patches);
+  }
+
+  Chunks chunks;
+  Entry held[SORT_ITEMS];
+};
+
 // Maps keys to buckets, keeping their order.
 class Ruler {
 public:
-  // Holds three barriers.
-  DEVICE Ruler(const SplatArgs &args, Shared &shared, const SplatEntry *entries, u32 count)
-      : intervals(shared.intervals) {
+  // From each thread's sample. Holds three barriers.
+  DEVICE Ruler(const SplatArgs &args, Shared &shared, u64 key, u32 count) : intervals(shared.intervals) {
     const u32 samples = min(count, u32(THREADS));
-    const bool has_sample = u32(thread_index()) < samples;
-    const u64 key =
-        entries[has_sample ? (count < THREADS ? thread_index() : u64(count) * thread_index() / THREADS) : 0]
-            .key;
     const int nearest = wave_min(int(key >> 32)), farthest = wave_max(int(key >> 32));
     if (lane_index() == 0)
       atomic_min(&shared.nearest, u32(nearest)), atomic_max(&shared.farthest, u32(farthest));
@@ -48,7 +99,7 @@ public:
     const u32 span = shared.farthest - shared.nearest;
     least = u64(shared.nearest) << 32;
     shift = span ? 31 - highest_bit(span) : 63 - highest_bit(args.cameras * args.gaussians);
-    if (has_sample)
+    if (u32(thread_index()) < samples)
       atomic_add(&shared.histogram[measure(key) >> 32], 1u);
     sync_block();
     if (wave_index() == 0)
@@ -85,22 +136,6 @@ private:
   u64 least;
   int shift;
 };
-
-template <typename Visit> DEVICE void visit_entries(const SplatEntry *entries, u32 count, Visit visit) {
-  constexpr int IN_FLIGHT = 4;
-  entries += thread_index();
-  for (int left = int(count) - thread_index(); left > 0;
-       left -= IN_FLIGHT * THREADS, entries += IN_FLIGHT * THREADS) {
-    SplatEntry loaded[IN_FLIGHT];
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++)
-      loaded[i] = entries[left > i * THREADS ? i * THREADS : 0];
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++)
-      if (left > i * THREADS)
-        visit(loaded[i]);
-  }
-}
 
 // Turns the buckets' sizes into their starts. Holds two barriers.
 DEVICE void place_buckets(Shared &shared, u32 count) {
@@ -144,12 +179,12 @@ DEVICE void sort_by_network(u64 *keys, u32 *patches, u32 count) {
     }
 }
 
-DEVICE void deal_and_rank(const SplatArgs &args, Shared &shared, const SplatBin &bin, const Ruler &ruler,
-                          u64 *keys, u32 *patches) {
-  visit_entries(args.state.binned + bin.first, bin.count, [&](const SplatEntry &entry) {
-    const u32 place = atomic_add(&shared.buckets[ruler.bucket_of(entry.key)], 1u);
-    keys[place] = entry.key;
-    patches[place] = entry.patches;
+DEVICE void deal_and_rank(const SplatArgs &args, Shared &shared, const SplatBin &bin, const Entries &entries,
+                          const Ruler &ruler, u64 *keys, u32 *patches) {
+  entries.for_each([&](u64 key, u32 own_patches) {
+    const u32 place = atomic_add(&shared.buckets[ruler.bucket_of(key)], 1u);
+    keys[place] = key;
+    patches[place] = own_patches;
   });
   sync_block();
   const bool is_crowded = shared.largest_bucket;
@@ -171,7 +206,7 @@ DEVICE void deal_and_rank(const SplatArgs &args, Shared &shared, const SplatBin 
   }
 }
 
-J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, Z) {
   Shared &shared = *wave_uniform(&shared_memory<Shared, SHARED_BYTES>());
   if (thread_index() < INTERVALS)
     shared.histogram[thread_index()] = 0;
@@ -181,19 +216,18 @@ J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES) {
   const SplatBin bin = args.state.bins[block_index()];
   if (bin.count == 0)
     return;
+  const Entries entries(args, bin);
   if (u32(thread_index()) * SORT_ITEMS < bin.count)
     shared.runs[thread_index()] = {};
   sync_block();
 
-  const SplatEntry *entries = args.state.binned + bin.first;
-  const Ruler ruler(args, shared, entries, bin.count);
-  visit_entries(entries, bin.count, [&](const SplatEntry &entry) {
-    atomic_add(&shared.buckets[ruler.bucket_of(entry.key)], 1u);
-  });
+  const Ruler ruler(args, shared, entries.sample, bin.count);
+  entries.for_each([&](u64 key, u32) { atomic_add(&shared.buckets[ruler.bucket_of(key)], 1u); });
   sync_block();
   place_buckets(shared, bin.count);
   if (bin.count <= CAPACITY)
-    return deal_and_rank(args, shared, bin, ruler, shared.keys, shared.patches);
-  u64 *spare = reinterpret_cast<u64 *>(args.state.listed + bin.first);
-  deal_and_rank(args, shared, bin, ruler, spare, reinterpret_cast<u32 *>(spare + bin.count));
+    return deal_and_rank(args, shared, bin, entries, ruler, shared.keys, shared.patches);
+  u64 *spare = static_cast<u64 *>(args.state.spare);
+  deal_and_rank(args, shared, bin, entries, ruler, spare + bin.first,
+                reinterpret_cast<u32 *>(spare + args.pair_capacity) + bin.first);
 }

@@ -7,12 +7,13 @@
 #include "common/fault.h"
 
 enum { SPLAT_CLEAR, SPLAT_PROJECT, SPLAT_MARK_VISIBLE }; /* project.cu */
-enum { SPLAT_PLACE_BINS, SPLAT_SCATTER };                /* pairs.cu */
 enum { SPLAT_BLEND_BACKWARD, SPLAT_FINISH_SUMS };        /* blend_backward.cu */
 enum { SPLAT_PROJECT_BACKWARD, SPLAT_SUM_POSES };        /* project_backward.cu */
 
 enum {
   SPLAT_SLICE_COLOURS = 32, /* the most that a wave blends at once */
+  SPLAT_FIRST_CHUNK = 512,  /* pairs: see chunks.cuh */
+  SPLAT_CHUNKS = 23,        /* enough for 2^31 */
   SPLAT_POSE_FLOATS = 15    /* rotation, translation and position */
 };
 
@@ -54,10 +55,10 @@ typedef struct __attribute__((aligned(8))) {
   unsigned splat, patches;
 } SplatPair;
 
-/* A sector each, as atomics on one sector would queue. */
-typedef struct __attribute__((aligned(32))) {
-  unsigned count, first, next;
-} SplatCounter;
+typedef struct __attribute__((aligned(16))) {
+  unsigned count, padding[8];    /* which keeps its atomics off the sectors that are only read */
+  unsigned chunks[SPLAT_CHUNKS]; /* where each but the first starts, or 0 */
+} SplatList;
 
 typedef struct __attribute__((aligned(16))) {
   unsigned first, count; /* of its pairs */
@@ -67,15 +68,16 @@ typedef struct __attribute__((aligned(16))) {
 
 typedef struct {
   unsigned long long needed; /* the pairs listed, or that would be */
-  unsigned placed;
+  unsigned pooled;           /* in first chunks */
 } SplatTotals;
 
 typedef struct {
   SplatTotals *totals;
-  SplatCounter *counters;
-  SplatBin *bins; /* the fullest first */
-  Splat *splats;  /* written only where the box is not empty */
-  SplatEntry *listed, *binned;
+  SplatList *lists; /* one for each bin */
+  SplatBin *bins;   /* the fullest first */
+  Splat *splats;    /* written only where the box is not empty */
+  SplatEntry *entries;
+  void *spare;           /* 12 bytes a pair, to sort large bins in */
   SplatPair *pairs;      /* sorted */
   float *sums;           /* a row for each splat */
   long long *exact_sums; /* the same in fixed point, if deterministic */
@@ -94,7 +96,8 @@ typedef struct {
 
 typedef struct {
   float *data; /* NULL if absent */
-  long long camera_stride, channel_stride, row_stride, pixel_stride;
+  long long camera_stride, channel_stride, row_stride;
+  int pixel_stride;
 } SplatImage;
 
 /* The outputs, or their gradients. */

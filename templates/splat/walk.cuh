@@ -57,7 +57,8 @@ struct Patch {
   SplatBin bin;
   int index, slice;
   int left, top;
-  int x, y; // of the lane's first pixel, within the patch
+  const float *backdrop; // NULL for zeros
+  int x, y;              // of the lane's first pixel, within the patch
 
   DEVICE explicit Patch(const SplatArgs &args) {
     constexpr u32 BLOCKS = PATCHES / WAVES, LANES_ACROSS = PATCH_WIDTH / PIXELS;
@@ -67,6 +68,7 @@ struct Patch {
     index = int(block % BLOCKS) * WAVES + wave_index();
     left = bin.column * BIN_WIDTH + index % PATCH_COLUMNS * PATCH_WIDTH;
     top = bin.row * BIN_HEIGHT + index / PATCH_COLUMNS * PATCH_HEIGHT;
+    backdrop = args.background.data ? row_of(args.background, bin.camera) : nullptr;
     x = int(lane % LANES_ACROSS) * PIXELS;
     y = int(lane / LANES_ACROSS);
   }
@@ -81,22 +83,30 @@ struct Patch {
     return channel < SLICE_COLOURS && (SLICES == 1 || colour < COLOURS) ? colour : -1;
   }
 
-  DEVICE float background(const SplatArgs &args, int channel) const {
-    return args.background.data && colour_of(channel) >= 0
-               ? row_of(args.background, bin.camera)[colour_of(channel)]
-               : 0;
+  DEVICE float background(int channel) const {
+    return backdrop && colour_of(channel) >= 0 ? backdrop[colour_of(channel)] : 0;
   }
 
-  // Where a channel of the lane's pixel `i` is, or NULL if this wave has no part in it.
-  DEVICE float *place_in(const SplatArgs &args, const SplatImages &images, int channel, int i) const {
-    const SplatImage &image = channel < SLICE_COLOURS           ? images.colour
-                              : channel < INVERSE_DEPTH_CHANNEL ? images.depth
-                              : channel < ALPHA_CHANNEL         ? images.inverse_depth
-                                                                : images.alpha;
-    const bool is_own = channel < SLICE_COLOURS ? colour_of(channel) >= 0 : slice == 0;
-    return is_own && image.data && has_pixel(args, i)
-               ? pixel_of(image, bin.camera, max(colour_of(channel), 0), left + x + i, top + y)
-               : nullptr;
+  // Calls visit(channel, place, step) for the channels that this wave has a part in, with the place of the
+  // lane's first pixel and the distance to the next.
+  template <typename Visit> DEVICE void visit_channels(const SplatImages &images, Visit visit) const {
+    const auto visit_image = [&](const SplatImage &image, int first_channel, int count, int first_plane) {
+      if (!image.data)
+        return;
+      float *place = pixel_of(image, bin.camera, first_plane, left + x, top + y);
+#pragma unroll
+      for (int channel = first_channel; channel < first_channel + count;
+           channel++, place += image.channel_stride)
+        if (channel >= SLICE_COLOURS || colour_of(channel) >= 0)
+          visit(channel, place, image.pixel_stride);
+    };
+    visit_image(images.colour, 0, SLICE_COLOURS, slice * SLICE_COLOURS);
+    if (DEPTH && slice == 0)
+      visit_image(images.depth, DEPTH_CHANNEL, 1, 0);
+    if (INVERSE_DEPTH && slice == 0)
+      visit_image(images.inverse_depth, INVERSE_DEPTH_CHANNEL, 1, 0);
+    if (ALPHA && slice == 0)
+      visit_image(images.alpha, ALPHA_CHANNEL, 1, 0);
   }
 };
 
@@ -129,7 +139,7 @@ public:
     load_pairs();
 #pragma unroll
     for (int channel = 0; channel < 3; channel++)
-      background[channel] = FEATURES ? 0 : patch.background(args, channel);
+      background[channel] = FEATURES ? 0 : patch.background(channel);
   }
 
   // Returns how many splats are staged, 0 at the end. Invisible ones fill the rest of the batch.
@@ -207,8 +217,7 @@ private:
     visit_wave_rows<SLICE_COLOURS>(wave_ballot(lane_index() < count), [&](u32 row, u32 channel) {
       if (const int colour = patch.colour_of(int(channel)); colour >= 0)
         shared.staged(row).channels[channel] =
-            row_of(args.scene.features, shared.splats[row] - offset)[colour] -
-            patch.background(args, int(channel));
+            row_of(args.scene.features, shared.splats[row] - offset)[colour] - patch.background(int(channel));
     });
     sync_wave();
   }
