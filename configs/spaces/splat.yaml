@@ -1,17 +1,33 @@
+# The Gaussian rasterizer. `size` is the number of Gaussians: the more there are, the fuller the bins and the smaller
+# the splats. GROUP and HOLD concern the backward pass alone.
+
 variants:
   patches:
     template: splat/blend
     space:
       BIN_WIDTH: [16, 32, 64]
-      BIN_HEIGHT: [16, 32, 64]
+      BIN_HEIGHT: [16, 32]
       PATCH_WIDTH: [8, 16]
       PIXELS: [1, 2, 4]
-      BATCH: [16, 32, 64]
-      WAVES: [1, 2, 4]
-      SORT_THREADS: [256, 512, 1024]
+      BATCH: [16, 32]
+      PROJECT_THREADS: [128, 256]
+      SORT_KEYS: [2048, 3072, 6144]
       GROUP: [4, 8, 16]
       HOLD: [0, 1]
+    # Bins and patches that are about square; one backward strategy unless there is a backward pass.
+    worth_trying: >-
+      (BIN_WIDTH == BIN_HEIGHT || BIN_WIDTH == 2 * BIN_HEIGHT) && (PATCH_WIDTH == 8 ? PIXELS <= 2 : PIXELS >= 2) &&
+      (size <= 1048576 ? PROJECT_THREADS == 256 && SORT_KEYS <= 3072 : PROJECT_THREADS == 128 && SORT_KEYS >= 3072) &&
+      (GROUP == 8 && !HOLD || backward && (BATCH == 32 || features > 8))
 
+# The first that applies to the problem and the target.
 defaults:
-  - {use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 WAVES=2 SORT_THREADS=256 GROUP=8 HOLD=0, when: features <= 32 || !absolute_gradient}
-  - {use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=1 BATCH=16 WAVES=1 SORT_THREADS=256 GROUP=8 HOLD=0}
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=1 BATCH=16 PROJECT_THREADS=128 SORT_KEYS=3072 GROUP=8 HOLD=0
+    when: absolute_gradient && features > 32
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=256 SORT_KEYS=2048 GROUP=8 HOLD=0
+    when: size <= 1048576
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=6144 GROUP=8 HOLD=0
+    when: size <= 4194304
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=16 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=6144 GROUP=8 HOLD=0
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=16 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=3072 GROUP=8 HOLD=0
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=1 BATCH=16 PROJECT_THREADS=128 SORT_KEYS=3072 GROUP=8 HOLD=0

@@ -23,17 +23,18 @@ static int bin_rows(const Variant *variant, const j3d_splat_args *args) {
 static size_t lay_out(const Rasterizer *rasterizer, int64_t bins, const j3d_splat_args *args, void *base,
                       SplatState *state) {
   const int64_t cameras = args->cameras.rows, pairs = args->pair_capacity;
+  const int64_t padded_pairs = pairs + (bins + 1) * SPLAT_PAIR_ROUND; /* blending reads a round ahead */
   Arena arena = {base, 0};
   state->totals = arena_take(&arena, 1, sizeof *state->totals);
   state->bins = arena_take(&arena, bins, sizeof *state->bins);
   state->splats = arena_take(&arena, cameras * args->means.rows, sizeof *state->splats);
-  state->pairs = arena_take(&arena, pairs, sizeof *state->pairs);
+  state->pairs = arena_take(&arena, padded_pairs, sizeof *state->pairs);
 
   /* The backward pass reuses what only the forward one needs. A bin's chunks are at least half full. */
   Arena backward = arena;
   state->lists = arena_take(&arena, bins, sizeof *state->lists);
   state->entries = arena_take(&arena, bins * SPLAT_FIRST_CHUNK + 2 * pairs, sizeof *state->entries);
-  state->spare = arena_take(&arena, pairs, sizeof(uint64_t) + sizeof(uint32_t));
+  state->spare = arena_take(&arena, padded_pairs, sizeof(uint64_t) + sizeof(uint32_t));
   if (!rasterizer->desc.backward)
     return arena.used;
   const int64_t sums = splat_sum_count(rasterizer, args),

@@ -51,7 +51,11 @@ static j3d_status project(const Call *call) {
   return launch_on_splats(call, PROJECT, SPLAT_PROJECT);
 }
 
-static j3d_status bin(const Call *call) { return launch(call, BINS, 0, 1); }
+static j3d_status bin(const Call *call) {
+  const int64_t blocks = blocks_for(module_of(call, BINS), SPLAT_RANK_BINS, bin_count(call));
+  TRY(launch(call, BINS, SPLAT_RANK_BINS, blocks));
+  return launch(call, BINS, SPLAT_ORDER_BINS, blocks);
+}
 
 static j3d_status sort(const Call *call) { return launch(call, SORT, 0, bin_count(call)); }
 

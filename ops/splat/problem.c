@@ -68,19 +68,19 @@ j3d_status rasterizer_of(j3d_context *context, const Params *problem, Rasterizer
 /* A template is told only what it depends on, so that problems and variants share binaries. */
 #define PATCHES " BIN_WIDTH BIN_HEIGHT PATCH_WIDTH PIXELS "
 #define CHANNELS " FEATURES DEPTH INVERSE_DEPTH "
-#define WALK PATCHES CHANNELS " ALPHA BATCH WAVES SCANS X Y "
+#define WALK PATCHES CHANNELS " ALPHA BATCH "
 #define WALK_BACK WALK " GSPLAT ABSOLUTE GROUP HOLD PASS "
 
 static const struct {
   const char *name, *parameters;
 } TEMPLATES[PART_COUNT] = {
     [BLEND_BACKWARD] = {"splat/blend_backward", WALK_BACK},
-    [PROJECT_BACKWARD] = {"splat/project_backward", CHANNELS " GSPLAT SH_DEGREE ABSOLUTE UNPROJECT_THREADS "},
+    [PROJECT_BACKWARD] = {"splat/project_backward", CHANNELS " GSPLAT SH_DEGREE ABSOLUTE "},
     [ADD_INTEGERS] = {"splat/blend_backward", WALK_BACK},
     [BLEND] = {"splat/blend", WALK " FAST "},
     [PROJECT] = {"splat/project", PATCHES " FEATURES GSPLAT SH_DEGREE PROJECT_THREADS "},
     [BINS] = {"splat/bins", ""},
-    [SORT] = {"splat/sort", " SORT_THREADS SORT_ITEMS Z "},
+    [SORT] = {"splat/sort", " SORT_KEYS "},
 };
 
 static bool uses(const Rasterizer *rasterizer, SplatPart part) {

@@ -30,8 +30,8 @@ template <typename T, int COUNT> struct alignas(sizeof(T) * COUNT) Vector { T at
 
 template <typename T> PURE T ceil_div(T a, T b) { return (a + b - 1) / b; }
 
-DEVICE int lane_index() { return thread_index() % WAVE; }
-DEVICE int wave_index() { return thread_index() / WAVE; }
+DEVICE int lane_index() { return int(u32(thread_index()) % WAVE); }
+DEVICE int wave_index() { return int(u32(thread_index()) / WAVE); }
 DEVICE LaneMask lanes_below() { return (LaneMask(1) << lane_index()) - 1; }
 
 DEVICE i64 global_thread_index(int threads) { return i64(block_index()) * threads + thread_index(); }

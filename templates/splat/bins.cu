@@ -1,20 +1,22 @@
 // Gives each bin its part of the sorted pairs, and lists the bins by falling size, so that the longest jobs
-// start first. One block does it all.
+// start first. A thread takes a bin: one kernel ranks it among those of about its size, and the next puts it
+// in place.
 #include "common/fault.cuh"
 #include "common/prefix.cuh"
 #include "splat/chunks.cuh"
 
-J3D_CONST(THREADS, 1024);
-J3D_CONST(SHARED_BYTES, THREADS * 4 + 256);
+J3D_CONST(THREADS, 256);
+J3D_CONST(SHARED_BYTES, THREADS * 4 + 32);
+static_assert(THREADS == SPLAT_SIZE_CLASSES);
 
 struct Shared {
-  u64 wave_totals[THREADS / WAVE];
-  u32 class_places[THREADS];
+  u32 class_starts[SPLAT_SIZE_CLASSES];
+  u32 wave_totals[THREADS / WAVE];
 };
 
-// Sixteen an octave, the largest first.
-DEVICE int size_class(u32 pairs) {
-  return THREADS - 1 - int((bits_of(float(pairs) + 1) - bits_of(1.0f)) >> 19);
+// Eight an octave, the largest first.
+DEVICE u32 size_class(u32 pairs) {
+  return SPLAT_SIZE_CLASSES - 1 - ((bits_of(float(pairs) + 1) - bits_of(1.0f)) >> 20);
 }
 
 DEVICE void report_count(const SplatArgs &args, i64 needed, bool overflowed) {
@@ -24,35 +26,35 @@ DEVICE void report_count(const SplatArgs &args, i64 needed, bool overflowed) {
     record_fault(args.fault, {FAULT_PAIRS, 0, 0, needed, args.pair_capacity});
 }
 
+J3D_KERNEL(splat_rank_bins, SplatArgs, THREADS, 0) {
+  follow_previous_launch();
+  SplatTotals &totals = *args.state.totals;
+  const int bin = int(global_thread_index(THREADS));
+  const bool exists = bin < bin_count(args);
+  const u32 count = exists ? args.state.lists[bin].count : 0, padded = padded_pairs(count),
+            end = wave_inclusive_sum(padded);
+  const u32 wave_first = lane_index() == WAVE - 1 ? atomic_add(&totals.placed, end) : 0;
+  const Ticket rank(totals.class_sizes + size_class(count), exists ? size_class(count) : NO_TICKET);
+  const u32 first = wave_shuffle(wave_first, WAVE - 1) + end - padded, own_rank = rank.number();
+  if (exists)
+    args.state.lists[bin].first = first, args.state.lists[bin].rank = own_rank;
+}
+
 J3D_KERNEL(splat_order_bins, SplatArgs, THREADS, SHARED_BYTES) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
-  const int thread = thread_index();
-  shared.class_places[thread] = 0;
-  sync_block();
   follow_previous_launch();
+  const u32 bin = u32(global_thread_index(THREADS)), row = bin / args.bin_columns;
+  const SplatList &list = args.state.lists[min(int(bin), bin_count(args) - 1)];
+  const u32 count = list.count, first = list.first, rank = list.rank;
   const u64 needed = args.state.totals->needed;
   const bool overflowed = needed > u64(args.pair_capacity);
-
-  u32 own_pairs = 0;
-#pragma unroll 2
-  for (int bin = thread; bin < bin_count(args); bin += THREADS) {
-    const u32 count = args.state.lists[bin].count;
-    own_pairs += count;
-    atomic_add(&shared.class_places[size_class(count)], 1u);
-  }
+  shared.class_starts[thread_index()] =
+      block_sum(args.state.totals->class_sizes[thread_index()], shared.wave_totals).before;
   sync_block();
-  const u64 before = block_sum(u64(own_pairs) << 32 | shared.class_places[thread], shared.wave_totals).before;
-  shared.class_places[thread] = u32(before);
-  sync_block();
-
-  u32 first = u32(before >> 32);
-  for (int bin = thread; bin < bin_count(args); bin += THREADS) {
-    const u32 count = args.state.lists[bin].count, row = u32(bin) / args.bin_columns;
-    args.state.bins[atomic_add(&shared.class_places[size_class(count)], 1u)] = {
+  if (int(bin) < bin_count(args))
+    args.state.bins[shared.class_starts[size_class(count)] + rank] = {
         first, overflowed ? 0 : count, int(row / args.bin_rows), u16(bin - row * args.bin_columns),
         u16(row % args.bin_rows)};
-    first += count;
-  }
-  if (thread == 0)
+  if (bin == 0)
     report_count(args, i64(needed), overflowed);
 }

@@ -53,12 +53,14 @@ DEVICE void blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &
                          Pixel (&pixels)[PIXELS]) {
   const float x = float(patch.x), y = float(patch.y);
   Walk walk(args, patch, shared);
-  while (const int count = walk.stage_next())
+  bool is_open = true;
+  for (int count; is_open && (count = walk.stage_next());) {
+    const Pack *run = shared.packs;
 #pragma unroll 1
-    for (const Pack *run = shared.packs; run < shared.packs + ceil_div(count, int(PACK)); run += RUN / PACK) {
+    do {
 #pragma unroll
       for (int j = 0; j < RUN / PACK; j++) {
-        const Pack pack = run[j];
+        const Pack pack = *run++;
 #pragma unroll
         for (const Staged &splat : pack.at) {
           const Alphas alphas(splat, x, y);
@@ -67,9 +69,9 @@ DEVICE void blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &
             pixels[i].blend(args, splat, alphas.at[i]);
         }
       }
-      if (is_finished(pixels, Pixel::FINISHED))
-        return;
-    }
+      is_open = !is_finished(pixels, Pixel::FINISHED);
+    } while (is_open & ((count -= RUN) > 0));
+  }
 }
 
 template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkShared &shared) {
@@ -88,7 +90,7 @@ template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkSha
   });
 }
 
-J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES, X) {
+J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES) {
   WalkShared &shared = *wave_uniform(shared_memory<WalkShared[WAVES], SHARED_BYTES>() + wave_index());
   follow_previous_launch();
   if constexpr (FAST)

@@ -20,19 +20,37 @@ struct ChunkPlace {
 
 DEVICE int bin_count(const SplatArgs &args) { return args.cameras * args.bin_rows * args.bin_columns; }
 
+DEVICE u32 padded_pairs(u32 count) { return ceil_div<u32>(count, SPLAT_PAIR_ROUND) * SPLAT_PAIR_ROUND; }
+
+constexpr u32 NO_TICKET = ~0u;
+
+// Takes a number from a counter for each lane of a wave. Lanes with the same `name` have the same counter,
+// and go to it as one. Only number() waits for the answer.
+class Ticket {
+public:
+  DEVICE Ticket(u32 *counter, u32 name) : alike(wave_match(name)) {
+    if (name != NO_TICKET && !(alike & lanes_below()))
+      first = atomic_add(counter, u32(popcount(alike)));
+  }
+
+  DEVICE u32 number() const {
+    return wave_shuffle(first, first_lane(alike)) + popcount(alike & lanes_below());
+  }
+
+private:
+  LaneMask alike;
+  u32 first = 0;
+};
+
 // Adds a pair from each lane of a wave, in two steps, so that other work can hide the wait between them.
-// Lanes that have the same bin go to its counter as one.
 class Claim {
 public:
   DEVICE Claim(const SplatState &state, const SplatEntry &entry)
-      : entry(entry), alike(wave_match(entry.patches ? entry.bin : ~0u)) {
-    if (entry.patches && !(alike & lanes_below()))
-      first_slot = atomic_add(&state.lists[entry.bin].count, u32(popcount(alike)));
-  }
+      : entry(entry), slot(&state.lists[entry.bin].count, entry.patches ? entry.bin : NO_TICKET) {}
 
   // The wave must not wait for anything between the two steps, as others may be waiting for this one.
   DEVICE void fill(const SplatArgs &args) const {
-    const ChunkPlace place(wave_shuffle(first_slot, first_lane(alike)) + popcount(alike & lanes_below()));
+    const ChunkPlace place(slot.number());
     const bool is_pooled = entry.patches && place.chunk;
     u32 *link = &args.state.lists[entry.bin].chunks[place.chunk], start = entry.bin;
     if (is_pooled && place.offset == 0)
@@ -46,8 +64,7 @@ public:
 
 private:
   SplatEntry entry;
-  LaneMask alike;
-  u32 first_slot = 0;
+  Ticket slot;
 };
 
 // Reads a bin's pairs, by the whole wave.

@@ -1,6 +1,6 @@
 // Turns Gaussians into splats, and lists their pairs. A thread takes one Gaussian and one camera. Its wave
 // loads the colours of those that are on the screen, and meanwhile its block lists the pairs.
-J3D_CHOICE(PROJECT_THREADS, 128, 64, 256);
+J3D_CHOICE(PROJECT_THREADS, 128, 256);
 J3D_CONST(THREADS, PROJECT_THREADS);
 
 #include "common/fault.cuh"
@@ -8,27 +8,35 @@ J3D_CONST(THREADS, PROJECT_THREADS);
 #include "splat/projection.cuh"
 #include "splat/reach.cuh"
 
-J3D_CONST(SHARED_BYTES, (FEATURES ? THREADS * 4 : THREADS * 16 * SH_QUADS) + 256 + BLOCK_PAIRS_BYTES);
+J3D_CONST(SHARED_BYTES, THREADS * max(FEATURES ? 0 : 16 * SH_QUADS, 48) + 256 + BLOCK_PAIRS_BYTES);
+
+union WaveShared {
+  Coefficients coefficients[FEATURES ? 1 : WAVE];
+  u32 has_bad_feature[WAVE];
+  Splat splats[WAVE];
+};
 
 struct Shared {
-  Coefficients coefficients[FEATURES ? 1 : THREADS];
-  u32 has_bad_feature[FEATURES ? THREADS : 1];
+  WaveShared waves[THREADS / WAVE];
   BlockPairs pairs;
 };
 
-// Cameras vary fastest, so that their blocks find the same Gaussians in the cache.
+// Cameras vary fastest, so that their blocks find the same Gaussians in the cache. A block's waves are far
+// apart, as large splats come in runs.
 struct SplatPlace {
   int camera, index;
   u32 splat;
 
-  DEVICE explicit SplatPlace(const SplatArgs &args)
-      : camera(block_index() % args.cameras), index(block_index() / args.cameras * THREADS + thread_index()),
-        splat(u32(camera) * args.gaussians + index) {}
+  DEVICE explicit SplatPlace(const SplatArgs &args) : camera(int(u32(block_index()) % args.cameras)) {
+    const int blocks = ceil_div(args.gaussians, int(THREADS)), block = int(u32(block_index()) / args.cameras);
+    index = (wave_index() * blocks + block) * WAVE + lane_index();
+    splat = u32(camera) * args.gaussians + index;
+  }
 };
 
 struct Footprint {
   int radii[2]; // 0 if dropped
-  SplatBox box;
+  Box box;
 };
 
 // The convention gives a rectangle of tiles. The box is the part of it where alpha can reach 1 / 255.
@@ -66,29 +74,45 @@ DEVICE Footprint find_footprint(const SplatArgs &args, const Projection &project
   if (!is_kept || !is_large)
     return {};
   return {{radii[0], radii[1]},
-          has_pixels ? SplatBox{u16(first[0]), u16(end[0]), u16(first[1]), u16(end[1])} : SplatBox{}};
+          has_pixels ? Box{u16(first[0]), u16(end[0]), u16(first[1]), u16(end[1])} : Box{}};
 }
 
-// By the whole wave.
-DEVICE bool has_finite_features(const SplatArgs &args, Shared &shared, const SplatPlace &place,
+// These two are by the whole wave.
+
+DEVICE bool has_finite_features(const SplatArgs &args, WaveShared &shared, const SplatPlace &place,
                                 bool is_wanted) {
   const u32 first_row = place.splat - lane_index() - feature_row_offset(args, place.camera);
-  u32 *is_bad = shared.has_bad_feature + thread_index() - lane_index();
-  is_bad[lane_index()] = false;
+  shared.has_bad_feature[lane_index()] = false;
   sync_wave();
   visit_wave_rows<COLOURS>(wave_ballot(is_wanted), [&](u32 row, u32 column) {
     if (!is_finite(row_of(args.scene.features, first_row + row)[column]))
-      atomic_max(&is_bad[row], true);
+      atomic_max(&shared.has_bad_feature[row], true);
   });
   sync_wave();
-  return !is_bad[lane_index()];
+  return !shared.has_bad_feature[lane_index()];
+}
+
+// Two splats fill three sectors, and a sector that is written in part has to be read first.
+DEVICE void store_splats(const SplatArgs &args, WaveShared &shared, const SplatPlace &place,
+                         const Splat &splat, bool is_needed) {
+  const bool is_paired = wave_ballot(is_needed) >> (lane_index() & ~1) & 3;
+  sync_wave();
+  shared.splats[lane_index()] = splat;
+  sync_wave();
+  Floats *splats = reinterpret_cast<Floats *>(args.state.splats + (place.splat - lane_index()));
+  constexpr u32 PIECES = sizeof(Splat) / sizeof(Floats);
+  visit_wave_rows<PIECES>(wave_ballot(is_paired && place.index < args.gaussians), [&](u32 row, u32 piece) {
+    splats[row * PIECES + piece] = reinterpret_cast<const Floats *>(shared.splats)[row * PIECES + piece];
+  });
 }
 
 J3D_KERNEL(splat_clear, SplatArgs, 256, 0) {
   follow_previous_launch();
   fill_words<256>(args.state.lists, bin_count(args) * i64(sizeof(SplatList) / 16), 0);
+  if (block_index() == 0)
+    args.state.totals->class_sizes[thread_index()] = 0;
   if (global_thread_index(256) == 0) {
-    *args.state.totals = {};
+    args.state.totals->needed = args.state.totals->pooled = args.state.totals->placed = 0;
     check_row_count(args.fault, args.device_count, args.gaussians);
   }
 }
@@ -97,38 +121,38 @@ J3D_KERNEL(splat_clear, SplatArgs, 256, 0) {
 // dropped.
 J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES) {
   Shared &shared = *wave_uniform(&shared_memory<Shared, SHARED_BYTES>());
+  WaveShared &own = shared.waves[wave_index()];
   follow_previous_launch();
   const SplatPlace place(args);
   const Camera camera(args, place.camera);
   const Gaussian gaussian(args, min(place.index, args.gaussians - 1));
   const Projection projection(args, camera, gaussian);
-  Splat splat = {projection.shape(args), {{}, projection.z}};
-  Footprint footprint = find_footprint(args, projection, splat.shape.log_opacity);
+  Splat splat = {projection.shape(args), {}, projection.z};
+  SplatShape &shape = splat.shape;
+  const Footprint footprint = find_footprint(args, projection, shape.log_opacity);
   bool is_kept = footprint.radii[0] && place.index < rows_in_use(args.device_count, args.gaussians);
   if constexpr (FEATURES)
-    is_kept &= has_finite_features(args, shared, place, is_kept);
+    is_kept &= has_finite_features(args, own, place, is_kept);
   else
-    sh::start_loading(args.scene, place.index - lane_index(), wave_ballot(is_kept),
-                      shared.coefficients + wave_index() * WAVE);
+    sh::start_loading(args.scene, place.index - lane_index(), wave_ballot(is_kept), own.coefficients);
 
-  const SplatBox box = splat.shape.box = is_kept ? footprint.box : SplatBox{};
-  splat.shape.u = projection.centre_from(box.left, 0, camera, gaussian.mean);
-  splat.shape.v = projection.centre_from(box.top, 1, camera, gaussian.mean);
+  const Box box = is_kept ? footprint.box : Box{};
+  shape.left = box.left, shape.u = projection.centre_from(box.left, 0, camera, gaussian.mean);
+  shape.top = box.top, shape.v = projection.centre_from(box.top, 1, camera, gaussian.mean);
   const Vec3 direction = sh::Sight(camera.position, gaussian.mean).direction;
-  shared.pairs.list(args, place.camera, place.splat - thread_index(), splat.shape, projection.z);
+  shared.pairs.list(args, place.camera, place.splat,
+                    {shape.u, shape.v, shape.a, shape.b, shape.c, shape.log_opacity, box}, splat.z);
 
   if constexpr (!FEATURES) {
     sh::finish_loading();
     const Vec3 colour =
-        is_kept ? sh::colour(Coefficients(shared.coefficients[thread_index()]), direction) : Vec3{};
+        is_kept ? sh::colour(Coefficients(own.coefficients[lane_index()]), direction) : Vec3{};
     if (is_finite(colour))
-      Vec3{max_number(colour.x, 0), max_number(colour.y, 0), max_number(colour.z, 0)}.store(
-          splat.look.colour);
+      Vec3{max_number(colour.x, 0), max_number(colour.y, 0), max_number(colour.z, 0)}.store(splat.colour);
     else
-      is_kept = false, splat.shape.log_opacity = INVISIBLE; // its pairs are listed already
+      is_kept = false, shape.log_opacity = INVISIBLE; // its pairs are listed already
   }
-  if (box.right)
-    args.state.splats[place.splat] = splat;
+  store_splats(args, own, place, splat, box.right);
   for (int axis = 0; args.radii.data && place.index < args.gaussians && axis <= GSPLAT; axis++)
     reinterpret_cast<int *>(row_of(args.radii, place.splat))[axis] = is_kept ? footprint.radii[axis] : 0;
 }

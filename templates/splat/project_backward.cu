@@ -1,14 +1,13 @@
 // From the splats' sums to the gradients of the inputs. A thread takes a Gaussian through every camera, and
 // writes each gradient once. One that no pixel blended reads nothing but its sums. Each wave leaves its part
 // of the cameras' gradients, which a second kernel adds up, a block a camera.
-J3D_CHOICE(UNPROJECT_THREADS, 128, 64, 256);
-J3D_CONST(THREADS, UNPROJECT_THREADS);
+J3D_CONST(THREADS, 128);
 
 #include "splat/harmonics.cuh"
 #include "splat/projection.cuh"
 #include "splat/sums.cuh"
 
-J3D_CONST(SHARED_BYTES, FEATURES ? 0 : THREADS * 16 * SH_QUADS);
+J3D_CONST(SHARED_BYTES, THREADS * max(FEATURES ? 0 : 16 * SH_QUADS, 32));
 J3D_CONST(POSE_THREADS, 1024);
 J3D_CONST(POSE_BYTES, POSE_THREADS * 4);
 
@@ -166,51 +165,31 @@ DEVICE Vec3 sight_gradient(const Coefficients &coefficients, const sh::Sight &si
   return SH_DEGREE ? sight.inverse_distance * (turn - dot(turn, sight.direction) * sight.direction) : Vec3{};
 }
 
-// ---- Writing ----
-
-template <int COUNT> DEVICE void store_row(const SplatRows &rows, u32 row, const float (&values)[COUNT]) {
-  if (rows.data)
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-      row_of(rows, row)[i] = values[i];
-}
-
-DEVICE void store_centre(const SplatBackwardArgs &args, u32 splat, const CentreGradient &centre) {
-  const float x = GSPLAT ? 1 : 0.5f * float(args.forward.width),
-              y = GSPLAT ? 1 : 0.5f * float(args.forward.height);
-  store_row(args.means2d, splat, {x * centre.at[0], y * centre.at[1]});
-  store_row(args.abs_means2d, splat, {x * centre.absolute[0], y * centre.absolute[1]});
-}
-
-DEVICE void store_gaussian(const SplatBackwardArgs &args, int index, const Gaussian &gaussian,
-                           const GaussianGradient &gradient, bool is_blended) {
-  const SplatScene &to = args.gradients;
-  const Mat3 &shape = gradient.shape;
+struct FactorGradient {
   Vec3 scales = {};
   Quat quat = {};
-  if (is_blended && !gaussian.has_covariance) {
+
+  DEVICE void find(const SplatBackwardArgs &args, const Gaussian &gaussian, const Mat3 &of_shape) {
     const Mat3 rotation = gaussian.quat.matrix();
-    // Inria leaves the modifier out.
-    scales = (args.inria_gradients ? 1 : args.forward.scale_modifier) *
-             (shape.x * rotation.x + shape.y * rotation.y + shape.z * rotation.z);
-    quat = gaussian.quat.gradient(scale_columns(shape, gaussian.scales));
+    const float modifier = args.inria_gradients ? 1 : args.forward.scale_modifier; // Inria leaves it out
+    scales = modifier * (of_shape.x * rotation.x + of_shape.y * rotation.y + of_shape.z * rotation.z);
+    quat = gaussian.quat.gradient(scale_columns(of_shape, gaussian.scales));
     if (GSPLAT)
       quat = gaussian.inverse_norm * (quat - dot(quat, gaussian.quat) * gaussian.quat);
   }
-  store_row(to.means, index, {gradient.mean.x, gradient.mean.y, gradient.mean.z});
-  store_row(to.opacities, index, {gradient.opacity});
-  store_row(to.scales, index, {scales.x, scales.y, scales.z});
-  store_row(to.quats, index, {quat.w, quat.axis.x, quat.axis.y, quat.axis.z});
-  store_row(to.covariances, index,
-            {shape.x.x, 2 * shape.x.y, 2 * shape.x.z, shape.y.y, 2 * shape.y.z, shape.z.z});
-}
+};
+
+union WaveShared {
+  Coefficients coefficients[FEATURES ? 1 : WAVE];
+  float rows[6 * WAVE];
+};
 
 // ---- A wave's Gaussians ----
 
 class WaveRows {
 public:
-  DEVICE explicit WaveRows(const SplatBackwardArgs &args)
-      : args(args), forward(args.forward), index(int(global_thread_index(THREADS))),
+  DEVICE WaveRows(const SplatBackwardArgs &args, WaveShared &shared)
+      : args(args), forward(args.forward), shared(shared), index(int(global_thread_index(THREADS))),
         first(index - lane_index()), exists(index < forward.gaussians), rows(wave_ballot(exists)) {
     for (int camera = 0; exists && camera < forward.cameras; camera++)
       is_blended |= !Sums(Sums::of(forward, camera, index)).is_zero();
@@ -235,16 +214,16 @@ public:
   }
 
   // Returns what the colours add to the gradient of the mean.
-  DEVICE Vec3 store_harmonics(Coefficients *shared) const {
+  DEVICE Vec3 store_harmonics() const {
     const Vec3 mean = Vec3::load(row_of(forward.scene.means, is_blended ? index : 0));
-    sh::start_loading(forward.scene, first, wave_ballot(is_blended), shared);
+    sh::start_loading(forward.scene, first, wave_ballot(is_blended), shared.coefficients);
     sh::finish_loading();
     Vec3 of_mean = {};
 #pragma unroll 1
     for (int camera = 0; camera < forward.cameras; camera++) {
       Vec3 turn = {};
       if (!sums_for(camera).is_zero())
-        turn = sight_gradient(Coefficients(shared[lane_index()]),
+        turn = sight_gradient(Coefficients(shared.coefficients[lane_index()]),
                               sh::Sight(Camera(forward, camera).position, mean),
                               Sums::of(forward, camera, index).at + SUM_COLOURS);
       of_mean += turn;
@@ -260,11 +239,11 @@ public:
         for (int k = 0; k < SH_TERMS; k++)
           (gradients.term(k) + sh::harmonic(k, direction).value * sums.colour()).store(gradients.at + 3 * k);
       }
-    shared[lane_index()] = gradients;
+    shared.coefficients[lane_index()] = gradients;
     sync_wave();
 
     const bool is_split = forward.scene.sh_rest.data;
-    sh::move_rows<sh::STORE>(args.gradients, is_split, first, rows, shared);
+    sh::move_rows<sh::STORE>(args.gradients, is_split, first, rows, shared.coefficients);
     const SplatRows &last = is_split ? args.gradients.sh_rest : args.gradients.sh;
     const int active = SH_FLOATS - (is_split ? 3 : 0), inactive = last.data ? last.cols - active : 0;
     for (int i = lane_index(); i < popcount(rows) * inactive; i += WAVE)
@@ -281,20 +260,51 @@ public:
       CentreGradient centre = {};
       if (const Sums sums = sums_for(camera); !sums.is_zero())
         centre = add_projection_gradients(args, Camera(forward, camera), gaussian, sums, gradient, pose);
-      if (exists)
-        store_centre(args, u32(camera) * forward.gaussians + index, centre);
+      store_centre(u32(camera) * forward.gaussians + first, centre);
       store_pose(camera, 0, pose.rotation.x), store_pose(camera, 3, pose.rotation.y),
           store_pose(camera, 6, pose.rotation.z);
       store_pose(camera, 9, pose.translation);
       if (FEATURES)
         store_pose(camera, POSE_POSITION, {});
     }
-    if (exists)
-      store_gaussian(args, index, gaussian, gradient, is_blended);
+    FactorGradient factors;
+    if (is_blended && !gaussian.has_covariance)
+      factors.find(args, gaussian, gradient.shape);
+    const SplatScene &to = args.gradients;
+    const auto [scales, quat] = factors;
+    const auto [mean, opacity, shape] = gradient;
+    store_rows(to.means, first, {mean.x, mean.y, mean.z});
+    store_rows(to.opacities, first, {opacity});
+    store_rows(to.scales, first, {scales.x, scales.y, scales.z});
+    store_rows(to.quats, first, {quat.w, quat.axis.x, quat.axis.y, quat.axis.z});
+    store_rows(to.covariances, first,
+               {shape.x.x, 2 * shape.x.y, 2 * shape.x.z, shape.y.y, 2 * shape.y.z, shape.z.z});
   }
 
 private:
   DEVICE Sums sums_for(int camera) const { return is_blended ? Sums::of(forward, camera, index) : Sums{}; }
+
+  // Through shared memory, so that whole sectors are written.
+  template <int COUNT>
+  DEVICE void store_rows(const SplatRows &to, u32 first_row, const float (&own)[COUNT]) const {
+    if (!to.data)
+      return;
+    sync_wave();
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+      shared.rows[lane_index() * COUNT + i] = own[i];
+    sync_wave();
+    visit_wave_rows<COUNT>(rows, [&](u32 row, u32 column) {
+      row_of(to, first_row + row)[column] = shared.rows[row * COUNT + column];
+    });
+  }
+
+  DEVICE void store_centre(u32 first_splat, const CentreGradient &centre) const {
+    const float x = GSPLAT ? 1 : 0.5f * float(forward.width), y = GSPLAT ? 1 : 0.5f * float(forward.height);
+    store_rows(args.means2d, first_splat, {x * centre.at[0], y * centre.at[1]});
+    if constexpr (ABSOLUTE)
+      store_rows(args.abs_means2d, first_splat, {x * centre.absolute[0], y * centre.absolute[1]});
+  }
 
   DEVICE void store_pose(int camera, int column, Vec3 gradient) const {
     if (!args.gradients.cameras.data)
@@ -307,6 +317,7 @@ private:
 
   const SplatBackwardArgs &args;
   const SplatArgs &forward;
+  WaveShared &shared;
   const int index, first; // the lane's Gaussian, and the wave's first
   const bool exists;
   const LaneMask rows;
@@ -315,15 +326,14 @@ private:
 
 J3D_KERNEL(splat_project_backward, SplatBackwardArgs, THREADS, SHARED_BYTES) {
   follow_previous_launch();
-  const WaveRows rows(args);
+  const WaveRows rows(args, shared_memory<WaveShared[THREADS / WAVE], SHARED_BYTES>()[wave_index()]);
   if (rows.is_empty())
     return;
   Vec3 of_mean = {};
   if constexpr (FEATURES)
     rows.store_features();
   else
-    of_mean =
-        rows.store_harmonics(static_cast<Coefficients *>(shared_base()) + thread_index() - lane_index());
+    of_mean = rows.store_harmonics();
   rows.store_geometry(of_mean);
 }
 

@@ -113,7 +113,7 @@ struct Projection {
   DEVICE SplatShape shape(const SplatArgs &args) const {
     const float c = square_root(0.5f / LN_2 / (yy + args.low_pass));
     const float b_per_xy = -c / square_root(determinant);
-    return {0, 0, -b_per_xy * (yy + args.low_pass), b_per_xy * xy, c, quick_log2(opacity), {}};
+    return {0, 0, -b_per_xy * (yy + args.low_pass), b_per_xy * xy, c, quick_log2(opacity), 0, 0};
   }
 
   // The centre less `origin`, with what f32 lost of it put back. At 1e-4 of a pixel, that would move enough

@@ -8,13 +8,24 @@
 #include "splat/patches.cuh"
 #include "splat/splat.h"
 
-J3D_CONST(BLOCK_PAIRS_BYTES, THREADS * 40 + 64);
+J3D_CONST(BLOCK_PAIRS_BYTES, THREADS * 44 + 64);
+
+// The pixels that a splat may colour, ends excluded. All zero for none.
+struct alignas(8) Box {
+  u16 left, right, top, bottom;
+};
+
+// A SplatShape, measured from the corner of its box.
+struct alignas(16) BoxedShape {
+  float u, v, a, b, c, log_opacity;
+  Box box;
+};
 
 // In each row of patches, the ellipse of alpha >= 1 / 255 spans one interval of x. `left` and `top` are the
 // bin's.
-DEVICE u32 patches_reached(const SplatShape &shape, int left, int top) {
+DEVICE u32 patches_reached(const BoxedShape &shape, int left, int top) {
   constexpr float MARGIN = 0.01f; // room for rounding
-  const SplatBox box = shape.box;
+  const Box box = shape.box;
   const float reach2 = shape.log_opacity - LEAST_LOG_ALPHA + MARGIN * MARGIN;
   const float shear = shape.b * quick_reciprocal(shape.c), per_p = quick_reciprocal(shape.a);
   const float leftmost_q = shear * quick_square_root(reach2 * quick_reciprocal(1 + shear * shear));
@@ -42,7 +53,7 @@ DEVICE u32 patches_reached(const SplatShape &shape, int left, int top) {
 struct BinSpan {
   u32 left, top, columns, rows;
 
-  DEVICE explicit BinSpan(SplatBox box)
+  DEVICE explicit BinSpan(Box box)
       : left(box.left / u32(BIN_WIDTH)), top(box.top / u32(BIN_HEIGHT)),
         columns(ceil_div<u32>(box.right, BIN_WIDTH) - left),
         rows(ceil_div<u32>(box.bottom, BIN_HEIGHT) - top) {}
@@ -50,8 +61,8 @@ struct BinSpan {
 
 class BlockPairs {
 public:
-  // By the whole block, for the splats from `first_splat` on.
-  DEVICE void list(const SplatArgs &args, int camera, u32 first_splat, const SplatShape &shape, float z) {
+  // By the whole block, each thread with a splat.
+  DEVICE void list(const SplatArgs &args, int camera, u32 splat, const BoxedShape &shape, float z) {
     const BinSpan span(shape.box);
     const BlockSum<u32> pairs = block_sum(span.columns * span.rows, wave_totals);
     if (pairs.total == 0)
@@ -59,7 +70,7 @@ public:
     if (thread_index() == 0)
       listed_before = atomic_add(&args.state.totals->needed, u64(pairs.total));
     shapes[thread_index()] = shape;
-    depths[thread_index()] = bits_of(z);
+    keys[thread_index()] = u64(bits_of(z)) << 32 | splat;
     firsts[thread_index()] = pairs.before;
     sync_block();
     if (listed_before + pairs.total > u64(args.pair_capacity))
@@ -67,7 +78,7 @@ public:
 
     const auto find_own = [&](u32 wave_first) {
       const u32 pair = wave_first + lane_index();
-      SplatEntry entry = find(args, camera, first_splat, min(pair, pairs.total - 1));
+      SplatEntry entry = find(args, camera, min(pair, pairs.total - 1));
       entry.patches = pair < pairs.total ? entry.patches : 0;
       return entry;
     };
@@ -84,22 +95,21 @@ public:
   }
 
 private:
-  DEVICE SplatEntry find(const SplatArgs &args, int camera, u32 first_splat, u32 pair) const {
+  DEVICE SplatEntry find(const SplatArgs &args, int camera, u32 pair) const {
     const u32 *first = firsts;
 #pragma unroll
     for (int step = THREADS / 2; step; step /= 2)
       first += first[step] <= pair ? step : 0;
     const u32 owner = u32(first - firsts), place = pair - *first;
-    const SplatShape shape = shapes[owner];
+    const BoxedShape shape = shapes[owner];
     const BinSpan span(shape.box);
     const u32 column = span.left + place % span.columns, row = span.top + place / span.columns;
-    return {u64(depths[owner]) << 32 | (first_splat + owner),
-            patches_reached(shape, int(column) * BIN_WIDTH, int(row) * BIN_HEIGHT),
+    return {keys[owner], patches_reached(shape, int(column) * BIN_WIDTH, int(row) * BIN_HEIGHT),
             (camera * args.bin_rows + row) * args.bin_columns + column};
   }
 
-  SplatShape shapes[THREADS];
-  u32 depths[THREADS], firsts[THREADS];
-  u64 listed_before;
+  BoxedShape shapes[THREADS];
+  u64 keys[THREADS], listed_before;
+  u32 firsts[THREADS];
   u32 wave_totals[THREADS / WAVE];
 };

@@ -1,12 +1,11 @@
 // Sorts each bin's pairs by depth, then by splat. A block takes a bin. A sample of the keys estimates each
 // one's rank, which deals them into about as many buckets as there are keys; a key then only compares itself
 // with the few in its bucket.
-J3D_CHOICE(SORT_THREADS, 512, 128, 256, 384, 1024);
-J3D_CHOICE(SORT_ITEMS, 8, 4, 12, 16);
-J3D_CONST(THREADS, SORT_THREADS);
-J3D_RANGE(Z, 64, 0, 255);
-J3D_CONST(CAPACITY, THREADS * SORT_ITEMS); // a larger bin is dealt into global memory
-J3D_CONST(SHARED_BYTES, CAPACITY * 16 + 1024);
+J3D_CHOICE(SORT_KEYS, 2048, 3072,
+           6144); // that fit in shared memory; a larger bin is dealt into global memory
+J3D_CONST(THREADS, SORT_KEYS > 3072 ? 512 : 256);
+J3D_CONST(ITEMS, SORT_KEYS / THREADS);
+J3D_CONST(SHARED_BYTES, SORT_KEYS * 16 + 1024);
 
 #include "common/prefix.cuh"
 #include "splat/chunks.cuh"
@@ -15,15 +14,15 @@ constexpr int INTERVALS = 64;         // of the sample's histogram
 constexpr u32 MOST_IN_A_BUCKET = 512; // beyond this, a sorting network is quicker
 
 struct alignas(16) BucketRun {
-  u32 at[SORT_ITEMS];
+  u32 at[ITEMS];
 };
 
 struct Shared {
-  u64 keys[CAPACITY];
-  u32 patches[CAPACITY];
+  u64 keys[SORT_KEYS];
+  u32 patches[SORT_KEYS];
   union {
     BucketRun runs[THREADS];
-    u32 buckets[CAPACITY]; // their sizes, then their starts, and once dealt their ends
+    u32 buckets[SORT_KEYS]; // their sizes, then their starts, and once dealt their ends
   };
   Vector<u32, 2> intervals[INTERVALS]; // each one's first bucket, and how many it has
   u32 histogram[INTERVALS];
@@ -47,7 +46,7 @@ public:
   // Calls visit(key, patches).
   template <typename Visit> DEVICE void for_each(Visit visit) const {
     visit_loaded(0, held, visit);
-    for (u32 first = CAPACITY; first < count; first += 2 * THREADS) {
+    for (u32 first = SORT_KEYS; first < count; first += 2 * THREADS) {
       Entry more[2];
       load(first, more);
       visit_loaded(first, more, visit);
@@ -63,9 +62,9 @@ private:
     u32 patches;
   };
 
-  template <int ITEMS> DEVICE void load(u32 first, Entry (&items)[ITEMS]) const {
+  template <int COUNT> DEVICE void load(u32 first, Entry (&items)[COUNT]) const {
 #pragma unroll
-    for (int i = 0; i < ITEMS; i++) {
+    for (int i = 0; i < COUNT; i++) {
       items[i] = {};
       if (const u32 row = first + i * THREADS; row < count) {
         const SplatEntry entry = chunks[min(row + thread_index(), count - 1)];
@@ -74,16 +73,16 @@ private:
     }
   }
 
-  template <int ITEMS, typename Visit>
-  DEVICE void visit_loaded(u32 first, const Entry (&items)[ITEMS], Visit visit) const {
+  template <int COUNT, typename Visit>
+  DEVICE void visit_loaded(u32 first, const Entry (&items)[COUNT], Visit visit) const {
 #pragma unroll
-    for (int i = 0; i < ITEMS; i++)
+    for (int i = 0; i < COUNT; i++)
       if (first + i * THREADS + thread_index() < count)
         visit(items[i].key, items[i].patches);
   }
 
   Chunks chunks;
-  Entry held[SORT_ITEMS];
+  Entry held[ITEMS];
 };
 
 // Maps keys to buckets, keeping their order.
@@ -103,7 +102,7 @@ public:
       atomic_add(&shared.histogram[measure(key) >> 32], 1u);
     sync_block();
     if (wave_index() == 0)
-      share_out_buckets(shared, samples, min(count, u32(CAPACITY)));
+      share_out_buckets(shared, samples, min(count, u32(SORT_KEYS)));
     sync_block();
   }
 
@@ -139,7 +138,7 @@ private:
 
 // Turns the buckets' sizes into their starts. Holds two barriers.
 DEVICE void place_buckets(Shared &shared, u32 count) {
-  const bool has_run = u32(thread_index()) * SORT_ITEMS < count;
+  const bool has_run = u32(thread_index()) * ITEMS < count;
   BucketRun run = has_run ? shared.runs[thread_index()] : BucketRun{};
   u32 total = 0, largest = 0;
 #pragma unroll
@@ -192,6 +191,8 @@ DEVICE void deal_and_rank(const SplatArgs &args, Shared &shared, const SplatBin 
     sort_by_network(keys, patches, bin.count);
 
   SplatPair *sorted = args.state.pairs + bin.first;
+  if (const u32 i = bin.count + thread_index(); i < padded_pairs(bin.count))
+    sorted[i] = {};
   for (u32 i = thread_index(); i < bin.count; i += THREADS) {
     const u64 key = keys[i];
     u32 rank = i;
@@ -206,7 +207,7 @@ DEVICE void deal_and_rank(const SplatArgs &args, Shared &shared, const SplatBin 
   }
 }
 
-J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, Z) {
+J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, ITEMS > 8 ? 64 : 48) {
   Shared &shared = *wave_uniform(&shared_memory<Shared, SHARED_BYTES>());
   if (thread_index() < INTERVALS)
     shared.histogram[thread_index()] = 0;
@@ -217,7 +218,7 @@ J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, Z) {
   if (bin.count == 0)
     return;
   const Entries entries(args, bin);
-  if (u32(thread_index()) * SORT_ITEMS < bin.count)
+  if (u32(thread_index()) * ITEMS < bin.count)
     shared.runs[thread_index()] = {};
   sync_block();
 
@@ -225,9 +226,8 @@ J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, Z) {
   entries.for_each([&](u64 key, u32) { atomic_add(&shared.buckets[ruler.bucket_of(key)], 1u); });
   sync_block();
   place_buckets(shared, bin.count);
-  if (bin.count <= CAPACITY)
+  if (bin.count <= SORT_KEYS)
     return deal_and_rank(args, shared, bin, entries, ruler, shared.keys, shared.patches);
-  u64 *spare = static_cast<u64 *>(args.state.spare);
-  deal_and_rank(args, shared, bin, entries, ruler, spare + bin.first,
-                reinterpret_cast<u32 *>(spare + args.pair_capacity) + bin.first);
+  u64 *spare = args.state.spare + u64(bin.first) * 3 / 2;
+  deal_and_rank(args, shared, bin, entries, ruler, spare, reinterpret_cast<u32 *>(spare + bin.count));
 }

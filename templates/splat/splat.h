@@ -7,6 +7,7 @@
 #include "common/fault.h"
 
 enum { SPLAT_CLEAR, SPLAT_PROJECT, SPLAT_MARK_VISIBLE }; /* project.cu */
+enum { SPLAT_RANK_BINS, SPLAT_ORDER_BINS };              /* bins.cu */
 enum { SPLAT_BLEND_BACKWARD, SPLAT_FINISH_SUMS };        /* blend_backward.cu */
 enum { SPLAT_PROJECT_BACKWARD, SPLAT_SUM_POSES };        /* project_backward.cu */
 
@@ -14,6 +15,8 @@ enum {
   SPLAT_SLICE_COLOURS = 32, /* the most that a wave blends at once */
   SPLAT_FIRST_CHUNK = 512,  /* pairs: see chunks.cuh */
   SPLAT_CHUNKS = 23,        /* enough for 2^31 */
+  SPLAT_SIZE_CLASSES = 256, /* see bins.cu */
+  SPLAT_PAIR_ROUND = 128,   /* a bin's sorted pairs are padded to a multiple of this with empty ones */
   SPLAT_POSE_FLOATS = 15    /* rotation, translation and position */
 };
 
@@ -21,27 +24,17 @@ enum {
 #define SPLAT_SHAPE_SUMS(absolute, depth, inverse_depth)                                                     \
   ((6 + 2 * (absolute) + (depth) + (inverse_depth) + 3) / 4 * 4)
 
-/* The pixels that a splat may colour, ends excluded. All zero for none. */
-typedef struct __attribute__((aligned(8))) {
-  unsigned short left, right, top, bottom;
-} SplatBox;
-
-/* At (x, y), log2(alpha) is log_opacity - p^2 - q^2, where p = a (x - u) + b (y - v) and q = c (y - v). All
- * four are measured from the box's corner, which keeps the centre precise. */
+/* At (x, y), log2(alpha) is log_opacity - p^2 - q^2, where p = a (x - u) + b (y - v) and q = c (y - v). Those
+ * four are measured from the pixel (left, top), which keeps the centre precise. */
 typedef struct __attribute__((aligned(16))) {
   float u, v, a, b;
-  float c, log_opacity;
-  SplatBox box;
+  float c, log_opacity, left, top;
 } SplatShape;
-
-typedef struct __attribute__((aligned(16))) {
-  float colour[3]; /* from spherical harmonics */
-  float z;
-} SplatLook;
 
 typedef struct {
   SplatShape shape;
-  SplatLook look;
+  float colour[3]; /* from spherical harmonics */
+  float z;
 } Splat;
 
 /* A pair on its way to being sorted. */
@@ -56,7 +49,8 @@ typedef struct __attribute__((aligned(8))) {
 } SplatPair;
 
 typedef struct __attribute__((aligned(16))) {
-  unsigned count, padding[8];    /* which keeps its atomics off the sectors that are only read */
+  unsigned count, first, rank;   /* the last two: see bins.cu */
+  unsigned padding[6];           /* keeps the atomics off the sectors that are only read */
   unsigned chunks[SPLAT_CHUNKS]; /* where each but the first starts, or 0 */
 } SplatList;
 
@@ -69,19 +63,21 @@ typedef struct __attribute__((aligned(16))) {
 typedef struct {
   unsigned long long needed; /* the pairs listed, or that would be */
   unsigned pooled;           /* in first chunks */
+  unsigned placed;
+  unsigned class_sizes[SPLAT_SIZE_CLASSES];
 } SplatTotals;
 
 typedef struct {
   SplatTotals *totals;
   SplatList *lists; /* one for each bin */
   SplatBin *bins;   /* the fullest first */
-  Splat *splats;    /* written only where the box is not empty */
+  Splat *splats;    /* valid only where there are pairs */
   SplatEntry *entries;
-  void *spare;           /* 12 bytes a pair, to sort large bins in */
-  SplatPair *pairs;      /* sorted */
-  float *sums;           /* a row for each splat */
-  long long *exact_sums; /* the same in fixed point, if deterministic */
-  float *pose_sums;      /* [camera][wave][SPLAT_POSE_FLOATS] */
+  unsigned long long *spare; /* 12 bytes a pair, to sort large bins in */
+  SplatPair *pairs;          /* sorted */
+  float *sums;               /* a row for each splat */
+  long long *exact_sums;     /* the same in fixed point, if deterministic */
+  float *pose_sums;          /* [camera][wave][SPLAT_POSE_FLOATS] */
 } SplatState;
 
 typedef struct {

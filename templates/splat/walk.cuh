@@ -9,19 +9,18 @@
 #include "splat/patches.cuh"
 
 J3D_CHOICE(ALPHA, 0, 1);
-J3D_RANGE(X, 0, 0, 255);
-J3D_RANGE(Y, 0, 0, 255);
 J3D_CHOICE(BATCH, 32, 16, 64);
-J3D_CHOICE(WAVES, 2, 1, 4, 8);
-J3D_CHOICE(SCANS, 4, 2, 8); // loads of pairs in flight
+J3D_CONST(WAVES, COLOURS > 32 * SLICES ? 1 : min(2, PATCHES));
+J3D_CONST(SCANS, 2); // loads of pairs in flight
 J3D_REQUIRE(BATCH <= WAVE, "a lane stages one splat");
-J3D_REQUIRE(WAVES <= PATCHES, "a block stays within one bin");
 J3D_CONST(THREADS, WAVES * WAVE);
 J3D_CONST(SLICE_COLOURS, SLICES > 1 ? round_up(ceil_div(COLOURS, SLICES), 4) : COLOURS);
 J3D_CONST(CHANNELS, SLICE_COLOURS + DEPTH + INVERSE_DEPTH + ALPHA);
 J3D_CONST(QUEUE, 2 * SCANS * WAVE);
 J3D_CONST(PACK, CHANNELS > 8 ? 1 : 4); // splats that are read together, with no padding between them
 J3D_CONST(WALK_BYTES, BATCH / PACK * round_up(PACK * (24 + 4 * CHANNELS), 16) + 4 * BATCH + 4 * QUEUE);
+
+static_assert(SPLAT_PAIR_ROUND % (SCANS * WAVE) == 0);
 
 constexpr int DEPTH_CHANNEL = SLICE_COLOURS, INVERSE_DEPTH_CHANNEL = DEPTH_CHANNEL + DEPTH;
 constexpr int ALPHA_CHANNEL = INVERSE_DEPTH_CHANNEL + INVERSE_DEPTH;
@@ -146,9 +145,11 @@ public:
   DEVICE int stage_next() {
     fill_queue();
     const int count = int(min(tail - head, u32(BATCH)));
+    if (count == 0)
+      return 0;
     sync_wave();
     if (lane_index() < BATCH)
-      stage(lane_index() < count ? shared.queue[(head + lane_index()) % QUEUE] : NO_SPLAT);
+      stage(shared.queue[(head + min(lane_index(), count - 1)) % QUEUE], lane_index() < count);
     head += count;
     sync_wave();
     if constexpr (FEATURES)
@@ -159,11 +160,8 @@ public:
 private:
   DEVICE void load_pairs() {
 #pragma unroll
-    for (int i = 0; i < SCANS; i++) {
-      loaded[i].patches = 0;
-      if (unscanned - lane_index() > i * WAVE)
-        loaded[i] = pairs[i * WAVE];
-    }
+    for (int i = 0; i < SCANS; i++)
+      loaded[i] = pairs[i * WAVE];
     pairs += SCANS * WAVE;
   }
 
@@ -184,32 +182,29 @@ private:
     }
   }
 
-  DEVICE void stage(u32 number) const {
-    Splat splat = {{0, 0, 0, 0, 0, INVISIBLE, {}}, {{}, 1}};
-    if (number != NO_SPLAT)
-      splat = args.state.splats[number];
+  DEVICE void stage(u32 number, bool is_real) const {
+    const Splat splat = args.state.splats[number];
     const SplatShape &shape = splat.shape;
-    const float dx = float(patch.left - shape.box.left) - shape.u,
-                dy = float(patch.top - shape.box.top) - shape.v;
+    const float dx = float(patch.left) - shape.left - shape.u, dy = float(patch.top) - shape.top - shape.v;
     Staged staged = {shape.a * dx + shape.b * dy,
                      shape.c * dy,
                      shape.a,
                      shape.b,
                      shape.c,
-                     shape.log_opacity - LOG_ALPHA_UNIT,
+                     (is_real ? shape.log_opacity : INVISIBLE) - LOG_ALPHA_UNIT,
                      {}};
     if constexpr (!FEATURES)
 #pragma unroll
       for (int channel = 0; channel < COLOURS; channel++)
-        staged.channels[channel] = splat.look.colour[channel] - background[channel];
+        staged.channels[channel] = splat.colour[channel] - background[channel];
     if constexpr (DEPTH)
-      staged.channels[DEPTH_CHANNEL] = splat.look.z;
+      staged.channels[DEPTH_CHANNEL] = splat.z;
     if constexpr (INVERSE_DEPTH)
-      staged.channels[INVERSE_DEPTH_CHANNEL] = quick_reciprocal(splat.look.z);
+      staged.channels[INVERSE_DEPTH_CHANNEL] = quick_reciprocal(splat.z);
     if constexpr (ALPHA)
       staged.channels[ALPHA_CHANNEL] = 1;
     shared.staged(lane_index()) = staged;
-    shared.splats[lane_index()] = number;
+    shared.splats[lane_index()] = is_real ? number : NO_SPLAT;
   }
 
   DEVICE void stage_features(int count) const {
@@ -227,7 +222,7 @@ private:
   WalkShared &shared;
   const SplatPair *pairs;
   int unscanned;
-  SplatPair loaded[SCANS] = {};
+  SplatPair loaded[SCANS];
   float background[3];
   u32 head = 0, tail = 0;
 };
