@@ -27,15 +27,18 @@ static j3d_status warm_if_it_applies(void *left_out, const char *name) {
 
 /* Every template as it stands, and each dtype's defaults from narrow to wide. */
 static void compile_defaults(const char *target, int templates_left_out, const char *f16_variant) {
-  static const j3d_problem PROBLEMS[] = {{"conv", "dtype=f16 in_channels=5 out_channels=16", 0},
-                                         {"conv", "dtype=bf16 in_channels=256", 0},
-                                         {"conv", "dtype=f32 in_channels=64", 0},
-                                         {"conv", "dtype=f16 in_channels=128", 0},
-                                         {"conv", "dtype=tf32 in_channels=64", 0},
-                                         {"conv_backward", "dtype=f16 in_channels=5 out_channels=16", 0},
-                                         {"conv_backward", "dtype=bf16 in_channels=256", 0},
-                                         {"conv_backward", "dtype=tf32 in_channels=64", 0},
-                                         {"fps", "", 20000}};
+  static const j3d_problem PROBLEMS[] = {
+      {"conv", "dtype=f16 in_channels=5 out_channels=16", 0},
+      {"conv", "dtype=bf16 in_channels=256", 0},
+      {"conv", "dtype=f32 in_channels=64", 0},
+      {"conv", "dtype=f16 in_channels=128", 0},
+      {"conv", "dtype=tf32 in_channels=64", 0},
+      {"conv_backward", "dtype=f16 in_channels=5 out_channels=16", 0},
+      {"conv_backward", "dtype=bf16 in_channels=256", 0},
+      {"conv_backward", "dtype=tf32 in_channels=64", 0},
+      {"fps", "", 20000},
+      {"splat",
+       "convention=gsplat features=40 alpha=1 depth=1 backward=1 absolute_gradient=1 deterministic=1", 0}};
   int left_out = 0;
   open_compiler(NULL, target, NULL);
   OK(j3d_templates(warm_if_it_applies, &left_out));

@@ -106,12 +106,15 @@ ON_GPU_AND_HOST(splat_bad_data, degenerate_gaussians) {
 /* Their determinants and exponents are small differences of large terms. */
 ON_GPU_AND_HOST(splat_bad_data, long_needles_keep_their_precision) {
   const SplatShape shape = {.count = 30, .width = 120, .height = 90, .least_size = 30, .most_size = 60};
-  const SplatCase splat = splat_random_case(INRIA_PLAN, shape);
-  for (int i = 0; i < shape.count; i++) {
-    float *scales = row_of(splat.args.scales, i);
-    scales[1] = scales[2] = scales[0] / 1000;
+  for (int antialiasing = 0; antialiasing < 2; antialiasing++) {
+    SplatCase splat = splat_random_case(INRIA_PLAN, shape);
+    splat.args.antialiasing = antialiasing;
+    for (int i = 0; i < shape.count; i++) {
+      float *scales = row_of(splat.args.scales, i);
+      scales[1] = scales[2] = scales[0] / 3000;
+    }
+    splat_verify(splat);
   }
-  splat_verify(splat);
 }
 
 ON_GPU_AND_HOST(splat_bad_data, covariances_that_are_not_positive_are_dropped) {

@@ -118,6 +118,8 @@ Test(splat_errors, scalars) {
   REFUSED_WITH(good, bad.near_plane = -0.5f, FORWARD, "`near_plane` is -0.5");
   REFUSED_WITH(good, bad.far_plane = NAN, FORWARD, "`far_plane` is nan");
   REFUSED_WITH(good, bad.max_alpha = 1, FORWARD, "`max_alpha` is 1");
+  REFUSED_WITH(good, bad.max_alpha = 0.003f, FORWARD, "`max_alpha` is 0.003");
+  REFUSED_WITH(good, bad.max_alpha = -0.0f, FORWARD, "`max_alpha` is -0");
   REFUSED_WITH(good, bad.radius_clip = NAN, FORWARD, "`radius_clip` is nan");
 }
 

@@ -55,7 +55,7 @@ static int by_depth_then_index(const void *left, const void *right) {
 
 /* Neighbours in depth share a pixel, in runs that are dealt out in turn. Each point dims those behind it in
  * its pixel, so its weight tells its place there. */
-static void expect_sorted(int count, float (*random_depth)(Random *)) {
+static void expect_sorted_by(const char *variant, int count, float (*random_depth)(Random *)) {
   enum { RUN = 7 };
   const float opacity = 0.02f;
   Random random = {count};
@@ -64,6 +64,7 @@ static void expect_sorted(int count, float (*random_depth)(Random *)) {
     keys[i] = (Key){random_depth(&random), i};
   qsort(keys, count, sizeof *keys, by_depth_then_index);
   SplatCase splat = points_case(count);
+  splat.desc.variant = variant;
   for (int rank = 0; rank < count; rank++)
     place_point(&splat, keys[rank].index, rank / RUN % PIXELS, keys[rank].z, opacity);
 
@@ -75,6 +76,10 @@ static void expect_sorted(int count, float (*random_depth)(Random *)) {
       cr_assert_fail("of %d, rank %d (index %d, z %.9g) is at %g in its pixel, not %d", count, rank,
                      keys[rank].index, keys[rank].z, place, wanted);
   }
+}
+
+static void expect_sorted(int count, float (*random_depth)(Random *)) {
+  expect_sorted_by(NULL, count, random_depth);
 }
 
 static float spread_out(Random *random) { return (float)exp(random_between(random, -1, 8)); }
@@ -92,10 +97,22 @@ static float clustered(Random *random) {
   return kind < 97 ? 2.5f : spread_out(random);
 }
 
-ON_GPU_AND_HOST(splat_order, distinct_depths_around_each_size_of_sort) {
-  const int counts[] = {1, 2, 33, 257, 1025, 2048, 2049, 4096, 4097, 8192, 8193};
+ON_GPU_AND_HOST(splat_order, distinct_depths_around_each_size_of_chunk) {
+  const int counts[] = {1, 2, 33, 128, 129, 257, 512, 513, 1024, 1025, 4096, 4097};
   for (int i = 0; i < COUNT_OF(counts); i++)
     expect_sorted(counts[i], spread_out);
+}
+
+ON_GPU_AND_HOST(splat_order, either_side_of_what_fits_in_shared_memory) {
+  const int sizes[] = {2048, 3072, 6144};
+  for (int i = 0; i < COUNT_OF(sizes); i++) {
+    const char *variant = text_of("patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 "
+                                  "PROJECT_THREADS=256 SORT_KEYS=%d GROUP=8 HOLD=0",
+                                  sizes[i]);
+    expect_sorted_by(variant, sizes[i], spread_out);
+    expect_sorted_by(variant, sizes[i] + 1, spread_out);
+    expect_sorted_by(variant, sizes[i], clustered);
+  }
 }
 
 ON_GPU_AND_HOST(splat_order, equal_depths_go_by_index) {

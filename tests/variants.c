@@ -4,6 +4,7 @@
 #include "ops/spconv/conv.h"
 #include "reference/fps.h"
 #include "tests/jobs.h"
+#include "tests/splat_job.h"
 
 static void verify(const j3d_problem *problem, const char *variant, Random *random) {
   Problem resolved;
@@ -12,6 +13,10 @@ static void verify(const j3d_problem *problem, const char *variant, Random *rand
   OK(problem_resolve(problem, &resolved, &size));
   if (operation_is_fixed(resolved.operation)) { /* each has tests of its own */
     OK(j3d_compile(context, problem, variant));
+    return;
+  }
+  if (same(problem->operation, "splat")) {
+    splat_verify_variant(problem, variant, random);
     return;
   }
   OK(params_add(&tuning, "%s", strchr(variant, ' ')));
@@ -94,6 +99,8 @@ static const j3d_problem PROBLEMS[] = {
     {"fps", "", 256},
     {"fps", "", 2048},
     {"fps", "", 16384},
+    {"splat", "sh_degree=1 depth=1 backward=1", 100000},
+    {"splat", "convention=gsplat features=12 backward=1 absolute_gradient=1", 4000000},
 };
 
 /* Records the variant's values, as " kind:NAME=VALUE ", and tells whether any was new. */
@@ -149,6 +156,7 @@ ON_EVERY_MACHINE(variants, every_value_of_every_parameter) {
     expect_space_covered("spaces/conv.yaml", text_string(&covered));
     expect_space_covered("spaces/conv_backward.yaml", text_string(&covered));
     expect_space_covered("spaces/fps.yaml", text_string(&covered));
+    expect_space_covered("spaces/splat.yaml", text_string(&covered));
   }
   text_free(&covered);
 }

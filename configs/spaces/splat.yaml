@@ -17,7 +17,7 @@ variants:
     # Bins and patches that are about square; one backward strategy unless there is a backward pass.
     worth_trying: >-
       (BIN_WIDTH == BIN_HEIGHT || BIN_WIDTH == 2 * BIN_HEIGHT) && (PATCH_WIDTH == 8 ? PIXELS <= 2 : PIXELS >= 2) &&
-      (size <= 1048576 ? PROJECT_THREADS == 256 && SORT_KEYS <= 3072 : PROJECT_THREADS == 128 && SORT_KEYS >= 3072) &&
+      (size <= 524288 ? PROJECT_THREADS == 256 && SORT_KEYS <= 3072 : PROJECT_THREADS == 128 && SORT_KEYS >= 3072) &&
       (GROUP == 8 && !HOLD || backward && (BATCH == 32 || features > 8))
 
 # The first that applies to the problem and the target.
@@ -25,7 +25,9 @@ defaults:
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=1 BATCH=16 PROJECT_THREADS=128 SORT_KEYS=3072 GROUP=8 HOLD=0
     when: absolute_gradient && features > 32
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=256 SORT_KEYS=2048 GROUP=8 HOLD=0
-    when: size <= 1048576
+    when: size <= 262144
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=256 SORT_KEYS=3072 GROUP=8 HOLD=0
+    when: size <= 524288
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=6144 GROUP=8 HOLD=0
     when: size <= 4194304
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=16 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=6144 GROUP=8 HOLD=0
