@@ -8,7 +8,7 @@ J3D_CONST(THREADS, PROJECT_THREADS);
 #include "splat/projection.cuh"
 #include "splat/reach.cuh"
 
-J3D_CONST(SHARED_BYTES, THREADS * max(FEATURES ? 0 : 16 * SH_QUADS, 48) + 256 + BLOCK_PAIRS_BYTES);
+J3D_CONST(SHARED_BYTES, THREADS * max(FEATURES ? 0 : 16 * SH_QUADS, 48) + BLOCK_PAIRS_BYTES);
 
 union WaveShared {
   Coefficients coefficients[FEATURES ? 1 : WAVE];
@@ -19,19 +19,6 @@ union WaveShared {
 struct Shared {
   WaveShared waves[THREADS / WAVE];
   BlockPairs pairs;
-};
-
-// Cameras vary fastest, so that their blocks find the same Gaussians in the cache. A block's waves are far
-// apart, as large splats come in runs.
-struct SplatPlace {
-  int camera, index;
-  u32 splat;
-
-  DEVICE explicit SplatPlace(const SplatArgs &args) : camera(int(u32(block_index()) % args.cameras)) {
-    const int blocks = ceil_div(args.gaussians, int(THREADS)), block = int(u32(block_index()) / args.cameras);
-    index = (wave_index() * blocks + block) * WAVE + lane_index();
-    splat = u32(camera) * args.gaussians + index;
-  }
 };
 
 struct Footprint {
@@ -84,10 +71,13 @@ DEVICE bool has_finite_features(const SplatArgs &args, WaveShared &shared, const
   const u32 first_row = place.splat - lane_index() - feature_row_offset(args, place.camera);
   shared.has_bad_feature[lane_index()] = false;
   sync_wave();
-  visit_wave_rows<COLOURS>(wave_ballot(is_wanted), [&](u32 row, u32 column) {
-    if (!is_finite(row_of(args.scene.features, first_row + row)[column]))
-      atomic_max(&shared.has_bad_feature[row], true);
-  });
+  copy_wave_rows<COLOURS>(
+      wave_ballot(is_wanted),
+      [&](u32 row, u32 column) { return row_of(args.scene.features, first_row + row)[column]; },
+      [&](u32 row, u32, float feature) {
+        if (!is_finite(feature))
+          atomic_max(&shared.has_bad_feature[row], true);
+      });
   sync_wave();
   return !shared.has_bad_feature[lane_index()];
 }
@@ -140,8 +130,8 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES) {
   shape.left = box.left, shape.u = projection.centre_from(box.left, 0, camera, gaussian.mean);
   shape.top = box.top, shape.v = projection.centre_from(box.top, 1, camera, gaussian.mean);
   const Vec3 direction = sh::Sight(camera.position, gaussian.mean).direction;
-  shared.pairs.list(args, place.camera, place.splat,
-                    {shape.u, shape.v, shape.a, shape.b, shape.c, shape.log_opacity, box}, splat.z);
+  shared.pairs.list(args, place, {shape.u, shape.v, shape.a, shape.b, shape.c, shape.log_opacity, box},
+                    splat.z);
 
   if constexpr (!FEATURES) {
     sh::finish_loading();

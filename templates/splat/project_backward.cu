@@ -198,19 +198,20 @@ public:
   DEVICE bool is_empty() const { return !rows; }
 
   DEVICE void store_features() const {
-    if (!args.gradients.features.data)
-      return;
-    visit_wave_rows<COLOURS>(rows, [&](u32 row, u32 column) {
-      float total = 0;
-      for (int camera = 0; camera < forward.cameras; camera++) {
-        const u32 splat = camera * forward.gaussians + first + row;
-        total += forward.state.sums[u64(splat) * SUMS + SUM_COLOURS + column];
-        if (forward.has_features_per_camera || camera == forward.cameras - 1) {
-          row_of(args.gradients.features, splat - feature_row_offset(forward, camera))[column] = total;
-          total = 0;
-        }
-      }
-    });
+    const SplatRows &to = args.gradients.features;
+    for (int camera = 0; to.data && camera < forward.cameras; camera++) {
+      const u32 first_splat = camera * forward.gaussians + first,
+                first_row = first_splat - feature_row_offset(forward, camera);
+      const bool adds = camera > 0 && !forward.has_features_per_camera;
+      const auto load = [&](u32 row, u32 column) {
+        return forward.state.sums[u64(first_splat + row) * SUMS + SUM_COLOURS + column];
+      };
+      const auto store = [&](u32 row, u32 column, float sum) {
+        float &place = row_of(to, first_row + row)[column];
+        place = adds ? place + sum : sum;
+      };
+      copy_wave_rows<COLOURS>(rows, load, store);
+    }
   }
 
   // Returns what the colours add to the gradient of the mean.

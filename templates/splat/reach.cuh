@@ -8,7 +8,27 @@
 #include "splat/patches.cuh"
 #include "splat/splat.h"
 
-J3D_CONST(BLOCK_PAIRS_BYTES, THREADS * 44 + 64);
+J3D_CONST(BLOCK_PAIRS_BYTES, THREADS * 40 + 64);
+
+// A thread's splat. Cameras vary fastest, so that their blocks find the same Gaussians in the cache. A
+// block's waves are far apart, as large splats come in runs.
+struct SplatPlace {
+  int camera, index;
+  u32 splat;
+
+  DEVICE explicit SplatPlace(const SplatArgs &args)
+      : camera(int(u32(block_index()) % args.cameras)),
+        wave_step(ceil_div<u32>(args.gaussians, THREADS) * WAVE),
+        block_first(u32(camera) * args.gaussians + u32(block_index()) / args.cameras * WAVE) {
+    splat = splat_of(thread_index());
+    index = int(splat - u32(camera) * args.gaussians);
+  }
+
+  DEVICE u32 splat_of(u32 thread) const { return block_first + thread / WAVE * wave_step + thread % WAVE; }
+
+private:
+  u32 wave_step, block_first;
+};
 
 // The pixels that a splat may colour, ends excluded. All zero for none.
 struct alignas(8) Box {
@@ -62,7 +82,7 @@ struct BinSpan {
 class BlockPairs {
 public:
   // By the whole block, each thread with a splat.
-  DEVICE void list(const SplatArgs &args, int camera, u32 splat, const BoxedShape &shape, float z) {
+  DEVICE void list(const SplatArgs &args, const SplatPlace &place, const BoxedShape &shape, float z) {
     const BinSpan span(shape.box);
     const BlockSum<u32> pairs = block_sum(span.columns * span.rows, wave_totals);
     if (pairs.total == 0)
@@ -70,7 +90,7 @@ public:
     if (thread_index() == 0)
       listed_before = atomic_add(&args.state.totals->needed, u64(pairs.total));
     shapes[thread_index()] = shape;
-    keys[thread_index()] = u64(bits_of(z)) << 32 | splat;
+    depths[thread_index()] = bits_of(z);
     firsts[thread_index()] = pairs.before;
     sync_block();
     if (listed_before + pairs.total > u64(args.pair_capacity))
@@ -78,7 +98,7 @@ public:
 
     const auto find_own = [&](u32 wave_first) {
       const u32 pair = wave_first + lane_index();
-      SplatEntry entry = find(args, camera, min(pair, pairs.total - 1));
+      SplatEntry entry = find(args, place, min(pair, pairs.total - 1));
       entry.patches = pair < pairs.total ? entry.patches : 0;
       return entry;
     };
@@ -95,21 +115,22 @@ public:
   }
 
 private:
-  DEVICE SplatEntry find(const SplatArgs &args, int camera, u32 pair) const {
+  DEVICE SplatEntry find(const SplatArgs &args, const SplatPlace &place, u32 pair) const {
     const u32 *first = firsts;
 #pragma unroll
     for (int step = THREADS / 2; step; step /= 2)
       first += first[step] <= pair ? step : 0;
-    const u32 owner = u32(first - firsts), place = pair - *first;
+    const u32 owner = u32(first - firsts), nth = pair - *first;
     const BoxedShape shape = shapes[owner];
     const BinSpan span(shape.box);
-    const u32 column = span.left + place % span.columns, row = span.top + place / span.columns;
-    return {keys[owner], patches_reached(shape, int(column) * BIN_WIDTH, int(row) * BIN_HEIGHT),
-            (camera * args.bin_rows + row) * args.bin_columns + column};
+    const u32 column = span.left + nth % span.columns, row = span.top + nth / span.columns;
+    return {u64(depths[owner]) << 32 | place.splat_of(owner),
+            patches_reached(shape, int(column) * BIN_WIDTH, int(row) * BIN_HEIGHT),
+            (place.camera * args.bin_rows + row) * args.bin_columns + column};
   }
 
   BoxedShape shapes[THREADS];
-  u64 keys[THREADS], listed_before;
-  u32 firsts[THREADS];
+  u32 depths[THREADS], firsts[THREADS];
+  u64 listed_before;
   u32 wave_totals[THREADS / WAVE];
 };

@@ -193,9 +193,11 @@ private:
                      shape.c,
                      (is_real ? shape.log_opacity : INVISIBLE) - LOG_ALPHA_UNIT,
                      {}};
-    if constexpr (!FEATURES)
 #pragma unroll
-      for (int channel = 0; channel < COLOURS; channel++)
+    for (int channel = 0; channel < SLICE_COLOURS; channel++)
+      if constexpr (FEATURES)
+        staged.channels[channel] = -patch.background(channel); // stage_features adds the rest
+      else
         staged.channels[channel] = splat.colour[channel] - background[channel];
     if constexpr (DEPTH)
       staged.channels[DEPTH_CHANNEL] = splat.z;
@@ -209,11 +211,16 @@ private:
 
   DEVICE void stage_features(int count) const {
     const u32 offset = feature_row_offset(args, patch.bin.camera);
-    visit_wave_rows<SLICE_COLOURS>(wave_ballot(lane_index() < count), [&](u32 row, u32 channel) {
-      if (const int colour = patch.colour_of(int(channel)); colour >= 0)
-        shared.staged(row).channels[channel] =
-            row_of(args.scene.features, shared.splats[row] - offset)[colour] - patch.background(int(channel));
-    });
+    // A channel past the last colour repeats it, and goes nowhere.
+    const auto load = [&](u32 row, u32 channel) {
+      return row_of(args.scene.features,
+                    shared.splats[row] -
+                        offset)[min(patch.slice * SLICE_COLOURS + int(channel), COLOURS - 1)];
+    };
+    const auto store = [&](u32 row, u32 channel, float value) {
+      shared.staged(row).channels[channel] += value;
+    };
+    copy_wave_rows<SLICE_COLOURS>(wave_ballot(lane_index() < count), load, store);
     sync_wave();
   }
 
