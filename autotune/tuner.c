@@ -180,6 +180,8 @@ j3d_status tune_in_process(j3d_context *context, const Space *space, int64_t siz
   j3d_tuner *tuner = NULL;
   Standing standing = {.best = -1};
   j3d_status status = tuner_list_candidates(context, space, size, breadth, &list);
+  if (status == J3D_OK && breadth != WHOLE_SPACE && list.count == 1)
+    status = FAIL(J3D_ERROR_UNSUPPORTED, "the short list has nothing to set against the default");
   if (status == J3D_OK)
     status = tuner_create(context, space->problem, size, &tuner);
   if (status == J3D_OK)

@@ -170,7 +170,7 @@ static bool time_stages(Session *session, SplatJob *job, double *medians) {
   const int calls = session_is_emulated(session) ? 1 : CALLS;
   double times[COUNT_OF(STAGES)][CALLS];
   for (int call = 0; call < calls; call++) {
-    j3d_splat_timings timings = {0};
+    j3d_splat_timings timings = {.size = sizeof timings};
     job->args.timings = &timings;
     const j3d_status status = splat_job_run(job);
     job->args.timings = NULL;
@@ -193,7 +193,7 @@ static bool report(const Bench *bench, double microseconds, const double *stages
   const bool is_right = splat_errors_are_within_limits(errors, job);
   bench_open_line(bench, &(Measurement){.microseconds = microseconds,
                                         .choice = job->choice,
-                                        .bytes = (int64_t)job->args.state_bytes,
+                                        .bytes = (int64_t)(job->args.state_bytes + job->args.workspace_bytes),
                                         .is_wrong = !is_right});
   json_integer("gaussians", job->args.means.rows);
   json_integer("pairs", job->pairs);

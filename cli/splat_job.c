@@ -55,9 +55,10 @@ j3d_status splat_job_run(void *state) {
 
 void splat_job_end(SplatJob *job, Session *session) {
   j3d_free(session->context, job->args.state);
+  j3d_free(session->context, job->args.workspace);
   j3d_splat_plan_destroy(job->plan);
   job->plan = NULL;
-  job->args.state = NULL;
-  job->args.state_bytes = 0;
+  job->args.state = job->args.workspace = NULL;
+  job->args.state_bytes = job->args.workspace_bytes = 0;
   job->args.pair_capacity = 0;
 }

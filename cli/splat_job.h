@@ -22,11 +22,11 @@ typedef struct {
 bool splat_job_upload(SplatJob *job, Session *session, const Scene *scene, const View *view,
                       j3d_splat_convention convention);
 
-/* Plans, sizes the state and renders once. End the job whatever this returns. */
+/* Plans, sizes the buffers and renders once. End the job whatever this returns. */
 bool splat_job_start(SplatJob *job, Session *session);
 
 /* `state` is the job, as session_time passes it. Goes backward too if the plan does. */
 j3d_status splat_job_run(void *state);
 
-/* Frees the plan and the state. The job can then be started again. */
+/* Frees the plan and its buffers. The job can then be started again. */
 void splat_job_end(SplatJob *job, Session *session);

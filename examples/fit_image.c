@@ -149,8 +149,8 @@ int main(int argc, char **argv) {
       printf("step %ld: loss %.6f, PSNR %.1f dB\n", step, loss, -10 * log10(loss));
   }
 
-  void *const buffers[] = {inputs.data,     outputs.data, args.cameras.data,
-                           args.image.data, args.state,   gradients.image.data};
+  void *const buffers[] = {inputs.data, outputs.data,   args.cameras.data,   args.image.data,
+                           args.state,  args.workspace, gradients.image.data};
   for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
     j3d_free(context, buffers[i]);
   j3d_splat_plan_destroy(plan);

@@ -104,6 +104,35 @@ ON_GPU_AND_HOST(splat_bad_data, degenerate_gaussians) {
 }
 
 /* Their determinants and exponents are small differences of large terms. */
+/* Dividing depth by alpha sends these back. */
+ON_GPU_AND_HOST(splat_bad_data, nan_gradients_on_empty_pixels_reach_nothing) {
+  SplatCase splat = splat_random_case(INRIA_PLAN, (SplatShape){.count = 60, .most_size = 2});
+  const SplatExpectation expectation = splat_expectation(&splat);
+  const float *alpha = expectation.wanted.args.alpha.data;
+  int empty = 0;
+  for (int i = 0; i < element_count(splat.args.alpha); i++)
+    if (alpha[i] == 0 && !expectation.borderline[i])
+      row_of(splat.gradients.alpha, 0)[i] = empty++ % 2 ? NAN : INFINITY;
+  cr_assert_gt(empty, 100);
+  const SplatJob job = splat_set_up(&splat);
+  const SplatCase got = splat_run(&job);
+  splat_expect(&got, &expectation);
+}
+
+ON_GPU_AND_HOST(splat_bad_data, fast_mode_takes_a_larger_opacity_as_one) {
+  SplatCase splat = splat_random_case((j3d_splat_desc){.sh_degree = 3, .fast = 1}, SMALL);
+  splat_place(&splat, 0, SMALL.width / 2.0, SMALL.height / 2.0, 0.9);
+  *row_of(splat.args.opacities, 0) = 1;
+  SplatJob job = splat_set_up(&splat);
+  const SplatCase wanted = splat_run(&job);
+  *row_of(splat.args.opacities, 0) = 2000;
+  job = splat_set_up(&splat);
+  const SplatCase got = splat_run(&job);
+  cr_assert_lt(relative_error(got.args.image, wanted.args.image), 1e-3); /* patches may end elsewhere */
+  REFUSED_WITH(job.device.args, bad.max_alpha = 0.5f, j3d_splat_forward(job.plan, &bad, NULL),
+               "`fast` does not limit");
+}
+
 ON_GPU_AND_HOST(splat_bad_data, long_needles_keep_their_precision) {
   const SplatShape shape = {.count = 30, .width = 120, .height = 90, .least_size = 30, .most_size = 60};
   for (int antialiasing = 0; antialiasing < 2; antialiasing++) {

@@ -126,11 +126,25 @@ ON_GPU_AND_HOST(splat_calls, a_captured_step_follows_its_inputs) {
   j3d_stream_destroy(context, stream);
 }
 
+ON_GPU_AND_HOST(splat_calls, backward_takes_any_workspace_and_leaves_the_state) {
+  SplatCase splat = splat_random_case(INRIA_PLAN, SMALL);
+  const SplatExpectation expectation = splat_expectation(&splat);
+  SplatJob job = splat_set_up(&splat);
+  j3d_splat_args args = job.device.args;
+  OK(j3d_splat_forward(job.plan, &args, NULL));
+  const void *state = on_host(args.state, args.state_bytes);
+  args.workspace = on_device(NULL, args.workspace_bytes);
+  OK(j3d_splat_backward(job.plan, &args, &job.device.gradients, NULL));
+  cr_assert(memcmp(on_host(args.state, args.state_bytes), state, args.state_bytes) == 0);
+  const SplatCase got = splat_download(&job);
+  splat_expect(&got, &expectation);
+}
+
 ON_GPU_AND_HOST(splat_calls, each_stage_is_timed) {
   SplatCase splat = splat_random_case(INRIA_PLAN, SMALL);
   const SplatExpectation expectation = splat_expectation(&splat);
   SplatJob job = splat_set_up(&splat);
-  j3d_splat_timings timings = {NAN, NAN, NAN, NAN, NAN, NAN};
+  j3d_splat_timings timings = {sizeof timings, NAN, NAN, NAN, NAN, NAN, NAN};
   job.device.args.timings = &timings;
   const SplatCase got = splat_run(&job);
   splat_expect(&got, &expectation);

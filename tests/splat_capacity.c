@@ -2,8 +2,12 @@
 #include "tests/splat_job.h"
 
 static void expect_overflow(const SplatJob *job, int64_t needed) {
-  splat_queue(job, NULL);
+  j3d_splat_args unwatched = job->device.args;
+  unwatched.pairs = NULL;
+  OK(j3d_splat_forward(job->plan, &unwatched, NULL));
   FAILS(j3d_check(context, NULL), J3D_ERROR_DATA, text_of("a `pair_capacity` of %ld,", needed));
+  splat_queue(job, NULL);
+  OK(j3d_check(context, NULL));
   const j3d_splat_pairs pairs = splat_pairs(job);
   cr_assert(pairs.needed == needed && pairs.overflowed == 1, "%ld pairs, not %ld; overflowed is %ld",
             pairs.needed, needed, pairs.overflowed);
@@ -104,9 +108,9 @@ static SplatCase wide_splats(void) {
       (SplatShape){.count = 20, .width = 300, .height = 170, .least_size = 80, .most_size = 150});
 }
 
-static j3d_splat_args without_state(const SplatJob *job) {
+static j3d_splat_args without_buffers(const SplatJob *job) {
   j3d_splat_args args = job->device.args;
-  args.state = NULL, args.state_bytes = 0, args.pair_capacity = 0;
+  args.state = args.workspace = NULL, args.state_bytes = args.workspace_bytes = 0, args.pair_capacity = 0;
   return args;
 }
 
@@ -115,7 +119,7 @@ static j3d_splat_args verify_growing(SplatJob *job, const j3d_allocator *allocat
   SplatCase splat = wide_splats();
   const SplatExpectation expectation = splat_expectation(&splat);
   *job = splat_set_up(&splat);
-  j3d_splat_args args = without_state(job);
+  j3d_splat_args args = without_buffers(job);
   OK(j3d_splat_forward_growing(job->plan, &args, allocator, NULL));
   OK(j3d_splat_backward(job->plan, &args, &job->device.gradients, NULL));
   OK(j3d_check(context, NULL));
@@ -127,7 +131,9 @@ static j3d_splat_args verify_growing(SplatJob *job, const j3d_allocator *allocat
 
 ON_GPU_AND_HOST(splat_capacity, grows_from_nothing) {
   SplatJob job;
-  j3d_free(context, verify_growing(&job, NULL).state);
+  const j3d_splat_args args = verify_growing(&job, NULL);
+  j3d_free(context, args.state);
+  j3d_free(context, args.workspace);
 }
 
 ON_GPU_AND_HOST(splat_capacity, grows_through_an_allocator_only_when_it_must) {
@@ -135,27 +141,24 @@ ON_GPU_AND_HOST(splat_capacity, grows_through_an_allocator_only_when_it_must) {
   const j3d_allocator allocator = {allocate, release, &ledger};
   SplatJob job;
   j3d_splat_args args = verify_growing(&job, &allocator);
-  cr_assert_eq(ledger.live, 1);
+  cr_assert_eq(ledger.live, 2);
   ledger.allowed = ledger.allocations;
   args.pairs = NULL;
   OK(j3d_splat_forward_growing(job.plan, &args, &allocator, NULL));
   release(&ledger, args.state);
+  release(&ledger, args.workspace);
 }
 
 ON_GPU_AND_HOST(splat_capacity, a_failed_allocation_leaks_nothing) {
   const SplatCase splat = wide_splats();
   SplatJob job = splat_set_up(&splat);
-  for (int allowed = 0; allowed < 2; allowed++) {
+  for (int allowed = 0; allowed < 4; allowed++) {
     Ledger ledger = {.allowed = allowed};
-    j3d_splat_args args = without_state(&job);
-    args.pair_capacity = 1;
-    if (allowed) { /* a state that is right for its capacity, and too small for the scene */
-      OK(j3d_splat_state_bytes(job.plan, &args, &args.state_bytes));
-      args.state = allocate(&ledger, args.state_bytes);
-    }
+    j3d_splat_args args = without_buffers(&job);
     FAILS(j3d_splat_forward_growing(job.plan, &args, &(j3d_allocator){allocate, release, &ledger}, NULL),
           J3D_ERROR_MEMORY, "the allocator has no");
     release(&ledger, args.state);
+    release(&ledger, args.workspace);
     cr_assert_eq(ledger.live, 0);
     OK(j3d_check(context, NULL));
   }

@@ -128,6 +128,9 @@ Test(splat_errors, memory) {
   const j3d_splat_args good = job.device.args;
   REFUSED_WITH(good, bad.state = NULL, FORWARD, "`state`");
   REFUSED_WITH(good, bad.state_bytes--, FORWARD, "j3d_splat_state_bytes");
+  REFUSED_WITH(good, bad.workspace_bytes--, FORWARD, "j3d_splat_workspace_bytes");
+  REFUSED_WITH(good, bad.state = good.workspace, FORWARD, "overlap");
+  REFUSED_WITH(good, bad.timings = &(j3d_splat_timings){0}, FORWARD, "j3d_splat_timings.size is 0");
   REFUSED_WITH(good, bad.state = (char *)good.state + 8, FORWARD, "aligned");
   REFUSED_WITH(good, bad.pairs = (void *)((char *)good.pairs + 4), FORWARD, "aligned to 8 bytes");
   REFUSED_WITH(good, bad.depth = good.alpha, FORWARD, "overlap");
@@ -136,6 +139,9 @@ Test(splat_errors, memory) {
   REFUSED_WITH(job.device.gradients, bad.means = good.means, BACKWARD, "overlap");
   REFUSED_WITH(job.device.gradients, bad.means2d = bad.abs_means2d, BACKWARD, "overlap");
   REFUSED(j3d_splat_mark_visible(job.plan, &good, NULL, NULL), "`visible` is NULL");
+  REFUSED(j3d_splat_mark_visible(job.plan, &good, good.means.data, NULL), "overlap");
+  REFUSED_WITH(good, (bad.means.rows = 3000000, bad.cameras.rows = 1500),
+               j3d_splat_mark_visible(job.plan, &bad, good.state, NULL), "under 2^31");
   REFUSED_WITH(good, (void)0, j3d_splat_forward_growing(job.plan, &bad, &(j3d_allocator){0}, NULL),
                "the allocator lacks a function");
 }
@@ -157,7 +163,7 @@ Test(splat_errors, gradients) {
 Test(splat_errors, calls_that_wait_cannot_be_captured) {
   const SplatJob job = small_job(INRIA_PLAN, (SplatShape){0});
   j3d_splat_args args = job.device.args;
-  j3d_splat_timings timings;
+  j3d_splat_timings timings = {.size = sizeof timings};
   j3d_stream stream;
   j3d_graph graph;
   OK(j3d_stream_create(context, &stream));

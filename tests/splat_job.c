@@ -65,6 +65,8 @@ void splat_set_capacity(SplatJob *job, int64_t pairs) {
   args->pair_capacity = pairs;
   OK(j3d_splat_state_bytes(job->plan, args, &args->state_bytes));
   args->state = on_device(NULL, args->state_bytes + GUARD_BYTES);
+  OK(j3d_splat_workspace_bytes(job->plan, args, &args->workspace_bytes));
+  args->workspace = on_device(NULL, args->workspace_bytes + GUARD_BYTES);
 }
 
 SplatJob splat_set_up_spaced(const SplatCase *splat, SplatSpacing spacing) {
@@ -115,6 +117,8 @@ SplatCase splat_download(const SplatJob *job) {
   const j3d_splat_args *args = &job->device.args;
   cr_assert(is_poison(on_host((char *)args->state + args->state_bytes, GUARD_BYTES), GUARD_BYTES),
             "something was written past the state");
+  cr_assert(is_poison(on_host((char *)args->workspace + args->workspace_bytes, GUARD_BYTES), GUARD_BYTES),
+            "something was written past the workspace");
   return got;
 }
 

@@ -98,7 +98,7 @@ static float clustered(Random *random) {
 }
 
 ON_GPU_AND_HOST(splat_order, distinct_depths_around_each_size_of_chunk) {
-  const int counts[] = {1, 2, 33, 128, 129, 257, 512, 513, 1024, 1025, 4096, 4097};
+  const int counts[] = {1, 2, 33, 128, 129, 257, 512, 513, 1024, 1025, 4096, 4097, 8192, 8193};
   for (int i = 0; i < COUNT_OF(counts); i++)
     expect_sorted(counts[i], spread_out);
 }

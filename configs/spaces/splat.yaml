@@ -22,7 +22,7 @@ variants:
 
 # The first that applies to the problem and the target.
 defaults:
-  - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=1 BATCH=16 PROJECT_THREADS=128 SORT_KEYS=6144 GROUP=8 HOLD=0
+  - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=1 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=6144 GROUP=8 HOLD=0
     when: features > 8
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=256 SORT_KEYS=2048 GROUP=8 HOLD=0
     when: features <= 8 && size <= 262144

@@ -50,14 +50,15 @@ J3D_API j3d_status j3d_splat_plan_choice(const j3d_splat_plan *plan, int64_t gau
 
 /* ---- Forward ---- */
 
-/* A pair is a Gaussian and a bin of pixels that it reaches. The size of a bin depends on the variant. */
+/* A pair is a Gaussian and a bin of pixels under its bounding box. A bin's size depends on the variant. */
 typedef struct j3d_splat_pairs {
   int64_t needed;
   int64_t overflowed; /* 1 if that is above `pair_capacity`, else 0 */
 } j3d_splat_pairs;
 
-/* The device time of each stage. */
+/* The device time of each stage. A call fills in its own. */
 typedef struct j3d_splat_timings {
+  size_t size;
   double project_us, bin_us, sort_us, blend_us;
   double blend_backward_us, project_backward_us;
 } j3d_splat_timings;
@@ -75,7 +76,7 @@ typedef struct j3d_splat_args {
   j3d_tensor cameras;     /* in: [V, 20] */
   j3d_tensor background;  /* in: [1, channels] or [V, channels]. Default: zeros */
 
-  int32_t width, height; /* 1 to 32768 */
+  int32_t width, height; /* 1 to 32768; all V images have at most 2^32 pixels */
   int32_t channels_last;
   int32_t antialiasing;
   /* In these four, 0 stands for the default, and -0.0f for zero itself. */
@@ -84,7 +85,7 @@ typedef struct j3d_splat_args {
   float near_plane;     /* Default: 0.2; gsplat's, 0.01 */
   float far_plane;      /* Default: none; gsplat's, 1e10 */
 
-  float max_alpha;   /* from 0.01 to below 1. Default: 0.99 */
+  float max_alpha;   /* from 0.01 to below 1; not with `fast`. Default: 0.99 */
   float radius_clip; /* drop Gaussians whose radii are all at most this */
 
   j3d_tensor image;         /* out */
@@ -95,24 +96,29 @@ typedef struct j3d_splat_args {
   j3d_splat_pairs *pairs;   /* out, optional: in device memory */
 
   int64_t pair_capacity; /* below 2^31 */
-  void *state;           /* device memory, aligned to 16 bytes: scratch, and what the backward call reads */
+  void *state; /* what the backward call reads. Device memory, aligned to 16 bytes, as is the next */
   size_t state_bytes;
+  void *workspace; /* scratch for either call */
+  size_t workspace_bytes;
   j3d_splat_timings *timings; /* out, optional: in host memory. The call then waits, and cannot be captured */
 } j3d_splat_args;
 
-/* Reads only the rows of `means` and `cameras`, the width and height, and `pair_capacity`. */
+/* Both read only the rows of `means` and `cameras`, the width and height, and `pair_capacity`. */
 J3D_API j3d_status j3d_splat_state_bytes(const j3d_splat_plan *plan, const j3d_splat_args *args,
                                          size_t *bytes);
+J3D_API j3d_status j3d_splat_workspace_bytes(const j3d_splat_plan *plan, const j3d_splat_args *args,
+                                             size_t *bytes);
 
 /* Only queues work, so it can be captured in a graph. The images have the same bits on every run. If the
- * pairs overflow, the images hold the background alone, the gradients are zero, and both `pairs` and
- * j3d_check give the capacity needed. */
+ * pairs overflow, the images hold the background alone, the gradients are zero, and `pairs` gives the
+ * capacity needed; without `pairs`, j3d_check does. */
 J3D_API j3d_status j3d_splat_forward(const j3d_splat_plan *plan, const j3d_splat_args *args,
                                      j3d_stream stream);
 
-/* j3d_splat_forward with a state that grows until the pairs fit, so it waits for the stream. It updates
- * `state`, `state_bytes` and `pair_capacity`, which may start at zero. `state` belongs to the allocator; the
- * caller releases the last one, even after a failure. A NULL allocator is j3d_malloc and j3d_free. */
+/* j3d_splat_forward with buffers that grow until the pairs fit, so it waits for the stream. It updates
+ * `state`, `workspace`, their sizes and `pair_capacity`, which may all start at zero. The buffers belong to
+ * the allocator, and the caller releases the last two, even after a failure. A NULL allocator is j3d_malloc
+ * and j3d_free. */
 J3D_API j3d_status j3d_splat_forward_growing(const j3d_splat_plan *plan, j3d_splat_args *args,
                                              const j3d_allocator *allocator, j3d_stream stream);
 
@@ -134,8 +140,9 @@ typedef struct j3d_splat_gradients {
   int32_t inria_gradients; /* reproduce the errors in Inria's gradients; not with gsplat's convention */
 } j3d_splat_gradients;
 
-/* `args` is that of a forward call, with its inputs, images and state as that call left them. It may be
- * repeated. Only queues work. The last bits vary from run to run, unless the context is deterministic. */
+/* `args` is that of a forward call, with its inputs, images and state as that call left them; the workspace
+ * may be another. It changes none of those, and only queues work. The last bits vary from run to run, unless
+ * the context is deterministic. */
 J3D_API j3d_status j3d_splat_backward(const j3d_splat_plan *plan, const j3d_splat_args *args,
                                       const j3d_splat_gradients *gradients, j3d_stream stream);
 

@@ -20,36 +20,39 @@ static int bin_rows(const Variant *variant, const j3d_splat_args *args) {
   return (int)ceil_div(args->height, params_number(&variant->request.params, "BIN_HEIGHT"));
 }
 
-static size_t lay_out(const Rasterizer *rasterizer, int64_t bins, const j3d_splat_args *args, void *base,
-                      SplatState *state) {
+static SplatBytes lay_out(const Rasterizer *rasterizer, int64_t bins, const j3d_splat_args *args,
+                          SplatState *state) {
   const int64_t cameras = args->cameras.rows, pairs = args->pair_capacity;
   const int64_t padded_pairs = pairs + (bins + 1) * SPLAT_PAIR_ROUND; /* blending reads a round ahead */
-  Arena arena = {base, 0};
-  state->totals = arena_take(&arena, 1, sizeof *state->totals);
-  state->bins = arena_take(&arena, bins, sizeof *state->bins);
-  state->splats = arena_take(&arena, cameras * args->means.rows, sizeof *state->splats);
-  state->pairs = arena_take(&arena, padded_pairs, sizeof *state->pairs);
+  Arena kept = {args->state, 0}, forward = {args->workspace, 0}, backward = forward;
+  state->bins = arena_take(&kept, bins, sizeof *state->bins);
+  state->splats = arena_take(&kept, cameras * args->means.rows, sizeof *state->splats);
+  state->pairs = arena_take(&kept, padded_pairs, sizeof *state->pairs);
 
-  /* The backward pass reuses what only the forward one needs. A bin's chunks are at least half full. */
-  Arena backward = arena;
-  state->lists = arena_take(&arena, bins, sizeof *state->lists);
-  state->entries = arena_take(&arena, bins * SPLAT_FIRST_CHUNK + 2 * pairs, sizeof *state->entries);
-  state->spare = arena_take(&arena, padded_pairs, sizeof(uint64_t) + sizeof(uint32_t));
-  if (!rasterizer->desc.backward)
-    return arena.used;
-  const int64_t sums = splat_sum_count(rasterizer, args),
-                waves = cameras * ceil_div(args->means.rows, LEAST_WAVE);
-  state->sums = arena_take(&backward, sums, sizeof *state->sums);
-  state->exact_sums = arena_take(&backward, rasterizer->deterministic ? sums : 0, sizeof *state->exact_sums);
-  state->pose_sums = arena_take(&backward, waves * SPLAT_POSE_FLOATS, sizeof *state->pose_sums);
-  return arena.used > backward.used ? arena.used : backward.used;
+  state->totals = arena_take(&forward, 1, sizeof *state->totals);
+  state->lists = arena_take(&forward, bins, sizeof *state->lists);
+  /* Past its first, a bin's chunks are at least half full. */
+  state->entries = arena_take(&forward, bins * SPLAT_FIRST_CHUNK + 2 * pairs, sizeof *state->entries);
+  state->spare = arena_take(&forward, padded_pairs, sizeof(uint64_t) + sizeof(uint32_t));
+
+  if (rasterizer->desc.backward) {
+    const int64_t sums = splat_sum_count(rasterizer, args),
+                  waves = cameras * ceil_div(args->means.rows, LEAST_WAVE);
+    state->sums = arena_take(&backward, sums, sizeof *state->sums);
+    state->exact_sums =
+        arena_take(&backward, rasterizer->deterministic ? sums : 0, sizeof *state->exact_sums);
+    state->pose_sums = arena_take(&backward, waves * SPLAT_POSE_FLOATS, sizeof *state->pose_sums);
+  }
+  return (SplatBytes){kept.used, forward.used > backward.used ? forward.used : backward.used};
 }
 
-size_t splat_state_bytes(const Rasterizer *rasterizer, const Variant *variant, const j3d_splat_args *args) {
+SplatBytes splat_bytes(const Rasterizer *rasterizer, const Variant *variant, const j3d_splat_args *args) {
   const int64_t bins = variant
                            ? bin_columns(variant, args) * (int64_t)bin_rows(variant, args)
                            : ceil_div(args->width, LEAST_BIN_SIDE) * ceil_div(args->height, LEAST_BIN_SIDE);
-  return lay_out(rasterizer, args->cameras.rows * bins, args, NULL, &(SplatState){0});
+  j3d_splat_args sizes = *args;
+  sizes.state = sizes.workspace = NULL;
+  return lay_out(rasterizer, args->cameras.rows * bins, &sizes, &(SplatState){0});
 }
 
 static SplatRows rows_of(const j3d_tensor *tensor) {
@@ -92,8 +95,7 @@ SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *varian
   SplatArgs launch = splat_view_args(rasterizer, args);
   launch.bin_columns = bin_columns(variant, args);
   launch.bin_rows = bin_rows(variant, args);
-  lay_out(rasterizer, args->cameras.rows * launch.bin_rows * launch.bin_columns, args, args->state,
-          &launch.state);
+  lay_out(rasterizer, args->cameras.rows * launch.bin_rows * launch.bin_columns, args, &launch.state);
   launch.images = IMAGES_OF(args, args);
   launch.background = rows_of(&args->background);
   launch.background.stride *= args->background.rows > 1;

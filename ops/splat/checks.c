@@ -6,12 +6,18 @@
 
 enum { MAX_EXTENT = 32768, MAX_TILES = 1 << 24, TILE = 16 };
 
-j3d_status splat_check_sizes(const j3d_splat_args *args) {
+static j3d_status check_counts(const j3d_splat_args *args) {
   const int64_t gaussians = args->means.rows, cameras = args->cameras.rows;
   REQUIRE(gaussians >= 0 && cameras >= 1 && cameras <= MAX_TILES && gaussians <= (INT32_MAX - 1024) / cameras,
           "cannot render %" PRId64 " Gaussians for %" PRId64
           " cameras; there must be a camera, and the product must be under 2^31",
           gaussians, cameras);
+  return J3D_OK;
+}
+
+j3d_status splat_check_sizes(const j3d_splat_args *args) {
+  const int64_t cameras = args->cameras.rows;
+  TRY(check_counts(args));
   REQUIRE(args->width >= 1 && args->width <= MAX_EXTENT && args->height >= 1 && args->height <= MAX_EXTENT,
           "the image is %d x %d, but `width` and `height` must be from 1 to %d", args->width, args->height,
           MAX_EXTENT);
@@ -27,12 +33,21 @@ j3d_status splat_check_sizes(const j3d_splat_args *args) {
   REQUIRE(args->field >= 0 && isfinite(args->field),                                                         \
           "`" #field "` is %g, but must be finite and not negative", args->field)
 
-j3d_status splat_check_view(const j3d_splat_args *args) {
+static j3d_status check_view(const j3d_splat_args *args) {
   TRY(tensor_check("means", &args->means, J3D_F32, ANY_EXTENT, 3));
   TRY(tensor_check("cameras", &args->cameras, J3D_F32, ANY_EXTENT, J3D_SPLAT_CAMERA_FLOATS));
   REQUIRE_FINITE_AND_NOT_NEGATIVE(near_plane);
   REQUIRE(args->far_plane >= 0, "`far_plane` is %g, but must not be negative", args->far_plane);
   return J3D_OK;
+}
+
+j3d_status splat_check_marking(const j3d_splat_args *args, const uint8_t *visible) {
+  TRY(check_counts(args));
+  TRY(check_view(args));
+  REQUIRE(visible || !args->means.rows, "`visible` is NULL");
+  const size_t bytes = round_up(args->cameras.rows * args->means.rows, sizeof(int32_t));
+  return CHECK_APART(1, words_region("visible", visible, bytes), TENSOR_OF(args, means),
+                     TENSOR_OF(args, cameras));
 }
 
 static j3d_status check_absent(const char *name, const j3d_tensor *tensor, const char *reason) {
@@ -81,13 +96,17 @@ static j3d_status check_image(const char *name, const j3d_tensor *image, const j
                              : tensor_check(name, image, J3D_F32, lines * channels, args->width);
 }
 
-static j3d_status check_options(const j3d_splat_args *args) {
+static j3d_status check_options(const j3d_splat_desc *desc, const j3d_splat_args *args) {
   REQUIRE_FINITE_AND_NOT_NEGATIVE(scale_modifier);
   REQUIRE_FINITE_AND_NOT_NEGATIVE(low_pass);
   REQUIRE_FINITE_AND_NOT_NEGATIVE(radius_clip);
   REQUIRE((args->max_alpha >= 0.01f && args->max_alpha < 1) ||
               (args->max_alpha == 0 && !signbit(args->max_alpha)),
           "`max_alpha` is %g, but must be from 0.01 to below 1", args->max_alpha);
+  REQUIRE(!desc->fast || args->max_alpha == 0, "`max_alpha` is %g, but `fast` does not limit alpha",
+          args->max_alpha);
+  REQUIRE(!args->timings || args->timings->size >= sizeof *args->timings,
+          "j3d_splat_timings.size is %zu; set it to sizeof(j3d_splat_timings)", args->timings->size);
   REQUIRE((uintptr_t)args->pairs % sizeof(int64_t) == 0, "`pairs` is at %p, but must be aligned to 8 bytes",
           (void *)args->pairs);
   return J3D_OK;
@@ -101,16 +120,16 @@ static j3d_status check_options(const j3d_splat_args *args) {
       TENSOR_OF(args, opacities), TENSOR_OF(args, sh), TENSOR_OF(args, sh_rest), TENSOR_OF(args, features),  \
       TENSOR_OF(args, cameras), TENSOR_OF(args, background)
 
-j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args *args, size_t state_bytes) {
+j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args *args, SplatBytes bytes) {
   const int64_t gaussians = args->means.rows, cameras = args->cameras.rows;
-  TRY(splat_check_view(args));
+  TRY(check_view(args));
   TRY(check_shapes(args));
   TRY(tensor_check("opacities", &args->opacities, J3D_F32, gaussians, 1));
   TRY(check_colours(desc, args));
   if (tensor_is_given(&args->background))
     TRY(tensor_check("background", &args->background, J3D_F32, args->background.rows == 1 ? 1 : cameras,
                      splat_colours(desc)));
-  TRY(check_options(args));
+  TRY(check_options(desc, args));
   TRY(check_image("image", &args->image, args, true, splat_colours(desc)));
   TRY(check_image("alpha", &args->alpha, args, desc->alpha, 1));
   TRY(check_image("depth", &args->depth, args, desc->depth, 1));
@@ -118,9 +137,9 @@ j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args 
   if (tensor_is_given(&args->radii))
     TRY(tensor_check("radii", &args->radii, J3D_I32, cameras * gaussians,
                      desc->convention == J3D_SPLAT_GSPLAT ? 2 : 1));
-  return CHECK_APART(7, IMAGES_OF(args), TENSOR_OF(args, radii),
-                     words_region("pairs", args->pairs, sizeof *args->pairs), STATE_OF(args, state_bytes),
-                     INPUTS_OF(args));
+  return CHECK_APART(8, IMAGES_OF(args), TENSOR_OF(args, radii),
+                     words_region("pairs", args->pairs, sizeof *args->pairs), STATE_OF(args, bytes.state),
+                     WORKSPACE_OF(args, bytes.workspace), INPUTS_OF(args));
 }
 
 static j3d_status check_gradient(const Region *gradient, const j3d_tensor *value) {
@@ -131,7 +150,7 @@ static j3d_status check_gradient(const Region *gradient, const j3d_tensor *value
 }
 
 j3d_status splat_check_backward(const j3d_splat_desc *desc, const j3d_splat_args *args,
-                                const j3d_splat_gradients *gradients, size_t state_bytes) {
+                                const j3d_splat_gradients *gradients, SplatBytes bytes) {
   enum { OUTPUTS = 11 };
   REQUIRE(desc->backward, "the plan was made without `backward`");
   REQUIRE(!gradients->inria_gradients || desc->convention == J3D_SPLAT_INRIA,
@@ -147,12 +166,25 @@ j3d_status splat_check_backward(const j3d_splat_desc *desc, const j3d_splat_args
                                       &args->opacities, &args->sh,     &args->sh_rest, &args->features,
                                       &args->cameras,   &centres,      &centres,       NULL,
                                       &args->image,     &args->alpha,  &args->depth,   &args->inverse_depth};
-  const Region regions[] = {GRADIENT(means),         GRADIENT(scales),      GRADIENT(quats),
-                            GRADIENT(covariances),   GRADIENT(opacities),   GRADIENT(sh),
-                            GRADIENT(sh_rest),       GRADIENT(features),    GRADIENT(cameras),
-                            GRADIENT(means2d),       GRADIENT(abs_means2d), STATE_OF(args, state_bytes),
-                            GRADIENT(image),         GRADIENT(alpha),       GRADIENT(depth),
-                            GRADIENT(inverse_depth), IMAGES_OF(args),       INPUTS_OF(args)};
+  const Region regions[] = {GRADIENT(means),
+                            GRADIENT(scales),
+                            GRADIENT(quats),
+                            GRADIENT(covariances),
+                            GRADIENT(opacities),
+                            GRADIENT(sh),
+                            GRADIENT(sh_rest),
+                            GRADIENT(features),
+                            GRADIENT(cameras),
+                            GRADIENT(means2d),
+                            GRADIENT(abs_means2d),
+                            WORKSPACE_OF(args, bytes.workspace),
+                            GRADIENT(image),
+                            GRADIENT(alpha),
+                            GRADIENT(depth),
+                            GRADIENT(inverse_depth),
+                            IMAGES_OF(args),
+                            INPUTS_OF(args),
+                            STATE_OF(args, bytes.state)};
 #undef GRADIENT
   for (int i = 0; i < COUNT_OF(values); i++)
     if (values[i])

@@ -49,53 +49,68 @@ static const LoadedVariant *variant_for(const j3d_splat_plan *plan, const j3d_sp
               .variants[selection_pick(&plan->selection, args->means.rows, args->means.device_rows)];
 }
 
+/* The sizes suit every variant of the plan, so that fewer Gaussians never need more. */
 static j3d_status read_args(const j3d_splat_plan *plan, const j3d_splat_args *args, j3d_splat_args *known,
-                            size_t *state_bytes) {
+                            SplatBytes *needed) {
   REQUIRE(plan, "`plan` is NULL");
   TRY(READ_SIZED(j3d_splat_args, known, args));
   TRY(splat_check_sizes(known));
-  *state_bytes = 0;
-  for (int i = 0; i < plan->selection.variant_count; i++) { /* so that fewer Gaussians never need more */
-    const size_t bytes = splat_state_bytes(&plan->rasterizer, &plan->selection.variants[i].variant, known);
-    *state_bytes = bytes > *state_bytes ? bytes : *state_bytes;
+  *needed = (SplatBytes){0};
+  for (int i = 0; i < plan->selection.variant_count; i++) {
+    const SplatBytes own = splat_bytes(&plan->rasterizer, &plan->selection.variants[i].variant, known);
+    needed->state = own.state > needed->state ? own.state : needed->state;
+    needed->workspace = own.workspace > needed->workspace ? own.workspace : needed->workspace;
   }
   return J3D_OK;
 }
 
 static j3d_status read_whole_args(const j3d_splat_plan *plan, const j3d_splat_args *args,
-                                  j3d_splat_args *known, size_t *state_bytes) {
-  TRY(read_args(plan, args, known, state_bytes));
-  TRY(buffer_check("state", known->state, known->state_bytes, *state_bytes, "j3d_splat_state_bytes"));
-  return splat_check_forward(&plan->rasterizer.desc, known, *state_bytes);
+                                  j3d_splat_args *known, SplatBytes *needed) {
+  TRY(read_args(plan, args, known, needed));
+  TRY(buffer_check("state", known->state, known->state_bytes, needed->state, "j3d_splat_state_bytes"));
+  TRY(buffer_check("workspace", known->workspace, known->workspace_bytes, needed->workspace,
+                   "j3d_splat_workspace_bytes"));
+  return splat_check_forward(&plan->rasterizer.desc, known, *needed);
 }
 
 j3d_status j3d_splat_state_bytes(const j3d_splat_plan *plan, const j3d_splat_args *args, size_t *bytes) {
   REQUIRE_POINTER(bytes);
-  j3d_splat_args known;
-  return read_args(plan, args, &known, bytes);
+  SplatBytes needed;
+  TRY(read_args(plan, args, &(j3d_splat_args){0}, &needed));
+  *bytes = needed.state;
+  return J3D_OK;
 }
 
-static j3d_status forward(const j3d_splat_plan *plan, const j3d_splat_args *args, bool is_overflow_a_fault,
+j3d_status j3d_splat_workspace_bytes(const j3d_splat_plan *plan, const j3d_splat_args *args, size_t *bytes) {
+  REQUIRE_POINTER(bytes);
+  SplatBytes needed;
+  TRY(read_args(plan, args, &(j3d_splat_args){0}, &needed));
+  *bytes = needed.workspace;
+  return J3D_OK;
+}
+
+static j3d_status forward(const j3d_splat_plan *plan, const j3d_splat_args *args, bool will_grow,
                           j3d_stream stream) {
   j3d_splat_args known;
-  size_t state_bytes;
-  TRY(read_whole_args(plan, args, &known, &state_bytes));
+  SplatBytes needed;
+  TRY(read_whole_args(plan, args, &known, &needed));
+  const bool is_overflow_a_fault = !will_grow && !known.pairs;
   return splat_launch_forward(&plan->rasterizer, variant_for(plan, &known), &known, is_overflow_a_fault,
                               stream);
 }
 
 j3d_status j3d_splat_forward(const j3d_splat_plan *plan, const j3d_splat_args *args, j3d_stream stream) {
-  return forward(plan, args, true, stream);
+  return forward(plan, args, false, stream);
 }
 
 j3d_status j3d_splat_backward(const j3d_splat_plan *plan, const j3d_splat_args *args,
                               const j3d_splat_gradients *gradients, j3d_stream stream) {
   j3d_splat_args known;
   j3d_splat_gradients known_gradients;
-  size_t state_bytes;
-  TRY(read_whole_args(plan, args, &known, &state_bytes));
+  SplatBytes needed;
+  TRY(read_whole_args(plan, args, &known, &needed));
   TRY(READ_SIZED(j3d_splat_gradients, &known_gradients, gradients));
-  TRY(splat_check_backward(&plan->rasterizer.desc, &known, &known_gradients, state_bytes));
+  TRY(splat_check_backward(&plan->rasterizer.desc, &known, &known_gradients, needed));
   return splat_launch_backward(&plan->rasterizer, variant_for(plan, &known), &known, &known_gradients,
                                stream);
 }
@@ -105,61 +120,61 @@ j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_ar
   REQUIRE_POINTER(plan);
   j3d_splat_args known;
   TRY(READ_SIZED(j3d_splat_args, &known, args));
-  TRY(splat_check_view(&known));
-  REQUIRE(visible || !known.means.rows, "`visible` is NULL");
+  TRY(splat_check_marking(&known, visible));
   return splat_launch_marking(&plan->rasterizer, variant_for(plan, &known), &known, visible, stream);
 }
 
 /* ---- Growing ---- */
 
-/* The stream has finished with the old state. */
-static j3d_status replace_state(j3d_context *context, const j3d_allocator *allocator, size_t bytes,
-                                j3d_splat_args *args) {
-  if (allocator && args->state)
-    allocator->release(allocator->user, args->state);
-  else
-    j3d_free(context, args->state);
-  args->state = NULL;
-  args->state_bytes = 0;
+static j3d_status grow(j3d_context *context, const j3d_allocator *allocator, j3d_stream stream, size_t needed,
+                       void **buffer, size_t *bytes) {
+  if (*buffer && *bytes >= needed)
+    return J3D_OK;
+  if (*buffer) {
+    TRY(j3d_stream_wait(context, stream));
+    if (allocator)
+      allocator->release(allocator->user, *buffer);
+    else
+      j3d_free(context, *buffer);
+  }
+  *buffer = NULL;
+  *bytes = 0;
   if (!allocator)
-    TRY(j3d_malloc(context, bytes, &args->state));
-  else if (!(args->state = allocator->allocate(allocator->user, bytes)))
-    return FAIL(J3D_ERROR_MEMORY, "the allocator has no %zu bytes for a state of %" PRId64 " pairs", bytes,
-                args->pair_capacity);
-  args->state_bytes = bytes;
+    TRY(j3d_malloc(context, needed, buffer));
+  else if (!(*buffer = allocator->allocate(allocator->user, needed)))
+    return FAIL(J3D_ERROR_MEMORY, "the allocator has no %zu bytes for the rasterizer", needed);
+  *bytes = needed;
   return J3D_OK;
 }
 
 j3d_status j3d_splat_forward_growing(const j3d_splat_plan *plan, j3d_splat_args *args,
                                      const j3d_allocator *allocator, j3d_stream stream) {
   j3d_splat_args known;
-  size_t bytes;
+  SplatBytes needed;
   uint64_t capture;
-  TRY(read_args(plan, args, &known, &bytes));
-  TRY(splat_check_forward(&plan->rasterizer.desc, &known, known.state_bytes));
-  REQUIRE(args->size >= offsetof(j3d_splat_args, timings), "`args` is too small to hold a state");
+  TRY(read_args(plan, args, &known, &needed));
+  TRY(splat_check_forward(&plan->rasterizer.desc, &known,
+                          (SplatBytes){known.state_bytes, known.workspace_bytes}));
+  REQUIRE(args->size >= offsetof(j3d_splat_args, timings), "`args` is too small to hold the buffers");
   REQUIRE(!allocator || (allocator->allocate && allocator->release), "the allocator lacks a function");
   j3d_context *context = plan->rasterizer.context;
   TRY(context_capture_id(context, stream, &capture));
   REQUIRE(!capture, "j3d_splat_forward_growing waits, so it cannot be captured");
 
   for (;;) {
-    TRY(j3d_splat_state_bytes(plan, args, &bytes));
-    if (!args->state || args->state_bytes < bytes) {
-      TRY(j3d_stream_wait(context, stream));
-      TRY(replace_state(context, allocator, bytes, args));
-    }
-    SplatTotals count; /* a state begins with it */
-    TRY(forward(plan, args, false, stream));
-    TRY(j3d_download(context, &count, args->state, sizeof count, stream));
-    if (count.needed <= (uint64_t)args->pair_capacity)
+    uint64_t pairs; /* a workspace begins with their count */
+    TRY(grow(context, allocator, stream, needed.state, &args->state, &args->state_bytes));
+    TRY(grow(context, allocator, stream, needed.workspace, &args->workspace, &args->workspace_bytes));
+    TRY(forward(plan, args, true, stream));
+    TRY(j3d_download(context, &pairs, args->workspace, sizeof pairs, stream));
+    if (pairs <= (uint64_t)args->pair_capacity)
       return J3D_OK;
-    if (count.needed > INT32_MAX)
-      return FAIL(
-          J3D_ERROR_DATA,
-          "the Gaussians need %llu pairs, but a call takes fewer than 2^31; render fewer or smaller images",
-          count.needed);
-    args->pair_capacity =
-        min_i64((int64_t)(count.needed + count.needed / 4), INT32_MAX); /* room for the next views */
+    if (pairs > INT32_MAX)
+      return FAIL(J3D_ERROR_DATA,
+                  "the Gaussians need %" PRIu64
+                  " pairs, but a call takes fewer than 2^31; render fewer or smaller images",
+                  pairs);
+    args->pair_capacity = min_i64((int64_t)(pairs + pairs / 4), INT32_MAX); /* room for the next views */
+    TRY(read_args(plan, args, &known, &needed));
   }
 }

@@ -28,6 +28,10 @@ typedef struct {
   bool deterministic;
 } Rasterizer;
 
+typedef struct {
+  size_t state, workspace;
+} SplatBytes;
+
 static inline int64_t splat_colours(const j3d_splat_desc *desc) {
   return desc->features ? desc->features : 3;
 }
@@ -49,16 +53,16 @@ extern const ProblemField SPLAT_FIELDS[SPLAT_FIELD_COUNT];
 /* ---- checks.c ---- */
 
 j3d_status splat_check_sizes(const j3d_splat_args *args);
-j3d_status splat_check_view(const j3d_splat_args *args);
-/* All but the state, whose size is `state_bytes`. */
-j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args *args, size_t state_bytes);
+j3d_status splat_check_marking(const j3d_splat_args *args, const uint8_t *visible);
+/* These two leave the sizes of the state and the workspace unchecked. */
+j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args *args, SplatBytes bytes);
 j3d_status splat_check_backward(const j3d_splat_desc *desc, const j3d_splat_args *args,
-                                const j3d_splat_gradients *gradients, size_t state_bytes);
+                                const j3d_splat_gradients *gradients, SplatBytes bytes);
 
 /* ---- arguments.c: from checked arguments to the kernels' ---- */
 
-/* Without a variant, it suits any. */
-size_t splat_state_bytes(const Rasterizer *rasterizer, const Variant *variant, const j3d_splat_args *args);
+/* Without a variant, they suit any. */
+SplatBytes splat_bytes(const Rasterizer *rasterizer, const Variant *variant, const j3d_splat_args *args);
 int64_t splat_sum_count(const Rasterizer *rasterizer, const j3d_splat_args *args);
 /* Enough for marking. */
 SplatArgs splat_view_args(const Rasterizer *rasterizer, const j3d_splat_args *args);

@@ -80,7 +80,8 @@ static size_t sample_device_bytes(const Params *problem, int64_t size) {
   Job job = sized_job(desc, size);
   place_outputs(desc, &job, NULL, ends);
   const int64_t inputs = size * (11 + desc->features + splat_sh_floats(desc)) + ends[0];
-  return (inputs + ends[OUTPUTS - 1]) * sizeof(float) + splat_state_bytes(&rasterizer, NULL, &job.args);
+  const SplatBytes buffers = splat_bytes(&rasterizer, NULL, &job.args);
+  return (inputs + ends[OUTPUTS - 1]) * sizeof(float) + buffers.state + buffers.workspace;
 }
 
 /* The reference renders only some tiles. Elsewhere the upstream gradient is too small to count, yet as
@@ -141,7 +142,9 @@ static j3d_status open_sample(Sample *base, const Params *problem, int64_t size)
   base->output_bytes = ends[OUTPUTS - 1] * sizeof(float);
   TRY(j3d_malloc(base->context, base->output_bytes, &base->output));
   place_outputs(&sample->rasterizer.desc, job, base->output, ends);
-  return j3d_malloc(base->context, splat_state_bytes(&sample->rasterizer, NULL, args), &args->state);
+  const SplatBytes buffers = splat_bytes(&sample->rasterizer, NULL, args);
+  TRY(j3d_malloc(base->context, buffers.state, &args->state));
+  return j3d_malloc(base->context, buffers.workspace, &args->workspace);
 }
 
 static void close_sample(Sample *base) {
@@ -150,6 +153,7 @@ static void close_sample(Sample *base) {
     j3d_free(base->context, sample->buffers[--sample->buffer_count]);
   j3d_free(base->context, base->output);
   j3d_free(base->context, sample->on_device.args.state);
+  j3d_free(base->context, sample->on_device.args.workspace);
   scene_free(&sample->scene);
   free(sample->features);
   free(sample->upstream);

@@ -30,7 +30,7 @@ struct ExactPixel {
   }
 };
 
-// Alpha has no limit, and the pixel ends only with its patch, which ends early.
+// Alpha is limited only by an opacity of 1, and the pixel ends only with its patch, which ends early.
 struct FastPixel {
   static constexpr float CLEAR = ALPHA_UNIT, FINISHED = CLEAR / 512;
 
@@ -52,7 +52,7 @@ template <typename Pixel>
 DEVICE void blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &shared,
                          Pixel (&pixels)[PIXELS]) {
   const float x = float(patch.x), y = float(patch.y);
-  Walk walk(args, patch, shared);
+  Walk walk(args, patch, shared, FAST ? 0 : MOST_LOG_OPACITY);
   bool is_open = true;
   for (int count; is_open && (count = walk.stage_next());) {
     const Pack *run = shared.packs;

@@ -76,7 +76,8 @@ struct Pixel {
   }
 };
 
-// A pixel with no upstream gradient starts as if it had ended.
+// A pixel with no upstream gradient starts as if it had ended. So does an empty one whose gradient is not
+// finite, as dividing by its alpha makes it: that would reach every splat of the patch.
 DEVICE void load_pixels(const SplatBackwardArgs &args, const Patch &patch, Pixel (&pixels)[PIXELS]) {
   const auto load = [&](const float *place, int step, int i) {
     return patch.has_pixel(args.forward, i) ? place[i64(i) * step] : 0;
@@ -86,14 +87,21 @@ DEVICE void load_pixels(const SplatBackwardArgs &args, const Patch &patch, Pixel
     for (int i = 0; i < PIXELS; i++)
       pixels[i].upstream[channel] = load(place, step, i);
   });
+  bool is_coloured[PIXELS] = {};
   patch.visit_channels(args.forward.images, [&](int channel, const float *place, int step) {
 #pragma unroll
     for (int i = 0; i < PIXELS; i++) {
       Pixel &pixel = pixels[i];
-      pixel.behind += pixel.upstream[channel] * (load(place, step, i) - patch.background(channel));
+      const float blended = load(place, step, i) - patch.background(channel);
+      pixel.behind += pixel.upstream[channel] * blended;
       pixel.transmittance = pixel.upstream[channel] != 0 ? 1 : pixel.transmittance;
+      is_coloured[i] |= blended != 0;
     }
   });
+#pragma unroll
+  for (int i = 0; i < PIXELS; i++)
+    if (!is_coloured[i] && !is_finite(pixels[i].behind))
+      pixels[i] = {};
 }
 
 // ---- A lane has a splat ----

@@ -11,18 +11,24 @@ J3D_CONST(SHARED_BYTES, SORT_KEYS * 16 + 1024);
 #include "splat/chunks.cuh"
 
 constexpr int INTERVALS = 64;         // of the sample's histogram
-constexpr u32 MOST_IN_A_BUCKET = 512; // beyond this, a sorting network is quicker
+constexpr u32 MOST_IN_A_BUCKET = 512; // this far above the mean, a sorting network is quicker
 
 struct alignas(16) BucketRun {
   u32 at[ITEMS];
 };
 
+// A bin that is dealt into global memory has more room for buckets.
+constexpr u32 MOST_BUCKETS = 4 * SORT_KEYS;
+
 struct Shared {
-  u64 keys[SORT_KEYS];
-  u32 patches[SORT_KEYS];
   union {
-    BucketRun runs[THREADS];
-    u32 buckets[SORT_KEYS]; // their sizes, then their starts, and once dealt their ends
+    BucketRun runs[MOST_BUCKETS / ITEMS];
+    u32 buckets[MOST_BUCKETS]; // their sizes, then their starts, and once dealt their ends
+    struct {
+      u32 buckets[SORT_KEYS];
+      u64 keys[SORT_KEYS];
+      u32 patches[SORT_KEYS];
+    } small;
   };
   Vector<u32, 2> intervals[INTERVALS]; // each one's first bucket, and how many it has
   u32 histogram[INTERVALS];
@@ -102,7 +108,7 @@ public:
       atomic_add(&shared.histogram[measure(key) >> 32], 1u);
     sync_block();
     if (wave_index() == 0)
-      share_out_buckets(shared, samples, min(count, u32(SORT_KEYS)));
+      share_out_buckets(shared, samples, min(count, MOST_BUCKETS));
     sync_block();
   }
 
@@ -136,27 +142,32 @@ private:
   int shift;
 };
 
-// Turns the buckets' sizes into their starts. Holds two barriers.
+// Turns the buckets' sizes into their starts. Ends with a barrier.
 DEVICE void place_buckets(Shared &shared, u32 count) {
-  const bool has_run = u32(thread_index()) * ITEMS < count;
-  BucketRun run = has_run ? shared.runs[thread_index()] : BucketRun{};
-  u32 total = 0, largest = 0;
+  const u32 buckets = min(count, MOST_BUCKETS);
+#pragma unroll 1
+  for (u32 first = 0, placed = 0; first * ITEMS < buckets; first += THREADS) {
+    const bool has_run = (first + thread_index()) * ITEMS < buckets;
+    BucketRun run = has_run ? shared.runs[first + thread_index()] : BucketRun{};
+    u32 total = 0, largest = 0;
 #pragma unroll
-  for (u32 &bucket : run.at) {
-    const u32 size = bucket;
-    bucket = total;
-    total += size;
-    largest = max(largest, size);
+    for (u32 &bucket : run.at) {
+      const u32 size = bucket;
+      bucket = total;
+      total += size;
+      largest = max(largest, size);
+    }
+    if (largest > MOST_IN_A_BUCKET + 8 * (count / MOST_BUCKETS))
+      atomic_max(&shared.largest_bucket, largest);
+    const BlockSum<u32> sum = block_sum(total, shared.wave_totals);
+#pragma unroll
+    for (u32 &bucket : run.at)
+      bucket += placed + sum.before;
+    if (has_run)
+      shared.runs[first + thread_index()] = run;
+    placed += sum.total;
+    sync_block();
   }
-  if (largest > MOST_IN_A_BUCKET)
-    atomic_max(&shared.largest_bucket, largest);
-  const u32 before = block_sum(total, shared.wave_totals).before;
-#pragma unroll
-  for (u32 &bucket : run.at)
-    bucket += before;
-  if (has_run)
-    shared.runs[thread_index()] = run;
-  sync_block();
 }
 
 template <typename T> DEVICE void exchange(T &a, T &b) {
@@ -218,8 +229,9 @@ J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, ITEMS > 8 ? 64 : 48) {
   if (bin.count == 0)
     return;
   const Entries entries(args, bin);
-  if (u32(thread_index()) * ITEMS < bin.count)
-    shared.runs[thread_index()] = {};
+#pragma unroll 1
+  for (u32 run = thread_index(); run * ITEMS < min(bin.count, MOST_BUCKETS); run += THREADS)
+    shared.runs[run] = {};
   sync_block();
 
   const Ruler ruler(args, shared, entries.sample, bin.count);
@@ -227,7 +239,7 @@ J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, ITEMS > 8 ? 64 : 48) {
   sync_block();
   place_buckets(shared, bin.count);
   if (bin.count <= SORT_KEYS)
-    return deal_and_rank(args, shared, bin, entries, ruler, shared.keys, shared.patches);
+    return deal_and_rank(args, shared, bin, entries, ruler, shared.small.keys, shared.small.patches);
   u64 *spare = args.state.spare + u64(bin.first) * 3 / 2;
   deal_and_rank(args, shared, bin, entries, ruler, spare, reinterpret_cast<u32 *>(spare + bin.count));
 }

@@ -50,6 +50,7 @@ struct WalkShared {
   DEVICE Staged &staged(u32 i) { return packs[i / PACK].at[i % PACK]; }
 };
 
+constexpr float MOST_LOG_OPACITY = 100; // so that no alpha overflows
 constexpr u32 NO_SPLAT = ~0u;
 
 struct Patch {
@@ -132,9 +133,10 @@ template <typename Pixel> DEVICE bool is_finished(const Pixel (&pixels)[PIXELS],
 
 class Walk {
 public:
-  DEVICE Walk(const SplatArgs &args, const Patch &patch, WalkShared &shared)
-      : args(args), patch(patch), shared(shared), pairs(args.state.pairs + patch.bin.first + lane_index()),
-        unscanned(int(patch.bin.count)) {
+  DEVICE Walk(const SplatArgs &args, const Patch &patch, WalkShared &shared,
+              float most_log_opacity = MOST_LOG_OPACITY)
+      : args(args), patch(patch), shared(shared), most_log_opacity(most_log_opacity),
+        pairs(args.state.pairs + patch.bin.first + lane_index()), unscanned(int(patch.bin.count)) {
     load_pairs();
 #pragma unroll
     for (int channel = 0; channel < 3; channel++)
@@ -191,7 +193,7 @@ private:
                      shape.a,
                      shape.b,
                      shape.c,
-                     (is_real ? shape.log_opacity : INVISIBLE) - LOG_ALPHA_UNIT,
+                     (is_real ? min_number(shape.log_opacity, most_log_opacity) : INVISIBLE) - LOG_ALPHA_UNIT,
                      {}};
 #pragma unroll
     for (int channel = 0; channel < SLICE_COLOURS; channel++)
@@ -227,6 +229,7 @@ private:
   const SplatArgs &args;
   const Patch &patch;
   WalkShared &shared;
+  const float most_log_opacity;
   const SplatPair *pairs;
   int unscanned;
   SplatPair loaded[SCANS];
