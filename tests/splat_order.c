@@ -127,4 +127,7 @@ ON_EVERY_MACHINE(splat_order, clustered_depths) {
     expect_sorted(counts[i], clustered);
 }
 
-ON_GPU_AND_HOST(splat_order, a_crowded_bin) { expect_sorted(43000, clustered); }
+ON_GPU_AND_HOST(splat_order, a_crowded_bin) {
+  expect_sorted(43000, clustered);
+  expect_sorted(43000, spread_out);
+}

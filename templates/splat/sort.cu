@@ -17,18 +17,12 @@ struct alignas(16) BucketRun {
   u32 at[ITEMS];
 };
 
-// A bin that is dealt into global memory has more room for buckets.
-constexpr u32 MOST_BUCKETS = 4 * SORT_KEYS;
-
 struct Shared {
+  u64 keys[SORT_KEYS];
+  u32 patches[SORT_KEYS];
   union {
-    BucketRun runs[MOST_BUCKETS / ITEMS];
-    u32 buckets[MOST_BUCKETS]; // their sizes, then their starts, and once dealt their ends
-    struct {
-      u32 buckets[SORT_KEYS];
-      u64 keys[SORT_KEYS];
-      u32 patches[SORT_KEYS];
-    } small;
+    BucketRun runs[THREADS];
+    u32 buckets[SORT_KEYS]; // their sizes, then their starts, and once dealt their ends
   };
   Vector<u32, 2> intervals[INTERVALS]; // each one's first bucket, and how many it has
   u32 histogram[INTERVALS];
@@ -94,10 +88,16 @@ private:
 // Maps keys to buckets, keeping their order.
 class Ruler {
 public:
-  // From each thread's sample. Holds three barriers.
-  DEVICE Ruler(const SplatArgs &args, Shared &shared, u64 key, u32 count) : intervals(shared.intervals) {
-    const u32 samples = min(count, u32(THREADS));
-    const int nearest = wave_min(int(key >> 32)), farthest = wave_max(int(key >> 32));
+  // Holds three barriers.
+  DEVICE Ruler(const SplatArgs &args, Shared &shared, const Entries &entries) : intervals(shared.intervals) {
+    const u32 count = entries.count, samples = min(count, u32(THREADS));
+    const u64 key = entries.sample;
+    int nearest = int(key >> 32), farthest = nearest;
+    if (count > THREADS * MOST_IN_A_BUCKET / 16) // the keys beyond the sample could crowd a bucket
+      entries.for_each([&](u64 other, u32) {
+        nearest = min(nearest, int(other >> 32)), farthest = max(farthest, int(other >> 32));
+      });
+    nearest = wave_min(nearest), farthest = wave_max(farthest);
     if (lane_index() == 0)
       atomic_min(&shared.nearest, u32(nearest)), atomic_max(&shared.farthest, u32(farthest));
     sync_block();
@@ -108,7 +108,7 @@ public:
       atomic_add(&shared.histogram[measure(key) >> 32], 1u);
     sync_block();
     if (wave_index() == 0)
-      share_out_buckets(shared, samples, min(count, MOST_BUCKETS));
+      share_out_buckets(shared, samples, min(count, u32(SORT_KEYS)));
     sync_block();
   }
 
@@ -142,32 +142,27 @@ private:
   int shift;
 };
 
-// Turns the buckets' sizes into their starts. Ends with a barrier.
+// Turns the buckets' sizes into their starts. Holds two barriers.
 DEVICE void place_buckets(Shared &shared, u32 count) {
-  const u32 buckets = min(count, MOST_BUCKETS);
-#pragma unroll 1
-  for (u32 first = 0, placed = 0; first * ITEMS < buckets; first += THREADS) {
-    const bool has_run = (first + thread_index()) * ITEMS < buckets;
-    BucketRun run = has_run ? shared.runs[first + thread_index()] : BucketRun{};
-    u32 total = 0, largest = 0;
+  const bool has_run = u32(thread_index()) * ITEMS < count;
+  BucketRun run = has_run ? shared.runs[thread_index()] : BucketRun{};
+  u32 total = 0, largest = 0;
 #pragma unroll
-    for (u32 &bucket : run.at) {
-      const u32 size = bucket;
-      bucket = total;
-      total += size;
-      largest = max(largest, size);
-    }
-    if (largest > MOST_IN_A_BUCKET + 8 * (count / MOST_BUCKETS))
-      atomic_max(&shared.largest_bucket, largest);
-    const BlockSum<u32> sum = block_sum(total, shared.wave_totals);
-#pragma unroll
-    for (u32 &bucket : run.at)
-      bucket += placed + sum.before;
-    if (has_run)
-      shared.runs[first + thread_index()] = run;
-    placed += sum.total;
-    sync_block();
+  for (u32 &bucket : run.at) {
+    const u32 size = bucket;
+    bucket = total;
+    total += size;
+    largest = max(largest, size);
   }
+  if (largest > MOST_IN_A_BUCKET + 16 * (count / SORT_KEYS))
+    atomic_max(&shared.largest_bucket, largest);
+  const u32 before = block_sum(total, shared.wave_totals).before;
+#pragma unroll
+  for (u32 &bucket : run.at)
+    bucket += before;
+  if (has_run)
+    shared.runs[thread_index()] = run;
+  sync_block();
 }
 
 template <typename T> DEVICE void exchange(T &a, T &b) {
@@ -229,17 +224,16 @@ J3D_KERNEL(splat_sort, SplatArgs, THREADS, SHARED_BYTES, ITEMS > 8 ? 64 : 48) {
   if (bin.count == 0)
     return;
   const Entries entries(args, bin);
-#pragma unroll 1
-  for (u32 run = thread_index(); run * ITEMS < min(bin.count, MOST_BUCKETS); run += THREADS)
-    shared.runs[run] = {};
+  if (u32(thread_index()) * ITEMS < bin.count)
+    shared.runs[thread_index()] = {};
   sync_block();
 
-  const Ruler ruler(args, shared, entries.sample, bin.count);
+  const Ruler ruler(args, shared, entries);
   entries.for_each([&](u64 key, u32) { atomic_add(&shared.buckets[ruler.bucket_of(key)], 1u); });
   sync_block();
   place_buckets(shared, bin.count);
   if (bin.count <= SORT_KEYS)
-    return deal_and_rank(args, shared, bin, entries, ruler, shared.small.keys, shared.small.patches);
+    return deal_and_rank(args, shared, bin, entries, ruler, shared.keys, shared.patches);
   u64 *spare = args.state.spare + u64(bin.first) * 3 / 2;
   deal_and_rank(args, shared, bin, entries, ruler, spare, reinterpret_cast<u32 *>(spare + bin.count));
 }
