@@ -77,7 +77,7 @@ static j3d_status declare_one_of(Specialisation *state, const Arguments *argumen
 }
 
 static j3d_status choice(Specialisation *state, const Arguments *arguments) {
-  return declare_one_of(state, arguments, "constexpr int", J3D_ERROR_ARGUMENT);
+  return declare_one_of(state, arguments, "[[maybe_unused]] constexpr int", J3D_ERROR_ARGUMENT);
 }
 
 /* The dtype belongs to the problem, so another one means "try the next variant". */

@@ -7,8 +7,8 @@ enum { LEAST_BIN_SIDE = 16, LEAST_WAVE = 32 };
 
 int64_t splat_sum_count(const Rasterizer *rasterizer, const j3d_splat_args *args) {
   const j3d_splat_desc *desc = &rasterizer->desc;
-  const int64_t row = SPLAT_SHAPE_SUMS(desc->absolute_gradient, desc->depth, desc->inverse_depth) +
-                      round_up(splat_colours(desc), 4);
+  const int shape_sums = SPLAT_SHAPE_SUMS(desc->absolute_gradient, desc->depth, desc->inverse_depth);
+  const int64_t row = shape_sums + round_up(splat_colours(desc), 4);
   return args->cameras.rows * args->means.rows * row;
 }
 

@@ -1,9 +1,9 @@
 // Vectors and matrices of three floats, and the constants of the rasterizer's arithmetic.
 #pragma once
 
-constexpr float LN_2 = 0.6931471806f;
-constexpr float LEAST_LOG_ALPHA = -7.9943534369f; // log2(1 / 255)
-constexpr float INVISIBLE = -16;                  // a log_opacity below that
+[[maybe_unused]] constexpr float LN_2 = 0.6931471806f;
+[[maybe_unused]] constexpr float LEAST_LOG_ALPHA = -7.9943534369f; // log2(1 / 255)
+[[maybe_unused]] constexpr float INVISIBLE = -16;                  // a log_opacity below that
 
 DEVICE float clamped(float x, float low, float high) { return min_number(max_number(x, low), high); }
 DEVICE bool is_finite(float x) { return magnitude(x) <= 3.4028234e38f; }

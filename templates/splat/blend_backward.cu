@@ -1,10 +1,10 @@
 // The gradients of blending. A wave takes a patch and walks it from near to far again: what lies behind a
-// splat is the finished pixel less what lies before it, so the forward pass saves nothing. A GROUP of splats
+// splat is the finished pixel less what lies before it, so nothing is saved for each pixel. A GROUP of splats
 // is taken in two steps. First a lane has pixels, and leaves two terms for each splat and pixel in shared
 // memory. Then a lane has one splat and some rows of the patch, and sums their terms in registers. So a splat
 // costs few shuffles, and one atomic addition for every four sums.
 J3D_CHOICE(GSPLAT, 0, 1);
-J3D_CHOICE(GROUP, 8, 4, 16, 32);
+J3D_CHOICE(GROUP, 8, 4, 16);
 J3D_CHOICE(HOLD, 0, 1); // whether the upstream gradients of a lane's rows stay in registers
 // Sums that do not depend on the order take two passes: one finds the largest term of each, and so the unit
 // in which the other adds integers.
@@ -20,7 +20,6 @@ J3D_CONST(PARTS, WAVE / GROUP);
 J3D_CONST(PATCH_PIXELS, WAVE * PIXELS);
 J3D_CONST(PART_PIXELS, PATCH_PIXELS / PARTS);
 J3D_REQUIRE(PARTS <= PATCH_HEIGHT, "a lane sums whole rows");
-J3D_REQUIRE(GROUP <= BATCH, "a group is part of a batch");
 J3D_REQUIRE(!HOLD || PART_PIXELS * CHANNELS <= 64, "the upstream gradients do not fit in registers");
 J3D_CONST(SHARED_BYTES, WAVES * (WALK_BYTES + GROUP * (8 * PATCH_PIXELS + 16) + 4 * CHANNELS * PATCH_PIXELS));
 
@@ -121,7 +120,7 @@ struct Moments {
 
   // Along a row, q is constant and p linear, so the moments by x are enough.
   DEVICE void add_row(const Staged &splat, float y, const Terms *terms) {
-    constexpr float MIDDLE = PATCH_WIDTH / 2;
+    constexpr float MIDDLE = 0.5f * PATCH_WIDTH;
     const float q = splat.q + splat.c * y, p = splat.p + splat.a * MIDDLE + splat.b * y;
     float s = terms[0].s, sx = -MIDDLE * s, sxx = MIDDLE * MIDDLE * s;
 #pragma unroll
@@ -191,7 +190,7 @@ DEVICE void sum_group(const SplatState &state, const Patch &patch, Shared &share
   Moments moments;
 #pragma unroll
   for (int row = 0; row < ROWS; row++)
-    moments.add_row(splat, float(part * ROWS + row), terms.at + row * PATCH_WIDTH);
+    moments.add_row(splat, float(part * ROWS + row), terms.at + i64(row) * PATCH_WIDTH);
 
 #pragma unroll
   for (int first = 0; first < SLICE_SUMS; first += 4 * PARTS) {

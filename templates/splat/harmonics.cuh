@@ -14,7 +14,7 @@ J3D_CONST(SH_QUADS, ceil_div(SH_FLOATS, 4) / 2 * 2 + 1); // odd, so that lanes' 
 struct alignas(16) Coefficients {
   float at[4 * SH_QUADS];
 
-  DEVICE Vec3 term(int k) const { return Vec3::load(at + 3 * k); }
+  DEVICE Vec3 term(int k) const { return Vec3::load(at + 3 * i64(k)); }
 };
 
 namespace sh {

@@ -28,7 +28,7 @@ struct Footprint {
 
 // The convention gives a rectangle of tiles. The box is the part of it where alpha can reach 1 / 255.
 DEVICE Footprint find_footprint(const SplatArgs &args, const Projection &projection, float log_opacity) {
-  constexpr float TILE = 16, MOST_RADIUS = 1 << 30;
+  constexpr float TILE = 16, MOST_RADIUS = 0x1p30f;
   const float variances[] = {projection.xx + args.low_pass, projection.yy + args.low_pass};
   const float reach =
       quick_square_root(2 * LN_2 * max_number(log_opacity - LEAST_LOG_ALPHA, 0)); // in deviations

@@ -238,7 +238,8 @@ public:
         const Vec3 direction = sh::Sight(Camera(forward, camera).position, mean).direction;
 #pragma unroll
         for (int k = 0; k < SH_TERMS; k++)
-          (gradients.term(k) + sh::harmonic(k, direction).value * sums.colour()).store(gradients.at + 3 * k);
+          (gradients.term(k) + sh::harmonic(k, direction).value * sums.colour())
+              .store(gradients.at + 3 * i64(k));
       }
     shared.coefficients[lane_index()] = gradients;
     sync_wave();

@@ -9,10 +9,9 @@
 #include "splat/patches.cuh"
 
 J3D_CHOICE(ALPHA, 0, 1);
-J3D_CHOICE(BATCH, 32, 16, 64);
+J3D_CHOICE(BATCH, 32, 16);
 J3D_CONST(WAVES, COLOURS > 32 * SLICES ? 1 : min(2, PATCHES));
 J3D_CONST(SCANS, 2); // loads of pairs in flight
-J3D_REQUIRE(BATCH <= WAVE, "a lane stages one splat");
 J3D_CONST(THREADS, WAVES * WAVE);
 J3D_CONST(SLICE_COLOURS, SLICES > 1 ? round_up(ceil_div(COLOURS, SLICES), 4) : COLOURS);
 J3D_CONST(CHANNELS, SLICE_COLOURS + DEPTH + INVERSE_DEPTH + ALPHA);
@@ -163,8 +162,8 @@ private:
   DEVICE void load_pairs() {
 #pragma unroll
     for (int i = 0; i < SCANS; i++)
-      loaded[i] = pairs[i * WAVE];
-    pairs += SCANS * WAVE;
+      loaded[i] = pairs[i64(i) * WAVE];
+    pairs += i64(SCANS) * WAVE;
   }
 
   DEVICE void fill_queue() {
