@@ -145,7 +145,8 @@ static bool find_answers(SplatBench *splat, Session *session, Measure measure) {
     job->desc.fast = true;
     return fine;
   }
-  const j3d_splat_args inputs = splat_host_args(&splat->scene, &splat->view);
+  const j3d_splat_args inputs =
+      scene_args(&splat->scene, &splat->view.camera, splat->view.width, splat->view.height);
   return (!job->desc.backward || splat->upstream || make_gradients(splat, session)) &&
          splat_answers_from_reference(&splat->answers, job, &inputs,
                                       job->desc.backward ? splat->upstream : NULL,

@@ -61,7 +61,7 @@ static bool holds_gaussians(const Ply *ply) {
 static void store_vertex(void *user, int64_t row, const double *values) {
   const Columns *columns = user;
   const Scene *scene = columns->scene;
-  const int coefficients = (scene->sh_degree + 1) * (scene->sh_degree + 1);
+  const int coefficients = scene_sh_floats(scene) / 3;
   for (int axis = 0; axis < 3; axis++) {
     scene->means[3 * row + axis] = (float)values[columns->mean[axis]];
     scene->scales[3 * row + axis] = (float)exp(values[columns->log_scale[axis]]);

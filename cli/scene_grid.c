@@ -43,6 +43,6 @@ void scene_shuffle(const Scene *scene, uint64_t seed) {
     swap_rows(scene->scales, 3, last, other);
     swap_rows(scene->quats, 4, last, other);
     swap_rows(scene->opacities, 1, last, other);
-    swap_rows(scene->sh, 3 * (scene->sh_degree + 1) * (scene->sh_degree + 1), last, other);
+    swap_rows(scene->sh, scene_sh_floats(scene), last, other);
   }
 }

@@ -1,22 +1,5 @@
 #include "cli/splat_job.h"
 
-static j3d_tensor floats(const void *values, int64_t rows, int64_t cols) {
-  return (j3d_tensor){.data = (void *)values, .dtype = J3D_F32, .rows = rows, .cols = cols};
-}
-
-j3d_splat_args splat_host_args(const Scene *scene, const View *view) {
-  const int64_t count = scene->count, bands = scene->sh_degree + 1;
-  return (j3d_splat_args){.size = sizeof(j3d_splat_args),
-                          .means = floats(scene->means, count, 3),
-                          .scales = floats(scene->scales, count, 3),
-                          .quats = floats(scene->quats, count, 4),
-                          .opacities = floats(scene->opacities, count, 1),
-                          .sh = floats(scene->sh, count, 3 * bands * bands),
-                          .cameras = floats(&view->camera, 1, J3D_SPLAT_CAMERA_FLOATS),
-                          .width = view->width,
-                          .height = view->height};
-}
-
 static bool move_to_device(Session *session, j3d_tensor *tensor) {
   return session_tensor(session, tensor->data, tensor->dtype, tensor->rows, tensor->cols, tensor);
 }
@@ -27,7 +10,7 @@ bool splat_job_upload(SplatJob *job, Session *session, const Scene *scene, const
                              .convention = convention,
                              .sh_degree = scene->sh_degree,
                              .gaussians = {.min = scene->count, .max = scene->count ? scene->count : 1}},
-                    .args = splat_host_args(scene, view)};
+                    .args = scene_args(scene, &view->camera, view->width, view->height)};
   j3d_splat_args *args = &job->args;
   return move_to_device(session, &args->means) && move_to_device(session, &args->scales) &&
          move_to_device(session, &args->quats) && move_to_device(session, &args->opacities) &&

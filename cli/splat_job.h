@@ -5,9 +5,6 @@
 #include "cli/view.h"
 #include "reference/scene.h"
 
-/* A call's inputs in host memory, as the reference takes them. They point into `scene` and `view`. */
-j3d_splat_args splat_host_args(const Scene *scene, const View *view);
-
 typedef struct {
   j3d_splat_desc desc;
   j3d_splat_args args;

@@ -227,7 +227,7 @@ static void decode(const Spz *spz, const Scene *scene, int64_t row) {
   for (int array = 0; array < ARRAYS; array++)
     of[array] =
         spz->bytes + spz->starts[array] + (spz->starts[array + 1] - spz->starts[array]) / scene->count * row;
-  const int sh_values = 3 * (scene->sh_degree + 1) * (scene->sh_degree + 1);
+  const int sh_values = scene_sh_floats(scene);
   float *sh = &scene->sh[row * sh_values];
   for (int64_t i = 0; i < 3; i++) {
     scene->means[3 * row + i] = decode_position(of[POSITIONS] + 3 * i, spz->header.fraction_bits);

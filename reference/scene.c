@@ -24,6 +24,18 @@ void scene_free(Scene *scene) {
   *scene = (Scene){0};
 }
 
+j3d_splat_args scene_args(const Scene *scene, const j3d_splat_camera *camera, int width, int height) {
+  return (j3d_splat_args){.size = sizeof(j3d_splat_args),
+                          .means = floats_at(scene->means, scene->count, 3),
+                          .scales = floats_at(scene->scales, scene->count, 3),
+                          .quats = floats_at(scene->quats, scene->count, 4),
+                          .opacities = floats_at(scene->opacities, scene->count, 1),
+                          .sh = floats_at(scene->sh, scene->count, scene_sh_floats(scene)),
+                          .cameras = floats_at(camera, 1, J3D_SPLAT_CAMERA_FLOATS),
+                          .width = width,
+                          .height = height};
+}
+
 static int rising(const void *left, const void *right) {
   const float a = *(const float *)left, b = *(const float *)right;
   return (a > b) - (a < b);

@@ -5,12 +5,24 @@
 
 #include <jit3d/splat.h>
 
+static inline j3d_tensor floats_at(const void *data, int64_t rows, int64_t cols) {
+  return (j3d_tensor){.data = (void *)data, .dtype = J3D_F32, .rows = rows, .cols = cols};
+}
+
 /* Dense arrays, activated, as j3d_splat_args takes them. `sh` has (sh_degree + 1)^2 coefficients. */
 typedef struct {
   int64_t count;
   int sh_degree;
   float *means, *scales, *quats, *opacities, *sh;
 } Scene;
+
+/* In a row of `sh`. */
+static inline int scene_sh_floats(const Scene *scene) {
+  return 3 * (scene->sh_degree + 1) * (scene->sh_degree + 1);
+}
+
+/* The inputs of one view, in host memory. They point into the scene and at the camera. */
+j3d_splat_args scene_args(const Scene *scene, const j3d_splat_camera *camera, int width, int height);
 
 /* The arrays are zeroed. Free the scene whatever these two return. */
 bool scene_allocate(Scene *scene, int64_t count, int sh_degree);

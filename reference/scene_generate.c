@@ -90,7 +90,7 @@ bool scene_generate(Scene *scene, uint64_t seed, int64_t count, int sh_degree) {
   double area = 0;
   for (int i = 0; i < OBJECT_COUNT; i++)
     area += area_of(&OBJECTS[i]);
-  const int sh_floats = 3 * (sh_degree + 1) * (sh_degree + 1);
+  const int sh_floats = scene_sh_floats(scene);
 
   for (int64_t i = 0; i < count; i++) {
     const Object *object = random_object(&random, area);

@@ -49,8 +49,7 @@ static const Steps FLOATS = {0, 1e-6, 1e-6, 1e-6, 0, 0};
 
 /* It compares as many harmonics as `got` has. q and -q are one rotation. */
 static void expect_scene(const Scene *got, const Scene *wanted, Steps steps) {
-  const int got_values = 3 * (got->sh_degree + 1) * (got->sh_degree + 1),
-            wanted_values = 3 * (wanted->sh_degree + 1) * (wanted->sh_degree + 1);
+  const int got_values = scene_sh_floats(got), wanted_values = scene_sh_floats(wanted);
   cr_assert_eq(got->count, wanted->count);
   for (int64_t row = 0; row < got->count; row++) {
     for (int64_t i = 3 * row; i < 3 * row + 3; i++) {

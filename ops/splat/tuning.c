@@ -26,10 +26,6 @@ typedef struct {
   int buffer_count;
 } SplatSample;
 
-static j3d_tensor floats_at(void *data, int64_t rows, int64_t cols) {
-  return (j3d_tensor){.data = data, .dtype = J3D_F32, .rows = rows, .cols = cols};
-}
-
 /* Full HD for a scene of a real size, and less for few Gaussians or many colours. */
 static Job sized_job(const j3d_splat_desc *desc, int64_t gaussians) {
   const int64_t pixels = min_i64(8 * gaussians, 1920L * 1080 * 16 / max_i64(splat_colours(desc), 16));
@@ -108,15 +104,13 @@ static j3d_status make_inputs(SplatSample *sample, int64_t size) {
     return OUT_OF_MEMORY();
   sample->camera = scene_frame(scene, args->width, args->height);
   sample->tile_step = (int)(ceil_div(args->width, TILE) * ceil_div(args->height, TILE) / CHECKED_TILES) | 1;
-  args->means = floats_at(scene->means, size, 3);
-  args->scales = floats_at(scene->scales, size, 3);
-  args->quats = floats_at(scene->quats, size, 4);
-  args->opacities = floats_at(scene->opacities, size, 1);
-  args->cameras = floats_at(&sample->camera, 1, J3D_SPLAT_CAMERA_FLOATS);
-  if (desc->features)
+  const int64_t pair_capacity = args->pair_capacity;
+  *args = scene_args(scene, &sample->camera, args->width, args->height);
+  args->pair_capacity = pair_capacity;
+  if (desc->features) {
+    args->sh = (j3d_tensor){0};
     args->features = floats_at(sample->features, size, desc->features);
-  else
-    args->sh = floats_at(scene->sh, size, splat_sh_floats(desc));
+  }
   sample->on_host.gradients.image = floats_at(sample->upstream, desc->backward * lines, args->width);
   fade_unchecked_tiles(sample);
   return J3D_OK;
