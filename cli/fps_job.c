@@ -6,6 +6,7 @@ bool fps_job_run(FpsJob *job, Session *session, const char *variant) {
   const j3d_fps_desc desc = {.size = sizeof desc,
                              .dtype = J3D_F32,
                              .points = {.min = job->points, .max = job->points ? job->points : 1},
+                             .samples = job->samples,
                              .variant = variant};
   j3d_fps_args *args = &job->args;
   args->size = sizeof *args;
@@ -15,10 +16,10 @@ bool fps_job_run(FpsJob *job, Session *session, const char *variant) {
   args->points.cols = 3;
   return ok(j3d_fps_plan_create(session->context, &desc, &job->plan)) &&
          ok(j3d_fps_plan_choice(job->plan, job->points, &job->choice)) &&
-         ok(j3d_fps_workspace_bytes(job->plan, job->clouds, job->points, &args->workspace_bytes)) &&
-         session_allocate(session, args->workspace_bytes, &args->workspace) &&
          session_tensor(session, NULL, J3D_I32, job->clouds, job->samples, &args->indices) &&
-         ok(fps_job_sample(job)) && session_fetch(session, &args->indices, (void **)&job->indices);
+         ok(j3d_fps_workspace_bytes(job->plan, args, &args->workspace_bytes)) &&
+         session_allocate(session, args->workspace_bytes, &args->workspace) && ok(fps_job_sample(job)) &&
+         session_fetch(session, &args->indices, (void **)&job->indices);
 }
 
 j3d_status fps_job_sample(void *state) {

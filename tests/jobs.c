@@ -239,7 +239,7 @@ FpsRun fps_set_up(const float *points, int64_t clouds, int64_t count, int64_t sa
                          .indices = tensor_on_device(NULL, J3D_I32, clouds, samples)}};
   OK(j3d_fps_plan_create(context, &desc, &run.plan));
   text_append(&fps_plans, &run.plan, sizeof(void *));
-  OK(j3d_fps_workspace_bytes(run.plan, clouds, count, &run.args.workspace_bytes));
+  OK(j3d_fps_workspace_bytes(run.plan, &run.args, &run.args.workspace_bytes));
   run.args.workspace = on_device(NULL, run.args.workspace_bytes);
   return run;
 }

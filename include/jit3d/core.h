@@ -38,11 +38,18 @@ J3D_API const char *j3d_last_error(void);
 
 /* ---- Tensors ---- */
 
-typedef enum j3d_dtype { J3D_F32 = 1, J3D_F16 = 2, J3D_BF16 = 3, J3D_I32 = 4 } j3d_dtype;
+typedef enum j3d_dtype {
+  J3D_F32 = 1,
+  J3D_F16 = 2,
+  J3D_BF16 = 3,
+  J3D_I32 = 4,
+  J3D_F64 = 5,
+  J3D_I64 = 6
+} j3d_dtype;
 
 /* Bytes per element, or 0 for an unknown dtype. */
 J3D_API size_t j3d_dtype_bytes(j3d_dtype dtype);
-/* "f32", "f16", "bf16", "i32", or "unknown". */
+/* "f32", "f16", "bf16", "i32", "f64", "i64", or "unknown". */
 J3D_API const char *j3d_dtype_name(j3d_dtype dtype);
 J3D_API j3d_status j3d_dtype_parse(const char *name, j3d_dtype *dtype);
 

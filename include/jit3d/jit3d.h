@@ -2,6 +2,7 @@
 #ifndef JIT3D_JIT3D_H
 #define JIT3D_JIT3D_H
 
+#include "bev.h"
 #include "core.h"
 #include "device.h"
 #include "fps.h"

@@ -46,12 +46,11 @@ j3d_status j3d_fps_plan_choice(const j3d_fps_plan *plan, int64_t points, j3d_cho
   return selection_describe(&plan->selection, points, choice);
 }
 
-j3d_status j3d_fps_workspace_bytes(const j3d_fps_plan *plan, int64_t clouds, int64_t points, size_t *bytes) {
+j3d_status j3d_fps_workspace_bytes(const j3d_fps_plan *plan, const j3d_fps_args *args, size_t *bytes) {
   REQUIRE_POINTER(plan);
+  REQUIRE_POINTER(args);
   REQUIRE_POINTER(bytes);
-  REQUIRE(clouds >= 0 && clouds <= INT32_MAX && points >= 0 && points <= MAX_POINTS,
-          "cannot sample %" PRId64 " clouds of %" PRId64 " points; a cloud holds 0 to 2^30", clouds, points);
-  *bytes = fps_workspace_bytes(clouds, points);
+  *bytes = fps_workspace_bytes(1, args->points.rows);
   return J3D_OK;
 }
 
@@ -89,7 +88,7 @@ j3d_status j3d_fps(const j3d_fps_plan *plan, const j3d_fps_args *args, j3d_strea
   REQUIRE(samples <= points, "%" PRId64 " samples were asked of %" PRId64 " points", samples, points);
   REQUIRE(!counted_on_device || clouds == 1,
           "`points` has a count on the device, which needs 1 cloud, not %" PRId64, clouds);
-  TRY(j3d_fps_workspace_bytes(plan, clouds, points, &needed));
+  TRY(j3d_fps_workspace_bytes(plan, &known, &needed));
   TRY(buffer_check("workspace", known.workspace, known.workspace_bytes, needed, "j3d_fps_workspace_bytes"));
   const Selection *selection = &plan->selection;
   return fps_launch(plan->context, &selection->variants[selection_pick(selection, points, counted_on_device)],
