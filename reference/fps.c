@@ -5,33 +5,39 @@
 
 #include "reference/random.h"
 
-/* The rule rounds every operation to f32. Rounding a float64 result of f32 operands does the same. */
-static double rounded(double value) { return (float)value; }
+/* For f32 operands, rounding a float64 result gives what the f32 operation would. */
+static double rounded(const FpsCloud *cloud, double value) { return cloud->in_f64 ? value : (float)value; }
 
-static double squared_distance(const float *a, const float *b) {
-  const double dx = rounded((double)a[0] - b[0]), dy = rounded((double)a[1] - b[1]),
-               dz = rounded((double)a[2] - b[2]);
-  return rounded(rounded(rounded(dx * dx) + rounded(dy * dy)) + rounded(dz * dz));
+static double squared_distance(const FpsCloud *cloud, const double *a, const double *b) {
+  double sum = 0;
+  for (int axis = 0; axis < cloud->dims; axis++) {
+    const double difference = rounded(cloud, a[axis] - b[axis]);
+    sum = rounded(cloud, sum + rounded(cloud, difference * difference));
+  }
+  return sum;
 }
 
-static bool is_finite(const float *point) {
-  return isfinite(point[0]) && isfinite(point[1]) && isfinite(point[2]);
+static bool is_finite(const FpsCloud *cloud, const double *point) {
+  for (int axis = 0; axis < cloud->dims; axis++)
+    if (!isfinite(point[axis]))
+      return false;
+  return true;
 }
 
-bool fps_reference(const float *points, int64_t count, int stride, int64_t samples, int32_t *indices) {
+bool fps_reference_of(const FpsCloud *cloud, int64_t samples, int32_t *indices) {
   enum { CHOSEN = -2, NOT_FINITE = -1 };
-  double *nearest = calloc(count + 1, sizeof *nearest);
+  double *nearest = calloc(cloud->count + 1, sizeof *nearest);
   if (!nearest)
     return false;
-  for (int64_t i = 0; i < count; i++)
-    nearest[i] = is_finite(points + i * stride) ? INFINITY : NOT_FINITE;
-  for (int64_t sample = 0, farthest = 0; sample < samples; sample++) {
-    const float *newest = points + farthest * stride;
+  for (int64_t i = 0; i < cloud->count; i++)
+    nearest[i] = is_finite(cloud, cloud->points + i * cloud->dims) ? INFINITY : NOT_FINITE;
+  for (int64_t sample = 0, farthest = cloud->start; sample < samples; sample++) {
+    const double *newest = cloud->points + farthest * cloud->dims;
     indices[sample] = (int32_t)farthest;
     nearest[farthest] = CHOSEN;
     farthest = 0;
-    for (int64_t i = 0; i < count; i++) {
-      const double distance = squared_distance(points + i * stride, newest);
+    for (int64_t i = 0; i < cloud->count; i++) {
+      const double distance = squared_distance(cloud, cloud->points + i * cloud->dims, newest);
       if (distance < nearest[i])
         nearest[i] = distance;
       if (nearest[i] > nearest[farthest])
@@ -40,6 +46,18 @@ bool fps_reference(const float *points, int64_t count, int stride, int64_t sampl
   }
   free(nearest);
   return true;
+}
+
+bool fps_reference(const float *points, int64_t count, int stride, int64_t samples, int32_t *indices) {
+  double *wide = calloc(count + 1, 3 * sizeof *wide);
+  if (!wide)
+    return false;
+  for (int64_t i = 0; i < 3 * count; i++)
+    wide[i] = points[i / 3 * stride + i % 3];
+  const bool fine =
+      fps_reference_of(&(FpsCloud){.points = wide, .count = count, .dims = 3}, samples, indices);
+  free(wide);
+  return fine;
 }
 
 float *cloud_uniform(uint64_t seed, int64_t count) {

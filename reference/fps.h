@@ -4,7 +4,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* `points` are `stride` floats apart, and samples <= count. False when out of memory. */
+typedef struct {
+  const double *points; /* [count][dims] */
+  int64_t count;
+  int dims;
+  bool in_f64; /* otherwise the points are f32 values, and every operation rounds to f32 */
+  int64_t start;
+} FpsCloud;
+
+/* samples <= count. False when out of memory. */
+bool fps_reference_of(const FpsCloud *cloud, int64_t samples, int32_t *indices);
+
+/* The same from point 0, for points of three floats that are `stride` floats apart. */
 bool fps_reference(const float *points, int64_t count, int stride, int64_t samples, int32_t *indices);
 
 /* A new [count][3] array, uniform in the unit cube, or NULL. */
