@@ -14,6 +14,7 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
                   KITTI = {"kitti13k.npy", "kitti13k", "sweep13k", 13000, {41, 1600, 1408}},
                   UNIFORM = {"uniform50k.npy", "uniform50k", "sweep50k", 50000, {41, 1600, 1408}},
                   KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000, {0}},
+                  BUNNY = {"bunny.npy", "bunny", "1x36000", 36000, {0}},
                   PLAYBOT = {"playbot_250k.spz", "playbot", "objects", 250000, {0}};
 
 #define CONV(what, source, type, width)                                                                      \
@@ -58,10 +59,16 @@ static const Workload WORKLOADS[] = {
     STEP(10),
     FPS(NULL, 4, 1024, 256),
     FPS(NULL, 32, 1024, 512),
+    FPS(NULL, 16, 4096, 1024),
+    FPS(NULL, 8, 16384, 256),
     FPS(NULL, 8, 16384, 4096),
+    FPS(NULL, 64, 16384, 4096),
+    FPS(&BUNNY, 1, 36000, 4096),
+    FPS(&KITTI_CLOUD, 1, 120000, 256),
     FPS(&KITTI_CLOUD, 1, 120000, 4096),
     FPS(&KITTI_CLOUD, 1, 120000, 16384),
     FPS(NULL, 1, 1000000, 16384),
+    FPS(NULL, 1, 10000000, 16384),
     SPLAT(RENDER, 1, "front"),
     SPLAT(FAST_RENDER, 1, "front"),
     SPLAT(RENDER_AND_BACKWARD, 1, "front"),
