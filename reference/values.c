@@ -24,6 +24,8 @@ double value_rounding(j3d_dtype dtype) { return power_of_two(-format_of(dtype).f
 double value_load(j3d_dtype dtype, const void *array, int64_t index) {
   if (dtype == J3D_F32)
     return ((const float *)array)[index];
+  if (dtype == J3D_F64)
+    return ((const double *)array)[index];
   const Format format = format_of(dtype);
   const int bits = ((const uint16_t *)array)[index], one = 1 << format.fraction_bits;
   const int exponent = (bits & 0x7fff) >> format.fraction_bits, fraction = bits & (one - 1);
@@ -37,6 +39,10 @@ double value_load(j3d_dtype dtype, const void *array, int64_t index) {
 void value_store(j3d_dtype dtype, void *array, int64_t index, double value) {
   if (dtype == J3D_F32) {
     ((float *)array)[index] = (float)value;
+    return;
+  }
+  if (dtype == J3D_F64) {
+    ((double *)array)[index] = value;
     return;
   }
   const Format format = format_of(dtype);
@@ -55,7 +61,7 @@ void *values_random(Random *random, j3d_dtype dtype, int64_t count, double bound
   enum { ROUNDED_AFRESH = 1 << 14 }; /* rounding is slow, so later values are drawn from these */
   void *array = malloc((size_t)count * j3d_dtype_bytes(dtype) + 1);
   for (int64_t i = 0; array && i < count; i++)
-    if (i < ROUNDED_AFRESH || dtype == J3D_F32)
+    if (i < ROUNDED_AFRESH || j3d_dtype_bytes(dtype) > 2)
       value_store(dtype, array, i, random_between(random, -bound, bound));
     else
       ((uint16_t *)array)[i] = ((uint16_t *)array)[random_bits(random) % ROUNDED_AFRESH];

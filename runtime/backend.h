@@ -30,8 +30,9 @@ typedef struct {
   int64_t blocks;
   const void *args;
   size_t args_bytes;
-  int cluster;  /* blocks per cluster; 0 for none */
-  bool overlap; /* the kernel calls wait_previous_launch itself, so it may start early */
+  int cluster;   /* blocks per cluster; 0 for none */
+  bool overlap;  /* the kernel calls wait_previous_launch itself, so it may start early */
+  bool together; /* all blocks are alive at once; at most one a multiprocessor */
 } Launch;
 
 typedef struct {

@@ -117,6 +117,15 @@ void j3d_graph_destroy(j3d_context *context, j3d_graph graph) {
     ON_DEVICE(destroy_graph, graph);
 }
 
+static const char *const ARRAY_NAMES[] = {[IN_LENGTHS] = "lengths",
+                                          [IN_OFFSETS] = "offsets",
+                                          [IN_SAMPLE_COUNTS] = "sample_counts",
+                                          [IN_SAMPLE_OFFSETS] = "sample_offsets",
+                                          [IN_STARTS] = "starts",
+                                          [IN_RANKS_BEV] = "ranks_bev",
+                                          [IN_RANKS_DEPTH] = "ranks_depth",
+                                          [IN_RANKS_FEAT] = "ranks_feat"};
+
 j3d_status j3d_check(j3d_context *context, j3d_stream stream) {
   Fault fault;
   TRY(context_require_device(context));
@@ -141,6 +150,15 @@ j3d_status j3d_check(j3d_context *context, j3d_stream stream) {
     return FAIL(J3D_ERROR_DATA,
                 "the Gaussians need a `pair_capacity` of %lld, but it is %lld, so none was drawn",
                 fault.value, fault.limit);
+  if (fault.code == FAULT_ENTRY)
+    return FAIL(J3D_ERROR_DATA, "entry %lld of `%s` is %lld, but must be at %s %lld", fault.row,
+                ARRAY_NAMES[fault.column], fault.value, fault.value < fault.limit ? "least" : "most",
+                fault.limit);
+  if (fault.code == FAULT_SAME_CELL)
+    return FAIL(J3D_ERROR_DATA,
+                "interval %lld is not the only one for cell %lld, so one of them was left out; give each "
+                "cell one interval, or pool by coordinates",
+                fault.row, fault.value);
   if (fault.code == FAULT_CAPACITY)
     return FAIL(J3D_ERROR_DATA, "a row count on the device is %lld, but the tensor holds 0 to %lld rows",
                 fault.value, fault.limit);

@@ -215,6 +215,9 @@ void modules_unload_all(j3d_context *context) {
 j3d_status launch_with(j3d_context *context, const Launch *launch, j3d_stream stream) {
   REQUIRE(launch->blocks <= INT32_MAX,
           "the problem needs %" PRId64 " blocks, more than one launch can have; split it", launch->blocks);
+  REQUIRE(!launch->together || launch->blocks <= context->device_info.multiprocessors,
+          "%" PRId64 " blocks cannot be alive together on %d multiprocessors", launch->blocks,
+          context->device_info.multiprocessors);
   return launch->blocks ? context->backend->launch(context->device, launch, stream) : J3D_OK;
 }
 

@@ -6,15 +6,34 @@ variants:
     space:
       THREADS: [64, 128, 256, 512, 1024]
       POINTS: [1, 2, 4, 8, 16, 32]
-    # Registers for the whole cloud but not twice over, or else as many as there are.
-    worth_trying: THREADS * POINTS >= min(size, 4096) && THREADS * POINTS < 2 * max(size, 256)
+    # Registers for the whole cloud but not twice over.
+    worth_trying: THREADS * POINTS >= size && THREADS * POINTS < 2 * max(size, 256)
+  cluster:
+    template: fps/cluster
+    space:
+      THREADS: [64, 128, 256, 512]
+      POINTS: [2, 4, 8, 16, 32]
+      BLOCKS: [2, 4, 8]
+    worth_trying: size > 2048 && BLOCKS * THREADS * POINTS >= size && BLOCKS * THREADS * POINTS < 2 * size
+  rounds:
+    template: fps/rounds
+    space:
+      THREADS: [128, 256, 512, 1024]
+      POINTS: [1, 2, 4, 8, 16]
+    worth_trying: size > 2048 && THREADS >= 512
 
+# The first that applies to the problem and the target.
 defaults:
-  - {use: block THREADS=256 POINTS=4, when: size <= 1024}
-  - {use: block THREADS=512 POINTS=8, when: size <= 4096}
-  - {use: block THREADS=1024 POINTS=8}
+  - {use: block THREADS=128 POINTS=2, when: size <= 256}
+  - {use: block THREADS=128 POINTS=8, when: size <= 1024}
+  - {use: block THREADS=256 POINTS=8, when: size <= 2048}
+  - {use: block THREADS=256 POINTS=16, when: size <= 4096}
+  - {use: cluster THREADS=128 POINTS=16 BLOCKS=8, when: few_samples && size <= 16384}
+  - {use: cluster THREADS=256 POINTS=16 BLOCKS=8, when: few_samples && size <= 32768}
+  - {use: rounds THREADS=1024 POINTS=8, when: sizeof(dtype) < 8}
+  - {use: rounds THREADS=512 POINTS=4}
+  - {use: rounds THREADS=512 POINTS=1}
 
 shortlist:
-  - {use: block THREADS=128 POINTS=8, when: size <= 1024}
-  - {use: block THREADS=256 POINTS=16, when: size > 1024 && size <= 4096}
-  - {use: block THREADS=512 POINTS=16, when: size > 4096}
+  - {use: block THREADS=256 POINTS=4, when: size > 512 && size <= 1024}
+  - {use: rounds THREADS=512 POINTS=4, when: size > 2048}

@@ -108,10 +108,12 @@ static j3d_status find_kernel(Device *device, void *module, const KernelShape *s
 }
 
 static j3d_status launch_kernel(Device *device, const Launch *launch, j3d_stream stream) {
-  CuLaunchAttribute attributes[2];
+  CuLaunchAttribute attributes[3];
   unsigned count = 0;
   if (launch->cluster)
     attributes[count++] = (CuLaunchAttribute){CU_LAUNCH_CLUSTER, {.cluster = {launch->cluster, 1, 1}}};
+  if (launch->together)
+    attributes[count++] = (CuLaunchAttribute){CU_LAUNCH_COOPERATIVE, {.flag = 1}};
   if (launch->overlap && device->can_overlap)
     attributes[count++] = (CuLaunchAttribute){CU_LAUNCH_PROGRAMMATIC_SERIALIZATION, {.flag = 1}};
   const Kernel *kernel = launch->kernel;

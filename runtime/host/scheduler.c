@@ -269,7 +269,8 @@ j3d_status scheduler_run(Scheduler *scheduler, const Launch *launch) {
   const int cluster = launch->cluster ? launch->cluster : 1;
   REQUIRE(launch->blocks % cluster == 0, "%d blocks are not whole clusters of %d", (int)launch->blocks,
           cluster);
-  const int most_blocks = cluster * (scheduler->shuffle ? SHUFFLED_CLUSTERS_ALIVE : 1);
+  const int most_blocks =
+      launch->together ? (int)launch->blocks : cluster * (scheduler->shuffle ? SHUFFLED_CLUSTERS_ALIVE : 1);
   const int threads = most_blocks * launch->kernel->threads;
   Grid state = {.scheduler = scheduler,
                 .launch = launch,

@@ -18,3 +18,11 @@ DEVICE void check_row_count(Fault *record, const int *device_rows, int capacity)
   if (device_rows && *device_rows != rows_in_use(device_rows, capacity))
     record_fault(record, {FAULT_CAPACITY, 0, 0, *device_rows, capacity});
 }
+
+// `value`, which is at `row` of `array`, clamped. A fault is recorded if that changed it.
+DEVICE int checked_entry(Fault *record, int array, int row, int value, int least, int most) {
+  const int clamped = max(least, min(value, most));
+  if (clamped != value)
+    record_fault(record, {FAULT_ENTRY, array, row, value, clamped});
+  return clamped;
+}

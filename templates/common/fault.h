@@ -8,7 +8,22 @@ enum {
   FAULT_OVERFLOW,   /* a result of `value` rows was cut to a capacity of `limit` */
   FAULT_TOO_FEW,    /* `limit` samples were asked of `value` rows */
   FAULT_PAIRS,      /* an image needs `value` pairs, and has room for `limit` */
-  FAULT_OUTDATED    /* something derived from a map is older than the map */
+  FAULT_OUTDATED,   /* something derived from a map is older than the map */
+  FAULT_ENTRY, /* at `row` of the array that `column` names, `value` is out of range, and `limit` the nearest
+                  that is not */
+  FAULT_SAME_CELL /* interval `row` is not the only one for cell `value` */
+};
+
+/* The arguments that FAULT_ENTRY can name. */
+enum {
+  IN_LENGTHS,
+  IN_OFFSETS,
+  IN_SAMPLE_COUNTS,
+  IN_SAMPLE_OFFSETS,
+  IN_STARTS,
+  IN_RANKS_BEV,
+  IN_RANKS_DEPTH,
+  IN_RANKS_FEAT
 };
 
 typedef struct {

@@ -8,6 +8,7 @@ using u64 = unsigned long long;
 using i32 = int;
 using i64 = long long;
 using f32 = float;
+using f64 = double;
 struct f16 {
   u16 bits;
 };

@@ -69,15 +69,21 @@ template <typename T> DEVICE T atomic_load(const T *address) {
 template <typename T> DEVICE void atomic_store(T *address, T value) {
   __hip_atomic_store(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
+DEVICE u64 load_acquire(const u64 *address) {
+  return __hip_atomic_load(address, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+}
+DEVICE void store_release(u64 *address, u64 value) {
+  __hip_atomic_store(address, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+}
 
 DEVICE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
 DEVICE float float_of_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
 // HIP's __fadd_rn and __fmul_rn are plain operators, which the compiler would fuse.
-DEVICE float unfused_add(float a, float b) {
+template <typename T> DEVICE T unfused_add(T a, T b) {
 #pragma clang fp contract(off)
   return a + b;
 }
-DEVICE float unfused_multiply(float a, float b) {
+template <typename T> DEVICE T unfused_multiply(T a, T b) {
 #pragma clang fp contract(off)
   return a * b;
 }

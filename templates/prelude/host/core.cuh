@@ -89,11 +89,16 @@ template <typename T> DEVICE T atomic_cas(T *address, T expected, T value) {
 }
 template <typename T> DEVICE T atomic_load(const T *address) { return *address; }
 template <typename T> DEVICE void atomic_store(T *address, T value) { *address = value; }
+DEVICE u64 load_acquire(const u64 *address) { return *address; }
+DEVICE void store_release(u64 *address, u64 value) {
+  *address = value;
+  emulator->note_progress();
+}
 
 DEVICE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
 DEVICE float float_of_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
-DEVICE float unfused_add(float a, float b) { return a + b; }
-DEVICE float unfused_multiply(float a, float b) { return a * b; }
+template <typename T> DEVICE T unfused_add(T a, T b) { return a + b; }
+template <typename T> DEVICE T unfused_multiply(T a, T b) { return a * b; }
 DEVICE float exact_divide(float a, float b) { return a / b; }
 DEVICE float quick_divide(float a, float b) { return a / b; }
 DEVICE float quick_exp(float x) { return __builtin_expf(x); }

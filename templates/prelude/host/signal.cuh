@@ -1,16 +1,25 @@
 // See prelude/signal.cuh. As on a GPU, a wait sees only whether the round is odd.
 #pragma once
 
-struct alignas(8) Signal {
-  u16 arrivals, missing;
-  int round;
+#include "prelude/host/cluster.cuh"
 
-  DEVICE void init(int count) { *this = {u16(count), u16(count), 0}; }
-  DEVICE void arrive() {
-    if (--missing == 0) {
-      *this = {arrivals, arrivals, round + 1};
+struct alignas(8) Signal {
+  u16 arrivals, missing, missing_bytes, round;
+
+  DEVICE void init(int count) { *this = {u16(count), u16(count), 0, 0}; }
+  DEVICE void count_down(int arrived, int bytes) {
+    missing -= arrived;
+    missing_bytes -= bytes;
+    if (!missing && !missing_bytes) {
+      *this = {arrivals, arrivals, 0, u16(round + 1)};
       emulator->note_progress();
     }
+  }
+  DEVICE void arrive() { count_down(1, 0); }
+  DEVICE void arrive_expecting(int bytes) { count_down(1, -bytes); }
+  DEVICE void send(int rank, Vector<u32, 4> *to, const Vector<u32, 4> &words) {
+    *in_block(to, rank) = words;
+    in_block(this, rank)->count_down(0, sizeof words);
   }
   DEVICE void arrive_after_copies() {
     commit_copies();

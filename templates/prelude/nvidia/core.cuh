@@ -67,11 +67,21 @@ template <typename T> DEVICE T atomic_load(const T *address) {
 template <typename T> DEVICE void atomic_store(T *address, T value) {
   *const_cast<volatile T *>(address) = value;
 }
+DEVICE u64 load_acquire(const u64 *address) {
+  u64 value;
+  asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+  return value;
+}
+DEVICE void store_release(u64 *address, u64 value) {
+  asm volatile("st.release.gpu.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+}
 
 DEVICE u32 bits_of(float value) { return __float_as_uint(value); }
 DEVICE float float_of_bits(u32 bits) { return __uint_as_float(bits); }
 DEVICE float unfused_add(float a, float b) { return __fadd_rn(a, b); }
 DEVICE float unfused_multiply(float a, float b) { return __fmul_rn(a, b); }
+DEVICE double unfused_add(double a, double b) { return __dadd_rn(a, b); }
+DEVICE double unfused_multiply(double a, double b) { return __dmul_rn(a, b); }
 DEVICE float exact_divide(float a, float b) { return __fdiv_rn(a, b); }
 DEVICE float quick_divide(float a, float b) { return __fdividef(a, b); }
 DEVICE float quick_exp(float x) { return __expf(x); }

@@ -13,6 +13,19 @@ struct Signal {
   DEVICE void arrive_after_copies() {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(this)) : "memory");
   }
+  DEVICE void arrive_expecting(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+                 : "memory");
+  }
+  DEVICE void send(int rank, Vector<u32, 4> *to, const Vector<u32, 4> &words) {
+    asm volatile(
+        "{.reg .u32 to, signal; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 signal, %1, %2;"
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, "
+        "[signal];}" ::"r"(shared_address(to)),
+        "r"(shared_address(this)), "r"(rank), "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]),
+        "r"(words.at[3])
+        : "memory");
+  }
   DEVICE void wait(int round) const {
     asm volatile("{.reg .pred ended; again: mbarrier.try_wait.parity.shared.b64 ended, [%0], %1; @!ended bra "
                  "again;}" ::"r"(shared_address(this)),

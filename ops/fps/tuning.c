@@ -1,0 +1,126 @@
+/* Farthest point sampling as the tuner sees it: a small batch of uniform clouds. */
+#include <stdlib.h>
+
+#include "ops/common/fields.h"
+#include "ops/fps/fps.h"
+#include "reference/fps.h"
+#include "reference/values.h"
+
+enum { BATCH_POINTS = 1 << 17, MAX_CLOUDS = 4, MANY_SAMPLES = 4096, MAX_CHECKED_WORK = 1 << 26 };
+
+typedef struct {
+  Sample base;
+  double *points; /* on the host */
+  j3d_fps_args args;
+} FpsSample;
+
+static bool is_point_dtype(const char *value) { return is_float_dtype(value) || same(value, "f64"); }
+
+static const ProblemField FIELDS[] = {{"dtype", "f16, bf16, f32 or f64", is_point_dtype, "f32"},
+                                      CHANNELS_FIELD("dims", "3"),
+                                      FLAG_FIELD("few_samples")};
+
+static j3d_fps_args sized_args(const Params *problem, int64_t size) {
+  j3d_dtype dtype = J3D_F32;
+  j3d_dtype_parse(params_get(problem, "dtype"), &dtype);
+  const int64_t clouds = min_i64(ceil_div(BATCH_POINTS, size), MAX_CLOUDS),
+                samples = params_number(problem, "few_samples") ? FEW_SAMPLES / 2 : MANY_SAMPLES;
+  return (j3d_fps_args){
+      .points = {.dtype = dtype, .rows = clouds * size, .cols = params_number(problem, "dims")},
+      .indices = {.dtype = J3D_I32, .rows = clouds, .cols = min_i64(ceil_div(size, 4), samples)}};
+}
+
+static size_t points_bytes(const j3d_fps_args *args) {
+  return args->points.rows * tensor_stride_bytes(&args->points);
+}
+
+static size_t workspace_bytes(const j3d_context *context, const j3d_fps_args *args) {
+  return fps_workspace_bytes(context, NULL, args->points.dtype, args->indices.rows, args->points.rows);
+}
+
+static size_t sample_device_bytes(const Params *problem, int64_t size) {
+  const j3d_fps_args args = sized_args(problem, size);
+  return points_bytes(&args) + workspace_bytes(NULL, &args);
+}
+
+static j3d_status upload_points(FpsSample *sample) {
+  j3d_tensor *points = &sample->args.points;
+  const int64_t count = points->rows * points->cols;
+  void *values = values_random(&(Random){1}, points->dtype, count, 1);
+  sample->points = calloc(count, sizeof *sample->points);
+  j3d_status status = values && sample->points ? J3D_OK : OUT_OF_MEMORY();
+  for (int64_t i = 0; status == J3D_OK && i < count; i++)
+    sample->points[i] = value_load(points->dtype, values, i);
+  if (status == J3D_OK)
+    status = device_copy_of(sample->base.context, values, points_bytes(&sample->args), sample->base.stream,
+                            &points->data);
+  free(values);
+  return status;
+}
+
+static j3d_status open_sample(Sample *base, const Params *problem, int64_t size) {
+  FpsSample *sample = (FpsSample *)base;
+  j3d_fps_args *args = &sample->args;
+  *args = sized_args(problem, size);
+  base->output_bytes = args->indices.rows * tensor_stride_bytes(&args->indices);
+  TRY(j3d_malloc(base->context, base->output_bytes, &base->output));
+  args->indices.data = base->output;
+  TRY(j3d_malloc(base->context, workspace_bytes(base->context, args), &args->workspace));
+  return upload_points(sample);
+}
+
+static void close_sample(Sample *base) {
+  FpsSample *sample = (FpsSample *)base;
+  j3d_free(base->context, base->output);
+  j3d_free(base->context, sample->args.workspace);
+  j3d_free(base->context, sample->args.points.data);
+  free(sample->points);
+}
+
+static j3d_status run(Sample *base, const LoadedVariant *variant) {
+  return fps_launch(base->context, variant, &((FpsSample *)base)->args, base->stream);
+}
+
+static j3d_status compare_indices(const int32_t *expected, const int32_t *output, int64_t count) {
+  for (int64_t i = 0; i < count; i++)
+    if (output[i] != expected[i])
+      return FAIL(J3D_ERROR_MISMATCH, "index %d is %d, not %d", (int)i, output[i], expected[i]);
+  return J3D_OK;
+}
+
+static j3d_status compare(const Sample *base, const void *expected, const void *output) {
+  return compare_indices(expected, output, (int64_t)(base->output_bytes / sizeof(int32_t)));
+}
+
+/* The reference is slow, and a shorter run is a prefix of a longer one. */
+static j3d_status check_against_reference(const Sample *base, const void *output) {
+  const FpsSample *sample = (const FpsSample *)base;
+  const j3d_tensor *points = &sample->args.points, *indices = &sample->args.indices;
+  const int64_t size = fps_cloud_size(&sample->args),
+                checked = min_i64(indices->cols, 2 + MAX_CHECKED_WORK / (points->rows * points->cols));
+  int32_t expected[MANY_SAMPLES];
+  for (int64_t i = 0; i < indices->rows; i++) {
+    const FpsCloud cloud = {sample->points + i * size * points->cols, size, (int)points->cols,
+                            points->dtype == J3D_F64, 0};
+    if (!fps_reference_of(&cloud, checked, expected))
+      return OUT_OF_MEMORY();
+    TRY(compare_indices(expected, (const int32_t *)output + i * indices->cols, checked));
+  }
+  return J3D_OK;
+}
+
+const Operation FPS = {
+    .name = "fps",
+    .fields = FIELDS,
+    .field_count = COUNT_OF(FIELDS),
+    .typical_size = 4096,
+    .largest_size = MAX_POINTS,
+    .list_requests = fps_requests,
+    .sample_struct_bytes = sizeof(FpsSample),
+    .sample_device_bytes = sample_device_bytes,
+    .open_sample = open_sample,
+    .close_sample = close_sample,
+    .run = run,
+    .check_against_reference = check_against_reference,
+    .compare = compare,
+};

@@ -1,0 +1,51 @@
+// Bounding boxes of points' heads.
+#pragma once
+
+#include "fps/cloud.cuh"
+
+struct Box {
+  Head low, high;
+
+  static DEVICE Box empty() {
+    const Real far = infinity();
+    return {{{far, far, far}}, {{-far, -far, -far}}};
+  }
+
+  DEVICE void include(const Box &other) {
+#pragma unroll
+    for (int i = 0; i < 3; i++) {
+      low.at[i] = nearer(low.at[i], other.low.at[i]);
+      high.at[i] = -nearer(-high.at[i], -other.high.at[i]);
+    }
+  }
+
+  // Rounding keeps order, so this is never more than the distance computed for a point of each box.
+  DEVICE Real squared_gap(const Box &other) const {
+    Head gap;
+#pragma unroll
+    for (int i = 0; i < 3; i++)
+      gap.at[i] = nearer(nearer(Real(0), other.high.at[i] - low.at[i]), high.at[i] - other.low.at[i]);
+    return squared_distance(gap, {});
+  }
+
+  DEVICE Real squared_gap(const Head &point) const { return squared_gap(Box{point, point}); }
+};
+
+DEVICE Box box_of_wave(Box own) {
+  for (int step = 1; step < WAVE; step *= 2) {
+    Box other = own;
+#pragma unroll
+    for (u32 &word : reinterpret_cast<u32(&)[sizeof(Box) / 4]>(other))
+      word = wave_shuffle(word, lane_index() ^ step);
+    own.include(other);
+  }
+  return own;
+}
+
+// Holds one barrier.
+template <int WAVES> DEVICE Box box_of_block(const Box &of_wave, Box (&shared)[WAVES]) {
+  if (lane_index() == 0)
+    shared[wave_index()] = of_wave;
+  sync_block();
+  return box_of_wave(shared[lane_index() % WAVES]);
+}

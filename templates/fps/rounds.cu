@@ -1,0 +1,271 @@
+// Farthest point sampling, many samples a round. A team of blocks has a cloud, sorted along a curve
+// (curve.cu), and each wave a bucket of consecutive points.
+//
+// Samples come in falling order of their claims, and claims only fall. So a point is sure to be chosen, with
+// the claim that it has now, if every point with a better one is too far away for either to lower the other.
+// It can be taken at once, and put in its place later. In a round:
+//  1. blocks publish their buckets' summaries;
+//  2. each wave takes its bucket's top unless another bucket objects, which none does to the best of all;
+//  3. blocks tell each other what they took, and each wave applies the samples that can reach its box.
+// A sample is settled once its claim beats all that remain. Those that settle in one round follow those of
+// the round before, so at the end each needs ranking only among its own round's.
+J3D_CHOICE(THREADS, 1024, 128, 256, 512);
+J3D_CHOICE(POINTS, 2, 1, 4, 8, 16); // a thread has room for in shared memory; larger buckets stay in global
+
+#include "fps/bucket.cuh"
+#include "fps/team.cuh"
+
+J3D_CONST(WAVES, THREADS / WAVE);
+J3D_CONST(MAX_TEAM, min(THREADS, 256));
+J3D_CONST(HELD, POINTS * WAVE);
+J3D_CONST(SHARED_BYTES, THREADS * (POINTS * (4 * REAL_BYTES + 4) + 4 * REAL_BYTES) + MAX_TEAM * (8 * REAL_BYTES + 2 * WAVES) + WAVES * 18 * REAL_BYTES + 64);
+static_assert(MAX_TEAM <= FPS_MAX_TEAM && WAVES <= FPS_MAX_WAVES);
+
+constexpr int AHEAD = 4;   // unsettled samples a bucket may have; more would mostly be wasted
+constexpr int AT_ONCE = 2; // blocks whose summaries a wave reads together
+
+struct Taken {
+  u32 waves;   // a bit for each that took its top
+  u32 settled; // samples, this round
+};
+
+// A block cannot post a letter anew before all have read it, as it first awaits their other one.
+struct Mailbox {
+  Letter<Claim> best;
+  Letter<Taken> taken;
+  u64 unused[FPS_MAILBOX_WORDS - sizeof(Claim) / 4 - 2];
+};
+
+struct alignas(16) Settled {
+  Claim claim;
+  int round_begin, round_end;
+};
+
+static_assert(sizeof(Point) == FPS_POINT_REALS * sizeof(Real) &&
+              sizeof(Settled) == FPS_SETTLED_REALS * sizeof(Real) &&
+              sizeof(Summary) == FPS_SUMMARY_REALS * sizeof(Real));
+
+// What the block adds up during a round.
+struct Tally {
+  Taken own;
+  u32 settled_before, settled; // by the blocks before this one, and by all
+  u32 nearby;                  // samples
+};
+
+struct Shared {
+  Point points[WAVES][HELD];
+  u32 rows[WAVES][HELD];
+  Summary summaries[WAVES];
+  Sample samples[THREADS];
+  Box wave_boxes[WAVES], boxes[MAX_TEAM];
+  Claim claims[MAX_TEAM];       // each block's best
+  u16 nearby[MAX_TEAM * WAVES]; // buckets whose samples may reach this block
+  Tally tallies[2];
+};
+
+struct Team {
+  Shared &shared;
+  int size, rank;
+  Mailbox *mailboxes;
+  Summary (*summaries)[2][FPS_MAX_WAVES]; // two sets, as one block may be a round ahead of another
+
+  DEVICE const Summary &summary(int block, int wave, u32 round) const {
+    return summaries[block][round % 2][wave];
+  }
+
+  // Fills in `shared.claims`, and makes all that the team's blocks wrote visible to each other.
+  DEVICE void publish(u32 round) const {
+    constexpr int VECTORS = sizeof(Summary) / 16;
+    using Words = Vector<u32, 4>;
+    if (lane_index() < VECTORS)
+      reinterpret_cast<Words *>(&summaries[rank][round % 2][wave_index()])[lane_index()] =
+          reinterpret_cast<const Words *>(&shared.summaries[wave_index()])[lane_index()];
+    sync_block();
+    if (wave_index() == WAVES - 1) {
+      mailboxes[rank].best.post<true>(best_in_wave(shared.summaries[lane_index() % WAVES].claim()), round);
+      shared.tallies[(round + 1) % 2] = {};
+    }
+    if (thread_index() < size)
+      shared.claims[thread_index()] = mailboxes[thread_index()].best.await<true>(round);
+    sync_block();
+  }
+
+  DEVICE void learn_boxes() const {
+    for (int block = wave_index(); block < size; block += WAVES) {
+      const Box box = box_of_wave(summary(block, lane_index() % WAVES, 1).box);
+      if (lane_index() == 0)
+        shared.boxes[block] = box;
+    }
+    sync_block();
+  }
+
+  DEVICE Claim best_claim() const {
+    Claim best = no_claim();
+    for (int block = lane_index(); block < size; block += WAVE)
+      if (shared.claims[block].beats(best))
+        best = shared.claims[block];
+    return best_in_wave(best);
+  }
+
+  DEVICE bool objects_to(const Cloud &cloud, const Summary &own, u32 round) const {
+    const Sample sample = {own.top.head, own.index};
+    const Claim claim = own.claim();
+    const int wave = lane_index() % WAVES;
+    if (wave_ballot(shared.summaries[wave].objects_to(cloud, sample, claim)))
+      return true;
+    for (int first = 0; first < size; first += WAVE) {
+      const int block = min(first + lane_index(), size - 1);
+      const Claim best = shared.claims[block];
+      LaneMask suspects =
+          wave_ballot(first + lane_index() < size && block != rank && best.beats(claim) &&
+                      shared.boxes[block].squared_gap(sample.head) < distance_of(best.distance));
+      while (suspects) {
+        bool objects = false;
+        int suspect = 0;
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+          suspect = suspects ? first + first_lane(suspects) : suspect;
+          suspects &= suspects - 1;
+          const Summary other = summary(suspect, wave, round);
+          objects |= other.objects_to(cloud, sample, claim);
+        }
+        if (wave_ballot(objects))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  // Completes the round's tally, and lists the nearby samples.
+  DEVICE void tell(u32 round) const {
+    Tally &tally = shared.tallies[round % 2];
+    const int block = thread_index();
+    sync_block();
+    if (wave_index() == WAVES - 1)
+      mailboxes[rank].taken.post<false>(tally.own, round);
+    if (block < size) {
+      const bool is_near =
+          shared.boxes[rank].squared_gap(shared.boxes[block]) < distance_of(shared.claims[rank].distance);
+      const Taken taken = mailboxes[block].taken.await<false>(round);
+      atomic_add(&tally.settled, taken.settled);
+      atomic_add(&tally.settled_before, block < rank ? taken.settled : 0);
+      if (is_near && taken.waves) {
+        u32 place = atomic_add(&tally.nearby, u32(popcount(taken.waves)));
+        for (u32 waves = taken.waves; waves; waves &= waves - 1)
+          shared.nearby[place++] = u16(block * WAVES + lowest_bit(waves));
+      }
+    }
+    sync_block();
+  }
+
+  DEVICE void apply_samples(Bucket &bucket, bool took, u32 round) const {
+    const int nearby = int(shared.tallies[round % 2].nearby);
+    for (int first = 0; first < nearby; first += THREADS) {
+      const int count = min(nearby - first, THREADS);
+      if (first)
+        sync_block();
+      if (thread_index() < count) {
+        const int source = shared.nearby[first + thread_index()];
+        const Summary &taken = summary(source / WAVES, source % WAVES, round);
+        shared.samples[thread_index()] = {taken.top.head, taken.index};
+      }
+      sync_block();
+      for (int i = 0; i < count; i += WAVE) {
+        const Head head = shared.samples[min(i + lane_index(), count - 1)].head;
+        const LaneMask reaching = wave_ballot(
+            i + lane_index() < count && bucket.summary.box.squared_gap(head) < bucket.summary.top.distance);
+        if (reaching) {
+          bucket.apply(shared.samples + i, reaching);
+          took = false;
+        }
+      }
+    }
+    if (took) // a top at no distance, or not finite, reaches nothing
+      bucket.apply(nullptr, 0);
+  }
+};
+
+// Returns how many samples it settled, at least `wanted`. A lane keeps one of its wave's unsettled samples.
+DEVICE int run_rounds(const Team &team, Bucket &bucket, Settled *settled, int wanted) {
+  Claim pending = no_claim();
+  int count = 0;
+  u32 round = 1;
+  team.publish(round);
+  team.learn_boxes();
+  while (count < wanted) {
+    Tally &tally = team.shared.tallies[round % 2];
+    const Claim own = bucket.summary.claim(), old = pending;
+    LaneMask settling = 0;
+    if (wave_ballot(pending.index != NO_INDEX))
+      settling = wave_ballot(pending.beats(team.best_claim()) && pending.index != NO_INDEX);
+    const bool settles = settling >> lane_index() & 1;
+    u32 place = 0;
+    if (settles) {
+      place = atomic_add(&tally.own.settled, 1u);
+      pending = no_claim();
+    }
+
+    const LaneMask free = wave_ballot(lane_index() < AHEAD && pending.index == NO_INDEX);
+    const bool takes =
+        free && own.distance != order_of(RETIRED) && !team.objects_to(bucket.cloud, bucket.summary, round);
+    if (takes) {
+      bucket.retire_top();
+      if (lane_index() == first_lane(free)) {
+        pending = own;
+        atomic_add(&tally.own.waves, 1u << wave_index());
+      }
+    }
+
+    team.tell(round);
+    const int end = count + int(tally.settled);
+    if (settles)
+      settled[count + tally.settled_before + place] = {old, count, end};
+    count = end;
+    team.apply_samples(bucket, takes, round);
+    team.publish(++round);
+  }
+  return count;
+}
+
+J3D_KERNEL(fps_rounds, RoundsArgs, THREADS, SHARED_BYTES) {
+  Shared &shared = shared_memory<Shared, SHARED_BYTES>();
+  const int number = block_index() / args.team, leader = number * args.team;
+  const Team team = {shared, args.team, block_index() - leader,
+                     reinterpret_cast<Mailbox *>(args.mailboxes) + leader,
+                     static_cast<Summary(*)[2][FPS_MAX_WAVES]>(args.summaries) + leader};
+  Cloud cloud(args.job, number);
+  if (*args.offsets_fall)
+    cloud.rows.count = 0;
+  const Results results(cloud, number);
+  // Consecutive waves are in different blocks, so that a little work spreads over them all.
+  const int thread = (wave_index() * team.size + team.rank) * WAVE + lane_index(),
+            threads = team.size * THREADS;
+  results.pad(thread, threads);
+  if (!results.samples)
+    return;
+  if (thread == 0)
+    results.write(0, results.start);
+  if (thread_index() == 0)
+    shared.tallies[1] = {};
+
+  const int length = ceil_div(cloud.rows.count, team.size * WAVES);
+  const int skipped = min((team.rank * WAVES + wave_index()) * length, cloud.rows.count),
+            first = cloud.rows.first + skipped;
+  u32 *const held_rows = length <= HELD ? shared.rows[wave_index()] : nullptr;
+  Bucket bucket = {cloud, held_rows ? shared.points[wave_index()] : static_cast<Point *>(args.sorted) + first,
+                   held_rows ? held_rows : args.order + first, min(length, cloud.rows.count - skipped),
+                   shared.summaries[wave_index()]};
+  bucket.load(args.order + first, held_rows, {cloud.head(results.start), results.start});
+
+  Settled *const settled = static_cast<Settled *>(args.settled) + cloud.rows.first;
+  const int count = run_rounds(team, bucket, settled, results.samples - 1);
+  for (int i = thread; i < count; i += threads) {
+    const Settled own = settled[i];
+    int place = 1 + own.round_begin;
+#pragma unroll 8
+    for (int other = own.round_begin; other < own.round_end; other++)
+      place += Claim(settled[other].claim).beats(own.claim);
+    if (place < results.samples)
+      results.write(place, own.claim.index);
+  }
+}
