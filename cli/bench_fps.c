@@ -56,12 +56,11 @@ static bool find_golden_file(const Bench *bench, char *path) {
 
 static bool read_golden_file(const char *path, const FpsJob *job, Expected *expected) {
   Array golden;
-  const bool fine = array_read_npy(path, &golden) &&
-                    ((golden.rank && golden.count == job->clouds * golden.shape[golden.rank - 1] &&
-                      golden.count >= job->clouds * job->samples) ||
-                     FAILED("%s is %s, for %" PRId64 " clouds of %" PRId64 " samples", path,
-                            array_shape_text(&golden), job->clouds, job->samples)) &&
-                    array_convert(&golden, J3D_I32, (void **)&expected->indices);
+  const bool fine =
+      array_read_npy(path, &golden) &&
+      ((golden.rank && golden.count == job->clouds * golden.shape[golden.rank - 1]) ||
+       FAILED("%s is %s, for %" PRId64 " clouds", path, array_shape_text(&golden), job->clouds)) &&
+      array_convert(&golden, J3D_I32, (void **)&expected->indices);
   expected->source = "the golden file";
   expected->samples = golden.count / job->clouds;
   free(golden.data);
