@@ -35,7 +35,9 @@ static bool check_shapes(const Files *files) {
 static bool choose_dtype(const Arguments *arguments, const Array *features, j3d_dtype *dtype) {
   const char *name = option(arguments, "--dtype");
   *dtype = features->kind == 'f' && features->item_bytes == 2 ? J3D_F16 : J3D_F32;
-  return !name || (j3d_dtype_parse(name, dtype) == J3D_OK && *dtype != J3D_I32) ||
+  return !name ||
+         (j3d_dtype_parse(name, dtype) == J3D_OK &&
+          (*dtype == J3D_F16 || *dtype == J3D_BF16 || *dtype == J3D_F32)) ||
          MISUSED("--dtype is '%s', but must be f16, bf16 or f32", name);
 }
 
