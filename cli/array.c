@@ -9,8 +9,7 @@
 #include "cli/file.h"
 #include "reference/values.h"
 
-static const char MAGIC[] = "\x93NUMPY";
-enum { MAGIC_BYTES = sizeof MAGIC - 1, MAX_HEADER_BYTES = 4096 };
+enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, MAX_HEADER_BYTES = 4096 };
 
 /* Where the value of a key of the header's dictionary begins, or "". */
 static const char *header_value(const char *header, const char *key) {
@@ -69,7 +68,7 @@ static void copy_in_our_order(const char *from, bool big_endian, bool column_maj
 bool array_parse_npy(const char *name, const void *bytes, size_t length, Array *array) {
   const unsigned char *file = bytes;
   *array = (Array){.name = name};
-  if (memcmp(file, MAGIC, length < MAGIC_BYTES ? length : MAGIC_BYTES) != 0)
+  if (memcmp(file, NPY_MAGIC, length < MAGIC_BYTES ? length : MAGIC_BYTES) != 0)
     return FAILED("%s is not a .npy file%s; write it with numpy.save", name,
                   length > 1 && file[0] == 'P' && file[1] == 'K' ? " but an archive" : "");
   const int version = length > MAGIC_BYTES ? file[MAGIC_BYTES] : 1;
@@ -110,38 +109,6 @@ bool array_read_npy(const char *path, Array *array) {
   return fine;
 }
 
-static bool parse_kitti(const File *file, Array *array) {
-  enum { COLUMNS = 4, ROW_BYTES = COLUMNS * sizeof(float) };
-  if (file_starts_with(file, MAGIC))
-    return FAILED("%s is a .npy file; give it that extension", file->name);
-  if (has_extension(file->name, ".pcd.bin"))
-    return FAILED(
-        "%s is named like a nuScenes sweep, which has five columns to KITTI's four; save it as .npy",
-        file->name);
-  if (file->length % ROW_BYTES)
-    return FAILED("%s has %zu bytes, which is not whole KITTI rows of four float32; it is truncated, or has "
-                  "other columns and should be saved as .npy",
-                  file->name, file->length);
-  array->shape[0] = (int64_t)(file->length / ROW_BYTES);
-  array->shape[1] = COLUMNS;
-  array->count = array->shape[0] * COLUMNS;
-  array->data = malloc(file->length + 1);
-  if (!array->data)
-    return FAILED("out of memory for %s", file->name);
-  memcpy(array->data, file->bytes, file->length);
-  return true;
-}
-
-bool array_read_cloud(const char *path, Array *array) {
-  if (!has_extension(path, ".bin"))
-    return array_read_npy(path, array);
-  File file;
-  *array = (Array){.name = path, .kind = 'f', .item_bytes = sizeof(float), .rank = 2};
-  const bool fine = file_open(path, &file) && parse_kitti(&file, array);
-  file_close(&file);
-  return fine;
-}
-
 static void print_extents(const Array *array, char *text, size_t capacity) {
   *text = '\0';
   for (int axis = 0; axis < array->rank; axis++)
@@ -167,7 +134,7 @@ static void print_npy(FILE *file, const void *content) {
       snprintf(header, sizeof header, "{'descr': '<%c%d', 'fortran_order': False, 'shape': (%s%s), }",
                array->kind, array->item_bytes, extents, array->rank == 1 ? "," : "");
   const int padded = (PREAMBLE_BYTES + length + ALIGNMENT) / ALIGNMENT * ALIGNMENT - PREAMBLE_BYTES;
-  fprintf(file, "%s%c%c%c%c%-*s\n", MAGIC, 1, 0, padded & 0xff, padded >> 8, padded - 1, header);
+  fprintf(file, "%s%c%c%c%c%-*s\n", NPY_MAGIC, 1, 0, padded & 0xff, padded >> 8, padded - 1, header);
   fwrite(array->data, array->item_bytes, array->count, file);
 }
 

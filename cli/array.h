@@ -1,7 +1,9 @@
-/* Arrays in files: NumPy's .npy, and KITTI's headerless .bin. */
+/* Arrays in files: NumPy's .npy. */
 #pragma once
 
 #include "cli/report.h"
+
+#define NPY_MAGIC "\x93NUMPY"
 
 enum { MAX_RANK = 8 };
 
@@ -17,9 +19,6 @@ typedef struct {
 
 bool array_parse_npy(const char *name, const void *bytes, size_t length, Array *array);
 bool array_read_npy(const char *path, Array *array);
-
-/* A .npy file, or a .bin of float32 rows: x, y, z, reflectance. */
-bool array_read_cloud(const char *path, Array *array);
 
 /* The file appears whole or not at all. */
 bool array_write_npy(const char *path, const Array *array);

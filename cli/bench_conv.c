@@ -17,7 +17,7 @@ bool bench_start_up(Bench *bench, const char *path) {
   for (int i = 0; i < START_UPS; i++) {
     StartUp *runs = &bench->start_ups[i];
     if (!bench->has_start_ups &&
-        !start_up_measure(bench->session, path, generated_sites(bench), J3D_TUNE_OFF, runs))
+        !start_up_measure(bench->session, path, 0, generated_sites(bench), J3D_TUNE_OFF, runs))
       return false;
     if (runs->warm.counts.compiled)
       return FAILED("the warm start compiled %" PRId64 " kernels", runs->warm.counts.compiled);
@@ -33,7 +33,7 @@ bool bench_start_up(Bench *bench, const char *path) {
 static bool load_sites(const Bench *bench, const char *path, Sites *sites) {
   const Workload *work = bench->workload;
   Sites one = {0};
-  bool fine = sites_for_timing(path, generated_sites(bench), &one);
+  bool fine = sites_for_timing(path, 0, generated_sites(bench), &one);
   for (int axis = 0; path && axis < one.dims; axis++)
     one.shape[axis] = (int32_t)max_i64(one.shape[axis], work->data->shape[axis]);
   fine = fine && (sites_repeat(&one, work->clouds, sites) || FAILED("out of memory"));

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/cloud_file.h"
+
 enum { ROWS_CHECKED = 1024, CHANNELS_CHECKED = 6 };
 
 bool sites_from_array(const Array *coords, int dims, Sites *sites) {
@@ -27,32 +29,33 @@ bool sites_from_array(const Array *coords, int dims, Sites *sites) {
   return fine;
 }
 
-static bool sites_from_cloud(const Array *cloud, Sites *sites) {
-  if (cloud->rank != 2 || cloud->shape[1] < 3)
-    return FAILED("%s has shape %s, but points must be [count, 3 or more]", cloud->name,
-                  array_shape_text(cloud));
+static bool sites_from_cloud(const Cloud *cloud, Sites *sites) {
   void *points = NULL;
-  const bool fine =
-      array_convert(cloud, J3D_F32, &points) &&
-      (sites_from_points(points, cloud->shape[0], (int)cloud->shape[1], sites) || FAILED("out of memory"));
+  const bool fine = cloud_check_shape(cloud, AXES, false) && cloud_convert(cloud, AXES, J3D_F32, &points) &&
+                    (sites_from_points(points, cloud_points(cloud), AXES, sites) || FAILED("out of memory"));
   free(points);
   return fine;
 }
 
-bool sites_for_timing(const char *path, int64_t count, Sites *sites) {
-  Random random = {2}; /* not the tuner's sweep */
-  Array file = {0};
-  const bool fine =
-      path ? array_read_cloud(path, &file) &&
-                 (file.kind == 'f' ? sites_from_cloud(&file, sites) : sites_from_array(&file, 3, sites))
-           : sites_generate(&random, 3, count, sites) || FAILED("out of memory");
-  free(file.data);
+static bool sites_from_file(const char *path, int bin_columns, Sites *sites) {
+  Cloud cloud;
+  const bool fine = cloud_file_read(path, bin_columns, &cloud) &&
+                    (cloud.values.kind == 'f' ? sites_from_cloud(&cloud, sites)
+                                              : sites_from_array(&cloud.values, 3, sites));
+  cloud_free(&cloud);
   return fine;
 }
 
-bool conv_case_for_timing(const char *path, int64_t count, j3d_dtype dtype, int channels, ConvCase *layer) {
+bool sites_for_timing(const char *path, int bin_columns, int64_t count, Sites *sites) {
+  Random random = {2}; /* not the tuner's sweep */
+  return path ? sites_from_file(path, bin_columns, sites)
+              : sites_generate(&random, 3, count, sites) || FAILED("out of memory");
+}
+
+bool conv_case_for_timing(const char *path, int bin_columns, int64_t count, j3d_dtype dtype, int channels,
+                          ConvCase *layer) {
   *layer = (ConvCase){.kernel = {3, 3, 3}, .dtype = dtype, .in_channels = channels, .out_channels = channels};
-  return sites_for_timing(path, count, &layer->sites) &&
+  return sites_for_timing(path, bin_columns, count, &layer->sites) &&
          (conv_case_randomise(layer, &(Random){2}) || FAILED("out of memory"));
 }
 

@@ -25,8 +25,11 @@ static void show_run(const Session *session, const char *name, const Outcome *ru
 bool verb_demo(Session *session, const Arguments *arguments) {
   const char *scan = arguments->count ? arguments->positional[0] : NULL;
   const bool emulated = session_is_emulated(session);
+  int32_t bin_columns = 0;
   StartUp runs;
-  if (!start_up_measure(session, scan, emulated ? EMULATED_SITES : SITES, J3D_TUNE_DEFAULT, &runs))
+  if (!integer_option(arguments, "--columns", 3, 1, &bin_columns) ||
+      !start_up_measure(session, scan, bin_columns, emulated ? EMULATED_SITES : SITES, J3D_TUNE_DEFAULT,
+                        &runs))
     return false;
   show_progress(NULL, 0, 0);
   if (session->json) {

@@ -1,6 +1,7 @@
 #include "cli/file.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +52,27 @@ void file_close(File *file) {
 
 bool file_starts_with(const File *file, const char *magic) {
   return file->length >= strlen(magic) && memcmp(file->bytes, magic, strlen(magic)) == 0;
+}
+
+bool file_is_utf16(const File *file) {
+  return file_starts_with(file, "\xff\xfe") || file_starts_with(file, "\xfe\xff");
+}
+
+bool file_decode_utf16(const File *file, File *text) {
+  const size_t capacity = file->length / 2 * 3;
+  char *from = (char *)file->bytes, *to = malloc(capacity);
+  *text = (File){.name = file->name, .bytes = (unsigned char *)to};
+  iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+  if ((intptr_t)decoder == -1)
+    return FAILED("this system cannot decode the UTF-16 of %s; save it as UTF-8", file->name);
+  size_t unread = file->length, room = capacity;
+  const bool fine =
+      (to || FAILED("out of memory for %s", file->name)) &&
+      (iconv(decoder, &from, &unread, &to, &room) != (size_t)-1 ||
+       FAILED("%s is truncated or damaged: byte %zu is not UTF-16", file->name, file->length - unread));
+  text->length = capacity - room;
+  iconv_close(decoder);
+  return fine;
 }
 
 bool has_extension(const char *path, const char *extension) {

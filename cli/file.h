@@ -23,6 +23,13 @@ static inline size_t file_mark_bytes(const File *file) {
   return file_starts_with(file, "\xef\xbb\xbf") ? 3 : 0;
 }
 
+/* Whether it begins with a byte order mark of UTF-16, as Excel's "Unicode text" and PowerShell's output do.
+ */
+bool file_is_utf16(const File *file);
+
+/* A copy of such a file in UTF-8. Close it whatever this returns. */
+bool file_decode_utf16(const File *file, File *text);
+
 /* In either case. */
 bool has_extension(const char *path, const char *extension);
 

@@ -4,16 +4,18 @@
 
 bool fps_job_run(FpsJob *job, Session *session, const char *variant) {
   const j3d_fps_desc desc = {.size = sizeof desc,
-                             .dtype = J3D_F32,
+                             .dtype = job->dtype ? job->dtype : J3D_F32,
+                             .dims = job->dims ? job->dims : 3,
                              .points = {.min = job->points, .max = job->points ? job->points : 1},
                              .samples = job->samples,
                              .variant = variant};
   j3d_fps_args *args = &job->args;
-  args->size = sizeof *args;
-  if (!session_tensor(session, job->values, J3D_F32, job->clouds * job->points, job->columns, &args->points))
+  *args = (j3d_fps_args){.size = sizeof *args, .start = job->start, .padding = job->padding};
+  if (!session_tensor(session, job->values, desc.dtype, job->clouds * job->points, job->columns,
+                      &args->points))
     return false;
   args->points.row_stride = job->columns;
-  args->points.cols = 3;
+  args->points.cols = desc.dims;
   return ok(j3d_fps_plan_create(session->context, &desc, &job->plan)) &&
          ok(j3d_fps_plan_choice(job->plan, job->points, &job->choice)) &&
          session_tensor(session, NULL, J3D_I32, job->clouds, job->samples, &args->indices) &&

@@ -5,8 +5,14 @@
 
 typedef struct {
   int64_t clouds, points, samples;
-  int columns;   /* x, y and z come first */
-  float *values; /* on the host: [clouds][points][columns] */
+  int columns;   /* the coordinates come first */
+  float *values; /* on the host: [clouds][points][columns]; doubles if `dtype` is f64 */
+
+  /* Optional. */
+  j3d_dtype dtype; /* Default: f32 */
+  int32_t dims;    /* Default: 3 */
+  int32_t start;
+  j3d_fps_padding padding;
 
   j3d_fps_plan *plan;
   j3d_fps_args args;

@@ -29,19 +29,22 @@ static const Verb VERBS[] = {
      "show the cache's winners and binaries, or check its binaries"},
     {"bench", verb_bench, NEEDS_DEVICE, 0, MAX_ARGUMENTS, "--target= --data= --variant=+",
      " [PATTERN]... [--data DIR] [--variant V]...", "check and time the workloads, a JSON line each"},
-    {"demo", verb_demo, NEEDS_DEVICE, 0, 1, "--target=", " [SCAN]",
+    {"demo", verb_demo, NEEDS_DEVICE, 0, 1, "--target= --columns=", " [CLOUD [--columns N]]",
      "convolve a LiDAR sweep from a cold cache, then from a warm one"},
     {"conv", verb_conv, NEEDS_DEVICE, 1, 1,
      "--target= --features= --weight= --bias= --dtype= --dilation= --shape= --variant= -o=",
      " COORDS.npy --features F.npy --weight W.npy [--bias B.npy] [--dtype f16|bf16|f32]\n"
      "             [--dilation D,...] [--shape S,...] [--variant V] -o OUT.npy",
      "submanifold convolution"},
-    {"fps", verb_fps, NEEDS_DEVICE, 1, 1, "--target= -m= --variant= -o=",
-     " CLOUD.npy|CLOUD.bin -m M [--variant V] -o INDICES.npy", "farthest point sampling"},
+    {"fps", verb_fps, NEEDS_DEVICE, 1, 1,
+     "--target= -m= --start= --pad --dtype= --dims= --columns= --cloud= --variant= -o=",
+     " CLOUD -m M [--start I] [--pad] [--dtype f32|f64] [--dims D] [--columns N]\n"
+     "             [--variant V] [--cloud SAMPLES.ply] -o INDICES.npy|SAMPLES.ply",
+     "farthest point sampling of a .npy, .bin, .ply, .pcd, .xyz or .csv file"},
     {"voxelize", verb_voxelize, NEEDS_DEVICE, 1, 1,
-     "--target= --voxel= --range= --max-voxels= --max-points= --means= --xyz -o=",
-     " CLOUD.npy|CLOUD.bin --voxel X,Y,Z --range X0,Y0,Z0,X1,Y1,Z1 [--max-voxels N]\n"
-     "             [--means MEANS.npy] [--max-points N] [--xyz] -o COORDS.npy",
+     "--target= --voxel= --range= --max-voxels= --max-points= --means= --xyz --columns= -o=",
+     " CLOUD --voxel X,Y,Z --range X0,Y0,Z0,X1,Y1,Z1 [--max-voxels N]\n"
+     "             [--means MEANS.npy] [--max-points N] [--xyz] [--columns N] -o COORDS.npy",
      "the voxels that hold a cloud's points, as sample, z, y, x"},
     {"render", verb_render, NEEDS_DEVICE, 0, 1,
      "--target= --generate= --cameras= --view= --size= --background= --antialiasing --no-antialiasing --fast "

@@ -1,87 +1,77 @@
 #include "cli/ply.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
+static const struct {
+  const char *name, *alias;
+  Scalar type;
+} TYPES[] = {{"char", "int8", {'i', 1}},     {"uchar", "uint8", {'u', 1}},   {"short", "int16", {'i', 2}},
+             {"ushort", "uint16", {'u', 2}}, {"int", "int32", {'i', 4}},     {"uint", "uint32", {'u', 4}},
+             {"int64", "int64", {'i', 8}},   {"uint64", "uint64", {'u', 8}}, {"float", "float32", {'f', 4}},
+             {"double", "float64", {'f', 8}}};
 
-#include "base/numbers.h"
-
-enum { MAX_WORD = 127 };
-
-#define WORD(word) (int)min_i64((word).length, 40), (word).start
-#define FAILED_AT_LINE(ply, format, ...)                                                                     \
-  FAILED("%s, line %" PRId64 ": " format, (ply)->name, (ply)->line, __VA_ARGS__)
+const char *ply_type_name(Scalar type) {
+  for (int i = 0; i < COUNT_OF(TYPES); i++)
+    if (TYPES[i].type.kind == type.kind && TYPES[i].type.bytes == type.bytes)
+      return TYPES[i].name;
+  return NULL;
+}
 
 /* ---- Text ---- */
 
-static bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
-
-static bool is(PlyWord word, const char *text) {
-  return (size_t)word.length == strlen(text) && memcmp(word.start, text, word.length) == 0;
-}
+static bool is_space(char c) { return is_blank(c) || c == '\r' || c == '\n'; }
 
 /* Empty at the end of the line. */
-static PlyWord next_word(Ply *ply) {
-  while (ply->at < ply->end && is_blank(*ply->at))
+static Word next_word(Ply *ply) {
+  while (ply->at < ply->end && is_space(*ply->at) && *ply->at != ply->newline)
     ply->at++;
-  PlyWord word = {ply->at, 0};
-  for (; ply->at < ply->end && !is_blank(*ply->at) && *ply->at != '\n' && word.length <= MAX_WORD; ply->at++)
+  Word word = {ply->at, 0};
+  for (; ply->at < ply->end && !is_space(*ply->at); ply->at++)
     word.length++;
   return word;
 }
 
 /* Moves to the next word, on whichever line. */
 static void skip_space(Ply *ply) {
-  for (; ply->at < ply->end && (is_blank(*ply->at) || *ply->at == '\n'); ply->at++)
-    ply->line += *ply->at == '\n';
+  for (; ply->at < ply->end && is_space(*ply->at); ply->at++)
+    ply->line += *ply->at == ply->newline;
 }
 
-static bool parse_number(PlyWord word, double *value) {
-  char text[MAX_WORD + 2], *end;
-  memcpy(text, word.start, word.length);
-  text[word.length] = '\0';
-  *value = strtod(text, &end);
-  return word.length && word.length <= MAX_WORD && end == text + word.length;
+/* The first line decides, because a binary body may begin with either byte. */
+static char newline_of(const char *at, const char *end) {
+  while (at < end && *at != '\r' && *at != '\n')
+    at++;
+  while (at < end && *at == '\r')
+    at++;
+  return at < end && *at != '\n' ? '\r' : '\n';
 }
-
-static bool is_count(double value) { return value >= 0 && value < 0x1p53 && value == floor(value); }
 
 /* ---- The header ---- */
 
 static bool parse_format(Ply *ply) {
-  const PlyWord word = next_word(ply);
-  ply->format = is(word, "ascii")                  ? PLY_ASCII
-                : is(word, "binary_little_endian") ? PLY_LITTLE_ENDIAN
-                : is(word, "binary_big_endian")    ? PLY_BIG_ENDIAN
-                                                   : PLY_UNKNOWN;
+  const Word word = next_word(ply);
+  ply->format = word_is(word, "ascii")                  ? PLY_ASCII
+                : word_is(word, "binary_little_endian") ? PLY_LITTLE_ENDIAN
+                : word_is(word, "binary_big_endian")    ? PLY_BIG_ENDIAN
+                                                        : PLY_UNKNOWN;
   return ply->format || FAILED_AT_LINE(ply, "'%.*s' is not a PLY format", WORD(word));
 }
 
 static bool parse_element(Ply *ply) {
-  const PlyWord name = next_word(ply), count = next_word(ply);
+  const Word name = next_word(ply), count = next_word(ply);
   double rows;
-  if (!parse_number(count, &rows) || !is_count(rows))
+  if (!word_to_number(count, '.', &rows) || !is_count(rows))
     return FAILED_AT_LINE(ply, "'%.*s' is not a possible count of '%.*s'", WORD(count), WORD(name));
   if (ply->element_count == PLY_MAX_ELEMENTS)
     return FAILED_AT_LINE(ply, "more than %d elements", PLY_MAX_ELEMENTS);
   PlyElement *element = &ply->elements[ply->element_count++];
   *element = (PlyElement){name, (int64_t)rows, 0, &ply->properties[ply->property_count]};
-  if (is(name, "vertex") && !ply->vertices)
+  if (word_is(name, "vertex") && !ply->vertices)
     ply->vertices = element;
   return true;
 }
 
-static bool parse_type(const Ply *ply, PlyWord word, PlyType *type) {
-  static const struct {
-    const char *name, *alias;
-    PlyType type;
-  } TYPES[] = {{"char", "int8", {'i', 1}},     {"uchar", "uint8", {'u', 1}},   {"short", "int16", {'i', 2}},
-               {"ushort", "uint16", {'u', 2}}, {"int", "int32", {'i', 4}},     {"uint", "uint32", {'u', 4}},
-               {"int64", "int64", {'i', 8}},   {"uint64", "uint64", {'u', 8}}, {"float", "float32", {'f', 4}},
-               {"double", "float64", {'f', 8}}};
+static bool parse_type(const Ply *ply, Word word, Scalar *type) {
   for (int i = 0; i < COUNT_OF(TYPES); i++)
-    if (is(word, TYPES[i].name) || is(word, TYPES[i].alias)) {
+    if (word_is(word, TYPES[i].name) || word_is(word, TYPES[i].alias)) {
       *type = TYPES[i].type;
       return true;
     }
@@ -92,8 +82,8 @@ static bool parse_property(Ply *ply) {
   if (ply->property_count == PLY_MAX_PROPERTIES)
     return FAILED_AT_LINE(ply, "more than %d properties", PLY_MAX_PROPERTIES);
   PlyProperty *property = &ply->properties[ply->property_count++];
-  PlyWord type = next_word(ply);
-  if (is(type, "list")) {
+  Word type = next_word(ply);
+  if (word_is(type, "list")) {
     if (!parse_type(ply, next_word(ply), &property->length_type))
       return false;
     type = next_word(ply);
@@ -107,28 +97,28 @@ static bool parse_property(Ply *ply) {
   return true;
 }
 
-static bool parse_header_line(Ply *ply, PlyWord keyword) {
-  if (ply->line == 1 || !keyword.length || is(keyword, "comment") || is(keyword, "obj_info") ||
-      is(keyword, "end_header"))
+static bool parse_header_line(Ply *ply, Word keyword) {
+  if (ply->line == 1 || !keyword.length || word_is(keyword, "comment") || word_is(keyword, "obj_info") ||
+      word_is(keyword, "end_header"))
     return true;
-  return is(keyword, "format")    ? parse_format(ply)
-         : is(keyword, "element") ? parse_element(ply)
-         : is(keyword, "property")
+  return word_is(keyword, "format")    ? parse_format(ply)
+         : word_is(keyword, "element") ? parse_element(ply)
+         : word_is(keyword, "property")
              ? parse_property(ply)
              : FAILED_AT_LINE(ply, "'%.*s' does not belong in a PLY header", WORD(keyword));
 }
 
 static bool parse_header(Ply *ply) {
   for (bool ended = false; !ended; ply->line++) {
-    const char *newline = memchr(ply->at, '\n', ply->end - ply->at);
-    const PlyWord keyword = next_word(ply);
-    if (ply->line == 1 && !is(keyword, "ply") && ply->at < ply->end)
+    const char *newline = memchr(ply->at, ply->newline, ply->end - ply->at);
+    const Word keyword = next_word(ply);
+    if (ply->line == 1 && !word_is(keyword, "ply") && ply->at < ply->end)
       return FAILED("%s is not a PLY file: it does not begin with 'ply'", ply->name);
     if (!newline)
       return FAILED("%s is truncated: it ends inside its header; copy or save it again", ply->name);
     if (!parse_header_line(ply, keyword))
       return false;
-    ended = is(keyword, "end_header");
+    ended = word_is(keyword, "end_header");
     ply->at = newline + 1;
   }
   return (ply->format || FAILED("%s has no 'format' line in its header", ply->name)) &&
@@ -149,6 +139,7 @@ static double least_body_bytes(const Ply *ply) {
 bool ply_open(const File *file, Ply *ply) {
   const char *text = (const char *)file->bytes;
   *ply = (Ply){.name = file->name, .at = text + file_mark_bytes(file), .end = text + file->length, .line = 1};
+  ply->newline = newline_of(ply->at, ply->end);
   return parse_header(ply) &&
          (least_body_bytes(ply) <= (double)(ply->end - ply->at) ||
           FAILED("%s is truncated: its header, with %" PRId64 " vertices, needs at least %.0f bytes of data, "
@@ -159,7 +150,7 @@ bool ply_open(const File *file, Ply *ply) {
 int ply_column(const Ply *ply, const char *name) {
   const PlyProperty *properties = ply->vertices->properties;
   for (int i = 0; i < ply->vertices->columns; i++)
-    if (is(properties[i].name, name) && !properties[i].length_type.bytes)
+    if (word_is(properties[i].name, name) && !properties[i].length_type.bytes)
       return i;
   return -1;
 }
@@ -172,8 +163,8 @@ static bool ended_early(const Ply *ply, const PlyProperty *property) {
 }
 
 static bool read_text(Ply *ply, const PlyProperty *property, double *value) {
-  const PlyWord word = next_word(ply);
-  if (parse_number(word, value))
+  const Word word = next_word(ply);
+  if (word_to_number(word, '.', value))
     return true;
   return ply->at == ply->end ? ended_early(ply, property)
          : word.length
@@ -181,24 +172,13 @@ static bool read_text(Ply *ply, const PlyProperty *property, double *value) {
              : FAILED_AT_LINE(ply, "the row ends before '%.*s'", WORD(property->name));
 }
 
-static bool read_value(Ply *ply, const PlyProperty *property, PlyType type, double *value) {
+static bool read_value(Ply *ply, const PlyProperty *property, Scalar type, double *value) {
   if (ply->format == PLY_ASCII)
     return read_text(ply, property, value);
   if (ply->end - ply->at < type.bytes)
     return ended_early(ply, property);
-  union {
-    uint64_t bits;
-    float f32;
-    double f64;
-  } raw = {0};
-  const int unused = 64 - 8 * type.bytes;
-  memcpy(&raw, ply->at, type.bytes);
+  *value = scalar_load(type, ply->at, ply->format == PLY_BIG_ENDIAN);
   ply->at += type.bytes;
-  if (ply->format == PLY_BIG_ENDIAN)
-    raw.bits = __builtin_bswap64(raw.bits) >> unused;
-  *value = type.kind == 'f'   ? (type.bytes == 4 ? raw.f32 : raw.f64)
-           : type.kind == 'u' ? (double)raw.bits
-                              : (double)((int64_t)(raw.bits << unused) >> unused);
   return true;
 }
 

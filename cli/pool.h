@@ -18,6 +18,7 @@ typedef struct {
   int64_t size;
   /* For TASK_START_UP: */
   char scan[PATH_MAX], cache[PATH_MAX];
+  int bin_columns;
   j3d_tune_mode tune;
 } Task;
 

@@ -32,12 +32,9 @@ static bool find_numbered(const Ply *ply, const char *stem, int first, int count
 }
 
 static bool find_harmonics(const Ply *ply, Columns *columns, int *degree) {
-  static const char REST[] = "f_rest_";
   int count = 0;
-  for (int i = 0; i < ply->vertices->columns; i++) {
-    const PlyWord name = ply->vertices->properties[i].name;
-    count += name.length >= (int)strlen(REST) && memcmp(name.start, REST, strlen(REST)) == 0;
-  }
+  for (int i = 0; i < ply->vertices->columns; i++)
+    count += word_starts_with(ply->vertices->properties[i].name, "f_rest_");
   const int per_channel = count / 3, bands = (int)lround(sqrt(per_channel + 1));
   if (count != 3 * (bands * bands - 1))
     return FAILED("%s has %d f_rest properties, but degrees 0 to 3 have 0, 9, 24 or 45", ply->name, count);

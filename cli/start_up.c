@@ -34,7 +34,8 @@ void start_up_perform(Session *session, const Task *task, Outcome *outcome) {
   ConvCase layer;
   ConvJob job = {0};
   Session timed = {0};
-  if (!conv_case_for_timing(*task->scan ? task->scan : NULL, task->size, J3D_F16, CHANNELS, &layer) ||
+  if (!conv_case_for_timing(*task->scan ? task->scan : NULL, task->bin_columns, task->size, J3D_F16, CHANNELS,
+                            &layer) ||
       !conv_job_upload(&job, session, &layer, NULL) ||
       !time_first_result(session, &timed, task, &job, outcome)) {
     outcome->status = J3D_ERROR_DEVICE;
@@ -58,7 +59,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
   return remove(path);
 }
 
-bool start_up_measure(Session *session, const char *scan, int64_t sites, j3d_tune_mode tune,
+bool start_up_measure(Session *session, const char *scan, int bin_columns, int64_t sites, j3d_tune_mode tune,
                       StartUp *result) {
   const char *chosen = getenv("TMPDIR"), *temporary = chosen && *chosen ? chosen : "/tmp";
   char folder[PATH_MAX / 2];
@@ -66,7 +67,7 @@ bool start_up_measure(Session *session, const char *scan, int64_t sites, j3d_tun
   if (!mkdtemp(folder))
     return FAILED("cannot make a folder in %s (%s); set TMPDIR to a writable one", temporary,
                   strerror(errno));
-  Task task = {.kind = TASK_START_UP, .size = sites, .tune = tune};
+  Task task = {.kind = TASK_START_UP, .bin_columns = bin_columns, .size = sites, .tune = tune};
   snprintf(task.scan, sizeof task.scan, "%s", scan ? scan : "");
   snprintf(task.cache, sizeof task.cache, "%s/cache.db", folder);
   const bool fine = in_new_process(session, &task, "starting with an empty cache", &result->cold) &&

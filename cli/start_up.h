@@ -8,8 +8,10 @@ typedef struct {
   Outcome cold, warm;
 } StartUp;
 
-/* `scan` is a file, or NULL for a generated sweep of `sites`. The cache is a temporary one. */
-bool start_up_measure(Session *session, const char *scan, int64_t sites, j3d_tune_mode tune, StartUp *result);
+/* `scan` is a file for cloud_file_read, or NULL for a generated sweep of `sites`. The cache is a temporary
+ * one. */
+bool start_up_measure(Session *session, const char *scan, int bin_columns, int64_t sites, j3d_tune_mode tune,
+                      StartUp *result);
 
 /* The worker's part. */
 void start_up_perform(Session *session, const Task *task, Outcome *outcome);

@@ -1,13 +1,10 @@
 /* jit3d voxelize: the coordinates of a cloud's voxels, and their means, to .npy files. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <jit3d/voxelize.h>
 
-#include "base/numbers.h"
-#include "cli/array.h"
+#include "cli/cloud_file.h"
 #include "cli/verbs.h"
 
 enum { DIMS = 3, DEFAULT_MAX_POINTS = 32 };
@@ -15,8 +12,9 @@ enum { DIMS = 3, DEFAULT_MAX_POINTS = 32 };
 typedef struct {
   const char *coords_path, *means_path; /* the second is optional */
   j3d_voxelize_desc desc;
-  int32_t max_voxels, shape[J3D_MAX_DIMS];
-  Array cloud;
+  int32_t bin_columns, max_voxels, shape[J3D_MAX_DIMS];
+  Cloud cloud;
+  int64_t channels;
   void *points;
   j3d_voxelize_plan *plan;
   j3d_voxelize_args args;
@@ -38,6 +36,7 @@ static bool read_options(const Arguments *arguments, Job *job) {
     return MISUSED("--means and -o are both %s", job->coords_path);
   if (!required_floats(arguments, "--voxel", DIMS, desc->voxel_size) ||
       !required_floats(arguments, "--range", 2 * DIMS, range) ||
+      !integer_option(arguments, "--columns", DIMS, 1, &job->bin_columns) ||
       !integer_option(arguments, "--max-voxels", 0, 1, &job->max_voxels) ||
       !integer_option(arguments, "--max-points", 1, 1, &desc->max_points))
     return false;
@@ -49,16 +48,17 @@ static bool read_options(const Arguments *arguments, Job *job) {
 }
 
 static bool read_points(const char *path, Job *job) {
-  const Array *cloud = &job->cloud;
-  if (!array_read_cloud(path, &job->cloud))
+  Cloud *cloud = &job->cloud;
+  if (!cloud_file_read(path, job->bin_columns, cloud) || !cloud_check_shape(cloud, DIMS, false))
     return false;
-  if (cloud->rank != 2 || cloud->shape[1] < DIMS)
-    return FAILED("%s has shape %s, but must be [points, 3 or more]", cloud->name, array_shape_text(cloud));
-  return array_convert(cloud, J3D_F32, &job->points);
+  if (!cloud_survives_f32(cloud, DIMS))
+    note("%s is far from the origin, and loses precision in f32; subtract an offset from it first", path);
+  job->channels = job->means_path ? cloud_columns(cloud) : DIMS;
+  return cloud_convert(cloud, job->channels, J3D_F32, &job->points);
 }
 
 static bool upload(Session *session, Job *job) {
-  const int64_t points = job->cloud.shape[0], channels = job->cloud.shape[1];
+  const int64_t points = cloud_points(&job->cloud), channels = job->channels;
   j3d_voxelize_args *args = &job->args;
   *args = (j3d_voxelize_args){.size = sizeof *args, .max_voxels = min_i64(points, job->max_voxels)};
   return ok(j3d_voxelize_workspace_bytes(job->plan, points, &args->workspace_bytes)) &&
@@ -98,7 +98,7 @@ static void report(Session *session, const Job *job) {
     json_open(NULL, '{');
     session_describe(session);
     json_string("output", job->coords_path);
-    json_integer("points", job->cloud.shape[0]);
+    json_integer("points", cloud_points(&job->cloud));
     json_integer("voxels", job->voxels);
     json_integer("uncapped_voxels", job->uncapped_voxels);
     json_open("shape", '[');
@@ -108,7 +108,7 @@ static void report(Session *session, const Job *job) {
     json_close('}');
   } else {
     printf("%s: %d voxels of %" PRId64 " points in a grid of %d,%d,%d; ", job->coords_path, job->voxels,
-           job->cloud.shape[0], job->shape[0], job->shape[1], job->shape[2]);
+           cloud_points(&job->cloud), job->shape[0], job->shape[1], job->shape[2]);
     session_print_counts(session);
   }
 }
@@ -123,6 +123,6 @@ bool verb_voxelize(Session *session, const Arguments *arguments) {
     report(session, &job);
   j3d_voxelize_plan_destroy(job.plan);
   free(job.points);
-  free(job.cloud.data);
+  cloud_free(&job.cloud);
   return fine;
 }

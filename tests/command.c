@@ -75,29 +75,10 @@ Test(command, conv) {
   }
 }
 
-Test(command, fps) {
-  float *points = keep(cloud_uniform(1, 400));
-  int32_t expected[2][7];
-  write_bytes(scratch("scan.BIN"), points, 300 * sizeof(float[4]));
-  succeeds(shell("jit3d fps scan.BIN -m 7 -o out.npy"));
-  cr_assert(fps_reference(points, 300, 4, 7, expected[0]));
-  cr_assert_eq(load("out.npy").rank, 1);
-  expect_same_indices(load("out.npy").data, expected[0], 7, NULL);
-
-  save("batch.npy", (Array){.kind = 'f', .item_bytes = 4, .rank = 3, .shape = {2, 200, 3}, .data = points});
-  succeeds(shell("jit3d fps batch.npy -m 7 -o out.npy"));
-  cr_assert(fps_reference(points, 200, 3, 7, expected[0]) &&
-            fps_reference(points + 600, 200, 3, 7, expected[1]));
-  cr_assert_str_eq(array_shape_text(&(Array[]){load("out.npy")}[0]), "[2, 7]");
-  cr_assert_arr_eq(load("out.npy").data, expected, sizeof expected);
-}
-
 Test(command, an_empty_input_gives_an_empty_result) {
   save_layer(J3D_F32, 0);
   CONTAINS(succeeds(shell(CONV)), "out.npy: [0, 16]");
   cr_assert_eq(load("out.npy").shape[1], 16);
-  CONTAINS(succeeds(shell(": >none.bin; jit3d fps none.bin -m 5 -o out.npy")), "out.npy: [0]");
-  cr_assert_eq(load("out.npy").count, 0);
 }
 
 Test(command, bad_input_leaves_no_file) {
@@ -115,13 +96,9 @@ Test(command, bad_input_leaves_no_file) {
   expect_failure("jit3d conv f.npy --features f.npy --weight w.npy -o out.npy", 1,
                  "a 3-D kernel needs [sites, 4]");
   expect_failure(CONV " --bias w.npy", 1, "must be [16]");
+  for (j3d_dtype dtype = J3D_I32; dtype <= J3D_I64; dtype++)
+    expect_failure(text_of(CONV " --dtype %s", j3d_dtype_name(dtype)), 2, "must be f16, bf16 or f32");
   expect_failure(CONV " --shape 2", 1, "outside 0 to 1");
-  expect_failure("jit3d fps absent.npy -m 1 -o out.npy", 1, "absent.npy: No such file");
-  expect_failure("jit3d fps b.npy -m 1 -o out.npy", 1, "must be [points, 3 or more]");
-  expect_failure("jit3d fps f.npy -m 151 -o out.npy", 1, "-m is 151, but f.npy has only 150 points");
-  expect_failure("head -c 20 /dev/zero >five.bin; jit3d fps five.bin -m 1 -o out.npy", 1,
-                 "not whole KITTI rows");
-  expect_failure("jit3d fps f.npy -m 1 -o absent/out.npy", 1, "cannot write absent/out.npy");
   expect_failure("JIT3D_CXX=absent jit3d fps f.npy -m 1 -o out.npy --backend host --cache own.db", 1,
                  "install g++");
   expect_failure("JIT3D_CUDA_DRIVER=absent jit3d fps f.npy -m 1 -o out.npy --backend cuda", 1,
@@ -141,7 +118,6 @@ Test(command, a_failed_write_keeps_the_old_file) {
 Test(command, wrong_calls_exit_2) {
   expect_failure("jit3d", 2, "Usage:");
   expect_failure("jit3d convolve", 2, "unknown verb 'convolve'");
-  expect_failure("jit3d fps a.npy -o out.npy", 2, "-m is missing");
   expect_failure("jit3d fps a.npy -m ten -o out.npy", 2, "-m is 'ten'");
   expect_failure("jit3d fps a.npy -m", 2, "-m needs a value");
   expect_failure("jit3d fps a.npy -m 1 -m 2", 2, "-m is given twice");
@@ -187,4 +163,5 @@ Test(command, demo) {
   cr_assert_gt(json_field(json, "sites"), 200);
   cr_assert(json_field(json, "compiled") == 0 && json_field(json, "cache_hits") == 5, "%s", json);
   CONTAINS(succeeds(shell("jit3d demo scan.bin --backend host")), "emulation");
+  expect_failure("jit3d demo scan.bin --columns 7", 1, "not whole rows of 7 float32");
 }

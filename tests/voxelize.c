@@ -85,9 +85,9 @@ ON_GPU_AND_HOST(voxelize, a_kitti_scan) {
                                   .range_max = {70.4f, 40, 1},
                                   .max_points = 5,
                                   .dtype = J3D_F32};
-  Array scan;
-  kept(array_read_cloud(shared_file("spconv/data/kitti_000008.bin"), &scan), &scan);
-  const j3d_voxelize_args args = voxelized(&desc, scan.data, scan.shape[0], 4, 16000);
+  const Text scan = read_whole(shared_file("spconv/data/kitti_000008.bin"));
+  const j3d_voxelize_args args =
+      voxelized(&desc, (const float *)scan.data, (int64_t)(scan.length / sizeof(float[4])), 4, 16000);
   cr_assert_eq(*args.voxel_count, sites.shape[0]);
   cr_assert_arr_eq(args.coords.data, converted(sites, J3D_I32), sites.count * sizeof(int32_t));
 }

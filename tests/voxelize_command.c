@@ -56,6 +56,16 @@ Test(voxelize, command) {
   expect_rows("far.npy", &args.coords, 0);
 }
 
+Test(voxelize, command_reads_any_cloud) {
+  write_scratch("a.csv", "z;label;x;y;heat\n0,5;a;2,5;1,5;1\n0,5;b;2,5;1,5;2\n");
+  succeeds("jit3d voxelize a.csv --voxel 1,1,1 --range 0,0,0,4,4,4 --means means.npy -o out.npy");
+  expect_rows("out.npy", &(j3d_tensor){.data = (int32_t[]){0, 0, 1, 2}, .dtype = J3D_I32, .cols = 4}, 1);
+  expect_rows("means.npy",
+              &(j3d_tensor){.data = (float[]){2.5f, 1.5f, 0.5f, 1.5f}, .dtype = J3D_F32, .cols = 4}, 1);
+  write_scratch("utm.xyz", "500000.1 5400000.1 0\n");
+  CONTAINS(succeeds("jit3d voxelize utm.xyz" GRID " -o out.npy").err, "loses precision in f32");
+}
+
 static void expect_refusal(const char *arguments, int exit_code, const char *fragment) {
   const Run run = shell("jit3d voxelize %s -o out.npy", arguments);
   cr_assert_eq(run.exit_code, exit_code, "%s: exit %d: %s", arguments, run.exit_code, run.err);

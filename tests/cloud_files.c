@@ -1,0 +1,469 @@
+/* The readers of point clouds, and the writer of sampled ones. */
+#include <math.h>
+
+#include "cli/cloud_file.h"
+#include "cli/cloud_writer.h"
+#include "cli/lzf.h"
+#include "tests/scene_writers.h"
+
+#include <criterion/redirect.h> /* only works after criterion.h */
+
+#define BYTES(literal) ((Text){.data = (char *)(literal), .length = sizeof(literal) - 1})
+
+/* What every sample holds. */
+static const double POINTS[2][AXES] = {{1.5, -2, 3}, {4, 5.25, -6}};
+
+static Cloud kept_cloud(bool read, const Cloud *cloud, Text text) {
+  cr_assert(read, "%s, in: %.*s", failure_message(), (int)text.length, text.data);
+  keep(cloud->values.data);
+  if (cloud->named)
+    keep(cloud->named);
+  return *cloud;
+}
+
+static Cloud parsed_with(const char *name, Text text, int bin_columns) {
+  const File file = file_of(name, text);
+  Cloud cloud;
+  return kept_cloud(cloud_file_parse(&file, bin_columns, &cloud), &cloud, text);
+}
+
+static Cloud parsed(const char *name, Text text) { return parsed_with(name, text, 0); }
+
+/* -1 if the file is refused. */
+static int64_t points_in(const char *name, Text text) {
+  const File file = file_of(name, text);
+  Cloud cloud;
+  const int64_t points = cloud_file_parse(&file, 0, &cloud) ? cloud_points(&cloud) : -1;
+  cloud_free(&cloud);
+  return points;
+}
+
+static void expect_refusal(const char *name, Text text, const char *fragment) {
+  cr_assert_eq(points_in(name, text), -1, "not refused as '%s': %.*s", fragment, (int)text.length, text.data);
+  CONTAINS(failure_message(), fragment);
+}
+
+static Cloud expect_points(const char *name, Text text) {
+  const Cloud cloud = parsed(name, text);
+  cr_assert_eq(cloud_points(&cloud), 2, "in: %.*s", (int)text.length, text.data);
+  for (int i = 0; i < 2 * AXES; i++)
+    cr_assert_eq(array_at(&cloud.values, i / AXES * cloud_columns(&cloud) + i % AXES),
+                 POINTS[i / AXES][i % AXES], "value %d of: %.*s", i, (int)text.length, text.data);
+  return cloud;
+}
+
+/* The columns after z, as "name=value name=value". */
+static void expect_extras(Cloud cloud, int64_t point, const char *expected) {
+  const char *text = "";
+  for (int64_t i = AXES; i < cloud_columns(&cloud); i++)
+    text = text_of("%s%s%s=%.12g", text, *text ? " " : "", i < cloud.named_count ? cloud.named[i].name : "",
+                   array_at(&cloud.values, point * cloud_columns(&cloud) + i));
+  cr_assert_str_eq(text, expected);
+}
+
+static Text joined(const char *header, const void *body, size_t bytes) {
+  Text text = {0};
+  text_printf(&text, "%s", header);
+  text_append(&text, body, bytes);
+  keep(text.data);
+  return text;
+}
+
+static Text with_newline(const char *lines, const char *newline) {
+  Text text = {0};
+  for (const char *at = lines; *at; at++)
+    text_append(&text, *at == '\n' ? newline : at, *at == '\n' ? strlen(newline) : 1);
+  keep(text.data);
+  return text;
+}
+
+static Text in_utf16(const char *ascii, bool big_endian) {
+  Text text = {0};
+  text_append(&text, big_endian ? "\xfe\xff" : "\xff\xfe", 2);
+  for (const char *at = ascii; *at; at++)
+    text_append(&text, (char[]){0, *at, 0} + !big_endian, 2);
+  keep(text.data);
+  return text;
+}
+
+static void expect_points_however_saved(const char *name, const char *text) {
+  expect_points(name, as_text(text));
+  expect_points(name, with_newline(text, "\r\n"));
+  expect_points(name, with_newline(text, "\r"));
+  expect_points(name, with_newline(text, "\r\r\n"));
+  expect_points(name, as_text(text_of("\xef\xbb\xbf%s", text)));
+  expect_points(name, in_utf16(text, false));
+  expect_points(name, in_utf16(text, true));
+}
+
+/* ---- Tables ---- */
+
+Test(cloud_files, tables_as_people_save_them) {
+  static const char *const TABLES[] = {
+      "1.5 -2 3\n4 5.25 -6\n",
+      "  1.5   -2\t3  \n\n \t\n+4 525e-2 -6.",
+      "1.5,-2,3\n4,5.25,-6\n",
+      "1.5, -2, 3,\n4, 5.25, -6\n",
+      "1.5\t\t-2\t\t3\n4\t5.25\t-6\n",
+      "1.5|-2|3\n4|5.25|-6\n",
+      "1,5;-2;3\n4;5,25;-6\n",
+      "1,5 -2 3\n4 5,25 -6\n",
+      "1,500;-2;3\n4;5,250;-6\n",
+      "\"1,5\",\"-2\",3\n4,\"5,25\",-6\n",
+      "X,Y,Z\n1.5,-2,3\n4,5.25,-6\n",
+      "\"z\",\"the \"\"label\"\"\",\"x\",\"y\"\n3,\"a, b\",1.5,-2\n-6,\"\",4,5.25\n",
+      ",x,y,z\n0,1.5,-2,3\n1,4,5.25,-6\n",
+      "Point ID\tZ (m)\tY (m)\tX [m]\nfirst one\t3\t-2\t1.5\n\t-6\t5.25\t4\n",
+      "id,x,y,z\n#1,1.5,-2,3\n#N/A,4,5.25,-6\n",
+      "P,Northing,Easting,Elevation\n1,-2,1.5,3\n2,5.25,4,-6\n",
+      "\"Normals:0\",\"Points:0\",\"Points:1\",\"Points:2\"\n0,1.5,-2,3\n0,4,5.25,-6\n",
+      "sep=;\n2024 survey;;\n;;\nx;y;z;;\n1,5;-2;3;;\n4;5,25;-6\n;;\n",
+      "The x y z of a quarry\n\ny x z\n-2 1.5 3\n5.25 4 -6\n",
+      "Points as x y z\n1.5 -2 3\n4 5.25 -6\n",
+      "x (m) y (m) z (m)\n1.5 -2 3\n4 5.25 -6\n",
+      "My point cloud\n1.5 -2 3\n4 5.25 -6\n",
+      "Scan 12 of 2024\n1.5,-2,3\n4,5.25,-6\n",
+      "# z y x\n3,-2,1.5\n-6,5.25,4\n",
+      "# columns: i x y z\n# 7 7 7\n9 1.5 -2 3 # first\n% 8 8 8 8\n9 4 5.25 -6\n//\n",
+      "x,y,z\n1.5,-2,3 # first, of two\n4,5.25,-6\n",
+      "//X,Y,Z,R\n2\n1.5,-2,3,0\n4,5.25,-6,0\n",
+      "1\n1.5 -2 3 -900 1 2 3\n1\n4 5.25 -6 -800 1 2 3\n",
+  };
+  for (int i = 0; i < COUNT_OF(TABLES); i++)
+    expect_points_however_saved(i % 2 ? "a.xyz" : "A.CSV", TABLES[i]);
+}
+
+Test(cloud_files, a_table_keeps_its_columns_of_numbers, .init = cr_redirect_stderr) {
+  const Cloud cloud = expect_points("a.csv", as_text("time,x,label,y,z,Return Number,class,unused\n"
+                                                     "1700000000.25,1.5,wall,-2,3,,7,\n"
+                                                     ",,,,,,,\n"
+                                                     "NA,4,8,5.25,-6,2,roof,\n"));
+  expect_extras(cloud, 0, "time=1700000000.25 Return Number=nan");
+  expect_extras(cloud, 1, "time=nan Return Number=2");
+  fflush(stderr);
+  cr_assert_stderr_eq_str("jit3d: a.csv, line 3: rows of empty cells are not counted as points\n"
+                          "jit3d: a.csv, line 4: 'roof' is not a number, so column 7 is left out\n");
+}
+
+Test(cloud_files, a_missing_point_keeps_its_place) {
+  const Cloud cloud = parsed("a.txt", as_text("NaN nan -inf\n1 2 3\n"));
+  cr_assert(cloud_points(&cloud) == 2 && isnan(cloud_row(&cloud, 0)[0]) && cloud_row(&cloud, 1)[0] == 1);
+  cr_assert_eq(points_in("a.csv", as_text("")), 0);
+  cr_assert_eq(points_in("a.csv", as_text("x,y,z,i\n\n")), 0);
+}
+
+Test(cloud_files, a_doubtful_table_says_where_and_why) {
+  static const char *const CASES[][2] = {
+      {"1 2 3\n\n4 5\n", "a.csv, line 3: the row has 2 columns, but line 1 has 3"},
+      {"x,y,z\n1,5,2,5,3,5\n", "line 2: the row has 6 columns, but line 1 has 3"},
+      {"x,y,z,\n1,5,2,3,\n", "line 2: the row has 4 columns, but line 1 has 3"},
+      {"1 2\n3 4\n", "line 1: '1 2' is not a point"},
+      {"1.5\n1 2 3\n", "line 1: '1.5' is not a point"},
+      {"1,2,3\n4,,6\n", "line 2: y is empty"},
+      {"x,y,z\nm,m,m\n1,2,3\n", "line 2: x is 'm', not a number"},
+      {"x,y,z\n1,2,3\nx,y,z\n4,5,6\n", "line 3: x is 'x', not a number"},
+      {"x,y,z\n1,2,3\n#N/A,5,6\n", "line 3: x is '#N/A'"},
+      {"1 2 3\n#N/A\t#N/A\t#N/A\n", "line 2: x is '#N/A'"},
+      {"NA NA NA\n1 2 3\n", "line 1: 'NA NA NA' does not name the columns"},
+      {"id,x,y,z\n7,1,2,3\nTotal,1,2,3\n", "line 3: 'Total' begins a row of totals"},
+      {"1 2 3\nend of scan\n", "line 2: x is 'end'"},
+      {"O.5 2 3\n4 5 6\n", "line 1: x is 'O.5'"},
+      {"\u22121 \u22122 3\n4 5 6\n", "line 1: x is '\u22121'"},
+      {"P1,1,2,3\n", "add a header that names the columns"},
+      {"1,2,3\n4,5,\"6\n", "line 2: a quote is not closed"},
+      {"1;2;1.234,5\n", "line 1: z is '1.234,5'"},
+      {"1,5;2;3\n1.234;2;3\n", "line 2: '1.234' and '1,5' on line 1 differ in their decimal marks"},
+      {"7\t8\t9\n1,234\t2\t3\n", "line 2: the comma in '1,234' may mark decimals or thousands"},
+      {"id,x,y\n1,2,3\n", "line 1: 'id,x,y' does not name the columns x, y and z"},
+      {"Title\ntime lat lon alt\n1 2 3 4\n", "line 2: 'time lat lon alt' does not name the columns"},
+      {"x,y,z,X\n1,2,3,4\n", "has 2 values named 'x'"},
+      {"1 7 7 7\n2 8 8 8\n3 9 9 9\n", "line 1: the first column counts up from 1"},
+      {"0,1,2\n0.5,0.25,1.0\n", "line 1: 0 to 2 may be a point, or the numbers that pandas gives"},
+      {"3\n1 2 3\n4 5 6\n", "line 1: '3' should count the points that follow, but the file has 2"},
+      {"<html>\nNot found\n", "a.csv has text, but no rows of numbers"},
+  };
+  for (int i = 0; i < COUNT_OF(CASES); i++)
+    expect_refusal("a.csv", as_text(CASES[i][0]), CASES[i][1]);
+  expect_refusal("a.csv", BYTES("1\0,\0002\0"), "a.csv is not text");
+  expect_refusal("a.csv",
+                 BYTES("\xff\xfe"
+                       "1\0,"),
+                 "byte 4 is not UTF-16");
+  expect_refusal("a.csv", as_text(memset(keep(calloc(2001, 1)), '1', 2000)), "is not a point");
+  expect_refusal("a.csv", with_newline(memset(keep(calloc(2001, 1)), '\n', 2000), "7,"), "too many columns");
+}
+
+/* ---- .bin ---- */
+
+/* Unordered points, which are the hardest to tell: x, y, z, then values from 0 to 255. */
+static Text scan_of(int points, int columns) {
+  Random random = {3};
+  float *values = keep(calloc((size_t)points * columns, sizeof *values));
+  for (int i = 0; i < points * columns; i++)
+    values[i] = (float)(i % columns < AXES ? random_between(&random, -40, i % columns == 2 ? 1 : 40)
+                                           : random_below(&random, i % columns == 4 ? 32 : 256));
+  return (Text){.data = (char *)values, .length = sizeof *values * points * columns};
+}
+
+Test(cloud_files, a_bin_has_the_columns_of_its_name_or_option) {
+  const Text four = scan_of(1200, 4), five = scan_of(1200, 5);
+  const Cloud kitti = parsed("a.BIN", four), nuscenes = parsed("a.pcd.bin", five);
+  cr_assert_str_eq(array_shape_text(&kitti.values), "[1200, 4]");
+  cr_assert_arr_eq(kitti.values.data, four.data, four.length);
+  cr_assert(cloud_columns(&nuscenes) == 5 && same(nuscenes.named[4].name, "ring"));
+  cr_assert_eq(parsed_with("a.bin", five, 4).values.shape[0], 1500);
+  cr_assert_eq(parsed_with("stdin", five, 5).values.shape[0], 1200);
+}
+
+Test(cloud_files, a_doubtful_bin_is_refused) {
+  for (int columns = 3; columns <= 7; columns++)
+    if (columns != 4)
+      expect_refusal("a.bin", scan_of(1200, columns), text_of("looks like rows of %d float32", columns));
+  expect_refusal("a.pcd.bin", scan_of(1200, 4), "looks like rows of 4 float32, not the usual 5");
+  expect_refusal("a.bin", scan_of(1, 5), "not whole rows of 4 float32; it is truncated, or needs --columns");
+  expect_refusal("a.bin", as_text("1.0 2.0 3.0 4.0\n5.0 6.0 7.0 8.0\n"), "a.bin is text");
+  double doubles[400];
+  for (int i = 0; i < COUNT_OF(doubles); i++)
+    doubles[i] = sin(i);
+  expect_refusal("a.bin", joined("", doubles, sizeof doubles), "does not look like float32");
+}
+
+Test(cloud_files, real_scans_show_their_columns) {
+  cr_assert_eq(points_in("a.bin", read_whole(shared_file("spconv/data/kitti_000008.bin"))), 17238);
+  expect_refusal("a.bin", read_whole(shared_file("spconv/data/scannet_scene0000_00.bin")),
+                 "rows of 6 float32");
+}
+
+/* ---- .ply ---- */
+
+#define PLY_HEADER(format)                                                                                   \
+  "ply\nformat " format " 1.0\nelement vertex 2\nproperty uchar red\nproperty short Z\n"                     \
+  "property list uchar uchar links\nproperty double x\nproperty float y\n"                                   \
+  "element face 1\nproperty list uchar uchar vertex_indices\nend_header\n"
+
+#define ASCII_PLY PLY_HEADER("ascii") "10 3 0 1.5 -2\n200 -6 1 9 4 5.25\n3 0 1 0\n"
+#define LITTLE_BODY                                                                                          \
+  "\n\3\0\0"                                                                                                 \
+  "\0\0\0\0\0\0\xf8\x3f"                                                                                     \
+  "\0\0\0\xc0"                                                                                               \
+  "\xc8\xfa\xff\1\t"                                                                                         \
+  "\0\0\0\0\0\0\x10\x40"                                                                                     \
+  "\0\0\xa8\x40"                                                                                             \
+  "\3\0\1\0"
+#define BIG_BODY                                                                                             \
+  "\n\0\3\0"                                                                                                 \
+  "\x3f\xf8\0\0\0\0\0\0"                                                                                     \
+  "\xc0\0\0\0"                                                                                               \
+  "\xc8\xff\xfa\1\t"                                                                                         \
+  "\x40\x10\0\0\0\0\0\0"                                                                                     \
+  "\x40\xa8\0\0"                                                                                             \
+  "\3\0\1\0"
+
+Test(cloud_files, every_format_of_ply) {
+  const Text files[] = {
+      BYTES(ASCII_PLY), BYTES(PLY_HEADER("binary_little_endian") LITTLE_BODY),
+      BYTES(PLY_HEADER("binary_big_endian") BIG_BODY),
+      joined(with_newline(PLY_HEADER("binary_big_endian"), "\r").data, BIG_BODY, sizeof BIG_BODY - 1)};
+  for (int i = 0; i < COUNT_OF(files); i++) {
+    const Cloud cloud = expect_points("stdin", files[i]);
+    expect_extras(cloud, 1, "red=200");
+    cr_assert_eq(cloud_dtype(&cloud, AXES), i ? J3D_F64 : J3D_F32);
+  }
+  expect_points_however_saved("a.PLY", ASCII_PLY);
+  expect_refusal("a.ply",
+                 with_newline(PLY_HEADER("ascii") "10 3 0 1.5 -2\n200 -6 1 9 four 5.25\n3 0 1 0\n", "\r"),
+                 "line 13: 'x' is 'four'");
+  expect_refusal("a.ply",
+                 as_text("ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nend_header\n1\n"),
+                 "has 0 values named 'y'");
+}
+
+/* ---- .pcd ---- */
+
+#define PCD_HEADER(format)                                                                                   \
+  "# .PCD v0.7\nVERSION 0.7\nFIELDS rgb z _ x y bins\nSIZE 4 2 1 8 4 1\nTYPE F I U F F U\nCOUNT 1 1 3 1 1 "  \
+  "2\n"                                                                                                      \
+  "WIDTH 1\nHEIGHT 2\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS 2\nDATA " format "\n"
+
+#define ASCII_PCD PCD_HEADER("ascii") "9.2557e-41 3 0 0 0 1.5 -2 5 6\n4287704608 -6 0 0 0 4 5.25 7 8\n"
+
+/* The second colour, as a float, is a signalling NaN. */
+static const struct __attribute__((packed)) {
+  uint32_t rgb;
+  int16_t z;
+  char padding[3];
+  double x;
+  float y;
+  uint8_t bins[2];
+} PCD_ROWS[] = {{0x010203, 3, "pad", 1.5, -2, {5, 6}}, {0xff912e20, -6, "pad", 4, 5.25f, {7, 8}}};
+
+static Text compressed_pcd(bool with_padding) {
+  static const size_t STARTS[] = {0, 4, 6, 9, 17, 21, 23}, PADDING = 2;
+  Text runs = {0};
+  uint32_t sizes[2] = {0};
+  text_append(&runs, sizes, sizeof sizes);
+  for (size_t field = 0; field < 6; field++)
+    for (int point = 0; point < 2 && (with_padding || field != PADDING); point++) {
+      const size_t bytes = STARTS[field + 1] - STARTS[field];
+      text_append(&runs, &(char){(char)(bytes - 1)}, 1);
+      text_append(&runs, (const char *)&PCD_ROWS[point] + STARTS[field], bytes);
+      sizes[0] += 1 + bytes;
+      sizes[1] += bytes;
+    }
+  return joined(PCD_HEADER("binary_compressed"), memcpy(keep(runs.data), sizes, sizeof sizes), runs.length);
+}
+
+static Text binary_pcd(void) { return joined(PCD_HEADER("binary"), PCD_ROWS, sizeof PCD_ROWS); }
+
+Test(cloud_files, every_format_of_pcd) {
+  Text padded = binary_pcd();
+  padded.data = memcpy(keep(calloc(4096, 1)), padded.data, padded.length);
+  padded.length = 4096;
+  const Text files[] = {BYTES(ASCII_PCD), binary_pcd(), padded, compressed_pcd(false), compressed_pcd(true)};
+  for (int i = 0; i < COUNT_OF(files); i++) {
+    const Cloud cloud = expect_points("stdin", files[i]);
+    expect_extras(cloud, 0, "red=1 green=2 blue=3 bins_0=5 bins_1=6");
+    expect_extras(cloud, 1, "red=145 green=46 blue=32 bins_0=7 bins_1=8");
+    cr_assert_eq(cloud.stores_doubles, i > 0);
+  }
+  expect_points_however_saved("a.Pcd", ASCII_PCD);
+  const Cloud organised =
+      parsed("a.pcd", as_text("FIELDS x y z\nWIDTH 1\nHEIGHT 2\nDATA ascii\nnan nan nan\n1 2 3"));
+  cr_assert(cloud_points(&organised) == 2 && isnan(cloud_row(&organised, 0)[2]));
+}
+
+Test(cloud_files, a_malformed_pcd_says_where) {
+  static const char *const CASES[][2] = {
+      {"SIZE 4 4\nPOINTS 1\nDATA ascii\n", "a.pcd, line 2: SIZE has 2 entries, but FIELDS before it has 3"},
+      {"SIZE 4 4 2\nPOINTS 0\nDATA ascii\n", "gives 'z' TYPE F and SIZE 2"},
+      {"COUNT 1 0 1\nPOINTS 0\nDATA ascii\n", "gives 'y' a COUNT of 0"},
+      {"COUNT 2 1 1\nPOINTS 0\nDATA ascii\n", "has 0 values named 'x'"},
+      {"COUNT 4096 1 1\nPOINTS 0\nDATA ascii\n", "more than 4096 values a point"},
+      {"POINTS -1\nDATA ascii\n", "line 2: '-1' is not a possible POINTS"},
+      {"PINTS 1\nDATA ascii\n", "line 2: 'PINTS' does not belong"},
+      {"DATA ascii\n", "no POINTS line"},
+      {"POINTS 1\nDATA zip\n", "line 3: DATA is 'zip'"},
+      {"WIDTH 2\nHEIGHT 2\nPOINTS 3\nDATA ascii\n", "POINTS 3, but WIDTH times HEIGHT is 4"},
+      {"POINTS 1\nDATA ascii\n1 2\n", "line 4: the row ends before 'z'"},
+      {"POINTS 1\nDATA ascii\n1 2 3 4\n", "line 4: the row has more values"},
+      {"POINTS 1\nDATA ascii\n1 2,5 3\n", "line 4: 'y' is '2,5'"},
+      {"POINTS 1\nDATA ascii\n1 2 3\n4 5 6\n", "line 5: more rows than the header's 1 points"},
+      {"POINTS 1\nDATA binary\nxxxxyyyyzzzzw", "too long: 1 bytes follow"},
+      {"POINTS 2000000000\nDATA ascii\n1 2 3\n", "a.pcd is truncated"},
+      {"POINTS 2000000000\nDATA binary\n123", "a.pcd is truncated"},
+  };
+  for (int i = 0; i < COUNT_OF(CASES); i++)
+    expect_refusal("a.pcd", as_text(text_of("FIELDS x y z\n%s", CASES[i][0])), CASES[i][1]);
+  expect_refusal(
+      "a.pcd",
+      joined("FIELDS x y z\nPOINTS 100000000\nDATA binary_compressed\n", (uint32_t[]){4, 1200000000, 0}, 12),
+      "is not the size of its 100000000 points");
+}
+
+Test(cloud_files, lzf) {
+  static const unsigned char RUNS[] = "\2abc"
+                                      "\x20\2"
+                                      "\xe0\3\0"
+                                      "\0z";
+  static const char PLAIN[] = "abcabc"
+                              "cccccccccccc"
+                              "z";
+  unsigned char out[300];
+  cr_assert(lzf_decode(RUNS, sizeof RUNS - 1, out, sizeof PLAIN - 1));
+  cr_assert_arr_eq(out, PLAIN, sizeof PLAIN - 1);
+  for (size_t cut = 0; cut < sizeof RUNS - 1; cut++)
+    cr_assert(!lzf_decode(RUNS, cut, out, sizeof PLAIN - 1));
+  for (size_t room = 0; room < sizeof PLAIN - 1; room++)
+    cr_assert(!lzf_decode(RUNS, sizeof RUNS - 1, keep(malloc(room + !room)), room));
+  cr_assert(!lzf_decode((const unsigned char *)"\0a\x20\1", 4, out, 4), "a copy from before the start");
+  cr_assert(lzf_decode((const unsigned char *)"\1ab\xe0\xff\0\x21\x09", 8, out, 269));
+  cr_assert_arr_eq(out + 265, "babb", 4, "the longest copy, then one from 266 back");
+}
+
+/* ---- Any format ---- */
+
+Test(cloud_files, the_format_must_be_known) {
+  expect_points("misnamed.csv", binary_pcd());
+  expect_refusal("a.las", as_text("LASF"), "a.las is not a .npy, .bin, .ply, .pcd");
+}
+
+Test(cloud_files, text_is_f32_unless_that_would_spoil_it) {
+  static const struct {
+    const char *text;
+    j3d_dtype dtype;
+  } CASES[] = {{"0.1 0.2 0.3\n-70.123456789 8 nan\n", J3D_F32},
+               {"0.1 0.2 0.3 1700000000.123\n", J3D_F32},
+               {"500000 5400000 100\n500001 5400001 101\n", J3D_F32},
+               {"500000.12 5400000.34 100\n500010.56 5400020.78 101\n", J3D_F64},
+               {"500000.12 5400000.34 100\n0 0 0\n", J3D_F64},
+               {"11.576124 48.137154 0\n11.576125 48.137155 0\n", J3D_F64}};
+  for (int i = 0; i < COUNT_OF(CASES); i++) {
+    const Cloud cloud = parsed("a.xyz", as_text(CASES[i].text));
+    cr_assert_eq(cloud_dtype(&cloud, AXES), CASES[i].dtype, "%s", CASES[i].text);
+  }
+}
+
+Test(cloud_files, a_written_ply_keeps_names_and_values) {
+  const Cloud cloud = parsed("a.csv", as_text("red,x,y,z,gps time,,red\n"
+                                              "255,4,5.25,-6,1700000000.125,-1,0.5\n"
+                                              "0,7,7,7,0,0,0\n"
+                                              "9,1.5,-2,3,0,70000,nan\n"));
+  cr_assert(cloud_write_ply(scratch("a.ply"), &cloud, J3D_F32, (int32_t[]){2, 0, -1}, 3));
+  const Text file = read_whole(scratch("a.ply"));
+  CONTAINS(file.data,
+           "property float z\nproperty uchar red\nproperty double gps_time\nproperty int column_5\n"
+           "property float column_6\nend_header\n");
+  expect_extras(expect_points("a.ply", file), 1, "red=255 gps_time=1700000000.12 column_5=-1 column_6=0.5");
+}
+
+typedef struct {
+  const char *name;
+  Text text;
+} Sample;
+
+enum { COUNTED_SAMPLES = 6, SAMPLES = 9 };
+
+/* The first few say how many points they have, and end in a number of one digit. */
+static Sample sample(int which) {
+  const Sample samples[SAMPLES] = {
+      {"a.ply", BYTES(PLY_HEADER("binary_little_endian") LITTLE_BODY)},
+      {"a.ply", {.data = with_newline(ASCII_PLY, "\r").data, .length = sizeof ASCII_PLY - 2}},
+      {"a.pcd", {.data = ASCII_PCD, .length = sizeof ASCII_PCD - 2}},
+      {"a.pcd", binary_pcd()},
+      {"a.pcd", compressed_pcd(false)},
+      {"a.pcd", compressed_pcd(true)},
+      {"a.csv", BYTES("Title\n# note\n\"id\";x;y;z\n\"a;\"\"b\";1,5;-2;3 # c\r\n2;4;5,25;-6\n")},
+      {"a.pts", in_utf16("2\n1.5 -2 3 7\n4 5.25 -6 7\n", false)},
+      {"a.bin", scan_of(2, 4)}};
+  return (Sample){samples[which].name, joined("", samples[which].text.data, samples[which].text.length)};
+}
+
+Test(cloud_files, a_cut_at_any_byte_is_reported_or_leaves_a_prefix) {
+  for (int which = 0; which < SAMPLES; which++) {
+    Sample cut = sample(which);
+    cr_assert_eq(points_in(cut.name, cut.text), 2, "%s", failure_message());
+    while (cut.text.length--)
+      cr_assert_leq(points_in(cut.name, cut.text), which < COUNTED_SAMPLES ? -1 : 2, "%zu bytes of sample %d",
+                    cut.text.length, which);
+  }
+}
+
+Test(cloud_files, random_damage_never_crashes, .init = cr_redirect_stderr) {
+  enum { ROUNDS = 1000 };
+  static const char DAMAGE[] = " \t\n\r\"#,;-.0149e\0\1\x20\x7f\xe0\xff";
+  Random random = {1};
+  int accepted = 0;
+  for (int which = 0; which < SAMPLES; which++) {
+    const Sample whole = sample(which);
+    for (int round = 0; round < ROUNDS; round++) {
+      const Text damaged = joined("", whole.text.data, whole.text.length);
+      for (int hit = 0; hit <= round % 3; hit++)
+        damaged.data[random_below(&random, (int)damaged.length)] =
+            DAMAGE[random_below(&random, sizeof DAMAGE - 1)];
+      const int64_t points = points_in(whole.name, damaged);
+      cr_assert(points >= 0 || strstr(failure_message(), whole.name), "%s", failure_message());
+      accepted += points >= 0;
+    }
+  }
+  cr_assert(accepted > 0 && accepted < SAMPLES * ROUNDS);
+}
