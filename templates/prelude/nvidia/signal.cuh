@@ -1,6 +1,8 @@
 // See prelude/signal.cuh.
 #pragma once
 
+J3D_LEAST_COMPILER(1201); // for st.async
+
 struct Signal {
   u64 state;
 
