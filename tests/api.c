@@ -1,9 +1,8 @@
 /* The rules of the public API: wrong calls, growing structs, exported symbols, the caller's context. */
 #include <pthread.h>
 
-#include "reference/fps.h"
 #include "runtime/cuda/driver.h"
-#include "tests/jobs.h"
+#include "tests/fps_job.h"
 
 Test(api, null_pointers_are_named) {
   j3d_conv_plan *conv;
@@ -77,18 +76,6 @@ Test(api, structs_can_grow) {
   close_machine();
 }
 
-Test(api, wrong_sampling) {
-  open_machine("sm_90a");
-  const FpsRun run = fps_set_up(keep(cloud_uniform(1, 20)), 2, 10, 4, NULL);
-#define SAMPLE j3d_fps(run.plan, &bad, NULL)
-  REFUSED_WITH(run.args, bad.indices.cols = 11, SAMPLE, "11 samples were asked of 10 points");
-  REFUSED_WITH(run.args, bad.indices.rows = 3, SAMPLE, "20 points do not make 3 equal clouds");
-  REFUSED_WITH(run.args, bad.points.cols = 4, SAMPLE, "must be [20, 3]");
-  REFUSED_WITH(run.args, bad.points.dtype = J3D_F16, SAMPLE, "`points` has dtype f16");
-  REFUSED_WITH(run.args, bad.points.device_rows = bad.indices.data, SAMPLE, "needs 1 cloud, not 2");
-  REFUSED_WITH(run.args, bad.workspace_bytes = 8, SAMPLE, "that j3d_fps_workspace_bytes gives");
-}
-
 static void *fail_elsewhere(void *unused) {
   j3d_check(NULL, NULL);
   return unused;
@@ -121,12 +108,12 @@ Test(api, the_callers_context_is_used_and_left_as_found_gpu) {
   void *current, *primary;
   open_machine("gpu");
   OK(driver_open(&driver));
-  fps_verify(keep(cloud_uniform(1, 99)), 1, 99, 9, NULL);
+  fps_verify(&(FpsCase){.rows = 99, .samples = 9});
   cr_assert(driver.cuCtxGetCurrent(&current) == 0 && current == NULL);
 
   cr_assert(driver.cuDevicePrimaryCtxRetain(&primary, 0) == 0 && driver.cuCtxPushCurrent(primary) == 0);
   open_machine("gpu");
-  fps_verify(keep(cloud_uniform(1, 99)), 1, 99, 9, NULL);
+  fps_verify(&(FpsCase){.rows = 99, .samples = 9});
   close_machine();
   cr_assert(driver.cuCtxGetCurrent(&current) == 0 && current == primary);
 }

@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "reference/fps.h"
 #include "runtime/context.h"
-#include "tests/jobs.h"
+#include "tests/fps_job.h"
 
 static const j3d_problem PROBLEM = {"fps", "", 200};
 static const char WINNER[] = "block THREADS=64 POINTS=4";
@@ -15,10 +14,10 @@ static void reopen(void) { open_machine_with("sm_80", (j3d_context_options){.cac
 
 /* Computes, and tells where the variant came from. */
 static const char *compute(void) {
-  const float *points = keep(cloud_uniform(1, 200));
+  const FpsCase fps = {.rows = 200, .samples = 5};
   j3d_choice choice;
-  fps_verify(points, 1, 200, 5, NULL);
-  OK(j3d_fps_plan_choice(fps_set_up(points, 1, 200, 5, NULL).plan, 200, &choice));
+  fps_verify(&fps);
+  OK(j3d_fps_plan_choice(fps_set_up(&fps).plan, 200, &choice));
   return choice.origin;
 }
 
@@ -57,7 +56,7 @@ Test(cache, a_hit_needs_no_compiler) {
 Test(cache, the_target_and_the_source_are_in_the_key) {
   fill_cache();
   open_machine_with("sm_86", (j3d_context_options){.cache = scratch("cache.db")});
-  fps_verify(keep(cloud_uniform(1, 9)), 1, 9, 2, WINNER);
+  fps_verify(&(FpsCase){.variant = WINNER, .rows = 9, .samples = 2});
   cr_assert_eq(machine_info().compiled, 1);
 
   int tuned;
@@ -236,7 +235,7 @@ Test(cache, a_shipped_one_is_read_and_never_written) {
       "sm_80", (j3d_context_options){.cache = scratch("own/cache.db"), .shipped_cache = scratch("cache.db")});
   cr_assert_str_eq(compute(), "stored");
   cr_assert_eq(machine_info().compiled, 0);
-  fps_verify(keep(cloud_uniform(1, 9)), 1, 9, 2, "block THREADS=64 POINTS=1");
+  fps_verify(&(FpsCase){.variant = "block THREADS=64 POINTS=1", .rows = 9, .samples = 2});
   cr_assert_arr_eq(read_whole(scratch("cache.db")).data, before.data, before.length);
 }
 

@@ -36,24 +36,26 @@ static void compile_defaults(const char *target, int templates_left_out, const c
       {"conv_backward", "dtype=f16 in_channels=5 out_channels=16", 0},
       {"conv_backward", "dtype=bf16 in_channels=256", 0},
       {"conv_backward", "dtype=tf32 in_channels=64", 0},
-      {"fps", "", 20000},
+      {"fps", "", 1000},
+      {"fps", "dtype=f16 few_samples=1", 16384},
+      {"fps", "dtype=f64 dims=7", 100000},
       {"splat",
        "convention=gsplat features=40 alpha=1 depth=1 backward=1 absolute_gradient=1 deterministic=1", 0}};
   int left_out = 0;
   open_compiler(NULL, target, NULL);
   OK(j3d_templates(warm_if_it_applies, &left_out));
-  cr_assert_eq(left_out, templates_left_out);
+  cr_assert_eq(left_out, templates_left_out, "%d templates were left out", left_out);
   for (int i = 0; i < COUNT_OF(PROBLEMS); i++)
     OK(j3d_compile(context, &PROBLEMS[i], list_variants(&PROBLEMS[i], J3D_VARIANTS_DEFAULT)->items[0]));
   cr_assert(starts_with(list_variants(&CONV, J3D_VARIANTS_DEFAULT)->items[0], f16_variant));
 }
 
-Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 4, "mma"); }
-Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 4, "mma"); }
+Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 6, "mma"); }
+Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 5, "mma"); }
 Test(compilers, defaults_for_sm_90a) { compile_defaults("sm_90a", 0, "persistent"); }
 Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 4, "mma"); }
-Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 4, "mma"); }
-Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 6, "portable"); }
+Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 6, "mma"); }
+Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 8, "portable"); }
 
 static void use_old_nvrtc(void) {
   static const char PATH[] = ".toolchains/nvrtc-11.8/nvidia/cuda_nvrtc/lib/libnvrtc.so.11.2";
@@ -64,8 +66,9 @@ static void use_old_nvrtc(void) {
 
 Test(compilers, an_old_nvrtc_leaves_wgmma_out) {
   use_old_nvrtc();
-  compile_defaults("sm_90a", 3, "mma");
+  compile_defaults("sm_90a", 4, "mma");
   FAILS(warm_template("spconv/conv_wgmma"), J3D_ERROR_UNSUPPORTED, "version 12.0 or later, not NVRTC 11.8");
+  FAILS(warm_template("fps/cluster"), J3D_ERROR_UNSUPPORTED, "version 12.1 or later, not NVRTC 11.8");
   open_compiler(NULL, "sm_120", NULL);
   FAILS(warm_template("fps/block"), J3D_ERROR_UNAVAILABLE, "NVRTC 11.8 cannot compile for sm_120");
 }

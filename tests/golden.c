@@ -1,8 +1,8 @@
 /* Recorded results of spconv 2.3.8 and of the strict sampling rule, and real scans. */
 #include <math.h>
 
-#include "reference/fps.h"
 #include "reference/values.h"
+#include "tests/fps_job.h"
 #include "tests/jobs.h"
 #include "tests/recorded.h"
 
@@ -109,30 +109,59 @@ Test(full_size, real_scans_gpu) {
     conv_verify(&layers[i], NULL);
 }
 
-/* A shorter run is a prefix of the recorded one. `cloud` is NULL for uniform points. */
-static void expect_strict(const char *golden, const char *cloud, int64_t clouds, int64_t count,
-                          int64_t samples) {
-  const Array recorded = shared_array(text_of("bev-fps/golden/%s_strict.npy", golden));
-  const float *points = cloud ? shared_array(text_of("bev-fps/data/%s.npy", cloud)).data
-                              : keep(cloud_uniform(1, clouds * count));
-  const FpsRun run = fps_set_up(points, clouds, count, samples, NULL);
-  const int32_t *indices = fps_execute(&run);
-  for (int64_t i = 0; i < clouds; i++)
-    expect_same_indices(indices + i * samples,
-                        (int32_t *)recorded.data + i * recorded.shape[recorded.rank - 1], samples, golden);
+typedef struct {
+  const char *name, *cloud; /* without a cloud, the points are uniform */
+  int64_t clouds, points, samples;
+} Strict;
+
+static const Strict TINY = {"uniform_4x1024", NULL, 4, 1024, 256},
+                    SMALL = {"uniform_32x1024", NULL, 32, 1024, 512},
+                    MEDIUM = {"uniform_8x16384", NULL, 8, 16384, 4096},
+                    LARGE = {"uniform_1x1000000", NULL, 1, 1000000, 16384},
+                    BUNNY = {"bunny", "bunny", 1, 35947, 4096},
+                    KITTI = {"kitti_000001", "kitti_000001", 1, 120268, 16384};
+
+/* A shorter run is a prefix of the recorded one. */
+static void expect_strict(const Strict *strict, int64_t samples, const char *variant) {
+  const int32_t *recorded =
+      shared_array(text_of("bev-fps/golden/%s_m%d_strict.npy", strict->name, (int)strict->samples)).data;
+  FpsCase fps = {.variant = variant,
+                 .rows = strict->clouds * strict->points,
+                 .clouds = strict->clouds,
+                 .samples = samples};
+  if (strict->cloud)
+    fps.points = fps_widened(shared_array(text_of("bev-fps/data/%s.npy", strict->cloud)).data, 3 * fps.rows);
+  const FpsJob job = fps_set_up(&fps);
+  const int32_t *indices = fps_execute(&job);
+  for (int64_t i = 0; i < strict->clouds; i++)
+    expect_same_indices(indices + i * samples, recorded + i * strict->samples, samples,
+                        text_of("%s on %s", variant ? variant : "default", strict->name));
+  OK(j3d_check(context, NULL));
 }
 
 ON_EVERY_MACHINE(golden, sampling) {
-  expect_strict("uniform_4x1024_m256", NULL, 4, 1024, 256);
-  expect_strict("bunny_m4096", "bunny", 1, 35947, 48);
-  expect_strict("kitti_000001_m16384", "kitti_000001", 1, 120268, 16);
+  expect_strict(&TINY, TINY.samples, NULL);
+  for (const char *const *kind = fps_kinds(); *kind; kind++) {
+    expect_strict(&TINY, TINY.samples, *kind);
+    expect_strict(&BUNNY, 200, *kind);
+    expect_strict(&KITTI, 16, *kind);
+  }
 }
 
+ON_GPU_AND_HOST(golden, sampling_a_batch) { expect_strict(&SMALL, SMALL.samples, NULL); }
+
 Test(full_size, sampling_gpu) {
+  static const Strict *const ALL[] = {&TINY, &SMALL, &MEDIUM, &BUNNY, &KITTI, &LARGE};
   open_machine("gpu");
-  expect_strict("uniform_32x1024_m512", NULL, 32, 1024, 512);
-  expect_strict("uniform_8x16384_m4096", NULL, 8, 16384, 4096);
-  expect_strict("bunny_m4096", "bunny", 1, 35947, 4096);
-  expect_strict("kitti_000001_m16384", "kitti_000001", 1, 120268, 16384);
-  expect_strict("uniform_1x1000000_m16384", NULL, 1, 1000000, 16384);
+  const bool has_clusters = strstr(fps_kinds()[0], "cluster");
+  for (int i = 0; i < COUNT_OF(ALL); i++) {
+    const Strict *strict = ALL[i];
+    expect_strict(strict, strict->samples, NULL);
+    expect_strict(strict, strict->samples, "rounds THREADS=128 POINTS=1");
+    /* These two visit every point for every sample, which would take them seconds on the largest cloud. */
+    const int64_t samples = strict == &LARGE ? 512 : strict->samples;
+    expect_strict(strict, samples, "block THREADS=1024 POINTS=8");
+    if (has_clusters)
+      expect_strict(strict, samples, "cluster THREADS=512 POINTS=8 BLOCKS=8");
+  }
 }

@@ -4,16 +4,13 @@
 #include <math.h>
 
 #include "ops/spconv/window.h"
-#include "reference/fps.h"
 #include "reference/values.h"
 
-static Text conv_plans, fps_plans; /* arrays of pointers */
+static Text conv_plans; /* an array of pointers */
 
 __attribute__((destructor)) static void destroy_plans(void) {
   for (size_t i = 0; i < conv_plans.length / sizeof(void *); i++)
     j3d_conv_plan_destroy(((j3d_conv_plan **)conv_plans.data)[i]);
-  for (size_t i = 0; i < fps_plans.length / sizeof(void *); i++)
-    j3d_fps_plan_destroy(((j3d_fps_plan **)fps_plans.data)[i]);
 }
 
 Sites crowded_sites(Random *random, int dims, int64_t count) {
@@ -229,39 +226,10 @@ void conv_verify(const ConvCase *layer, const char *variant) {
   conv_verify_run(layer, &run, variant);
 }
 
-FpsRun fps_set_up(const float *points, int64_t clouds, int64_t count, int64_t samples, const char *variant) {
-  const j3d_fps_desc desc = {.size = sizeof desc,
-                             .dtype = J3D_F32,
-                             .points = {.min = count, .max = count ? count : 1},
-                             .variant = variant};
-  FpsRun run = {.args = {.size = sizeof run.args,
-                         .points = tensor_on_device(points, J3D_F32, clouds * count, 3),
-                         .indices = tensor_on_device(NULL, J3D_I32, clouds, samples)}};
-  OK(j3d_fps_plan_create(context, &desc, &run.plan));
-  text_append(&fps_plans, &run.plan, sizeof(void *));
-  OK(j3d_fps_workspace_bytes(run.plan, &run.args, &run.args.workspace_bytes));
-  run.args.workspace = on_device(NULL, run.args.workspace_bytes);
-  return run;
-}
-
-int32_t *fps_execute(const FpsRun *run) {
-  OK(j3d_fps(run->plan, &run->args, NULL));
-  return on_host(run->args.indices.data, run->args.indices.rows * run->args.indices.cols * sizeof(int32_t));
-}
-
 void expect_same_indices(const int32_t *actual, const int32_t *expected, int64_t count, const char *label) {
   int64_t i = 0;
   while (i < count && actual[i] == expected[i])
     i++;
   cr_assert_eq(i, count, "%s: element %" PRId64 " is %d, not %d", label ? label : "default", i, actual[i],
                expected[i]);
-}
-
-void fps_verify(const float *points, int64_t clouds, int64_t count, int64_t samples, const char *variant) {
-  const FpsRun run = fps_set_up(points, clouds, count, samples, variant);
-  int32_t *expected = keep(calloc(clouds * samples + 1, sizeof *expected));
-  for (int64_t cloud = 0; cloud < clouds; cloud++)
-    cr_assert(fps_reference(points + cloud * count * 3, count, 3, samples, expected + cloud * samples));
-  expect_same_indices(fps_execute(&run), expected, clouds * samples, variant);
-  OK(j3d_check(context, NULL));
 }

@@ -1,4 +1,4 @@
-/* Running the two operations through the public API, and holding them against the reference. */
+/* Running convolutions through the public API, and holding them against the reference. */
 #pragma once
 
 #include "reference/conv.h"
@@ -42,15 +42,5 @@ void conv_expect_right_gradients(const ConvCase *layer, const ConvRun *run, cons
 /* All of the above, the output sites, and no data fault. */
 void conv_verify(const ConvCase *layer, const char *variant);
 void conv_verify_run(const ConvCase *layer, const ConvRun *run, const char *label);
-
-typedef struct {
-  j3d_fps_plan *plan;
-  j3d_fps_args args;
-} FpsRun;
-
-/* `points` is [clouds][count][3]. */
-FpsRun fps_set_up(const float *points, int64_t clouds, int64_t count, int64_t samples, const char *variant);
-int32_t *fps_execute(const FpsRun *run);
-void fps_verify(const float *points, int64_t clouds, int64_t count, int64_t samples, const char *variant);
 
 void expect_same_indices(const int32_t *actual, const int32_t *expected, int64_t count, const char *label);

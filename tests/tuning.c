@@ -35,6 +35,22 @@ static void overlay(const char *name, const char *content) {
   write_scratch(text_of("configs/%s", name), content);
 }
 
+/* A space of the tests' own, so that tuning the shipped one changes nothing here. */
+static void use_fixed_space(void) {
+  overlay("spaces/fps.yaml",
+          "variants:\n"
+          "  block:\n"
+          "    template: fps/block\n"
+          "    space: {THREADS: [64, 128, 256, 512, 1024], POINTS: [1, 2, 4, 8]}\n"
+          "    worth_trying: THREADS * POINTS >= min(size, 4096) && THREADS * POINTS < 2 * max(size, 256)\n"
+          "defaults:\n"
+          "  - {use: block THREADS=256 POINTS=4, when: size <= 1024}\n"
+          "  - {use: block THREADS=512 POINTS=8, when: size <= 4096}\n"
+          "  - {use: block THREADS=1024 POINTS=8}\n");
+}
+
+TestSuite(tuning, .init = use_fixed_space);
+
 static void edit_template(const char *name, const char *old, const char *replacement) {
   const char *source = read_whole(text_of("templates/%s", name)).data, *at = strstr(source, old);
   cr_assert(at, "%s no longer has '%s'", name, old);
@@ -51,7 +67,7 @@ static void plant(const char *flaws) {
                   "  block: {template: fps/block, space: {THREADS: [64, 128], POINTS: [4]}}\n"
                   "defaults: [{use: block THREADS=128 POINTS=4}]\nshortlist: [{use: hasty FLAW=0}]\n",
                   flaws));
-  write_scratch("m.yaml", "problems: [{operation: fps, size: 256}]\n");
+  write_scratch("m.yaml", "problems: [{operation: fps, few_samples: 1, size: 256}]\n");
 }
 
 Test(tuning, lookup_goes_stored_shipped_nearest_default) {
@@ -82,9 +98,9 @@ Test(tuning, lookup_goes_stored_shipped_nearest_default) {
 Test(tuning, a_winner_that_its_template_no_longer_takes_is_passed_over) {
   open_own("sm_80", (j3d_context_options){0});
   store(512, THIRD, false);
-  edit_template("fps/block.cu", " 64,", "");
+  edit_template("fps/serial.cuh", " 64,", "");
   expect_choice_at(512, DEFAULT, "default");
-  edit_template("fps/block.cu", "struct Point", "static_assert(THREADS > 64);\nstruct Point");
+  edit_template("fps/serial.cuh", "struct Post", "static_assert(THREADS > 64);\nstruct Post");
   expect_choice_at(512, DEFAULT, "default");
   CONTAINS(text_string(&warnings), "passing over the winner block THREADS=64 POINTS=8: compiling");
 }
@@ -92,7 +108,7 @@ Test(tuning, a_winner_that_its_template_no_longer_takes_is_passed_over) {
 Test(tuning, a_fresh_provisional_winner_beats_a_stale_final_one) {
   open_own("sm_80", (j3d_context_options){0});
   store(512, THIRD, false);
-  edit_template("fps/block.cu", "struct Point", "// changed\nstruct Point");
+  edit_template("fps/serial.cuh", "struct Post", "// changed\nstruct Post");
   expect_choice_at(512, THIRD, "stored");
   store(512, OTHER, true);
   expect_choice_at(512, OTHER, "stored");
@@ -249,7 +265,8 @@ Test(tuning, a_frozen_context_takes_what_has_a_binary) {
             context, &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32, .points = {300, 300, 0}},
             &plan),
         J3D_ERROR_UNAVAILABLE,
-        "{operation: fps, dtype: f32, size: 512}; add it to a manifest and run `jit3d warm");
+        "{operation: fps, dtype: f32, dims: 3, few_samples: 0, size: 512}; add it to a manifest and run "
+        "`jit3d warm");
   open_own("sm_80", (j3d_context_options){0});
   OK(j3d_compile(context, &(j3d_problem){"fps", "", 0}, THIRD));
   setenv("JIT3D_FROZEN", "1", 1);

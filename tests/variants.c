@@ -2,9 +2,21 @@
 #include "base/document.h"
 #include "ops/registry.h"
 #include "ops/spconv/conv.h"
-#include "reference/fps.h"
+#include "tests/fps_job.h"
 #include "tests/jobs.h"
 #include "tests/splat_job.h"
+
+/* A cloud about as large as the variant holds on the chip. Rounds give one cloud every multiprocessor. */
+static void verify_sampling(const Params *problem, const char *variant, const Params *tuning, int off_by) {
+  const int64_t blocks = starts_with(variant, "rounds") ? machine_info().multiprocessors
+                                                        : max_i64(params_number(tuning, "BLOCKS"), 1);
+  FpsCase fps = {.variant = variant,
+                 .dims = (int)params_number(problem, "dims"),
+                 .rows = blocks * params_number(tuning, "THREADS") * params_number(tuning, "POINTS") + off_by,
+                 .samples = 20};
+  OK(j3d_dtype_parse(params_get(problem, "dtype"), &fps.dtype));
+  fps_verify(&fps);
+}
 
 static void verify(const j3d_problem *problem, const char *variant, Random *random) {
   Problem resolved;
@@ -22,8 +34,7 @@ static void verify(const j3d_problem *problem, const char *variant, Random *rand
   OK(params_add(&tuning, "%s", strchr(variant, ' ')));
   const int off_by = random_below(random, 3) - 1;
   if (same(problem->operation, "fps")) {
-    const int64_t count = params_number(&tuning, "THREADS") * params_number(&tuning, "POINTS") + off_by;
-    fps_verify(keep(cloud_uniform(random_bits(random), 2 * count)), 2, count, 10, variant);
+    verify_sampling(&resolved.params, variant, &tuning, off_by);
     return;
   }
   Layer layer;
