@@ -114,6 +114,7 @@ static j3d_status specialise(Generator *generator) {
     return FAIL(J3D_ERROR_CONFIG, "%s declares no J3D_KERNEL", file);
   TRY(params_format(&state->source->params, values));
   FORMAT(source->label, "%s%s%s", state->request->name, *values ? " " : "", values);
+  source->constants = state->scope;
   source->digest = digest_of(source->text.data, source->text.length);
   return J3D_OK;
 }

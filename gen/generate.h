@@ -5,7 +5,7 @@
 #include "base/digest.h"
 #include "gen/target.h"
 
-enum { MAX_KERNELS = 6 };
+enum { MAX_KERNELS = 8 };
 
 /* A template under templates/, without ".cu", and values for its parameters. */
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
   Digest digest;              /* of the text */
   char label[2 * LINE_BYTES]; /* the request, for people */
   Params params;              /* every parameter, defaults included */
+  Params constants;           /* those, the J3D_CONSTs and the target's features */
   int least_compiler;         /* major * 100 + minor, or 0 */
   int kernel_count;
   KernelShape kernels[MAX_KERNELS]; /* in the template's order */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ops/bev/bev.h"
 #include "ops/fps/fps.h"
 #include "ops/sparse/plan.h"
 #include "ops/spconv/gradient.h"
@@ -9,9 +10,10 @@
 #include "ops/splat/splat.h"
 #include "ops/voxelize/voxelize.h"
 
-static const Operation *const OPERATIONS[] = {
-    &MAP, &CONVOLUTION, &CONVOLUTION_BACKWARD, &POOL, &GLOBAL_POOL, &DENSE_CONVERSION, &SPARSE_ADD, &VOXELIZE,
-    &FPS, &SPLAT};
+static const Operation *const OPERATIONS[] = {&MAP,        &CONVOLUTION, &CONVOLUTION_BACKWARD,
+                                              &POOL,       &GLOBAL_POOL, &DENSE_CONVERSION,
+                                              &SPARSE_ADD, &VOXELIZE,    &BEV,
+                                              &BEV_FUSED,  &FPS,         &SPLAT};
 
 j3d_status operation_find(const char *name, const Operation **operation) {
   for (int i = 0; i < COUNT_OF(OPERATIONS); i++)

@@ -51,7 +51,7 @@ static j3d_status load_binary(j3d_context *context, Job *job) {
   Module *module = calloc(1, sizeof *module);
   if (!module)
     return OUT_OF_MEMORY();
-  *module = (Module){.next = context->modules, .key = job->key, .params = job->source.params};
+  *module = (Module){.next = context->modules, .key = job->key, .params = job->source.constants};
   j3d_status status = backend->load(context->device, &job->binary, &module->handle);
   for (int i = 0; status == J3D_OK && i < job->source.kernel_count; i++) {
     const KernelShape *shape = &job->source.kernels[i];

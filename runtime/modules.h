@@ -7,7 +7,7 @@
 struct Module {
   Module *next;
   Digest key;
-  Params params;
+  Params params; /* the template's, and its constants */
   void *handle;
   Kernel kernels[MAX_KERNELS]; /* in the template's order */
 };

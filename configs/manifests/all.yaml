@@ -13,7 +13,9 @@ problems:
   - {operation: dense, dtype: [f16, f32], channels: 64}
   - {operation: sparse_add, dtype: [f16, f32], channels: 64}
   - {operation: voxelize, dtype: [f16, bf16, f32]}
-  - {operation: fps, size: [1024, 4096, 16384]}
+  - {operation: bev, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
+  - {operation: bev_fused, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
+  - {operation: fps, few_samples: [0, 1], size: [1024, 4096, 16384, 131072]}
   - {operation: splat, sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
   - {operation: splat, sh_degree: 3, fast: 1, size: 1000000}
   - {operation: splat, convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}

@@ -73,10 +73,10 @@ typedef struct j3d_bev_source {
    * then unspecified, though no access is out of bounds. */
   j3d_tensor starts, lengths;
 
-  /* Ranks, as bev_pool_v2 takes them: [kept points, 1] each, with each cell's points together. A row puts
+  /* Ranks, as bev_pool_v2 takes them: [kept points, 1] each, in any order. A row puts
    * point `ranks_depth` in cell `ranks_bev`. `ranks_feat` is optional and only checked, since the point
    * implies its pixel. j3d_check reports a rank that is out of range or is another pixel's; that row is
-   * dropped. A cell's points that are apart, or a point named twice, give unspecified results. */
+   * dropped. A point that is named twice goes to one of its cells. */
   j3d_tensor ranks_bev, ranks_depth, ranks_feat;
 
   void *workspace; /* device memory, aligned to 16 bytes */

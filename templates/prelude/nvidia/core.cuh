@@ -11,6 +11,7 @@
 #define NATIVE_VECTOR_ADD (HAS_VECTOR_ADD && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
 #define NATIVE_BF16_CONVERT HAS_BF16_CONVERT
 #define NATIVE_WAVE_MATCH 1
+#define NATIVE_CACHE_HINTS 1
 #define NATIVE_FLOATS_ADD NATIVE_VECTOR_ADD
 
 using LaneMask = u32;
@@ -153,6 +154,19 @@ DEVICE void atomic_add_floats(Vector<float, 4> *address, const Vector<float, 4> 
                "f"(values.at[1]), "f"(values.at[2]), "f"(values.at[3]));
 }
 #endif
+
+DEVICE Vector<u32, 4> load_once(const Vector<u32, 4> *address) {
+  Vector<u32, 4> words;
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+               : "l"(address));
+  return words;
+}
+DEVICE void store_once(Vector<u32, 4> *address, const Vector<u32, 4> &words) {
+  asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words.at[0]),
+               "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3]));
+}
+DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 #define COPY_ASYNC(level)                                                                                    \
   asm volatile("{.reg .pred absent; setp.eq.u32 absent, %2, 0; cp.async." level                              \

@@ -1,0 +1,144 @@
+/* A BEV map's memory, and the launches that build it. */
+#include "ops/bev/bev.h"
+#include "ops/common/sort.h"
+
+enum { LONGEST_SPAN = 32, MOST_LENGTH_BITS = 6 };
+
+int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes) {
+  if (passes == J3D_BEV_BACKWARD_ONLY || adds_atomically(pooling))
+    return HAS_CELLS;
+  return HAS_CELLS | HAS_SPANS | HAS_LIST | (pooling->deterministic ? IS_ORDERED : 0);
+}
+
+size_t bev_map_lay_out(const j3d_bev_map *map, int contents, BevMap *parts) {
+  Arena arena = {map->memory, 0};
+  *parts = (BevMap){.length_bits = (int)min_i64(MOST_LENGTH_BITS, 32 - ceil_log2(map->points))};
+  parts->longest = (int)min_i64(LONGEST_SPAN, (1 << parts->length_bits) - 2);
+  parts->piece_capacity = (int)(2 * map->points / (parts->longest + 1));
+  parts->pieces = arena_take(&arena, parts->piece_capacity, sizeof *parts->pieces);
+  parts->counts = arena_take(&arena, 2, sizeof *parts->counts);
+  if (contents & HAS_SPANS) /* after the counts, to be zeroed with them */
+    parts->spans = arena_take(&arena, cell_count(map), sizeof *parts->spans);
+  if (contents & HAS_CELLS)
+    parts->cells = arena_take(&arena, map->points, sizeof *parts->cells);
+  if (contents & HAS_LIST)
+    parts->list = arena_take(&arena, map->points, sizeof *parts->list);
+  return arena.used;
+}
+
+size_t bev_map_workspace_bytes(const Pooling *pooling, const j3d_bev_map *map) {
+  const int contents = bev_map_contents(pooling, map->passes);
+  Arena arena = {0};
+  if (contents & HAS_LIST)
+    arena_take(&arena, map->points, sizeof(int32_t));
+  return arena.used + (contents & IS_ORDERED ? sort_workspace_bytes(sizeof(uint32_t), map->points) : 0);
+}
+
+static Column column_of(const j3d_tensor *tensor) {
+  return (Column){tensor->data, (int)tensor_stride(tensor)};
+}
+
+static BevMapArgs describe(const j3d_context *context, const j3d_bev_source *source, const j3d_bev_map *map) {
+  const j3d_tensor *first = tensor_is_given(&source->starts)      ? &source->starts
+                            : tensor_is_given(&source->ranks_bev) ? &source->ranks_bev
+                            : tensor_is_given(&source->coords)    ? &source->coords
+                                                                  : &source->positions;
+  return (BevMapArgs){.coords = column_of(&source->coords),
+                      .positions = column_of(&source->positions),
+                      .starts = column_of(&source->starts),
+                      .lengths = column_of(&source->lengths),
+                      .ranks_bev = column_of(&source->ranks_bev),
+                      .ranks_depth = column_of(&source->ranks_depth),
+                      .ranks_feat = column_of(&source->ranks_feat),
+                      .device_rows = first->device_rows,
+                      .fault = context->fault,
+                      .lower = {source->lower[0], source->lower[1], source->lower[2]},
+                      .step = {source->step[0], source->step[1], source->step[2]},
+                      .extents = {map->x, map->y, map->z, map->batch},
+                      .strides = {map->y_before_x ? 1 : map->y, map->y_before_x ? map->x : 1, map->x * map->y,
+                                  (int)sample_cells(map)},
+                      .rows = (int)first->rows,
+                      .points = (int)map->points,
+                      .cell_count = (int)cell_count(map),
+                      .depths = map->depths,
+                      .image_pixels = map->height * map->width};
+}
+
+typedef struct {
+  j3d_context *context;
+  const Module *module;
+  BevMapArgs args;
+  j3d_stream stream;
+} Builder;
+
+/* A thread for each of `items`. */
+static j3d_status step(const Builder *builder, int kernel, int64_t items) {
+  return LAUNCH_CHAINED(builder->context, builder->module, kernel, blocks_for(builder->module, kernel, items),
+                        builder->args, builder->stream);
+}
+
+/* As many threads as run at once, if `items` can use them. */
+static j3d_status looping_step(const Builder *builder, int kernel, int64_t items) {
+  return LAUNCH_CHAINED(builder->context, builder->module, kernel,
+                        blocks_to_fill(builder->context, builder->module, kernel, items), builder->args,
+                        builder->stream);
+}
+
+static j3d_status list_by_counting(Builder *builder, void *workspace) {
+  builder->args.arrivals = workspace;
+  TRY(step(builder, MAP_LOCATE, builder->args.points));
+  TRY(step(builder, MAP_ALLOT, builder->args.cell_count));
+  return step(builder, MAP_LIST, builder->args.points);
+}
+
+/* A dropped point's -1 sorts last. */
+static j3d_status list_by_sorting(Builder *builder, const Module *sorting, void *workspace) {
+  BevMapArgs *args = &builder->args;
+  Arena arena = {workspace, 0};
+  SortJob sort = {.key_bytes = sizeof(uint32_t),
+                  .bits = ceil_log2(args->cell_count + 1L),
+                  .keys = args->map.cells,
+                  .sorted_keys = arena_take(&arena, args->points, sizeof(int32_t)),
+                  .sorted_values = (uint32_t *)args->map.list,
+                  .capacity = args->points};
+  sort.workspace = arena_take(&arena, 0, 0);
+  args->sorted_cells = sort.sorted_keys;
+  TRY(sort_pairs(builder->context, sorting, &sort, builder->stream));
+  return step(builder, MAP_RUNS, args->points);
+}
+
+j3d_status bev_map_build(const Pooling *pooling, const LoadedVariant *variant, const j3d_bev_source *source,
+                         j3d_bev_map *map, j3d_stream stream) {
+  const bool by_intervals = tensor_is_given(&source->starts), by_ranks = tensor_is_given(&source->ranks_bev);
+  Builder builder = {pooling->context, bev_module(pooling, variant, BEV_MAPPING),
+                     describe(pooling->context, source, map), stream};
+  BevMapArgs *args = &builder.args;
+  int contents = bev_map_contents(pooling, map->passes);
+  if (by_intervals && contents & HAS_SPANS)
+    contents = HAS_SPANS | IS_ORDERED | (map->passes == J3D_BEV_FORWARD_ONLY ? 0 : HAS_CELLS);
+  map->contents = contents;
+  bev_map_lay_out(map, contents, &args->map);
+  args->by_ranks = by_ranks;
+
+  Arena zeroed = {0};
+  arena_take(&zeroed, 2, sizeof *args->map.counts);
+  arena_take(&zeroed, args->map.spans ? args->cell_count : 0, sizeof *args->map.spans);
+  args->zeroed_vectors = (long long)zeroed.used / 16;
+  args->unset_vectors = args->map.cells && (by_intervals || by_ranks) ? ceil_div(map->points, 4) : 0;
+  if (by_intervals || by_ranks || args->map.spans)
+    TRY(looping_step(&builder, MAP_CLEAR, args->zeroed_vectors + args->unset_vectors));
+
+  if (by_intervals) {
+    TRY(step(&builder, MAP_INTERVALS, args->rows));
+    return args->map.cells ? looping_step(&builder, MAP_LONG_INTERVALS, map->points) : J3D_OK;
+  }
+  if (by_ranks)
+    TRY(step(&builder, MAP_RANKS, args->rows));
+  if (contents & HAS_LIST && !pooling->deterministic)
+    return list_by_counting(&builder, source->workspace);
+  if (!by_ranks)
+    TRY(step(&builder, MAP_LOCATE, map->points));
+  return contents & HAS_LIST && map->points
+             ? list_by_sorting(&builder, bev_module(pooling, variant, BEV_SORTING), source->workspace)
+             : J3D_OK;
+}

@@ -1,0 +1,87 @@
+/* The static parameters of BEV pooling, and the templates that they specialise. */
+#include <string.h>
+
+#include "ops/bev/bev.h"
+#include "ops/common/fields.h"
+#include "ops/common/sort.h"
+
+const ProblemField BEV_FIELDS[] = {DTYPE_FIELD, CHANNELS_FIELD("channels", NULL),
+                                   FLAG_FIELD("channels_first"), FLAG_FIELD("deterministic")};
+
+Pooling pooling_of(j3d_context *context, const Params *problem, bool fused) {
+  Pooling pooling = {.context = context,
+                     .channels = (int)params_number(problem, "channels"),
+                     .channels_first = params_number(problem, "channels_first"),
+                     .fused = fused,
+                     .deterministic = params_number(problem, "deterministic")};
+  j3d_dtype_parse(params_get(problem, "dtype"), &pooling.dtype);
+  return pooling;
+}
+
+static bool uses(const Pooling *pooling, int part) {
+  return part == BEV_SORTING                        ? pooling->deterministic
+         : part >= BEV_LAYOUT && part < BEV_MAPPING ? pooling->channels_first || sums_in_workspace(pooling)
+                                                    : true;
+}
+
+/* A variant's BACK_ parameters are for its backward pass, and the others for its forward pass. */
+static j3d_status add_tuned(const Variant *variant, bool backward, Params *params) {
+  const Params *all = &variant->request.params;
+  for (const Param *param = all->items; param < all->items + all->count; param++)
+    if (backward == (strncmp(param->name, "BACK_", 5) == 0))
+      TRY(params_set(params, param->name + (backward ? 5 : 0), param->value));
+  return J3D_OK;
+}
+
+static j3d_status make_request(const Pooling *pooling, const Variant *variant, int part, Request *request) {
+  if (part == BEV_SORTING)
+    return sort_request(sizeof(uint32_t), request);
+  *request = (Request){.name = "bev/map"};
+  if (part == BEV_MAPPING)
+    return J3D_OK;
+
+  Params *params = &request->params;
+  const bool aligned = part % 2 == 0;
+  TRY(params_add(params, "Element=%s CHANNELS=%d ALIGNED=%d", j3d_dtype_name(pooling->dtype),
+                 pooling->channels, aligned));
+  if (part >= BEV_LAYOUT) {
+    FORMAT(request->name, "bev/layout");
+    return params_add(params, "CHANNELS_FIRST=%d", pooling->channels_first);
+  }
+  if (part >= BEV_BACKWARD) {
+    FORMAT(request->name, "bev/%s", pooling->fused ? "pixels" : "spread");
+  } else if (adds_atomically(pooling)) {
+    FORMAT(request->name, "bev/columns");
+    TRY(params_add(params, "IN_PLACE=%d", !sums_in_workspace(pooling)));
+  } else {
+    FORMAT(request->name, "bev/pool");
+    TRY(params_add(params, "CHANNELS_FIRST=%d FUSED=%d", pooling->channels_first, pooling->fused));
+    if (pooling->fused)
+      return J3D_OK;
+  }
+  /* Unaligned tensors are rare and slow anyway, so all variants share their binaries. */
+  return aligned ? add_tuned(variant, part == BEV_BACKWARD, params) : J3D_OK;
+}
+
+static j3d_status list_requests(Pooling pooling, const Variant *variant, Request *requests, int *count) {
+  *count = 0;
+  for (int part = 0; part < BEV_PARTS; part++)
+    if (uses(&pooling, part))
+      TRY(make_request(&pooling, variant, part, &requests[(*count)++]));
+  return J3D_OK;
+}
+
+j3d_status bev_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
+  return list_requests(pooling_of(NULL, problem, false), variant, requests, count);
+}
+
+j3d_status bev_fused_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
+  return list_requests(pooling_of(NULL, problem, true), variant, requests, count);
+}
+
+const Module *bev_module(const Pooling *pooling, const LoadedVariant *variant, int part) {
+  int index = 0;
+  for (int earlier = 0; earlier < part; earlier++)
+    index += uses(pooling, earlier);
+  return variant->modules[index];
+}

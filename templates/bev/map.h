@@ -1,0 +1,46 @@
+/* A map on the device, and the arguments and kernels of map.cu. Both C and C++ read this file. */
+#pragma once
+
+#include "common/fault.h"
+
+/* A cell with too many points for one thread to sum is cut into pieces, which are summed first. */
+typedef struct {
+  int start, length; /* in the list of points */
+  int left;          /* pieces of the cell from this one on */
+  int cell;
+} Piece;
+
+typedef struct {
+  int *cells; /* [point], or -1 */
+
+  /* Only the forward passes that go cell by cell need the rest. */
+  int *list; /* of points, cell after cell; NULL if that is the order they are in */
+  /* [cell]: a start in the list above `length_bits` of length. Past `longest`, the start is a piece. */
+  unsigned *spans;
+  Piece *pieces;
+  unsigned *counts; /* of pieces, then of listed points */
+  int length_bits, longest, piece_capacity;
+} BevMap;
+
+enum { MAP_CLEAR, MAP_INTERVALS, MAP_LONG_INTERVALS, MAP_RANKS, MAP_LOCATE, MAP_ALLOT, MAP_LIST, MAP_RUNS };
+
+typedef struct {
+  const void *data; /* optional */
+  int stride;       /* in elements */
+} Column;
+
+typedef struct {
+  BevMap map;
+  Column coords, positions, starts, lengths, ranks_bev, ranks_depth, ranks_feat;
+  const int *device_rows;
+  Fault *fault;
+  int *arrivals;                           /* optional: [point], how many reached its cell before it */
+  const int *sorted_cells;                 /* [point] */
+  long long zeroed_vectors, unset_vectors; /* from `map.counts`, and from `map.cells` */
+  float lower[3], step[3];
+  int extents[4], strides[4]; /* of x, y, z and batch */
+  int by_ranks;
+  int rows; /* of the source */
+  int points, cell_count;
+  int depths, image_pixels;
+} BevMapArgs;
