@@ -109,6 +109,7 @@ static const j3d_problem PROBLEMS[] = {
     {"conv_backward", "dtype=f16 in_channels=136 out_channels=200 kernel=3", 0},
     {"fps", "", 256},
     {"fps", "", 2048},
+    {"fps", "dtype=f16", 4096},
     {"fps", "", 16384},
     {"splat", "sh_degree=1 depth=1 backward=1", 100000},
     {"splat", "convention=gsplat features=12 backward=1 absolute_gradient=1", 4000000},

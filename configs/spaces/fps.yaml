@@ -18,9 +18,9 @@ variants:
   rounds:
     template: fps/rounds
     space:
-      THREADS: [128, 256, 512, 1024]
+      THREADS: [512, 1024]
       POINTS: [1, 2, 4, 8, 16]
-    worth_trying: size > 2048 && THREADS >= 512
+    worth_trying: size > 2048
 
 # The first that applies to the problem and the target.
 defaults:
