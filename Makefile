@@ -31,7 +31,7 @@ EMBEDDED := $(sort $(shell find templates configs -type f -not -path 'configs/ma
 LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
 # The command sees the library only through its exported symbols, so it has its own copy of these.
 COMMAND_OBJECTS := $(call objects,cli reference)
-TESTED_FROM_CLI := array cells cloud cloud_bin cloud_file cloud_pcd cloud_ply cloud_table cloud_writer file \
+TESTED_FROM_CLI := array bev_rig cells cloud cloud_bin cloud_file cloud_pcd cloud_ply cloud_table cloud_writer file \
   json_reader lzf ply png report scene_file scene_grid spz table_layout view words
 TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(TESTED_FROM_CLI:%=$(BUILD)/obj/cli/%.o)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))

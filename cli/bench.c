@@ -15,6 +15,10 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
                   UNIFORM = {"uniform50k.npy", "uniform50k", "sweep50k", 50000, {41, 1600, 1408}},
                   KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000, {0}},
                   BUNNY = {"bunny.npy", "bunny", "1x36000", 36000, {0}},
+                  SYNTH = {NULL, "synth", "synth", 6000000, {0}},
+                  FUSION = {"nuscenes_calib.json", "fusion", "rig2m", 1993728, {0}},
+                  DET = {"nuscenes_calib.json", "det", "rig250k", 249216, {0}},
+                  CROWD = {NULL, "one-cell", "one-cell", 1993728, {0}},
                   PLAYBOT = {"playbot_250k.spz", "playbot", "objects", 250000, {0}};
 
 #define CONV(what, source, type, width)                                                                      \
@@ -23,6 +27,11 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
   { .measure = TRAINING_STEP, .data = &LIDAR, .dtype = J3D_F16, .channels = 64, .clouds = (copies) }
 #define FPS(source, b, n, m)                                                                                 \
   { .measure = SAMPLING, .data = (source), .clouds = (b), .points = (n), .samples = (m) }
+#define BEV(source, width, ...)                                                                              \
+  { .bev = {__VA_ARGS__}, .measure = POOLING, .data = &(source), .channels = (width) }
+#define ON_SYNTH(...) BEV(SYNTH, 64, .geometry = SCATTERED, .form = __VA_ARGS__)
+#define ON_FUSION(...) BEV(FUSION, 80, .geometry = FUSION_RIG, .form = __VA_ARGS__)
+#define ON_DET(...) BEV(DET, 64, .geometry = DET_RIG, .form = __VA_ARGS__)
 #define SPLAT(what, n, camera)                                                                               \
   { .measure = (what), .data = &PLAYBOT, .copies = (n), .view = (camera) }
 #define SHUFFLED(what)                                                                                       \
@@ -69,6 +78,35 @@ static const Workload WORKLOADS[] = {
     FPS(&KITTI_CLOUD, 1, 120000, 16384),
     FPS(NULL, 1, 1000000, 16384),
     FPS(NULL, 1, 10000000, 16384),
+    ON_SYNTH(SORTED_INTERVALS),
+    ON_SYNTH(SORTED_INTERVALS, .backward = true),
+    ON_SYNTH(SORTED_INTERVALS, .with_map = true),
+    ON_SYNTH(SORTED_INTERVALS, .backward = true, .with_map = true),
+    ON_FUSION(SORTED_INTERVALS),
+    ON_FUSION(SORTED_INTERVALS, .backward = true),
+    ON_FUSION(SORTED_INTERVALS, .with_map = true),
+    ON_FUSION(SORTED_INTERVALS, .backward = true, .with_map = true),
+    ON_FUSION(SORTED_INTERVALS, .half = true),
+    ON_FUSION(UNSORTED_COORDS, .with_map = true, .channels_first = true),
+    ON_FUSION(UNSORTED_COORDS, .with_map = true, .channels_first = true, .deterministic = true),
+    ON_FUSION(FUSED_RANKS),
+    ON_FUSION(FUSED_RANKS, .backward = true),
+    ON_FUSION(FUSED_RANKS, .with_map = true),
+    ON_FUSION(FUSED_RANKS, .backward = true, .with_map = true),
+    ON_FUSION(FUSED_RANKS, .deterministic = true),
+    ON_FUSION(FUSED_RANKS, .channels_first = true),
+    ON_FUSION(FUSED_RANKS, .backward = true, .channels_first = true),
+    ON_FUSION(FUSED_RANKS, .half = true),
+    ON_DET(SORTED_INTERVALS),
+    ON_DET(SORTED_INTERVALS, .backward = true),
+    ON_DET(SORTED_INTERVALS, .with_map = true),
+    ON_DET(SORTED_INTERVALS, .backward = true, .with_map = true),
+    ON_DET(FUSED_RANKS),
+    ON_DET(FUSED_RANKS, .backward = true),
+    ON_DET(FUSED_RANKS, .with_map = true),
+    ON_DET(FUSED_RANKS, .backward = true, .with_map = true),
+    ON_DET(FUSED_RANKS, .deterministic = true),
+    BEV(CROWD, 80, .geometry = ONE_CELL, .form = SORTED_INTERVALS),
     SPLAT(RENDER, 1, "front"),
     SPLAT(FAST_RENDER, 1, "front"),
     SPLAT(RENDER_AND_BACKWARD, 1, "front"),
@@ -115,7 +153,9 @@ static void name_workload(Bench *bench) {
   if (work->measure >= RENDER) {
     bench_splat_name_scene(bench, scene, sizeof scene);
     snprintf(bench->name, sizeof bench->name, "splat/%s/%s", scene, ENDINGS[work->measure]);
-  } else if (work->measure <= DISPATCH)
+  } else if (work->measure == POOLING)
+    bench_bev_name(bench, bench->name, sizeof bench->name);
+  else if (work->measure <= DISPATCH)
     snprintf(bench->name, sizeof bench->name, "engine/%s%s%s", bench->folder ? "" : data,
              bench->folder ? "" : "/", ENDINGS[work->measure]);
   else if (work->measure <= FORWARD_AND_BACKWARD)
@@ -194,6 +234,8 @@ static bool run_variant(Bench *bench, const char *path) {
   const Measure measure = bench->workload->measure;
   if (measure >= RENDER)
     return bench_splat(bench);
+  if (measure == POOLING)
+    return bench_bev(bench);
   const bool fine = measure == FIRST_CALL || measure == WARM_START             ? bench_start_up(bench, path)
                     : measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH ? bench_backbone(bench, path)
                     : measure == SAMPLING                                      ? bench_fps(bench, path)
@@ -202,20 +244,31 @@ static bool run_variant(Bench *bench, const char *path) {
   return fine;
 }
 
+static bool is_too_large(const Bench *bench) {
+  const Workload *work = bench->workload;
+  return work->measure == POOLING ? bench_bev_is_too_large(bench)
+                                  : bench->folder && work->copies > 1 && session_is_emulated(bench->session);
+}
+
+static bool prepare(Bench *bench, const char *path) {
+  const Measure measure = bench->workload->measure;
+  return measure == POOLING ? bench_bev_prepare(bench, path)
+                            : measure < RENDER || bench_splat_prepare(bench, path);
+}
+
 /* Once with the plan's own choice, or once for each --variant. */
 static void run_workload(Bench *bench, const Arguments *arguments) {
   const Workload *work = bench->workload;
   const bool has_variants = work->measure != FIRST_CALL && work->measure != WARM_START &&
                             work->measure != BACKBONE && work->measure != BACKBONE_WITHOUT_GRAPH;
   char found[PATH_MAX];
-  const char *path = bench->folder && work->data ? found : NULL;
+  const char *path = bench->folder && work->data && work->data->file ? found : NULL;
   bench->variant = NULL;
-  if (path && work->copies > 1 && session_is_emulated(bench->session)) {
+  if (is_too_large(bench)) {
     note("%s is too large to emulate", bench->name);
     return;
   }
-  if (!passed(bench, (!path || bench_find_file(bench, work->data->file, found)) &&
-                         (work->measure < RENDER || bench_splat_prepare(bench, path))))
+  if (!passed(bench, (!path || bench_find_file(bench, work->data->file, found)) && prepare(bench, path)))
     return;
   for (int i = 0; (has_variants && (bench->variant = option_at(arguments, "--variant", i))) || i == 0; i++)
     passed(bench, run_variant(bench, path));
@@ -257,7 +310,10 @@ bool verb_bench(Session *session, const Arguments *arguments) {
     memcpy(names[matched++], bench.name, sizeof bench.name);
     show_progress(bench.name, i, COUNT_OF(WORKLOADS));
     run_workload(&bench, arguments);
+    if (!bench.splat) /* whose scene stays on the device */
+      session_free_memory(session);
   }
+  bench_bev_close(&bench);
   bench_splat_close(&bench);
   return !bench.failures || FAILED("%d of the runs failed", bench.failures);
 }

@@ -1,6 +1,7 @@
 /* What the parts of `jit3d bench` share. docs/performance.md says what each workload measures. */
 #pragma once
 
+#include "cli/bev_scene.h"
 #include "cli/start_up.h"
 
 typedef enum {
@@ -15,6 +16,7 @@ typedef enum {
   BACKBONE,
   BACKBONE_WITHOUT_GRAPH,
   SAMPLING,
+  POOLING,
   RENDER,
   FAST_RENDER,
   RENDER_AND_BACKWARD
@@ -26,6 +28,14 @@ typedef struct {
   int32_t shape[3]; /* of the file's grid */
 } Data;
 
+typedef enum { SCATTERED, FUSION_RIG, DET_RIG, ONE_CELL } BevGeometry;
+
+typedef struct {
+  BevGeometry geometry;
+  BevForm form;
+  bool backward, with_map, channels_first, deterministic, half;
+} BevWork;
+
 typedef struct {
   const Data *data;
   Measure measure;
@@ -33,10 +43,12 @@ typedef struct {
   bool tf32, shuffled;
   int channels, clouds, points, samples, copies;
   const char *view;
+  BevWork bev;
 } Workload;
 
 enum { START_UPS = 3 };
 
+typedef struct BevBench BevBench;
 typedef struct SplatBench SplatBench;
 
 typedef struct {
@@ -46,7 +58,8 @@ typedef struct {
   char name[128];
   StartUp start_ups[START_UPS]; /* two workloads share these */
   bool has_start_ups;
-  SplatBench *splat; /* the scene that is loaded, or NULL */
+  BevBench *bev; /* these two hold the scene that is loaded, or are NULL */
+  SplatBench *splat;
   int failures;
 } Bench;
 
@@ -83,7 +96,13 @@ bool bench_conv(const Bench *bench, const char *path);
 bool bench_backbone(const Bench *bench, const char *path);
 bool bench_fps(const Bench *bench, const char *path);
 
-/* The rasterizer's workloads are prepared once, and then run for each variant. */
+/* The workloads of BEV pooling and of the rasterizer are prepared once, and then run for each variant. */
+void bench_bev_name(const Bench *bench, char *name, size_t capacity);
+bool bench_bev_is_too_large(const Bench *bench);
+bool bench_bev_prepare(Bench *bench, const char *path);
+bool bench_bev(const Bench *bench);
+void bench_bev_close(Bench *bench);
+
 void bench_splat_name_scene(const Bench *bench, char *name, size_t capacity);
 bool bench_splat_prepare(Bench *bench, const char *path);
 bool bench_splat(const Bench *bench);

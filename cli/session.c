@@ -111,6 +111,16 @@ typedef struct {
   void *state;
 } Stopwatch;
 
+static bool stopwatch_open(Stopwatch *watch) {
+  return ok(j3d_event_create(watch->context, &watch->start)) &&
+         ok(j3d_event_create(watch->context, &watch->end));
+}
+
+static void stopwatch_close(const Stopwatch *watch) {
+  j3d_event_destroy(watch->context, watch->start);
+  j3d_event_destroy(watch->context, watch->end);
+}
+
 static bool time_batch(const Stopwatch *watch, int calls, double *each_us) {
   bool fine = ok(j3d_event_record(watch->context, watch->start, NULL));
   for (int i = 0; fine && i < calls; i++)
@@ -126,8 +136,7 @@ bool session_time(Session *session, j3d_status (*call)(void *state), void *state
   enum { BATCHES = 15, BATCHES_IF_SLOW = 3, SLOW_US = 100000, BATCH_US = 2000, MAX_CALLS = 100 };
   Stopwatch watch = {.context = session->context, .call = call, .state = state};
   double times[BATCHES];
-  bool fine = ok(j3d_event_create(watch.context, &watch.start)) &&
-              ok(j3d_event_create(watch.context, &watch.end)) && time_batch(&watch, 1, microseconds);
+  bool fine = stopwatch_open(&watch) && time_batch(&watch, 1, microseconds);
   if (fine && !session_is_emulated(session)) {
     const int batches = *microseconds > SLOW_US ? BATCHES_IF_SLOW : BATCHES;
     const int calls = (int)fmax(1, fmin(BATCH_US / *microseconds, MAX_CALLS));
@@ -136,8 +145,24 @@ bool session_time(Session *session, j3d_status (*call)(void *state), void *state
     if (fine)
       *microseconds = median(times, batches);
   }
-  j3d_event_destroy(watch.context, watch.start);
-  j3d_event_destroy(watch.context, watch.end);
+  stopwatch_close(&watch);
+  return fine;
+}
+
+bool session_time_cold(Session *session, j3d_status (*call)(void *state), void *state, double *microseconds) {
+  enum { RUNS = 15, EVICTING_BYTES = 256 << 20 };
+  if (session_is_emulated(session))
+    return session_time(session, call, state, microseconds);
+  Stopwatch watch = {.context = session->context, .call = call, .state = state};
+  double times[RUNS];
+  void *evictor = NULL;
+  bool fine = stopwatch_open(&watch) && ok(j3d_malloc(watch.context, EVICTING_BYTES, &evictor));
+  for (int i = 0; fine && i < RUNS; i++)
+    fine = ok(j3d_fill(watch.context, evictor, 0, EVICTING_BYTES, NULL)) && time_batch(&watch, 1, &times[i]);
+  if (fine)
+    *microseconds = median(times, RUNS);
+  j3d_free(watch.context, evictor);
+  stopwatch_close(&watch);
   return fine;
 }
 

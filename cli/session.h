@@ -48,6 +48,8 @@ bool session_fetch(Session *session, const j3d_tensor *tensor, void **host);
 
 /* The median device time of one call, over batches of calls back to back. */
 bool session_time(Session *session, j3d_status (*call)(void *state), void *state, double *microseconds);
+/* The median device time of single calls, each after enough has been written to evict the L2 cache. */
+bool session_time_cold(Session *session, j3d_status (*call)(void *state), void *state, double *microseconds);
 
 /* Adds the backend, target, device and counts to the open JSON object. */
 void session_describe(Session *session);

@@ -1,0 +1,28 @@
+/* Holds a BEV benchmark's outputs against the float64 reference, on a seeded sample of stretches of rows. */
+#pragma once
+
+#include "cli/bev_job.h"
+#include "cli/bev_scene.h"
+#include "cli/bev_values.h"
+
+typedef struct {
+  int64_t index; /* in a dense tensor */
+  double value, tolerance;
+} Answer;
+
+typedef struct {
+  Answer *items; /* by rising index */
+  int64_t count;
+} AnswerList;
+
+/* Those of the outputs that the job does not write are empty. */
+typedef struct {
+  AnswerList grid, feature_gradient, depth_gradient;
+} BevAnswers;
+
+/* For a job whose inputs hold `values`. They serve every variant. Free them whatever this returns. */
+bool bev_answers_find(BevAnswers *answers, const BevJob *job, const BevScene *scene, const BevValues *values);
+void bev_answers_free(BevAnswers *answers);
+
+/* Poisons the outputs of a started job, builds its map, pools and compares. */
+bool bev_run_checked(BevJob *job, Session *session, const BevAnswers *answers);
