@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 #include "cli/conv_job.h"
+#include "cli/features.h"
 #include "cli/verbs.h"
 
 typedef struct {
   Array coords, features, weight, bias, output;
   ConvCase layer;
   ConvJob job;
-  void *result;
 } Files;
 
 static bool check_shapes(const Files *files) {
@@ -32,15 +32,6 @@ static bool check_shapes(const Files *files) {
   return true;
 }
 
-static bool choose_dtype(const Arguments *arguments, const Array *features, j3d_dtype *dtype) {
-  const char *name = option(arguments, "--dtype");
-  *dtype = features->kind == 'f' && features->item_bytes == 2 ? J3D_F16 : J3D_F32;
-  return !name ||
-         (j3d_dtype_parse(name, dtype) == J3D_OK &&
-          (*dtype == J3D_F16 || *dtype == J3D_BF16 || *dtype == J3D_F32)) ||
-         MISUSED("--dtype is '%s', but must be f16, bf16 or f32", name);
-}
-
 static bool read_layer(Files *files, const Arguments *arguments) {
   const char *features, *weight, *bias = option(arguments, "--bias");
   if (!required_option(arguments, "--features", &features) ||
@@ -55,7 +46,7 @@ static bool read_layer(Files *files, const Arguments *arguments) {
   layer->in_channels = (int)files->weight.shape[1 + dims];
   for (int axis = 0; axis < dims; axis++)
     layer->kernel[axis] = (int32_t)files->weight.shape[1 + axis];
-  return choose_dtype(arguments, &files->features, &layer->dtype) &&
+  return features_choose_dtype(arguments, &files->features, &layer->dtype) &&
          sites_from_array(&files->coords, dims, &layer->sites) &&
          integer_option(arguments, "--dilation", 1, dims, layer->dilation) &&
          integer_option(arguments, "--shape", 1, dims, layer->sites.shape) &&
@@ -64,23 +55,10 @@ static bool read_layer(Files *files, const Arguments *arguments) {
          (!bias || array_convert(&files->bias, layer->dtype, &layer->bias));
 }
 
-/* NumPy has no bf16, so that is written as f32, of which it is the upper half. */
-static bool write_output(Files *files, const char *path) {
-  const ConvCase *layer = &files->layer;
-  Array *output = &files->output;
-  *output = (Array){.kind = 'f',
-                    .item_bytes = layer->dtype == J3D_F16 ? 2 : 4,
-                    .rank = 2,
-                    .shape = {layer->sites.count, layer->out_channels},
-                    .count = layer->sites.count * layer->out_channels};
-  if (layer->dtype != J3D_BF16) {
-    output->data = files->result;
-    files->result = NULL;
-  } else if ((output->data = calloc(output->count + 1, sizeof(float)))) {
-    for (int64_t i = 0; i < output->count; i++)
-      ((uint16_t *)output->data)[2 * i + 1] = ((const uint16_t *)files->result)[i];
-  }
-  return (output->data || FAILED("out of memory")) && array_write_npy(path, output);
+static bool write_output(Files *files, Session *session, const char *path) {
+  const j3d_tensor *output = &files->job.args.output;
+  files->output = (Array){.rank = 2, .shape = {output->rows, output->cols}};
+  return features_write(session, output, files->output, path);
 }
 
 static void report(Session *session, const Files *files, const char *path) {
@@ -105,14 +83,12 @@ bool verb_conv(Session *session, const Arguments *arguments) {
   const bool fine = required_option(arguments, "-o", &path) && read_layer(&files, arguments) &&
                     conv_job_upload(&files.job, session, &files.layer, NULL) &&
                     conv_job_start(&files.job, session, option(arguments, "--variant")) &&
-                    session_fetch(session, &files.job.args.output, &files.result) &&
-                    write_output(&files, path);
+                    write_output(&files, session, path);
   if (fine)
     report(session, &files, path);
   conv_job_end(&files.job);
   conv_case_free(&files.layer);
-  void *const buffers[] = {files.coords.data, files.features.data, files.weight.data,
-                           files.bias.data,   files.output.data,   files.result};
+  void *const buffers[] = {files.coords.data, files.features.data, files.weight.data, files.bias.data};
   for (int i = 0; i < COUNT_OF(buffers); i++)
     free(buffers[i]);
   return fine;

@@ -36,6 +36,11 @@ static const Verb VERBS[] = {
      " COORDS.npy --features F.npy --weight W.npy [--bias B.npy] [--dtype f16|bf16|f32]\n"
      "             [--dilation D,...] [--shape S,...] [--variant V] -o OUT.npy",
      "submanifold convolution"},
+    {"bev", verb_bev, NEEDS_DEVICE, 1, 1,
+     "--target= --features= --grid= --dtype= --channels-first --variant= -o=",
+     " COORDS.npy --features F.npy --grid B,Z,X,Y [--dtype f16|bf16|f32] [--channels-first]\n"
+     "             [--variant V] -o OUT.npy",
+     "sum the features of points, given as x, y, z, batch, in the cells of a grid"},
     {"fps", verb_fps, NEEDS_DEVICE, 1, 1,
      "--target= -m= --start= --pad --dtype= --dims= --columns= --cloud= --variant= -o=",
      " CLOUD -m M [--start I] [--pad] [--dtype f32|f64] [--dims D] [--columns N]\n"

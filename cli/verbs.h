@@ -11,6 +11,7 @@ bool verb_cache(Session *session, const Arguments *arguments);
 bool verb_bench(Session *session, const Arguments *arguments);
 bool verb_demo(Session *session, const Arguments *arguments);
 bool verb_conv(Session *session, const Arguments *arguments);
+bool verb_bev(Session *session, const Arguments *arguments);
 bool verb_fps(Session *session, const Arguments *arguments);
 bool verb_voxelize(Session *session, const Arguments *arguments);
 bool verb_render(Session *session, const Arguments *arguments);

@@ -1,0 +1,11 @@
+/* What the verbs that compute on features share: the dtype they work in, and the file they leave. */
+#pragma once
+
+#include "cli/array.h"
+#include "cli/session.h"
+
+/* From --dtype, else f16 for float16 features and f32 for any others. */
+bool features_choose_dtype(const Arguments *arguments, const Array *features, j3d_dtype *dtype);
+
+/* Writes a dense tensor as a .npy file. Of `output`, only the rank and the shape are read. */
+bool features_write(Session *session, const j3d_tensor *tensor, Array output, const char *path);
