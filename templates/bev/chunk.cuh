@@ -25,6 +25,12 @@ struct alignas(CHUNK < 4 ? 4 * CHUNK : 16) Floats {
     for (int i = 0; i < CHUNK; i++)
       at[i] = multiply_add(other.at[i], weight, at[i]);
   }
+
+  DEVICE void add_if(u32 condition, const Floats &other, float weight) {
+#pragma unroll
+    for (int i = 0; i < CHUNK; i++)
+      multiply_add_if(condition, other.at[i], weight, at[i]);
+  }
 };
 
 DEVICE Floats widened(const Packed &packed) {
@@ -51,19 +57,24 @@ DEVICE Element *chunk_at(const Rows &rows, int row, int chunk) {
 
 enum Reuse { OFTEN, ONCE };
 
+template <Reuse REUSE = OFTEN> DEVICE Packed load_chunk_at(const Element *first) {
+  Packed packed;
+  if constexpr (ALIGNED && REUSE == ONCE) {
+    packed = load_once(reinterpret_cast<const Packed *>(first));
+  } else if constexpr (ALIGNED) {
+    packed = *reinterpret_cast<const Packed *>(first);
+  } else {
+#pragma unroll
+    for (int i = 0; i < CHUNK; i++)
+      reinterpret_cast<Element *>(&packed)[i] = first[i];
+  }
+  return packed;
+}
+
 // Zeros if `row` is negative.
 template <Reuse REUSE = OFTEN> DEVICE Packed load_chunk(const Rows &rows, int row, int chunk) {
-  Packed packed = {};
-  if (row < 0)
-    return packed;
-  const Element *first = chunk_at(rows, row, chunk);
-  if constexpr (ALIGNED)
-    return REUSE == ONCE ? load_once(reinterpret_cast<const Packed *>(first))
-                         : *reinterpret_cast<const Packed *>(first);
-#pragma unroll
-  for (int i = 0; i < CHUNK; i++)
-    reinterpret_cast<Element *>(&packed)[i] = first[i];
-  return packed;
+  const Element *first = chunk_at(rows, max(row, 0), chunk);
+  return row < 0 ? Packed{} : load_chunk_at<REUSE>(first);
 }
 
 template <Reuse REUSE = OFTEN>
@@ -82,4 +93,14 @@ DEVICE void store_chunk(const Rows &rows, int row, int chunk, const Packed &pack
 
 DEVICE Floats &scratch_chunk(const BevArgs &args, int row, int chunk) {
   return static_cast<Floats *>(args.scratch)[i64(row) * CHUNKS + chunk];
+}
+
+DEVICE Floats load_scratch(const BevArgs &args, int row, int chunk) {
+  using Whole = Vector<float, (CHUNK < 4 ? CHUNK : 4)>;
+  Floats values;
+#pragma unroll
+  for (int i = 0; i < ceil_div(CHUNK, 4); i++)
+    reinterpret_cast<Whole *>(&values)[i] =
+        reinterpret_cast<const Whole *>(&scratch_chunk(args, row, chunk))[i];
+  return values;
 }

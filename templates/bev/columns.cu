@@ -5,6 +5,7 @@ J3D_CHOICE(COLUMNS, 8, 2, 4, 16);
 J3D_CHOICE(ROWS, 16, 8, 32);
 J3D_CHOICE(DEPTHS, 16, 4, 8, 32); // at most
 J3D_CHOICE(IN_PLACE, 1, 0);       // whether the grid is f32 and channel-last; else sums go to the workspace
+J3D_CHOICE(RUNS, 1, 0);
 J3D_CONST(CHUNK_LIMIT, 4);
 
 #include "bev/patch.cuh"
@@ -77,14 +78,19 @@ J3D_KERNEL(bev_columns, BevArgs, THREADS, SHARED_BYTES) {
   const bool is_used = column < COLUMNS && chunk < CHUNKS;
   const Patch patch(args, job / ranges);
 
+  // Rows past the image's last are in no cell, so it does not matter what is read for them.
+  const u32 top = patch.pixel(0, is_used && patch.has(0, column) ? column : 0),
+            last_row = args.height - 1 - patch.top;
   Packed packed[ROWS];
 #pragma unroll
   for (int row = 0; row < ROWS; row++)
-    packed[row] = load_chunk(args.features, is_used ? patch.pixel(row, column) : -1, chunk);
-  patch.read_points<THREADS>(first, depths, [&](int depth, int row, int across, int cell, float weight) {
-    shared.cells[depth][across][row] = cell;
-    shared.weights[depth][across][row] = weight;
-  });
+    packed[row] = load_chunk_at(
+        chunk_at(args.features, int(top + min(u32(row), last_row) * args.width), min(chunk, CHUNKS - 1)));
+  patch.read_points<THREADS, (DEPTHS < 16 ? DEPTHS : 16)>(
+      first, depths, [&](int depth, int row, int across, int cell, float weight) {
+        shared.cells[depth][across][row] = cell;
+        shared.weights[depth][across][row] = weight;
+      });
   sync_block();
   find_breaks(shared, depths);
   Floats features[ROWS];
@@ -97,6 +103,29 @@ J3D_KERNEL(bev_columns, BevArgs, THREADS, SHARED_BYTES) {
     return;
 
   Run run = {args, chunk};
+  if constexpr (RUNS) {
+    u32 heads = shared.breaks[0][column] | 1;
+#pragma unroll 1
+    for (int depth = 0; depth < depths;) {
+      const u32 later = heads & (heads - 1), rows = (later & -later) - (heads & -heads);
+      const int cell = shared.cells[depth][column][lowest_bit(heads)];
+      const auto *weights = reinterpret_cast<const Vector<float, 4> *>(shared.weights[depth][column]);
+      Vector<float, 4> fours[ROWS / 4];
+#pragma unroll
+      for (int i = 0; i < ROWS / 4; i++)
+        fours[i] = weights[i];
+      depth += !later;
+      heads = later ? later : shared.breaks[min(depth, depths - 1)][column] | 1;
+      Floats sum = {};
+#pragma unroll
+      for (int row = 0; row < ROWS; row++)
+        sum.add_if(rows & 1u << row, features[row], fours[row / 4].at[row % 4]);
+      run.cell = cell;
+      run.sum = sum;
+      run.move_to(-1);
+    }
+    return;
+  }
   for (int depth = 0; depth < depths; depth++) {
     const int *cells = shared.cells[depth][column];
     const u32 breaks = shared.breaks[depth][column];

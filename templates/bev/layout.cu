@@ -9,7 +9,7 @@ J3D_KERNEL(bev_finish, BevArgs, THREADS, TILE_BYTES) {
   Floats sums[EACH];
 #pragma unroll
   for (int i = 0; i < EACH; i++)
-    sums[i] = tile.cell(i) < 0 ? Floats{} : scratch_chunk(args, tile.cell(i), tile.chunk);
+    sums[i] = tile.cell(i) < 0 ? Floats{} : load_scratch(args, tile.cell(i), tile.chunk);
   tile.store(sums);
 }
 

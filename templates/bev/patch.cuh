@@ -28,26 +28,30 @@ struct Patch {
   }
 
   // The block shares out the points at `count` depths from `first`. Each has its cell and its weight passed
-  // to `keep(depth - first, row, column, cell, weight)`; a dropped point's are -1 and 0.
-  template <int THREADS, typename Keep> DEVICE void read_points(int first, int count, Keep keep) const {
-    constexpr int BATCH = 16, AREA = ROWS * COLUMNS;
-    for (u32 start = thread_index(); start < u32(count * AREA); start += BATCH * THREADS) {
-      int cells[BATCH];
-      Element weights[BATCH];
+  // to `keep(depth - first, row, column, cell, weight)`; a dropped point's cell is -1.
+  template <int THREADS, int BATCH, typename Keep>
+  DEVICE void read_points(int first, int count, Keep keep) const {
+    constexpr int AREA = ROWS * COLUMNS, STEP = THREADS > AREA ? THREADS / AREA : 1;
+    const int plane = args.height * args.width;
+#pragma unroll 1
+    for (u32 seat = thread_index(); seat < AREA * STEP; seat += THREADS) {
+      const int row = int(seat / COLUMNS % ROWS), column = int(seat % COLUMNS),
+                nearest = point(first, row, column);
+#pragma unroll 1
+      for (int depth = int(seat / AREA); depth < count; depth += BATCH * STEP) {
+        int cells[BATCH];
+        Element weights[BATCH];
 #pragma unroll
-      for (int i = 0; i < BATCH; i++) {
-        const u32 place = start + i * THREADS;
-        const int at = place < u32(count * AREA)
-                           ? point(first + place / AREA, place / COLUMNS % ROWS, place % COLUMNS)
-                           : -1;
-        cells[i] = at < 0 ? -1 : args.map.cells[at];
-        weights[i] = at < 0 ? Element{} : static_cast<const Element *>(args.depth)[at];
+        for (int i = 0; i < BATCH; i++) {
+          const u32 at = max(nearest, 0) + min(depth + i * STEP, count - 1) * plane;
+          cells[i] = args.map.cells[at];
+          weights[i] = static_cast<const Element *>(args.depth)[at];
+        }
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+          if (depth + i * STEP < count)
+            keep(depth + i * STEP, row, column, nearest < 0 ? -1 : cells[i], to_float(weights[i]));
       }
-#pragma unroll
-      for (int i = 0; i < BATCH; i++)
-        if (const u32 place = start + i * THREADS; place < u32(count * AREA))
-          keep(place / AREA, place / COLUMNS % ROWS, place % COLUMNS, cells[i],
-               cells[i] < 0 ? 0 : to_float(weights[i]));
     }
   }
 };

@@ -18,6 +18,7 @@ J3D_CONST(OWN, ceil_div(CHUNKS, LANES * SLICES));
 J3D_CONST(ROWS, THREADS / LANES / COLUMNS);
 J3D_CONST(PITCH, ROWS + (ROWS >= 8 ? 16 / COLUMNS : 0));
 J3D_CONST(SHARED_BYTES, DEPTHS * COLUMNS * PITCH * 8);
+J3D_CONST(REGISTERS, min(32 + OWN * CHUNK * (2 + BATCH) + 2 * BATCH, min(65536 / THREADS, 255)));
 
 #include "bev/patch.cuh"
 
@@ -64,18 +65,17 @@ DEVICE void sum_over_lanes(const float (&values)[COUNT], int first, Put put) {
 struct Pixel {
   const BevArgs &args;
   int number, first_chunk;
+  const Element *grid; // at `first_chunk`
   Floats features[OWN], gradient[OWN] = {};
 
-  DEVICE Pixel(const BevArgs &job, int pixel, int chunk) : args(job), number(pixel), first_chunk(chunk) {
+  DEVICE Pixel(const BevArgs &job, int pixel, int chunk)
+      : args(job), number(pixel), first_chunk(chunk), grid(chunk_at(job.grid, 0, chunk)) {
 #pragma unroll
     for (int i = 0; i < OWN; i++)
-      features[i] = widened(load(args.features, number, i));
+      features[i] = widened(load_chunk(args.features, has(i) ? number : -1, first_chunk + i * LANES));
   }
 
   DEVICE bool has(int i) const { return CHUNKS == SLICES * LANES * OWN || first_chunk + i * LANES < CHUNKS; }
-  DEVICE Packed load(const Rows &rows, int row, int i) const {
-    return load_chunk(rows, has(i) ? row : -1, first_chunk + i * LANES);
-  }
 
   // A depth's gradient needs every channel, so the first slice of a very wide row reads the others too.
   DEVICE float dot_with_other_slices(int cell) const {
@@ -87,18 +87,23 @@ struct Pixel {
     return sum;
   }
 
+  // A dropped point reads cell 0, which is cheaper than not reading. Its dot product is never used.
   DEVICE void take_depths(const Staged (&points)[BATCH], float (&dots)[BATCH]) {
     Packed cells[BATCH][OWN];
 #pragma unroll
-    for (int i = 0; i < BATCH * OWN; i++)
-      cells[i / OWN][i % OWN] = load(args.grid, points[i / OWN].cell, i % OWN);
+    for (int depth = 0; depth < BATCH; depth++) {
+      const Element *row = row_at(grid, max(points[depth].cell, 0), args.grid.stride_bytes);
+#pragma unroll
+      for (int i = 0; i < OWN; i++)
+        cells[depth][i] = has(i) ? load_chunk_at(row + i * LANES * CHUNK) : Packed{};
+    }
 #pragma unroll
     for (int depth = 0; depth < BATCH; depth++) {
       dots[depth] = dot_with_other_slices(points[depth].cell);
 #pragma unroll
       for (int i = 0; i < OWN; i++) {
         const Floats cell = widened(cells[depth][i]);
-        gradient[i].add(cell, points[depth].value);
+        gradient[i].add_if(points[depth].cell >= 0, cell, points[depth].value);
         dots[depth] = dot(features[i], cell, dots[depth]);
       }
     }
@@ -117,6 +122,7 @@ DEVICE void prefetch_cells(const BevArgs &args, const Shared &shared, int depths
   constexpr int LINE = 128 / sizeof(Element), WIDTH = CHANNELS < 1024 ? CHANNELS : 1024;
   for (int i = thread_index(); i < depths * COLUMNS; i += THREADS) {
     const Staged *column = shared[i / COLUMNS][i % COLUMNS];
+#pragma unroll 1
     for (int row = 0, last = -1; row < ROWS; row++) {
       const int cell = column[row].cell;
       if (cell >= 0 && cell != last)
@@ -138,19 +144,22 @@ DEVICE void store_depth_gradients(const Patch &patch, const Shared &shared, int 
     }
 }
 
-J3D_KERNEL(bev_pixels, BevArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(bev_pixels, BevArgs, THREADS, SHARED_BYTES, REGISTERS) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   const Patch patch(args, block_index() / SLICES);
   const int slice = block_index() % SLICES, row = thread_index() / LANES % ROWS,
             column = thread_index() / LANES / ROWS;
+  Staged *const own = pinned(&shared[0][column][row]);
+  constexpr int STEP = COLUMNS * PITCH;
   follow_previous_launch();
   Pixel pixel(args, patch.pixel(row, column), slice * LANES * OWN + thread_index() % LANES);
 
   for (int first = 0; first < args.depths; first += DEPTHS) {
     const int depths = min(args.depths - first, DEPTHS);
-    patch.read_points<THREADS>(first, depths, [&](int depth, int down, int across, int cell, float weight) {
-      shared[depth][across][down] = {cell, weight};
-    });
+    patch.read_points<THREADS, (DEPTHS / LANES > 16 ? 16 : ceil_div(DEPTHS, LANES))>(
+        first, depths, [&](int depth, int down, int across, int cell, float weight) {
+          shared[depth][across][down] = {cell, weight};
+        });
     sync_block();
     if constexpr (PREFETCH)
       prefetch_cells(args, shared, depths);
@@ -159,11 +168,10 @@ J3D_KERNEL(bev_pixels, BevArgs, THREADS, SHARED_BYTES) {
       float dots[BATCH];
 #pragma unroll
       for (int i = 0; i < BATCH; i++)
-        points[i] = depth + i < depths ? shared[depth + i][column][row] : Staged{-1, 0};
+        points[i] = depth + i < depths ? own[(depth + i) * STEP] : Staged{-1, 0};
       pixel.take_depths(points, dots);
       sync_wave();
-      sum_over_lanes<BATCH, LANES / 2>(dots, depth,
-                                       [&](int at, float sum) { shared[at][column][row].value = sum; });
+      sum_over_lanes<BATCH, LANES / 2>(dots, depth, [&](int at, float sum) { own[at * STEP].value = sum; });
     }
     sync_block();
     if (args.depth_gradient && slice == 0)

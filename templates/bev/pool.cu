@@ -7,7 +7,10 @@ J3D_CHOICE(BATCH, 2, 1, 4, 8); // rows of each cell in flight
 #include "bev/span.cuh"
 #include "bev/tile.cuh"
 
-constexpr int PIECE_BATCH = 8;
+// Without room for them, the compiler would wait for each load before the next.
+J3D_CONST(PIECE_BATCH, 8);
+J3D_CONST(PIECE_REGISTERS, 24 + CHUNK + PIECE_BATCH * (4 + 2 * FUSED));
+J3D_CONST(CELL_REGISTERS, min(20 + EACH * (CHUNK + 2 + BATCH * (4 + 2 * FUSED)), 65536 / THREADS));
 
 DEVICE u32 divided(u32 number, const Divisor &by) { return u32(u64(number) * by.multiplier >> by.shift); }
 
@@ -42,9 +45,12 @@ DEVICE void sum_spans(const BevArgs &args, const Span (&spans)[SPANS], int chunk
     for (int i = 0; i < SPANS * ROWS; i++) {
       const Span &span = spans[i / ROWS];
       const int place = done + i % ROWS;
-      points[i] = place >= span.length ? -1
-                  : args.map.list      ? args.map.list[span.start + place]
-                                       : span.start + place;
+      points[i] = place < span.length ? span.start + place : -1;
+    }
+    if (args.map.list) {
+#pragma unroll
+      for (int &point : points)
+        point = point < 0 ? -1 : args.map.list[point];
     }
 #pragma unroll
     for (int i = 0; i < SPANS * ROWS; i++)
@@ -55,7 +61,7 @@ DEVICE void sum_spans(const BevArgs &args, const Span (&spans)[SPANS], int chunk
   }
 }
 
-J3D_KERNEL(bev_pieces, BevArgs, THREADS, 0) {
+J3D_KERNEL(bev_pieces, BevArgs, THREADS, 0, PIECE_REGISTERS) {
   const Seat seat;
   follow_previous_launch();
   const int count = seat.is_used ? piece_count(args.map) : 0;
@@ -72,12 +78,12 @@ DEVICE Floats sum_pieces(const BevArgs &args, int first, int chunk) {
   Floats sum = {};
 #pragma unroll 4
   for (int piece = first; piece < end; piece++)
-    sum.add(scratch_chunk(args, piece, chunk));
+    sum.add(load_scratch(args, piece, chunk));
   return sum;
 }
 
 // It starts only once the first kernel has waited for all earlier work, so it may read the inputs at once.
-J3D_KERNEL(bev_cells, BevArgs, THREADS, TILE_BYTES) {
+J3D_KERNEL(bev_cells, BevArgs, THREADS, TILE_BYTES, CELL_REGISTERS) {
   const GridTile tile(args);
   allow_next_launch();
   Span spans[EACH];

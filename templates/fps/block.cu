@@ -10,20 +10,23 @@ struct Shared {
 };
 
 struct Board {
-  Shared &shared;
-  int set = 0;
+  Post *posts, *own;
+  int step = WAVES; // to the other set
 
   DEVICE Post best(const Offer &offer) {
-    set ^= 1;
     if (offer.is_wave_best)
-      shared.posts[set][wave_index()] = offer.post;
+      *own = offer.post;
     sync_block();
-    return best_of<WAVES>(shared.posts[set]);
+    const Post best = best_of<WAVES>(posts);
+    posts += step;
+    own += step;
+    step = -step;
+    return best;
   }
 };
 
 J3D_KERNEL(fps_block, FpsArgs, THREADS, SHARED_BYTES) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
-  Board board = {shared};
+  Board board = {pinned(shared.posts[0]), pinned(&shared.posts[0][wave_index()])};
   sample_cloud(args, shared.heads, board, 0, 1);
 }

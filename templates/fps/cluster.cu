@@ -19,6 +19,8 @@ struct Shared {
 
 struct Board {
   Shared &shared;
+  int place; // of this wave's post
+  bool expects;
   u32 turn = 0;
 
   DEVICE Post best(const Offer &offer) {
@@ -27,14 +29,14 @@ struct Board {
     Signal &arrived = shared.arrived[turn % 2];
     if (offer.is_wave_best) {
       const Post own = offer.post;
-      Words *to = reinterpret_cast<Words *>(posts + cluster_rank() * WAVES + wave_index());
+      Words *to = reinterpret_cast<Words *>(posts + place);
 #pragma unroll
       for (int rank = 0; rank < BLOCKS; rank++)
 #pragma unroll
         for (int i = 0; i < POST_BYTES / 16; i++)
           arrived.send(rank, to + i, reinterpret_cast<const Words *>(&own)[i]);
     }
-    if (thread_index() == 0)
+    if (expects)
       arrived.arrive_expecting(POSTS * POST_BYTES);
     arrived.wait(int(turn++ / 2));
     return best_of<POSTS>(posts);
@@ -46,7 +48,8 @@ J3D_KERNEL(fps_cluster, FpsArgs, THREADS, SHARED_BYTES) {
   if (thread_index() < 2)
     shared.arrived[thread_index()].init(1);
   sync_cluster();
-  Board board = {shared};
+  Board board = {*pinned(&shared), pinned(cluster_rank() * WAVES + wave_index()),
+                 pinned(thread_index()) == 0};
   sample_cloud(args, shared.heads, board, cluster_rank(), BLOCKS);
   sync_cluster(); // a block's sends must land before it ends
 }

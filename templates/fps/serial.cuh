@@ -27,17 +27,19 @@ struct Offer {
 // indexed.
 struct HeldShare {
   const Cloud &cloud;
-  Head (&heads)[POINTS][THREADS];
+  Head *heads; // this thread's, THREADS apart
   int first;
+  LaneMask below;
   Point points[POINTS];
   u32 chosen = 0;
 
   DEVICE HeldShare(const Cloud &of, Head (&copies)[POINTS][THREADS], int wave)
-      : cloud(of), heads(copies), first((wave * WAVE + lane_index()) * POINTS) {
+      : cloud(of), heads(pinned(&copies[0][thread_index()])),
+        first(int(pinned((wave * WAVE + lane_index()) * POINTS))), below(pinned(lanes_below())) {
 #pragma unroll
     for (int i = 0; i < POINTS; i++) {
       points[i] = first + i < cloud.rows.count ? cloud.unvisited(first + i) : Point{{}, RETIRED};
-      heads[i][thread_index()] = points[i].head;
+      heads[i * THREADS] = points[i].head;
     }
   }
 
@@ -55,9 +57,9 @@ struct HeldShare {
 #pragma unroll
     for (int i = POINTS - 2; i >= 0; i--)
       own = order_of(points[i].distance) == farthest ? i : own;
-    const Post post = {{heads[own][thread_index()], distance_of(farthest)}, first + own};
+    const Post post = {{heads[own * THREADS], distance_of(farthest)}, first + own};
     const LaneMask farthest_lanes = wave_ballot(farthest == in_wave);
-    return {post, farthest == in_wave && !(farthest_lanes & lanes_below())};
+    return {post, farthest == in_wave && !(farthest_lanes & below)};
   }
 };
 
@@ -117,8 +119,8 @@ template <typename Share, typename Board>
 DEVICE void sample_serially(const Results &results, Share share, Board &board, bool writes) {
   const Cloud &cloud = results.cloud;
   Sample sample = {cloud.head(results.start), results.start};
-  int *word = results.word(0), left = results.samples;
-  const i64 step = results.word(1) - word;
+  int *word = results.word(0), left = int(pinned(results.samples));
+  const u32 step = pinned(u32(results.word(1) - word));
   const auto note = [&] {
     if (writes)
       *word = sample.index;
@@ -146,7 +148,7 @@ DEVICE void sample_cloud(const FpsArgs &args, Head (&heads)[POINTS][THREADS], Bo
   const Cloud cloud(args, number);
   const Results results(cloud, number);
   const bool writes = rank == 0 && thread_index() == 0;
-  if (results.samples && cloud.rows.count <= blocks * THREADS * POINTS)
+  if (results.samples && wave_ballot(cloud.rows.count <= blocks * THREADS * POINTS))
     sample_serially(results, HeldShare(cloud, heads, wave), board, writes);
   else if (results.samples)
     sample_serially(results, StreamedShare(cloud, wave, blocks * WAVES), board, writes);

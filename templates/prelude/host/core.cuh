@@ -54,6 +54,7 @@ template <typename T> DEVICE T *in_global_memory(T *pointer) { return pointer; }
 
 DEVICE u32 wave_shuffle(u32 value, int lane) { return emulator->shuffle(value, lane); }
 template <typename T> DEVICE T *wave_uniform(T *shared) { return shared; }
+template <typename T> DEVICE T pinned(T value) { return value; }
 DEVICE LaneMask wave_ballot(bool vote) { return LaneMask(emulator->ballot(vote)); }
 
 DEVICE int popcount(u64 bits) { return __builtin_popcountll(bits); }
@@ -106,7 +107,7 @@ DEVICE float quick_exp(float x) { return __builtin_expf(x); }
 DEVICE float min_number(float a, float b) { return b < a || __builtin_isnan(a) ? b : a; }
 DEVICE float max_number(float a, float b) { return a < b || __builtin_isnan(a) ? b : a; }
 DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
+DEVICE void multiply_add_if(u32 condition, float a, float b, float &sum) {
   sum = condition ? multiply_add(a, b, sum) : sum;
 }
 DEVICE float saturated(float x) { return min_number(max_number(x, 0), 1); }

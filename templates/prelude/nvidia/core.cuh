@@ -42,6 +42,11 @@ DEVICE u32 wave_shuffle(u32 value, int lane) { return __shfl_sync(ALL_LANES, val
 template <typename T> DEVICE T *wave_uniform(T *shared) {
   return static_cast<T *>(__cvta_shared_to_generic(wave_shuffle(shared_address(shared), 0)));
 }
+// The same for each lane's own value, or pointer to shared memory.
+template <typename T> DEVICE T pinned(T value) { return T(wave_shuffle(u32(value), int(threadIdx.x))); }
+template <typename T> DEVICE T *pinned(T *shared) {
+  return static_cast<T *>(__cvta_shared_to_generic(pinned(shared_address(shared))));
+}
 DEVICE LaneMask wave_ballot(bool vote) { return __ballot_sync(ALL_LANES, vote); }
 DEVICE LaneMask wave_match(u32 value) { return __match_any_sync(ALL_LANES, value); }
 #if NATIVE_WAVE_REDUCE
@@ -90,10 +95,10 @@ DEVICE float min_number(float a, float b) { return fminf(a, b); }
 DEVICE float max_number(float a, float b) { return fmaxf(a, b); }
 DEVICE float multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 // The compiler would branch around a few of these.
-DEVICE void multiply_add_if(bool condition, float a, float b, float &sum) {
+DEVICE void multiply_add_if(u32 condition, float a, float b, float &sum) {
   asm("{.reg .pred holds; setp.ne.u32 holds, %3, 0; @holds fma.rn.f32 %0, %1, %2, %0;}"
       : "+f"(sum)
-      : "f"(a), "f"(b), "r"(u32(condition)));
+      : "f"(a), "f"(b), "r"(condition));
 }
 DEVICE float saturated(float x) { return __saturatef(x); }
 DEVICE float magnitude(float x) { return fabsf(x); }
