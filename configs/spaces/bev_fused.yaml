@@ -5,8 +5,8 @@ variants:
   patches:
     template: bev/columns
     space:
-      COLUMNS: [2, 4, 8, 16]
-      ROWS: [8, 16, 32]
+      COLUMNS: [4, 8]
+      ROWS: [16, 32]
       RUNS: [0, 1]
       DEPTHS: [4, 8, 16, 32]
       BACK_THREADS: [128, 256, 512]
