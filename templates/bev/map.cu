@@ -79,8 +79,8 @@ J3D_KERNEL(bev_intervals, BevMapArgs, THREADS, 0) {
   if (row < 0)
     return;
   const int start = entry(args.starts, row), length = entry(args.lengths, row);
-  if (length == 0 || start != checked_entry(args.fault, IN_STARTS, row, start, 0, args.points - 1) ||
-      length != checked_entry(args.fault, IN_LENGTHS, row, length, 0, args.points - start))
+  if (length == 0 || !check_entry(args.fault, IN_STARTS, row, start, 0, args.points - 1) ||
+      !check_entry(args.fault, IN_LENGTHS, row, length, 0, args.points - start))
     return;
   const int cell = cell_by_coords(args, start);
   if (cell < 0)
@@ -110,18 +110,15 @@ J3D_KERNEL(bev_ranks, BevMapArgs, THREADS, 0) {
   const int row = own_row(args);
   if (row < 0)
     return;
-  const auto is_within = [&](int array, int value, int least, int most) {
-    return value == checked_entry(args.fault, array, row, value, least, most) && least <= most;
-  };
   const int cell = entry(args.ranks_bev, row), point = entry(args.ranks_depth, row);
   const int given_pixel = args.ranks_feat.data ? entry(args.ranks_feat, row) : 0;
-  if (!is_within(IN_RANKS_BEV, cell, 0, args.cell_count - 1) ||
-      !is_within(IN_RANKS_DEPTH, point, 0, args.points - 1))
+  if (!check_entry(args.fault, IN_RANKS_BEV, row, cell, 0, args.cell_count - 1) ||
+      !check_entry(args.fault, IN_RANKS_DEPTH, row, point, 0, args.points - 1))
     return;
   if (args.ranks_feat.data) {
     const int plane = point / args.image_pixels,
               pixel = point - (plane - plane / args.depths) * args.image_pixels;
-    if (!is_within(IN_RANKS_FEAT, given_pixel, pixel, pixel))
+    if (!check_entry(args.fault, IN_RANKS_FEAT, row, given_pixel, pixel, pixel))
       return;
   }
   args.map.cells[point] = cell;

@@ -13,16 +13,23 @@ DEVICE int rows_in_use(const int *device_rows, int capacity) {
   return device_rows ? max(0, min(*device_rows, capacity)) : capacity;
 }
 
+// These compare with the bounds, never with the clamped value: CUDA 13.0 miscompiles `x != max(0, min(x, n))`
+// for sm_90.
+
 // One thread calls this to report a count that rows_in_use had to clamp.
 DEVICE void check_row_count(Fault *record, const int *device_rows, int capacity) {
-  if (device_rows && *device_rows != rows_in_use(device_rows, capacity))
+  if (device_rows && u32(*device_rows) > u32(capacity))
     record_fault(record, {FAULT_CAPACITY, 0, 0, *device_rows, capacity});
 }
 
-// `value`, which is at `row` of `array`, clamped. A fault is recorded if that changed it.
-DEVICE int checked_entry(Fault *record, int array, int row, int value, int least, int most) {
-  const int clamped = max(least, min(value, most));
-  if (clamped != value)
-    record_fault(record, {FAULT_ENTRY, array, row, value, clamped});
-  return clamped;
+// Records a fault unless `value`, which is at `row` of `array`, is within the bounds.
+DEVICE bool check_entry(Fault *record, int array, int row, int value, int least, int most) {
+  const bool is_within = value >= least && value <= most;
+  if (!is_within)
+    record_fault(record, {FAULT_ENTRY, array, row, value, value < least ? least : most});
+  return is_within;
+}
+
+DEVICE int clamped_entry(Fault *record, int array, int row, int value, int least, int most) {
+  return check_entry(record, array, row, value, least, most) ? value : value < least ? least : most;
 }

@@ -99,8 +99,8 @@ struct Stretch {
 };
 
 DEVICE Stretch stretch_of(const FpsArgs &args, const int *offsets, int array, int cloud, int total) {
-  const int first = checked_entry(args.fault, array, cloud, offsets[cloud], 0, total);
-  return {first, checked_entry(args.fault, array, cloud + 1, offsets[cloud + 1], first, total) - first};
+  const int first = clamped_entry(args.fault, array, cloud, offsets[cloud], 0, total);
+  return {first, clamped_entry(args.fault, array, cloud + 1, offsets[cloud + 1], first, total) - first};
 }
 
 DEVICE Stretch rows_of(const FpsArgs &args, int cloud) {
@@ -109,7 +109,7 @@ DEVICE Stretch rows_of(const FpsArgs &args, int cloud) {
   const int share = args.rows / args.clouds;
   check_row_count(args.fault, args.device_rows, share);
   return {cloud * share, args.lengths
-                             ? checked_entry(args.fault, IN_LENGTHS, cloud, args.lengths[cloud], 0, share)
+                             ? clamped_entry(args.fault, IN_LENGTHS, cloud, args.lengths[cloud], 0, share)
                              : rows_in_use(args.device_rows, share)};
 }
 
@@ -176,7 +176,7 @@ struct Results {
     } else {
       wanted = places = args.samples;
       if (args.sample_counts)
-        wanted = checked_entry(args.fault, IN_SAMPLE_COUNTS, number, args.sample_counts[number], 0, places);
+        wanted = clamped_entry(args.fault, IN_SAMPLE_COUNTS, number, args.sample_counts[number], 0, places);
       first_row = i64(number) * places;
       first_index = i64(number) * args.index_stride;
       index_step = 1;
@@ -186,7 +186,7 @@ struct Results {
       record_fault(args.fault, {FAULT_TOO_FEW, 0, number, count, wanted});
     start = args.starts ? args.starts[number] : args.start;
     if (samples)
-      start = checked_entry(args.fault, IN_STARTS, number, start, 0, count - 1);
+      start = clamped_entry(args.fault, IN_STARTS, number, start, 0, count - 1);
   }
 
   // The low half of a wide index comes first.
