@@ -2,6 +2,7 @@
 #include "base/document.h"
 #include "ops/registry.h"
 #include "ops/spconv/conv.h"
+#include "tests/bev_job.h"
 #include "tests/fps_job.h"
 #include "tests/jobs.h"
 #include "tests/splat_job.h"
@@ -29,6 +30,10 @@ static void verify(const j3d_problem *problem, const char *variant, Random *rand
   }
   if (same(problem->operation, "splat")) {
     splat_verify_variant(problem, variant, random);
+    return;
+  }
+  if (starts_with(problem->operation, "bev")) {
+    bev_verify_variant(problem, variant, random);
     return;
   }
   OK(params_add(&tuning, "%s", strchr(variant, ' ')));
