@@ -148,7 +148,11 @@ ON_EVERY_MACHINE(golden, sampling) {
   }
 }
 
-ON_GPU_AND_HOST(golden, sampling_a_batch) { expect_strict(&SMALL, SMALL.samples, NULL); }
+ON_GPU_AND_HOST(golden, sampling_a_batch) {
+  expect_strict(&SMALL, SMALL.samples, NULL);
+  for (const char *const *kind = fps_kinds(); *kind; kind++)
+    expect_strict(&SMALL, SMALL.samples, *kind);
+}
 
 Test(full_size, sampling_gpu) {
   static const Strict *const ALL[] = {&TINY, &SMALL, &MEDIUM, &BUNNY, &KITTI, &LARGE};
