@@ -196,7 +196,7 @@ static void expect_reversed(j3d_bev_desc desc, int32_t side) {
 Test(full_size, bev_offsets_past_32_bits_gpu) {
   _Static_assert((int64_t)SIDE * SIDE * (WIDE - 1) > 1LL << 31, "a whole channel lies past 2^31");
   for (int round = 0; round < 4; round++) {
-    open_machine("gpu"); /* which frees the last round's 13 GB */
+    open_machine("gpu"); /* which frees the last round's memory, up to 22 GB */
     expect_reversed((j3d_bev_desc){.channels_first = round % 2, .fused = round / 2}, SIDE);
   }
 }
