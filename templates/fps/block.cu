@@ -13,11 +13,15 @@ struct Board {
   Post *posts, *own;
   int step = WAVES; // to the other set
 
-  DEVICE Post best(const Offer &offer) {
-    if (offer.is_wave_best)
-      *own = offer.post;
+  DEVICE void sync() const { sync_block(); }
+
+  DEVICE Winner best(const Offer &offer) {
+#pragma unroll
+    for (int i = 0; i < POSTED_VECTORS; i++)
+      if (offer.is_wave_best)
+        reinterpret_cast<Words *>(own)[i] = reinterpret_cast<const Words *>(&offer.post)[i];
     sync_block();
-    const Post best = best_of<WAVES>(posts);
+    const Winner best = best_of<WAVES>(posts);
     posts += step;
     own += step;
     step = -step;
@@ -25,7 +29,7 @@ struct Board {
   }
 };
 
-J3D_KERNEL(fps_block, FpsArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(fps_block, FpsArgs, THREADS, SHARED_BYTES, REGISTERS) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   Board board = {pinned(shared.posts[0]), pinned(&shared.posts[0][wave_index()])};
   sample_cloud(args, shared.heads, board, 0, 1);

@@ -31,12 +31,18 @@ struct Box {
   DEVICE Real squared_gap(const Head &point) const { return squared_gap(Box{point, point}); }
 };
 
+DEVICE double wave_shuffle(double value, int lane) {
+  return distance_of(Bits(wave_shuffle(u64(order_of(Real(value))), lane)));
+}
+
 DEVICE Box box_of_wave(Box own) {
   for (int step = 1; step < WAVE; step *= 2) {
-    Box other = own;
+    Box other;
 #pragma unroll
-    for (u32 &word : reinterpret_cast<u32(&)[sizeof(Box) / 4]>(other))
-      word = wave_shuffle(word, lane_index() ^ step);
+    for (int i = 0; i < 3; i++) {
+      other.low.at[i] = wave_shuffle(own.low.at[i], lane_index() ^ step);
+      other.high.at[i] = wave_shuffle(own.high.at[i], lane_index() ^ step);
+    }
     own.include(other);
   }
   return own;

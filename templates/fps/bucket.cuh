@@ -20,36 +20,98 @@ struct alignas(16) Summary {
   }
 };
 
+// Where the curve leaves the cloud and comes back, a bucket's box can span it all. So a bucket is also cut
+// into parts at its longest steps, and a sample must reach one of their boxes to be applied.
+constexpr int PARTS = 4;
+constexpr int BATCH = POINTS < 4 ? POINTS : 4; // points that a lane updates together
+
+// A wave's own shared memory.
+struct Desk {
+  Box parts[PARTS];
+  Sample reaching[WAVE];
+};
+
 struct Bucket {
   const Cloud &cloud;
   Point *points;   // in shared memory if they fit
   const u32 *rows; // likewise
   int count;
-  Summary &summary;   // in shared memory
+  Summary &summary; // in shared memory
+  Desk &desk;
+  int reaching = 0;   // samples that wait on the desk
   int top_place = -1; // in the lane that has it
 
   DEVICE int index_at(int place) const { return int(rows[place]) - cloud.rows.first; }
 
-  // Fills the bucket with `count` rows from `order`, as they are after the first sample. Returns their box.
-  DEVICE Box load(const u32 *order, u32 *row_copies, const Sample &start) {
-    Box box = Box::empty();
+  // Fills the bucket with `count` rows from `order`, as they are after the first sample.
+  DEVICE void load(const u32 *order, u32 *row_copies, const Sample &start) {
 #pragma unroll 4
     for (int place = lane_index(); place < count; place += WAVE) {
       const u32 row = order[place];
       const int index = int(row) - cloud.rows.first;
       Point point = cloud.unvisited(index);
-      if (point.distance > 0)
-        box.include({point.head, point.head});
       point.distance = index == start.index ? RETIRED : cloud.lowered(point, index, start);
       points[place] = point;
       if (row_copies)
         row_copies[place] = row;
     }
-    box = box_of_wave(box);
+    sync_wave();
+    find_boxes();
+    apply();
+  }
+
+  // In PARTS - 1 lanes, a place where a part begins; in the others, `count`.
+  DEVICE int find_cuts() const {
+    Claim longest = {0, count};
+#pragma unroll 2
+    for (int place = 1 + lane_index(); place < count; place += WAVE)
+      if (const Claim step = {order_of(squared_distance(points[place - 1].head, points[place].head)), place};
+          step.beats(longest))
+        longest = step;
+    int cut = count;
+    for (int i = 1; i < PARTS; i++)
+      if (best_in_wave(longest).index == longest.index) {
+        cut = min(cut, longest.index);
+        longest = {0, count};
+      }
+    return cut;
+  }
+
+  DEVICE void find_boxes() const {
+    const int cut = find_cuts();
+    Box whole = Box::empty();
+    for (int part = 0, begin = 0; part < PARTS; part++) {
+      const int end = wave_min(cut > begin ? cut : count);
+      Box box = Box::empty();
+#pragma unroll 2
+      for (int place = begin + lane_index(); place < end; place += WAVE)
+        if (const Point point = points[place]; point.distance > 0)
+          box.include({point.head, point.head});
+      box = box_of_wave(box);
+      whole.include(box);
+      if (lane_index() == 0)
+        desk.parts[part] = box;
+      begin = end;
+    }
     if (lane_index() == 0)
-      summary.box = box;
-    apply(nullptr, 0);
-    return box;
+      summary.box = whole;
+  }
+
+  // Each lane offers a sample. Those that may lower a point here are applied, now or by the next `apply`.
+  DEVICE void offer(const Sample &sample, bool is_present) {
+    const Real reach = summary.top.distance;
+    if (!wave_ballot(is_present && summary.box.squared_gap(sample.head) < reach))
+      return;
+    bool reaches = false;
+#pragma unroll
+    for (const Box &part : desk.parts)
+      reaches |= is_present & (part.squared_gap(sample.head) < reach);
+    const LaneMask lanes = wave_ballot(reaches);
+    if (reaching + popcount(lanes) > WAVE)
+      apply();
+    if (reaches)
+      desk.reaching[reaching + popcount(lanes & lanes_below())] = sample;
+    reaching += popcount(lanes);
   }
 
   DEVICE void retire_top() {
@@ -57,27 +119,41 @@ struct Bucket {
       points[top_place].distance = RETIRED;
   }
 
-  // Lowers the distances by the samples that `chosen` has bits for, and renews the summary.
-  DEVICE void apply(const Sample *samples, LaneMask chosen) {
+  // Lowers the distances by the samples on the desk, and renews the summary.
+  DEVICE void apply() {
+    sync_wave();
     Claim best = no_claim();
     Bits second = best.distance;
     int best_place = 0;
-#pragma unroll 2
-    for (int place = lane_index(); place < count; place += WAVE) {
-      Point point = points[place];
-      const int index = index_at(place);
-      const Real before = point.distance;
-      for (LaneMask left = chosen; left; left &= left - 1)
-        point.distance = cloud.lowered(point, index, samples[first_lane(left)]);
-      if (point.distance != before)
-        points[place].distance = point.distance;
-      const Claim claim = {order_of(point.distance), index};
-      second = max(second, min(claim.distance, best.distance));
-      if (claim.beats(best)) {
-        best = claim;
-        best_place = place;
+#pragma unroll 1
+    for (int first = lane_index(); first < count; first += BATCH * WAVE) {
+      Point batch[BATCH];
+      int indices[BATCH];
+#pragma unroll
+      for (int i = 0; i < BATCH; i++) {
+        const int place = first + i * WAVE;
+        batch[i] = place < count ? points[place] : Point{{}, RETIRED};
+        indices[i] = place < count ? index_at(place) : NO_INDEX;
+      }
+#pragma unroll 1
+      for (int j = 0; j < reaching; j++) {
+        const Sample sample = desk.reaching[j];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+          batch[i].distance = cloud.lowered(batch[i], indices[i], sample);
+      }
+#pragma unroll
+      for (int i = 0; i < BATCH; i++) {
+        const int place = first + i * WAVE;
+        const Claim claim = {order_of(batch[i].distance), indices[i]};
+        if (place < count)
+          points[place].distance = batch[i].distance;
+        second = max(second, min(claim.distance, best.distance));
+        best_place = claim.beats(best) ? place : best_place;
+        best = claim.beats(best) ? claim : best;
       }
     }
+    reaching = 0;
     const Claim top = best_in_wave(best);
     const bool has_top = count ? best.index == top.index : lane_index() == 0;
     second = wave_max(has_top ? second : best.distance);

@@ -19,6 +19,7 @@ template <> struct Arithmetic<8> {
 };
 using Real = Arithmetic<REAL_BYTES>::Real;
 using Bits = Arithmetic<REAL_BYTES>::Bits;
+using Words = Vector<u32, 4>; // what the structs below move as
 
 // ---- Distances ----
 
@@ -87,7 +88,7 @@ struct alignas(16) Point {
   Real distance;
 };
 
-struct Sample {
+struct alignas(16) Sample {
   Head head;
   int index;
 };

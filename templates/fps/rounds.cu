@@ -17,8 +17,9 @@ J3D_CHOICE(POINTS, 2, 1, 4, 8, 16); // a thread has room for in shared memory; l
 
 J3D_CONST(WAVES, THREADS / WAVE);
 J3D_CONST(MAX_TEAM, min(THREADS, 256));
+J3D_CONST(REGISTERS, min(65536 / THREADS, 128));
 J3D_CONST(HELD, POINTS * WAVE);
-J3D_CONST(SHARED_BYTES, THREADS * (POINTS * (4 * REAL_BYTES + 4) + 4 * REAL_BYTES) + MAX_TEAM * (8 * REAL_BYTES + 2 * WAVES) + WAVES * 18 * REAL_BYTES + 64);
+J3D_CONST(SHARED_BYTES, THREADS * (POINTS * (4 * REAL_BYTES + 4) + 4 * REAL_BYTES) + MAX_TEAM * (8 * REAL_BYTES + 2 * WAVES) + WAVES * (36 + 4 * WAVE) * REAL_BYTES + 64);
 static_assert(MAX_TEAM <= FPS_MAX_TEAM && WAVES <= FPS_MAX_WAVES);
 
 constexpr int AHEAD = 4;   // unsettled samples a bucket may have; more would mostly be wasted
@@ -56,37 +57,42 @@ struct Shared {
   Point points[WAVES][HELD];
   u32 rows[WAVES][HELD];
   Summary summaries[WAVES];
+  Desk desks[WAVES];
   Sample samples[THREADS];
-  Box wave_boxes[WAVES], boxes[MAX_TEAM];
+  Box boxes[MAX_TEAM];
   Claim claims[MAX_TEAM];       // each block's best
   u16 nearby[MAX_TEAM * WAVES]; // buckets whose samples may reach this block
   Tally tallies[2];
 };
 
 struct Team {
+  const RoundsArgs &args;
   Shared &shared;
   int size, rank;
-  Mailbox *mailboxes;
-  Summary (*summaries)[2][FPS_MAX_WAVES]; // two sets, as one block may be a round ahead of another
 
-  DEVICE const Summary &summary(int block, int wave, u32 round) const {
-    return summaries[block][round % 2][wave];
+  DEVICE Mailbox &mailbox(int block) const {
+    return reinterpret_cast<Mailbox *>(args.mailboxes)[u32(block_index() - rank + block)];
+  }
+
+  // There are two sets, as one block may be a round ahead of another.
+  DEVICE Summary &summary(int block, int wave, u32 round) const {
+    return static_cast<Summary(*)[2 * FPS_MAX_WAVES]>(
+        args.summaries)[u32(block_index() - rank + block)][round % 2 * FPS_MAX_WAVES + wave];
   }
 
   // Fills in `shared.claims`, and makes all that the team's blocks wrote visible to each other.
   DEVICE void publish(u32 round) const {
     constexpr int VECTORS = sizeof(Summary) / 16;
-    using Words = Vector<u32, 4>;
     if (lane_index() < VECTORS)
-      reinterpret_cast<Words *>(&summaries[rank][round % 2][wave_index()])[lane_index()] =
+      reinterpret_cast<Words *>(&summary(rank, wave_index(), round))[lane_index()] =
           reinterpret_cast<const Words *>(&shared.summaries[wave_index()])[lane_index()];
     sync_block();
     if (wave_index() == WAVES - 1) {
-      mailboxes[rank].best.post<true>(best_in_wave(shared.summaries[lane_index() % WAVES].claim()), round);
+      mailbox(rank).best.post<true>(best_in_wave(shared.summaries[lane_index() % WAVES].claim()), round);
       shared.tallies[(round + 1) % 2] = {};
     }
     if (thread_index() < size)
-      shared.claims[thread_index()] = mailboxes[thread_index()].best.await<true>(round);
+      shared.claims[thread_index()] = mailbox(thread_index()).best.await<true>(round);
     sync_block();
   }
 
@@ -142,11 +148,11 @@ struct Team {
     const int block = thread_index();
     sync_block();
     if (wave_index() == WAVES - 1)
-      mailboxes[rank].taken.post<false>(tally.own, round);
+      mailbox(rank).taken.post<false>(tally.own, round);
     if (block < size) {
       const bool is_near =
           shared.boxes[rank].squared_gap(shared.boxes[block]) < distance_of(shared.claims[rank].distance);
-      const Taken taken = mailboxes[block].taken.await<false>(round);
+      const Taken taken = mailbox(block).taken.await<false>(round);
       atomic_add(&tally.settled, taken.settled);
       atomic_add(&tally.settled_before, block < rank ? taken.settled : 0);
       if (is_near && taken.waves) {
@@ -170,18 +176,11 @@ struct Team {
         shared.samples[thread_index()] = {taken.top.head, taken.index};
       }
       sync_block();
-      for (int i = 0; i < count; i += WAVE) {
-        const Head head = shared.samples[min(i + lane_index(), count - 1)].head;
-        const LaneMask reaching = wave_ballot(
-            i + lane_index() < count && bucket.summary.box.squared_gap(head) < bucket.summary.top.distance);
-        if (reaching) {
-          bucket.apply(shared.samples + i, reaching);
-          took = false;
-        }
-      }
+      for (int i = 0; i < count; i += WAVE)
+        bucket.offer(shared.samples[min(i + lane_index(), count - 1)], i + lane_index() < count);
     }
-    if (took) // a top at no distance, or not finite, reaches nothing
-      bucket.apply(nullptr, 0);
+    if (took || bucket.reaching)
+      bucket.apply();
   }
 };
 
@@ -227,45 +226,56 @@ DEVICE int run_rounds(const Team &team, Bucket &bucket, Settled *settled, int wa
   return count;
 }
 
-J3D_KERNEL(fps_rounds, RoundsArgs, THREADS, SHARED_BYTES) {
-  Shared &shared = shared_memory<Shared, SHARED_BYTES>();
-  const int number = block_index() / args.team, leader = number * args.team;
-  const Team team = {shared, args.team, block_index() - leader,
-                     reinterpret_cast<Mailbox *>(args.mailboxes) + leader,
-                     static_cast<Summary(*)[2][FPS_MAX_WAVES]>(args.summaries) + leader};
-  Cloud cloud(args.job, number);
-  if (*args.offsets_fall)
-    cloud.rows.count = 0;
-  const Results results(cloud, number);
+DEVICE Bucket own_bucket(const RoundsArgs &args, const Team &team, const Cloud &cloud, int start) {
+  Shared &shared = team.shared;
+  const int wave = wave_index(), length = ceil_div(cloud.rows.count, team.size * WAVES);
+  const int skipped = min((team.rank * WAVES + wave) * length, cloud.rows.count),
+            first = cloud.rows.first + skipped;
+  const bool is_held = length <= HELD;
+  Bucket bucket = {cloud,
+                   is_held ? shared.points[wave] : static_cast<Point *>(args.sorted) + first,
+                   is_held ? shared.rows[wave] : args.order + first,
+                   min(length, cloud.rows.count - skipped),
+                   shared.summaries[wave],
+                   shared.desks[wave]};
+  bucket.load(args.order + first, is_held ? shared.rows[wave] : nullptr, {cloud.head(start), start});
+  return bucket;
+}
+
+DEVICE void write_in_order(const Team &team, const Results &results, const Settled *settled, int count) {
   // Consecutive waves are in different blocks, so that a little work spreads over them all.
   const int thread = (wave_index() * team.size + team.rank) * WAVE + lane_index(),
             threads = team.size * THREADS;
-  results.pad(thread, threads);
-  if (!results.samples)
-    return;
-  if (thread == 0)
+  if (thread == 0 && results.samples)
     results.write(0, results.start);
-  if (thread_index() == 0)
-    shared.tallies[1] = {};
-
-  const int length = ceil_div(cloud.rows.count, team.size * WAVES);
-  const int skipped = min((team.rank * WAVES + wave_index()) * length, cloud.rows.count),
-            first = cloud.rows.first + skipped;
-  u32 *const held_rows = length <= HELD ? shared.rows[wave_index()] : nullptr;
-  Bucket bucket = {cloud, held_rows ? shared.points[wave_index()] : static_cast<Point *>(args.sorted) + first,
-                   held_rows ? held_rows : args.order + first, min(length, cloud.rows.count - skipped),
-                   shared.summaries[wave_index()]};
-  bucket.load(args.order + first, held_rows, {cloud.head(results.start), results.start});
-
-  Settled *const settled = static_cast<Settled *>(args.settled) + cloud.rows.first;
-  const int count = run_rounds(team, bucket, settled, results.samples - 1);
+  results.pad(thread, threads);
   for (int i = thread; i < count; i += threads) {
     const Settled own = settled[i];
     int place = 1 + own.round_begin;
-#pragma unroll 8
+#pragma unroll 16
     for (int other = own.round_begin; other < own.round_end; other++)
       place += Claim(settled[other].claim).beats(own.claim);
     if (place < results.samples)
       results.write(place, own.claim.index);
   }
+}
+
+J3D_KERNEL(fps_rounds, RoundsArgs, THREADS, SHARED_BYTES, REGISTERS) {
+  Shared &shared = shared_memory<Shared, SHARED_BYTES>();
+  const int number = block_index() / args.team;
+  const Team team = {args, shared, args.team, block_index() - number * args.team};
+  Cloud cloud(args.job, number);
+  if (*args.offsets_fall)
+    cloud.rows.count = 0;
+  if (thread_index() == 0)
+    shared.tallies[1] = {};
+
+  Settled *const settled = static_cast<Settled *>(args.settled) + cloud.rows.first;
+  int count = 0;
+  if (const Results results(cloud, number); results.samples > 1) {
+    Bucket bucket = own_bucket(args, team, cloud, results.start);
+    count = run_rounds(team, bucket, settled, results.samples - 1);
+  }
+  // Finding the results again leaves the rounds more registers.
+  write_in_order(team, Results(cloud, block_index() / args.team), settled, count);
 }
