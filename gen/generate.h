@@ -5,7 +5,7 @@
 #include "base/digest.h"
 #include "gen/target.h"
 
-enum { MAX_KERNELS = 8 };
+enum { MAX_KERNELS = 10 };
 
 /* A template under templates/, without ".cu", and values for its parameters. */
 typedef struct {

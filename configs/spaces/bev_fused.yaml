@@ -6,15 +6,19 @@ variants:
     template: bev/columns
     space:
       COLUMNS: [4, 8]
-      ROWS: [16, 32]
-      RUNS: [0, 1]
-      DEPTHS: [4, 8, 16, 32]
-      BACK_THREADS: [128, 256, 512]
-      BACK_COLUMNS: [2, 4, 8]
-      BACK_MOST_CHUNKS: [1, 2, 3, 4, 5]
-      BACK_BATCH: [1, 2, 4, 8]
-      BACK_DEPTHS: [16, 32, 64, 128]
-      BACK_PREFETCH: [0, 1]
+      ROWS: [8, 16]
+      DEPTHS: [4, 8, 16]
+      BACK_THREADS: [128, 256]
+      BACK_COLUMNS: [4, 8]
+      BACK_MOST_CHUNKS: [1, 2, 5]
+      BACK_BATCH: [2, 4, 8]
+    # About ten loads in flight, and the smaller patches together.
+    worth_trying: >-
+      BACK_MOST_CHUNKS * BACK_BATCH >= 8 && BACK_MOST_CHUNKS * BACK_BATCH <= 10 &&
+      (ROWS == 16 || BACK_THREADS == 128) && (!deterministic || COLUMNS == 8 && ROWS == 16 && DEPTHS == 8)
 
+# A small frustum needs more, smaller jobs to fill the device.
 defaults:
-  - use: patches COLUMNS=8 ROWS=16 RUNS=1 DEPTHS=16 BACK_THREADS=256 BACK_COLUMNS=4 BACK_MOST_CHUNKS=5 BACK_BATCH=2 BACK_DEPTHS=64 BACK_PREFETCH=1
+  - use: patches COLUMNS=8 ROWS=16 DEPTHS=4 BACK_THREADS=256 BACK_COLUMNS=4 BACK_MOST_CHUNKS=1 BACK_BATCH=8
+    when: size <= 524288 && channels <= 128
+  - use: patches COLUMNS=8 ROWS=16 DEPTHS=8 BACK_THREADS=256 BACK_COLUMNS=8 BACK_MOST_CHUNKS=5 BACK_BATCH=2

@@ -26,14 +26,19 @@ variants:
 defaults:
   - {use: block THREADS=128 POINTS=2, when: size <= 256}
   - {use: block THREADS=128 POINTS=8, when: size <= 1024}
-  - {use: block THREADS=256 POINTS=8, when: size <= 2048}
+  - {use: block THREADS=128 POINTS=16, when: size <= 2048}
+  - {use: block THREADS=128 POINTS=32, when: size <= 4096}
   - {use: block THREADS=256 POINTS=16, when: size <= 4096}
+  - {use: cluster THREADS=128 POINTS=8 BLOCKS=8, when: few_samples && size <= 8192}
   - {use: cluster THREADS=128 POINTS=16 BLOCKS=8, when: few_samples && size <= 16384}
-  - {use: cluster THREADS=256 POINTS=16 BLOCKS=8, when: few_samples && size <= 32768}
-  - {use: rounds THREADS=1024 POINTS=8, when: sizeof(dtype) < 8}
-  - {use: rounds THREADS=512 POINTS=4}
+  - {use: cluster THREADS=128 POINTS=32 BLOCKS=8, when: few_samples && size <= 32768}
+  - {use: rounds THREADS=1024 POINTS=8, when: sizeof(dtype) < 8 && size > 262144 && size <= 1048576}
+  - {use: rounds THREADS=1024 POINTS=2, when: sizeof(dtype) < 8}
+  - {use: rounds THREADS=512 POINTS=2}
   - {use: rounds THREADS=512 POINTS=1}
+  - {use: rounds THREADS=256 POINTS=1}
 
+# What automatic tuning tries beside the default. `warm` compiles these too, so keep it short.
 shortlist:
   - {use: block THREADS=256 POINTS=4, when: size > 512 && size <= 1024}
-  - {use: rounds THREADS=512 POINTS=4, when: size > 2048}
+  - {use: rounds THREADS=512 POINTS=2, when: size > 2048 && size <= 65536}

@@ -37,6 +37,7 @@ typedef enum {
   BEV_BACKWARD = 2,
   BEV_LAYOUT = 4,
   BEV_MAPPING = 6,
+  BEV_SPARSE_FORWARD,
   BEV_SORTING,
   BEV_PARTS
 } BevPart;
@@ -52,6 +53,9 @@ const Module *bev_module(const Pooling *pooling, const LoadedVariant *variant, i
 
 static inline int64_t sample_cells(const j3d_bev_map *map) { return (int64_t)map->z * map->x * map->y; }
 static inline int64_t cell_count(const j3d_bev_map *map) { return map->batch * sample_cells(map); }
+
+/* With few points a cell, a thread needs several cells to keep enough loads in flight. */
+static inline bool is_sparse(const j3d_bev_map *map) { return map->points < 2 * cell_count(map); }
 
 enum { HAS_CELLS = 1, HAS_SPANS = 2, HAS_LIST = 4, IS_ORDERED = 8 };
 

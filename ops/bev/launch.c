@@ -8,7 +8,7 @@ size_t bev_forward_bytes(const Pooling *pooling, const j3d_bev_map *map) {
   const int64_t rows = !adds_atomically(pooling)    ? parts.piece_capacity
                        : sums_in_workspace(pooling) ? cell_count(map)
                                                     : 0;
-  return rows * pooling->channels * sizeof(float);
+  return round_up(rows * pooling->channels, 4) * sizeof(float);
 }
 
 size_t bev_backward_bytes(const Pooling *pooling, const j3d_bev_map *map) {
@@ -98,17 +98,12 @@ static j3d_status sum_cells(const Pass *pass, const Module *module) {
   return launch_over_grid(pass, module, POOL_CELLS);
 }
 
-static j3d_status add_columns(Pass *pass, const Module *module) {
+static j3d_status add_columns(const Pass *pass, const Module *module) {
   j3d_context *context = pass->pooling->context;
-  BevArgs *args = &pass->args;
-  const int64_t chunks = args->cell_count * constant(module, "CHUNKS"),
-                ranges = ceil_div(args->depths, constant(module, "DEPTHS"));
-  args->block_depths = (int)ceil_div(args->depths, ranges);
-  TRY(LAUNCH_CHAINED(context, module, COLUMNS_CLEAR,
-                     ceil_div(blocks_to_fill(context, module, COLUMNS_CLEAR, chunks), 4), *args,
+  TRY(LAUNCH_CHAINED(context, module, COLUMNS_CLEAR, context->device_info.multiprocessors, pass->args,
                      pass->stream));
   return launch(pass, module, COLUMNS_ADD,
-                patch_count(pass, module) * ceil_div(args->depths, args->block_depths));
+                patch_count(pass, module) * ceil_div(pass->args.depths, constant(module, "DEPTHS")));
 }
 
 j3d_status bev_forward(const Pooling *pooling, const LoadedVariant *variant, const j3d_bev_map *map,
@@ -118,7 +113,8 @@ j3d_status bev_forward(const Pooling *pooling, const LoadedVariant *variant, con
   const bool aligned =
       is_aligned(pooling, &args->features) && (pooling->channels_first || is_aligned(pooling, &args->grid));
   if (!adds_atomically(pooling))
-    return sum_cells(&pass, module_of(&pass, BEV_FORWARD, aligned));
+    return sum_cells(&pass,
+                     module_of(&pass, aligned && is_sparse(map) ? BEV_SPARSE_FORWARD : BEV_FORWARD, aligned));
   TRY(add_columns(&pass, module_of(&pass, BEV_FORWARD, aligned)));
   return sums_in_workspace(pooling)
              ? launch_over_grid(&pass, module_of(&pass, BEV_LAYOUT, aligned), LAYOUT_FINISH)

@@ -2,7 +2,12 @@
 #include "ops/bev/bev.h"
 #include "ops/common/sort.h"
 
-enum { LONGEST_SPAN = 32, MOST_LENGTH_BITS = 6 };
+enum { MOST_LENGTH_BITS = 8 };
+
+/* Pieces cost traffic, but a thread's sum must stay a small part of the whole job's time. */
+static int64_t longest_span(const j3d_bev_map *map) {
+  return max_i64(is_sparse(map) ? 0 : map->points / 8192, 32);
+}
 
 int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes) {
   if (passes == J3D_BEV_BACKWARD_ONLY || adds_atomically(pooling))
@@ -13,7 +18,7 @@ int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes) {
 size_t bev_map_lay_out(const j3d_bev_map *map, int contents, BevMap *parts) {
   Arena arena = {map->memory, 0};
   *parts = (BevMap){.length_bits = (int)min_i64(MOST_LENGTH_BITS, 32 - ceil_log2(map->points))};
-  parts->longest = (int)min_i64(LONGEST_SPAN, (1 << parts->length_bits) - 2);
+  parts->longest = (int)min_i64(longest_span(map), (1 << parts->length_bits) - 2);
   parts->piece_capacity = (int)(2 * map->points / (parts->longest + 1));
   parts->pieces = arena_take(&arena, parts->piece_capacity, sizeof *parts->pieces);
   parts->counts = arena_take(&arena, 2, sizeof *parts->counts);
@@ -26,12 +31,25 @@ size_t bev_map_lay_out(const j3d_bev_map *map, int contents, BevMap *parts) {
   return arena.used;
 }
 
+static size_t lay_out_counting(void *workspace, int64_t points, BevMapArgs *args) {
+  Arena arena = {workspace, 0};
+  args->arrivals = arena_take(&arena, round_up(points, MAP_TILE), 2 * sizeof(int32_t));
+  args->members = arena_take(&arena, points, sizeof *args->members);
+  return arena.used;
+}
+
+static size_t lay_out_sorting(void *workspace, int64_t points, SortJob *sort) {
+  Arena arena = {workspace, 0};
+  sort->sorted_keys = arena_take(&arena, points, sizeof(int32_t));
+  sort->workspace = arena_take(&arena, 1, sort_workspace_bytes(sizeof(int32_t), points));
+  return arena.used;
+}
+
 size_t bev_map_workspace_bytes(const Pooling *pooling, const j3d_bev_map *map) {
-  const int contents = bev_map_contents(pooling, map->passes);
-  Arena arena = {0};
-  if (contents & HAS_LIST)
-    arena_take(&arena, map->points, sizeof(int32_t));
-  return arena.used + (contents & IS_ORDERED ? sort_workspace_bytes(sizeof(uint32_t), map->points) : 0);
+  if (!(bev_map_contents(pooling, map->passes) & HAS_LIST))
+    return 0;
+  return pooling->deterministic ? lay_out_sorting(NULL, map->points, &(SortJob){0})
+                                : lay_out_counting(NULL, map->points, &(BevMapArgs){0});
 }
 
 static Column column_of(const j3d_tensor *tensor) {
@@ -85,23 +103,23 @@ static j3d_status looping_step(const Builder *builder, int kernel, int64_t items
 }
 
 static j3d_status list_by_counting(Builder *builder, void *workspace) {
-  builder->args.arrivals = workspace;
-  TRY(step(builder, MAP_LOCATE, builder->args.points));
-  TRY(step(builder, MAP_ALLOT, builder->args.cell_count));
-  return step(builder, MAP_LIST, builder->args.points);
+  BevMapArgs *args = &builder->args;
+  const int64_t threads = ceil_div(args->points, MAP_TILE) * builder->module->kernels[MAP_COUNT].threads;
+  lay_out_counting(workspace, args->points, args);
+  TRY(step(builder, MAP_COUNT, threads));
+  TRY(step(builder, MAP_ALLOT, args->cell_count));
+  return step(builder, MAP_LIST, threads);
 }
 
 /* A dropped point's -1 sorts last. */
 static j3d_status list_by_sorting(Builder *builder, const Module *sorting, void *workspace) {
   BevMapArgs *args = &builder->args;
-  Arena arena = {workspace, 0};
   SortJob sort = {.key_bytes = sizeof(uint32_t),
                   .bits = ceil_log2(args->cell_count + 1L),
                   .keys = args->map.cells,
-                  .sorted_keys = arena_take(&arena, args->points, sizeof(int32_t)),
                   .sorted_values = (uint32_t *)args->map.list,
                   .capacity = args->points};
-  sort.workspace = arena_take(&arena, 0, 0);
+  lay_out_sorting(workspace, args->points, &sort);
   args->sorted_cells = sort.sorted_keys;
   TRY(sort_pairs(builder->context, sorting, &sort, builder->stream));
   return step(builder, MAP_RUNS, args->points);
@@ -114,8 +132,12 @@ j3d_status bev_map_build(const Pooling *pooling, const LoadedVariant *variant, c
                      describe(pooling->context, source, map), stream};
   BevMapArgs *args = &builder.args;
   int contents = bev_map_contents(pooling, map->passes);
-  if (by_intervals && contents & HAS_SPANS)
-    contents = HAS_SPANS | IS_ORDERED | (map->passes == J3D_BEV_FORWARD_ONLY ? 0 : HAS_CELLS);
+  if (by_intervals && contents & HAS_LIST)
+    contents = (contents & ~HAS_LIST) | IS_ORDERED;
+  /* Ranks and the sort need each point's cell on the way. */
+  if (map->passes == J3D_BEV_FORWARD_ONLY && contents & HAS_SPANS &&
+      (by_intervals || (!by_ranks && !pooling->deterministic)))
+    contents &= ~HAS_CELLS;
   map->contents = contents;
   bev_map_lay_out(map, contents, &args->map);
   args->by_ranks = by_ranks;

@@ -18,10 +18,13 @@ Pooling pooling_of(j3d_context *context, const Params *problem, bool fused) {
   return pooling;
 }
 
+static bool is_layout(int part) { return part == BEV_LAYOUT || part == BEV_LAYOUT + 1; }
+
 static bool uses(const Pooling *pooling, int part) {
-  return part == BEV_SORTING                        ? pooling->deterministic
-         : part >= BEV_LAYOUT && part < BEV_MAPPING ? pooling->channels_first || sums_in_workspace(pooling)
-                                                    : true;
+  return part == BEV_SORTING          ? pooling->deterministic
+         : part == BEV_SPARSE_FORWARD ? !adds_atomically(pooling)
+         : is_layout(part)            ? pooling->channels_first || sums_in_workspace(pooling)
+                                      : true;
 }
 
 /* A variant's BACK_ parameters are for its backward pass, and the others for its forward pass. */
@@ -41,14 +44,14 @@ static j3d_status make_request(const Pooling *pooling, const Variant *variant, i
     return J3D_OK;
 
   Params *params = &request->params;
-  const bool aligned = part % 2 == 0;
+  const bool aligned = part % 2 == 0 || part == BEV_SPARSE_FORWARD;
   TRY(params_add(params, "Element=%s CHANNELS=%d ALIGNED=%d", j3d_dtype_name(pooling->dtype),
                  pooling->channels, aligned));
-  if (part >= BEV_LAYOUT) {
+  if (is_layout(part)) {
     FORMAT(request->name, "bev/layout");
     return params_add(params, "CHANNELS_FIRST=%d", pooling->channels_first);
   }
-  if (part >= BEV_BACKWARD) {
+  if (part == BEV_BACKWARD || part == BEV_BACKWARD + 1) {
     FORMAT(request->name, "bev/%s", pooling->fused ? "pixels" : "spread");
   } else if (adds_atomically(pooling)) {
     FORMAT(request->name, "bev/columns");
@@ -56,8 +59,10 @@ static j3d_status make_request(const Pooling *pooling, const Variant *variant, i
   } else {
     FORMAT(request->name, "bev/pool");
     TRY(params_add(params, "CHANNELS_FIRST=%d FUSED=%d", pooling->channels_first, pooling->fused));
+    if (part == BEV_SPARSE_FORWARD)
+      return params_add(params, "ABOUT_THREADS=128 EACH=4 BATCH=1");
     if (pooling->fused)
-      return J3D_OK;
+      return params_add(params, "ABOUT_THREADS=128 EACH=1 BATCH=8");
   }
   /* Unaligned tensors are rare and slow anyway, so all variants share their binaries. */
   return aligned ? add_tuned(variant, part == BEV_BACKWARD, params) : J3D_OK;

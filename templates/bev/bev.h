@@ -26,6 +26,5 @@ typedef struct {
   void *scratch; /* sums of pieces, or a channel-last grid */
   int points, cell_count, sample_cells;
   int depths, height, width;
-  int block_depths; /* of the `columns` kernel */
   Divisor by_image_pixels, by_depths;
 } BevArgs;

@@ -77,12 +77,9 @@ template <Reuse REUSE = OFTEN> DEVICE Packed load_chunk(const Rows &rows, int ro
   return row < 0 ? Packed{} : load_chunk_at<REUSE>(first);
 }
 
-template <Reuse REUSE = OFTEN>
 DEVICE void store_chunk(const Rows &rows, int row, int chunk, const Packed &packed) {
   Element *first = chunk_at(rows, row, chunk);
-  if constexpr (ALIGNED && REUSE == ONCE) {
-    store_once(reinterpret_cast<Packed *>(first), packed);
-  } else if constexpr (ALIGNED) {
+  if constexpr (ALIGNED) {
     *reinterpret_cast<Packed *>(first) = packed;
   } else {
 #pragma unroll

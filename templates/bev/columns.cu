@@ -1,156 +1,113 @@
-// The fused forward pass. A block takes a patch of pixels (patch.cuh) at a range of depths. A thread keeps
-// one chunk of a column's features in registers, sums each run of points that share a cell, and adds the sum
-// to the grid atomically. The block loads all that while the grid is still being zeroed.
-J3D_CHOICE(COLUMNS, 8, 2, 4, 16);
-J3D_CHOICE(ROWS, 16, 8, 32);
-J3D_CHOICE(DEPTHS, 16, 4, 8, 32); // at most
-J3D_CHOICE(IN_PLACE, 1, 0);       // whether the grid is f32 and channel-last; else sums go to the workspace
-J3D_CHOICE(RUNS, 1, 0);
+// The fused forward pass. A block takes a patch of pixels (patch.cuh) at a range of depths, and lists each
+// column's runs of points that share a cell. A thread keeps one chunk of a column's features in registers,
+// sums each run, and adds the sum to the grid atomically.
+J3D_CHOICE(COLUMNS, 8, 4);
+J3D_CHOICE(ROWS, 16, 8);
+J3D_CHOICE(DEPTHS, 8, 4, 16);
+J3D_CHOICE(IN_PLACE, 1, 0); // whether the grid is f32 and channel-last; else sums go to the workspace
 J3D_CONST(CHUNK_LIMIT, 4);
 
 #include "bev/patch.cuh"
 
-J3D_CONST(SLICES, ceil_div(CHUNKS, min(32, 256 / COLUMNS)));
+J3D_CONST(SLICES, ceil_div(CHUNKS, 32));
 J3D_CONST(LANES, ceil_div(CHUNKS, SLICES));
 J3D_CONST(THREADS, round_up(COLUMNS * LANES, WAVE));
+J3D_CONST(REGISTERS, ROWS * CHUNK + 32);
 J3D_CONST(PITCH, ROWS + 4);
-J3D_CONST(SHARED_BYTES, DEPTHS * COLUMNS * (2 * PITCH + 1) * 4);
+J3D_CONST(SHARED_BYTES, COLUMNS * (DEPTHS * (2 * PITCH + ROWS) + 1) * 4);
 J3D_CONST(CLEAR_THREADS, 256);
+
+struct alignas(4) Run {
+  u16 rows; // a bit each
+  u16 depth;
+};
 
 struct Shared {
   alignas(16) float weights[DEPTHS][COLUMNS][PITCH];
   int cells[DEPTHS][COLUMNS][PITCH];
-  u32 breaks[DEPTHS][COLUMNS]; // a bit for each row whose cell is not that of the row above
+  Run runs[DEPTHS * ROWS][COLUMNS];
+  int run_counts[COLUMNS];
 };
-
-DEVICE float *sums_at(const BevArgs &args, int cell, int chunk) {
-  return IN_PLACE ? reinterpret_cast<float *>(chunk_at(args.grid, cell, chunk))
-                  : scratch_chunk(args, cell, chunk).at;
-}
 
 J3D_KERNEL(bev_clear_grid, BevArgs, CLEAR_THREADS, 0) {
   follow_previous_launch();
-  for (i64 i = global_thread_index(CLEAR_THREADS); i < i64(args.cell_count) * CHUNKS;
-       i += i64(block_count()) * CLEAR_THREADS)
-    if constexpr (IN_PLACE)
-      store_chunk(args.grid, int(u64(i) / CHUNKS), int(u64(i) % CHUNKS), {});
-    else
-      static_cast<Floats *>(args.scratch)[i] = {};
+  const i64 values = i64(args.cell_count) * CHANNELS;
+  if (!IN_PLACE || (ALIGNED && CHUNK == 4 && args.grid.stride_bytes == CHANNELS * 4))
+    return fill_words<CLEAR_THREADS>(IN_PLACE ? args.grid.data : args.scratch, ceil_div<i64>(values, 4), 0);
+  for (u64 i = global_thread_index(CLEAR_THREADS); i < u64(values / CHUNK);
+       i += u64(block_count()) * CLEAR_THREADS)
+    store_chunk(args.grid, int(i / CHUNKS), int(i % CHUNKS), {});
 }
 
-struct Run {
-  const BevArgs &args;
-  int chunk, cell = -1;
-  Floats sum = {};
-
-  DEVICE void move_to(int next) {
-    if (cell >= 0) {
-      float *sums = sums_at(args, cell, chunk);
-      if constexpr (CHUNK == 4 && (ALIGNED || !IN_PLACE))
-        atomic_add_floats(reinterpret_cast<Vector<float, 4> *>(sums),
-                          reinterpret_cast<const Vector<float, 4> &>(sum));
-      else
-        for (int i = 0; i < CHUNK; i++)
-          atomic_add(&sums[i], sum.at[i]);
-    }
-    cell = next;
-    sum = {};
-  }
-};
-
-DEVICE void find_breaks(Shared &shared, int depths) {
+// Dropped points make no run.
+DEVICE void list_runs(Shared &shared, int depths) {
   for (int i = thread_index(); i < depths * COLUMNS; i += THREADS) {
-    const int *cells = shared.cells[i / COLUMNS][i % COLUMNS];
-    u32 breaks = 0;
+    const int depth = i / COLUMNS, column = i % COLUMNS;
+    const int *cells = shared.cells[depth][column];
+    u32 breaks = 1u << ROWS, starts = 0;
 #pragma unroll
-    for (int row = 1; row < ROWS; row++)
-      breaks |= u32(cells[row] != cells[row - 1]) << row;
-    shared.breaks[i / COLUMNS][i % COLUMNS] = breaks;
+    for (int row = 0; row < ROWS; row++) {
+      breaks |= u32(row == 0 || cells[row] != cells[row - 1]) << row;
+      starts |= u32(cells[row] >= 0) << row;
+    }
+    starts &= breaks;
+    for (int place = atomic_add(&shared.run_counts[column], popcount(starts)); starts; starts &= starts - 1) {
+      const u32 first = starts & -starts, later = breaks & -(2 * first);
+      shared.runs[place++][column] = {u16((later & -later) - first), u16(depth)};
+    }
   }
+}
+
+DEVICE void add_to_cell(const BevArgs &args, int cell, int chunk, const Floats &sum) {
+  float *sums = IN_PLACE ? reinterpret_cast<float *>(chunk_at(args.grid, cell, chunk))
+                         : scratch_chunk(args, cell, chunk).at;
+  if constexpr (CHUNK == 4 && (ALIGNED || !IN_PLACE))
+    atomic_add_floats(reinterpret_cast<Vector<float, 4> *>(sums),
+                      reinterpret_cast<const Vector<float, 4> &>(sum));
+  else
+    for (int i = 0; i < CHUNK; i++)
+      atomic_add(&sums[i], sum.at[i]);
 }
 
 // It starts only once the zeroing has waited for all earlier work, so it may read the inputs at once.
-J3D_KERNEL(bev_columns, BevArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(bev_columns, BevArgs, THREADS, SHARED_BYTES, REGISTERS) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
-  const int ranges = ceil_div(args.depths, args.block_depths), job = block_index() / SLICES;
-  const int first = job % ranges * args.block_depths, depths = min(args.depths - first, args.block_depths);
+  const int ranges = ceil_div(args.depths, DEPTHS), job = block_index() / SLICES;
+  const int first = job % ranges * DEPTHS, depths = min(args.depths - first, DEPTHS);
   const int column = thread_index() / LANES, chunk = block_index() % SLICES * LANES + thread_index() % LANES;
-  const bool is_used = column < COLUMNS && chunk < CHUNKS;
   const Patch patch(args, job / ranges);
+  const bool is_used = column < COLUMNS && chunk < CHUNKS && patch.has(0, column);
 
-  // Rows past the image's last are in no cell, so it does not matter what is read for them.
-  const u32 top = patch.pixel(0, is_used && patch.has(0, column) ? column : 0),
-            last_row = args.height - 1 - patch.top;
-  Packed packed[ROWS];
+  // Rows past the image's last are in no run, so it does not matter what is read for them.
+  const int top = patch.pixel(0, is_used ? column : 0), last_row = args.height - 1 - patch.top;
+  Packed features[ROWS];
 #pragma unroll
   for (int row = 0; row < ROWS; row++)
-    packed[row] = load_chunk_at(
-        chunk_at(args.features, int(top + min(u32(row), last_row) * args.width), min(chunk, CHUNKS - 1)));
-  patch.read_points<THREADS, (DEPTHS < 16 ? DEPTHS : 16)>(
-      first, depths, [&](int depth, int row, int across, int cell, float weight) {
-        shared.cells[depth][across][row] = cell;
-        shared.weights[depth][across][row] = weight;
-      });
+    features[row] =
+        load_chunk_at(chunk_at(args.features, top + min(row, last_row) * args.width, min(chunk, CHUNKS - 1)));
+  patch.read_points<THREADS, DEPTHS>(first, depths,
+                                     [&](int depth, int row, int across, int cell, float weight) {
+                                       shared.cells[depth][across][row] = cell;
+                                       shared.weights[depth][across][row] = weight;
+                                     });
+  if (thread_index() < COLUMNS)
+    shared.run_counts[thread_index()] = 0;
   sync_block();
-  find_breaks(shared, depths);
-  Floats features[ROWS];
-#pragma unroll
-  for (int row = 0; row < ROWS; row++)
-    features[row] = widened(packed[row]);
+  list_runs(shared, depths);
   sync_block();
   follow_previous_launch();
-  if (!is_used)
-    return;
 
-  Run run = {args, chunk};
-  if constexpr (RUNS) {
-    u32 heads = shared.breaks[0][column] | 1;
 #pragma unroll 1
-    for (int depth = 0; depth < depths;) {
-      const u32 later = heads & (heads - 1), rows = (later & -later) - (heads & -heads);
-      const int cell = shared.cells[depth][column][lowest_bit(heads)];
-      const auto *weights = reinterpret_cast<const Vector<float, 4> *>(shared.weights[depth][column]);
-      Vector<float, 4> fours[ROWS / 4];
+  for (int i = 0, count = is_used ? shared.run_counts[column] : 0; i < count; i++) {
+    const Run run = shared.runs[i][column];
+    Floats sum = {};
 #pragma unroll
-      for (int i = 0; i < ROWS / 4; i++)
-        fours[i] = weights[i];
-      depth += !later;
-      heads = later ? later : shared.breaks[min(depth, depths - 1)][column] | 1;
-      Floats sum = {};
+    for (int row = 0; row < ROWS; row += 4) {
+      const auto weights = reinterpret_cast<const Vector<float, 4> &>(shared.weights[run.depth][column][row]);
 #pragma unroll
-      for (int row = 0; row < ROWS; row++)
-        sum.add_if(rows & 1u << row, features[row], fours[row / 4].at[row % 4]);
-      run.cell = cell;
-      run.sum = sum;
-      run.move_to(-1);
+      for (int j = 0; j < 4; j++)
+        sum.add_if(run.rows & 1u << (row + j), widened(features[row + j]), weights.at[j]);
     }
-    return;
+    add_to_cell(args, shared.cells[run.depth][column][lowest_bit(run.rows)], chunk, sum);
   }
-  for (int depth = 0; depth < depths; depth++) {
-    const int *cells = shared.cells[depth][column];
-    const u32 breaks = shared.breaks[depth][column];
-    const auto *weights = reinterpret_cast<const Vector<float, 4> *>(shared.weights[depth][column]);
-    Vector<float, 4> next = weights[0];
-    if (cells[0] != run.cell)
-      run.move_to(cells[0]);
-#pragma unroll
-    for (int top = 0; top < ROWS; top += 4) {
-      const Vector<float, 4> four = next;
-      if (top + 4 < ROWS)
-        next = weights[top / 4 + 1];
-      if (breaks >> top & 15) {
-#pragma unroll
-        for (int row = top; row < top + 4; row++) {
-          if (breaks >> row & 1)
-            run.move_to(cells[row]);
-          run.sum.add(features[row], four.at[row - top]);
-        }
-      } else {
-#pragma unroll
-        for (int row = top; row < top + 4; row++)
-          run.sum.add(features[row], four.at[row - top]);
-      }
-    }
-  }
-  run.move_to(-1);
 }

@@ -1,23 +1,36 @@
 // Building a map. A thread takes a row of the source, a point or a cell. Intervals say where each cell's
 // points are. Other sources give each point's cell, and the points are then listed cell by cell: by counting
-// (locate, allot, list), or in a fixed order by sorting (locate, a sort, runs).
+// (count, allot, list), or in a fixed order by sorting (locate, a sort, runs).
 #include "bev/span.cuh"
 #include "common/fault.cuh"
 #include "common/prefix.cuh"
 
 J3D_CONST(THREADS, 256);
+J3D_CONST(COUNT_THREADS, 512);
+J3D_CONST(COUNT_TILE, 2048);
+J3D_CONST(COUNT_BYTES, COUNT_TILE * 24 + 4);
 J3D_CONST(ALLOT_BYTES, (THREADS / WAVE + 1) * 4);
+
+static_assert(COUNT_TILE == MAP_TILE);
+
+struct alignas(8) Arrival {
+  int cell, rank; // among the cell's points
+};
 
 template <typename T = int> DEVICE T entry(const Column &column, int row, int offset = 0) {
   return static_cast<const T *>(column.data)[i64(row) * column.stride + offset];
 }
 
+DEVICE int rows_to_read(const BevMapArgs &args) {
+  if (block_index() == 0 && thread_index() == 0)
+    check_row_count(args.fault, args.device_rows, args.rows);
+  return rows_in_use(args.device_rows, args.rows);
+}
+
 // This thread's row of the source, or -1.
 DEVICE int own_row(const BevMapArgs &args) {
   const i64 row = global_thread_index(THREADS);
-  if (row == 0)
-    check_row_count(args.fault, args.device_rows, args.rows);
-  return row < rows_in_use(args.device_rows, args.rows) ? int(row) : -1;
+  return row < rows_to_read(args) ? int(row) : -1;
 }
 
 DEVICE int cell_at(const BevMapArgs &args, const int (&coords)[4]) {
@@ -124,31 +137,93 @@ J3D_KERNEL(bev_ranks, BevMapArgs, THREADS, 0) {
   args.map.cells[point] = cell;
 }
 
-// Neighbouring lanes with one cell count themselves together.
-DEVICE int arrive_at(u32 *counts, int cell) {
-  const int lane = lane_index();
-  const bool leads = int(wave_shuffle(u32(cell), max(lane - 1, 0))) != cell || lane == 0;
-  const LaneMask leaders = wave_ballot(leads), later = leaders >> lane >> 1;
-  const u32 before =
-      leads && cell >= 0 ? atomic_add(&counts[cell], u32(later ? first_lane(later) + 1 : WAVE - lane)) : 0;
-  const int leader = last_lane(leaders & (lanes_below() << 1 | 1));
-  return int(wave_shuffle(before, leader)) + lane - leader;
+DEVICE int cell_of(const BevMapArgs &args, int point, int rows) {
+  if (args.by_ranks)
+    return point < args.points ? args.map.cells[point] : -1;
+  return point >= rows ? -1 : args.coords.data ? cell_by_coords(args, point) : cell_by_position(args, point);
 }
 
 J3D_KERNEL(bev_locate, BevMapArgs, THREADS, 0) {
   follow_previous_launch();
-  const i64 point = global_thread_index(THREADS);
-  int cell = -1;
-  if (args.by_ranks)
-    cell = point < args.points ? args.map.cells[point] : -1;
-  else if (const int row = own_row(args); row >= 0)
-    cell = args.coords.data ? cell_by_coords(args, row) : cell_by_position(args, row);
-  const int arrival = args.arrivals ? arrive_at(args.map.spans, cell) : 0;
-  if (point >= args.points)
-    return;
-  args.map.cells[point] = cell;
-  if (args.arrivals)
-    args.arrivals[point] = arrival;
+  const int point = int(global_thread_index(THREADS)), rows = rows_to_read(args);
+  if (point < args.points)
+    args.map.cells[point] = cell_of(args, point, rows);
+}
+
+// A hash table of the cells that a tile's points are in.
+struct Tally {
+  static constexpr int SLOTS = 2 * COUNT_TILE;
+  int cells[SLOTS];
+  int counts[SLOTS];       // and then where the cell's points start in `order`
+  int earlier[COUNT_TILE]; // at that start: the cell's points that other tiles counted first
+  struct {
+    u16 slot, point;
+  } order[COUNT_TILE];
+  int kept;
+
+  DEVICE int slot_for(int cell) {
+    for (u32 slot = u32(cell) * 0x9e3779b1u / (0x100000000 / SLOTS);; slot = (slot + 1) % SLOTS)
+      if (const int holder = atomic_cas(&cells[slot], -1, cell); holder == -1 || holder == cell)
+        return int(slot);
+  }
+};
+
+// Counts each cell's points. Points that are near in order tend to share cells, so a block groups a tile of
+// them first: it then adds to a cell's count once, and the list is written in runs.
+J3D_KERNEL(bev_count, BevMapArgs, COUNT_THREADS, COUNT_BYTES) {
+  constexpr int EACH = COUNT_TILE / COUNT_THREADS;
+  Tally &tally = shared_memory<Tally, COUNT_BYTES>();
+  for (int slot = thread_index(); slot < Tally::SLOTS; slot += COUNT_THREADS) {
+    tally.cells[slot] = -1;
+    tally.counts[slot] = 0;
+  }
+  if (thread_index() == 0)
+    tally.kept = 0;
+  follow_previous_launch();
+  const int first = block_index() * COUNT_TILE + thread_index(), rows = rows_to_read(args);
+  int cells[EACH], slots[EACH], ranks[EACH];
+#pragma unroll
+  for (int i = 0; i < EACH; i++)
+    cells[i] = cell_of(args, first + i * COUNT_THREADS, rows);
+  sync_block();
+#pragma unroll
+  for (int i = 0; i < EACH; i++) {
+    if (args.map.cells && first + i * COUNT_THREADS < args.points)
+      args.map.cells[first + i * COUNT_THREADS] = cells[i];
+    slots[i] = cells[i] < 0 ? 0 : tally.slot_for(cells[i]);
+    ranks[i] = cells[i] < 0 ? -1 : atomic_add(&tally.counts[slots[i]], 1);
+  }
+  sync_block();
+  u32 earlier[EACH];
+#pragma unroll
+  for (int i = 0; i < EACH; i++)
+    if (ranks[i] == 0) {
+      int &count = tally.counts[slots[i]];
+      earlier[i] = atomic_add(&args.map.spans[cells[i]], u32(count));
+      count = atomic_add(&tally.kept, count);
+    }
+  sync_block();
+#pragma unroll
+  for (int i = 0; i < EACH; i++) {
+    if (ranks[i] >= 0)
+      tally.order[tally.counts[slots[i]] + ranks[i]] = {u16(slots[i]),
+                                                        u16(thread_index() + i * COUNT_THREADS)};
+    if (ranks[i] == 0)
+      tally.earlier[tally.counts[slots[i]]] = int(earlier[i]);
+  }
+  sync_block();
+#pragma unroll
+  for (int i = 0; i < EACH; i++) {
+    const int place = thread_index() + i * COUNT_THREADS;
+    Arrival arrival = {-1, 0};
+    if (place < tally.kept) {
+      const auto own = tally.order[place];
+      const int start = tally.counts[own.slot];
+      arrival = {tally.cells[own.slot], tally.earlier[start] + place - start};
+      args.members[first + i * COUNT_THREADS] = own.point;
+    }
+    static_cast<Arrival *>(args.arrivals)[first + i * COUNT_THREADS] = arrival;
+  }
 }
 
 // Turns each cell's count into its span. Blocks take their stretches of the list in any order.
@@ -168,17 +243,30 @@ J3D_KERNEL(bev_allot, BevMapArgs, THREADS, ALLOT_BYTES) {
     map.spans[cell] = make_span(map, int(cell), int(shared.start + sum.before), int(length));
 }
 
-J3D_KERNEL(bev_list, BevMapArgs, THREADS, 0) {
+J3D_KERNEL(bev_list, BevMapArgs, COUNT_THREADS, 0) {
+  constexpr int EACH = COUNT_TILE / COUNT_THREADS;
   const BevMap &map = args.map;
+  const int tile = block_index() * COUNT_TILE, first = tile + thread_index();
   follow_previous_launch();
-  const i64 point = global_thread_index(THREADS);
-  if (point >= args.points)
-    return;
-  const int cell = map.cells[point], arrival = args.arrivals[point];
-  if (cell < 0)
-    return;
-  const Span span = span_of(map, cell);
-  map.list[(span.length > map.longest ? map.pieces[span.start].start : span.start) + arrival] = int(point);
+  Arrival arrivals[EACH];
+  Span spans[EACH];
+  int points[EACH];
+#pragma unroll
+  for (int i = 0; i < EACH; i++)
+    arrivals[i] = static_cast<const Arrival *>(args.arrivals)[first + i * COUNT_THREADS];
+#pragma unroll
+  for (int i = 0; i < EACH; i++) {
+    spans[i] = arrivals[i].cell < 0 ? Span{} : span_of(map, arrivals[i].cell);
+    points[i] = arrivals[i].cell < 0 ? 0 : tile + args.members[first + i * COUNT_THREADS];
+  }
+#pragma unroll
+  for (Span &span : spans)
+    if (span.length > map.longest)
+      span.start = map.pieces[span.start].start;
+#pragma unroll
+  for (int i = 0; i < EACH; i++)
+    if (arrivals[i].cell >= 0)
+      map.list[spans[i].start + arrivals[i].rank] = points[i];
 }
 
 // The first of a run of equal cells searches for its end, in steps that grow and then shrink.

@@ -22,7 +22,18 @@ typedef struct {
   int length_bits, longest, piece_capacity;
 } BevMap;
 
-enum { MAP_CLEAR, MAP_INTERVALS, MAP_LONG_INTERVALS, MAP_RANKS, MAP_LOCATE, MAP_ALLOT, MAP_LIST, MAP_RUNS };
+enum {
+  MAP_CLEAR,
+  MAP_INTERVALS,
+  MAP_LONG_INTERVALS,
+  MAP_RANKS,
+  MAP_LOCATE,
+  MAP_COUNT,
+  MAP_ALLOT,
+  MAP_LIST,
+  MAP_RUNS
+};
+enum { MAP_TILE = 2048 };
 
 typedef struct {
   const void *data; /* optional */
@@ -34,8 +45,9 @@ typedef struct {
   Column coords, positions, starts, lengths, ranks_bev, ranks_depth, ranks_feat;
   const int *device_rows;
   Fault *fault;
-  int *arrivals;                           /* optional: [point], how many reached its cell before it */
-  const int *sorted_cells;                 /* [point] */
+  void *arrivals;          /* two words a point, in whole tiles that are each grouped by cell */
+  unsigned short *members; /* which point of its tile each of those is */
+  const int *sorted_cells; /* [point] */
   long long zeroed_vectors, unset_vectors; /* from `map.counts`, and from `map.cells` */
   float lower[3], step[3];
   int extents[4], strides[4]; /* of x, y, z and batch */

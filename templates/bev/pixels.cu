@@ -1,12 +1,11 @@
 // Both gradients of the fused form, with no sort and no atomics. A block takes a patch of pixels (patch.cuh)
 // through every depth. LANES threads share a pixel, and keep its features and their gradient in registers. A
 // wave's pixels are in one column, so its lanes mostly ask for the same cell's gradient.
-J3D_CHOICE(THREADS, 256, 128, 512);
-J3D_CHOICE(COLUMNS, 4, 2, 8);
-J3D_CHOICE(MOST_CHUNKS, 5, 1, 2, 3, 4); // a thread
-J3D_CHOICE(BATCH, 2, 1, 4, 8);          // depths in flight
-J3D_CHOICE(DEPTHS, 64, 16, 32, 128);    // in shared memory at once
-J3D_CHOICE(PREFETCH, 1, 0);
+J3D_CHOICE(THREADS, 256, 128);
+J3D_CHOICE(COLUMNS, 8, 4);
+J3D_CHOICE(MOST_CHUNKS, 5, 1, 2); // a thread
+J3D_CHOICE(BATCH, 2, 4, 8);       // depths in flight
+J3D_CONST(DEPTHS, 64);            // in shared memory at once
 J3D_CONST(CHUNK_LIMIT, 4);
 
 #include "bev/chunk.cuh"
@@ -161,8 +160,7 @@ J3D_KERNEL(bev_pixels, BevArgs, THREADS, SHARED_BYTES, REGISTERS) {
           shared[depth][across][down] = {cell, weight};
         });
     sync_block();
-    if constexpr (PREFETCH)
-      prefetch_cells(args, shared, depths);
+    prefetch_cells(args, shared, depths);
     for (int depth = 0; depth < depths; depth += BATCH) {
       Staged points[BATCH];
       float dots[BATCH];

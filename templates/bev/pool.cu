@@ -2,7 +2,7 @@
 // writes them, empty or not, so the grid is written once and never zeroed. No thread sums many rows: a first
 // kernel sums the pieces of the long cells, and the second, which overlaps it, adds those up.
 J3D_CHOICE(FUSED, 0, 1);
-J3D_CHOICE(BATCH, 2, 1, 4, 8); // rows of each cell in flight
+J3D_CHOICE(BATCH, 4, 1, 8); // rows of each cell in flight
 
 #include "bev/span.cuh"
 #include "bev/tile.cuh"
@@ -26,7 +26,7 @@ struct Term {
           args.features, point < 0 ? -1 : int(point - (plane - image) * (args.height * args.width)), chunk);
       weight = point < 0 ? 0 : to_float(static_cast<const Element *>(args.depth)[point]);
     } else {
-      features = load_chunk<Reuse(LOAD_ONCE)>(args.features, point, chunk);
+      features = load_chunk<ONCE>(args.features, point, chunk);
     }
   }
 };

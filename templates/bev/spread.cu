@@ -15,9 +15,9 @@ J3D_KERNEL(bev_spread, BevArgs, THREADS, 0) {
     cells[i] = first + i * GROUPS < args.points ? args.map.cells[first + i * GROUPS] : -1;
 #pragma unroll
   for (int i = 0; i < EACH; i++)
-    gradients[i] = load_chunk<Reuse(LOAD_ONCE)>(args.grid, cells[i], seat.chunk);
+    gradients[i] = load_chunk(args.grid, cells[i], seat.chunk);
 #pragma unroll
   for (int i = 0; i < EACH; i++)
     if (first + i * GROUPS < args.points)
-      store_chunk<Reuse(STORE_ONCE)>(args.feature_gradient, first + i * GROUPS, seat.chunk, gradients[i]);
+      store_chunk(args.feature_gradient, first + i * GROUPS, seat.chunk, gradients[i]);
 }

@@ -2,11 +2,9 @@
 // that are GROUPS apart.
 #pragma once
 
-J3D_CHOICE(ABOUT_THREADS, 256, 64, 128, 512);
-J3D_CHOICE(EACH, 4, 1, 2, 8);
+J3D_CHOICE(ABOUT_THREADS, 128, 256, 512);
+J3D_CHOICE(EACH, 2, 1, 4);
 J3D_CHOICE(CHANNELS_FIRST, 0, 1);
-J3D_CHOICE(LOAD_ONCE, 1, 0);
-J3D_CHOICE(STORE_ONCE, 0, 1);
 J3D_CONST(CHUNK_LIMIT, 8);
 
 #include "bev/chunk.cuh"
@@ -79,7 +77,7 @@ struct GridTile : Seat {
 #pragma unroll
       for (int i = 0; i < EACH; i++)
         if (cell(i) >= 0)
-          store_chunk<Reuse(STORE_ONCE)>(args.grid, cell(i), chunk, narrowed(values[i]));
+          store_chunk(args.grid, cell(i), chunk, narrowed(values[i]));
     }
   }
 };

@@ -61,7 +61,6 @@ template <int THREADS> DEVICE void fill_words(void *memory, i64 count, u32 word)
 
 // For data that will not be used again soon, and should leave the caches first.
 template <typename T> DEVICE T load_once(const T *address) { return *address; }
-template <typename T> DEVICE void store_once(T *address, const T &value) { *address = value; }
 #if !NATIVE_CACHE_HINTS
 DEVICE void prefetch(const void *) {}
 #endif
@@ -130,9 +129,6 @@ DEVICE u64 wave_shuffle(u64 value, int lane) {
 DEVICE float wave_shuffle(float value, int lane) { return float_of_bits(wave_shuffle(bits_of(value), lane)); }
 
 DEVICE int first_lane(LaneMask lanes) { return popcount(LaneMask(~lanes & (lanes - 1))); }
-DEVICE int last_lane(LaneMask lanes) {
-  return u64(lanes) >> 32 ? 32 + highest_bit(u32(u64(lanes) >> 32)) : highest_bit(u32(lanes));
-}
 
 // The sum over the lanes that are a multiple of STEP away.
 template <int STEP = 1> DEVICE float wave_sum(float value) {

@@ -167,10 +167,6 @@ DEVICE Vector<u32, 4> load_once(const Vector<u32, 4> *address) {
                : "l"(address));
   return words;
 }
-DEVICE void store_once(Vector<u32, 4> *address, const Vector<u32, 4> &words) {
-  asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words.at[0]),
-               "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3]));
-}
 DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 #define COPY_ASYNC(level)                                                                                    \
