@@ -116,6 +116,8 @@ static const j3d_problem PROBLEMS[] = {
     {"fps", "", 2048},
     {"fps", "dtype=f16", 4096},
     {"fps", "", 16384},
+    {"bev", "dtype=f32 channels=12", 0},
+    {"bev_fused", "dtype=f32 channels=20", 0},
     {"splat", "sh_degree=1 depth=1 backward=1", 100000},
     {"splat", "convention=gsplat features=12 backward=1 absolute_gradient=1", 4000000},
 };
@@ -170,6 +172,8 @@ ON_EVERY_MACHINE(variants, every_value_of_every_parameter) {
     }
   }
   if (same(machine_info().target, "sm_90a")) { /* where every variant applies */
+    expect_space_covered("spaces/bev.yaml", text_string(&covered));
+    expect_space_covered("spaces/bev_fused.yaml", text_string(&covered));
     expect_space_covered("spaces/conv.yaml", text_string(&covered));
     expect_space_covered("spaces/conv_backward.yaml", text_string(&covered));
     expect_space_covered("spaces/fps.yaml", text_string(&covered));
