@@ -52,7 +52,7 @@ DEVICE Packed narrowed(const Floats &values) {
 }
 
 DEVICE Element *chunk_at(const Rows &rows, int row, int chunk) {
-  return row_at(static_cast<Element *>(rows.data) + chunk * CHUNK, row, rows.stride_bytes);
+  return row_at(static_cast<Element *>(rows.data) + i64(chunk) * CHUNK, row, rows.stride_bytes);
 }
 
 enum Reuse { OFTEN, ONCE };

@@ -162,7 +162,7 @@ struct Tally {
   int kept;
 
   DEVICE int slot_for(int cell) {
-    for (u32 slot = u32(cell) * 0x9e3779b1u / (0x100000000 / SLOTS);; slot = (slot + 1) % SLOTS)
+    for (u32 slot = u32(cell) * 0x9e3779b1u / (~0u / SLOTS + 1);; slot = (slot + 1) % SLOTS)
       if (const int holder = atomic_cas(&cells[slot], -1, cell); holder == -1 || holder == cell)
         return int(slot);
   }

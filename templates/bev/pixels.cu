@@ -94,7 +94,7 @@ struct Pixel {
       const Element *row = row_at(grid, max(points[depth].cell, 0), args.grid.stride_bytes);
 #pragma unroll
       for (int i = 0; i < OWN; i++)
-        cells[depth][i] = has(i) ? load_chunk_at(row + i * LANES * CHUNK) : Packed{};
+        cells[depth][i] = has(i) ? load_chunk_at(row + i64(i) * LANES * CHUNK) : Packed{};
     }
 #pragma unroll
     for (int depth = 0; depth < BATCH; depth++) {
@@ -149,7 +149,7 @@ J3D_KERNEL(bev_pixels, BevArgs, THREADS, SHARED_BYTES, REGISTERS) {
   const int slice = block_index() % SLICES, row = thread_index() / LANES % ROWS,
             column = thread_index() / LANES / ROWS;
   Staged *const own = pinned(&shared[0][column][row]);
-  constexpr int STEP = COLUMNS * PITCH;
+  constexpr i64 STEP = i64(COLUMNS) * PITCH;
   follow_previous_launch();
   Pixel pixel(args, patch.pixel(row, column), slice * LANES * OWN + thread_index() % LANES);
 

@@ -14,9 +14,8 @@ struct alignas(16) Summary {
   // Whether `sample` might lower a point here that has a better claim than its own.
   DEVICE bool objects_to(const Cloud &cloud, const Sample &sample, const Claim &its) const {
     const bool lowers_top = cloud.lowered(top, index, sample) < top.distance;
-    const bool may_lower_others =
-        (order_of(second) >= its.distance) & (box.squared_gap(sample.head) < second);
-    return claim().beats(its) & (lowers_top | may_lower_others);
+    const bool reaches_others = box.squared_gap(sample.head) < second;
+    return claim().beats(its) && (lowers_top || (reaches_others && order_of(second) >= its.distance));
   }
 };
 

@@ -37,7 +37,7 @@ struct Board {
           arrived.send(rank, to + i, reinterpret_cast<const Words *>(&own)[i]);
     }
     if (expects)
-      arrived.arrive_expecting(POSTS * POSTED_VECTORS * sizeof(Words));
+      arrived.arrive_expecting(POSTS * POSTED_VECTORS * int(sizeof(Words)));
     arrived.wait(int(turn++ / 2));
     return best_of<POSTS>(posts);
   }

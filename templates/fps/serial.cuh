@@ -70,7 +70,7 @@ struct HeldShare {
     for (int i = 0; i < POINTS; i++) {
       points[i] = first + i < cloud.rows.count && first + i != start ? cloud.unvisited(first + i)
                                                                      : Point{{}, RETIRED};
-      heads[i * THREADS] = points[i].head;
+      heads[i64(i) * THREADS] = points[i].head;
     }
   }
 
@@ -85,7 +85,7 @@ struct HeldShare {
       picks[i] = {order_of(points[i].distance), i};
     }
     const Pick own = farthest_of<POINTS>(picks);
-    const Post post = {{heads[own.number * THREADS], distance_of(own.distance)}, first + own.number};
+    const Post post = {{heads[i64(own.number) * THREADS], distance_of(own.distance)}, first + own.number};
     const bool is_farthest = own.distance == wave_max(own.distance);
     const LaneMask farthest_lanes = wave_ballot(is_farthest);
     return {post, is_farthest && !(farthest_lanes & below)};
