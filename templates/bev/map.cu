@@ -85,37 +85,52 @@ J3D_KERNEL(bev_clear, BevMapArgs, THREADS, 0) {
   fill_words<THREADS>(args.map.cells, args.unset_vectors, ~0u);
 }
 
-J3D_KERNEL(bev_intervals, BevMapArgs, THREADS, 0) {
-  const BevMap &map = args.map;
-  follow_previous_launch();
-  const int row = own_row(args);
+// An interval that is dropped has no length.
+DEVICE Piece read_interval(const BevMapArgs &args, int row) {
   if (row < 0)
-    return;
+    return {};
   const int start = entry(args.starts, row), length = entry(args.lengths, row);
   if (length == 0 || !check_entry(args.fault, IN_STARTS, row, start, 0, args.points - 1) ||
       !check_entry(args.fault, IN_LENGTHS, row, length, 0, args.points - start))
-    return;
+    return {};
   const int cell = cell_by_coords(args, start);
-  if (cell < 0)
-    return;
-  const u32 span = make_span(map, cell, start, length);
-  if (map.cells && length <= map.longest)
-    for (int i = 0; i < length; i++)
-      map.cells[start + i] = cell;
-  if (map.spans && atomic_cas(&map.spans[cell], 0u, span))
-    record_fault(args.fault, {FAULT_SAME_CELL, 0, row, cell, 0});
+  return {start, cell < 0 ? 0 : length, 1, cell};
 }
 
-// A wave gives a piece's points their cell.
+// Gives the points their cell. Lane `lane` of `lanes` calls this.
+DEVICE void label_points(const BevMap &map, const Piece &piece, int lane, int lanes) {
+  for (int point = lane; point < piece.length; point += lanes)
+    map.cells[piece.start + point] = piece.cell;
+}
+
+// A thread labels the points of a short interval, its wave those of a longer one, and the next kernel the
+// pieces of the longest.
+J3D_KERNEL(bev_intervals, BevMapArgs, THREADS, 0) {
+  constexpr int SHORT = 8;
+  const BevMap &map = args.map;
+  follow_previous_launch();
+  const int row = own_row(args);
+  const Piece own = read_interval(args, row);
+  const u32 span = make_span(map, own.cell, own.start, own.length);
+  if (own.length && map.spans && atomic_cas(&map.spans[own.cell], 0u, span))
+    record_fault(args.fault, {FAULT_SAME_CELL, 0, row, own.cell, 0});
+  if (!map.cells)
+    return;
+  if (own.length <= SHORT)
+    label_points(map, own, 0, 1);
+  for (LaneMask left = wave_ballot(own.length > SHORT && own.length <= map.longest); left; left &= left - 1) {
+    const auto from_owner = [&](int value) { return int(wave_shuffle(u32(value), first_lane(left))); };
+    label_points(map, {from_owner(own.start), from_owner(own.length), 1, from_owner(own.cell)}, lane_index(),
+                 WAVE);
+  }
+}
+
 J3D_KERNEL(bev_long_intervals, BevMapArgs, THREADS, 0) {
   const BevMap &map = args.map;
   follow_previous_launch();
   for (int i = int(global_thread_index(THREADS) / WAVE), count = piece_count(map); i < count;
-       i += block_count() * (THREADS / WAVE)) {
-    const Piece piece = map.pieces[i];
-    for (int point = lane_index(); point < piece.length; point += WAVE)
-      map.cells[piece.start + point] = piece.cell;
-  }
+       i += block_count() * (THREADS / WAVE))
+    label_points(map, Piece(map.pieces[i]), lane_index(), WAVE);
 }
 
 J3D_KERNEL(bev_ranks, BevMapArgs, THREADS, 0) {
