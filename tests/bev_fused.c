@@ -158,7 +158,9 @@ ON_GPU_AND_HOST(bev_fused, a_value_that_is_not_finite_reaches_only_its_cells) {
 
 ON_EVERY_MACHINE(bev_fused, a_deterministic_plan_gives_the_same_bits) {
   const BevGeometry geometry = small_rig(4000);
-  bev_expect_reproducible(DETERMINISTIC, &geometry);
+  j3d_bev_desc desc = DETERMINISTIC;
+  desc.channels = 80; /* enough to share among lanes in more than one way */
+  bev_expect_reproducible(desc, &geometry);
 }
 
 Test(bev_fused, a_deterministic_context_gives_the_same_bits) {

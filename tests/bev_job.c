@@ -318,7 +318,8 @@ void bev_expect_reproducible(j3d_bev_desc desc, const BevGeometry *geometry) {
   static const BevOrigin ORIGINS[] = {FROM_COORDS, FROM_COORDS, FROM_POSITIONS, FROM_RANKS};
   const void *firsts[3];
   for (int run = 0; run < COUNT_OF(ORIGINS); run++) {
-    BevJob job = bev_set_up_from(desc, geometry, ORIGINS[run]);
+    const BevSpacing spacing = {.lead = run == 1}; /* unaligned tensors take other kernels */
+    BevJob job = bev_set_up(desc, geometry, bev_describe(&(Random){1}, geometry, ORIGINS[run]), spacing);
     const j3d_tensor *const outputs[] = {&job.args.grid, &job.gradients.features, &job.gradients.depth};
     OK(bev_build(&job));
     bev_verify_passes(&job);

@@ -280,3 +280,25 @@ ON_GPU_AND_HOST(bev_maps, one_graph_serves_frames_of_any_size) {
       replay_with_counts(*desc, &geometry, origin, stream);
   j3d_stream_destroy(context, stream);
 }
+
+/* A kernel may start before the one ahead of it ends, and must still never see the map as it was. */
+ON_GPU_AND_HOST(bev_maps, one_buffer_is_rebuilt_without_waiting) {
+  Random random = {6};
+  const BevGeometry geometries[] = {grouped_points(&random, GRID), grouped_points(&random, GRID)};
+  for (const j3d_bev_desc *desc = PLANS; desc < PLANS + COUNT_OF(PLANS); desc++) {
+    BevJob jobs[] = {bev_set_up_from(*desc, &geometries[0], FROM_COORDS),
+                     bev_set_up_from(*desc, &geometries[1], FROM_INTERVALS)};
+    j3d_bev_map *map = &jobs[0].map;
+    for (int turn = 0; turn < 6; turn++) {
+      const BevJob *job = &jobs[turn % 2];
+      j3d_bev_args args = job->args;
+      args.workspace = jobs[0].args.workspace;
+      OK(j3d_bev_map_build(job->plan, &job->source, map, NULL));
+      OK(j3d_bev_forward(job->plan, map, &args, NULL));
+    }
+    for (int i = 0; i < COUNT_OF(jobs); i++) {
+      bev_expect_grid(&jobs[i]);
+      bev_tear_down(&jobs[i]);
+    }
+  }
+}

@@ -1,5 +1,6 @@
 /* The rule of farthest point sampling, index for index, on clouds that make it hard to keep. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "tests/fps_job.h"
 
@@ -69,6 +70,27 @@ ON_EVERY_MACHINE(fps, the_lowest_index_wins_a_tie) {
   verify_to_the_end(lattice(COUNT, 8), 0);
   fps_verify_each_kind((FpsCase){.points = lattice(216, 6), .rows = 216, .samples = 216});
   fps_verify_each_kind((FpsCase){.points = lattice(4096, 16), .rows = 4096, .samples = 600});
+}
+
+/* More blocks than a wave has lanes, as on a GPU, and more samples in a round than a block has threads. */
+Test(fps, a_large_team) {
+  enum { ROWS = 40 * 128 };
+  setenv("JIT3D_HOST_MULTIPROCESSORS", "40", 1);
+  open_machine("sm_80");
+  FpsCase fps = {.variant = "rounds THREADS=128 POINTS=1", .rows = ROWS, .samples = 300};
+  fps_verify(&fps);
+
+  /* Each bucket has three points on an axis of its own, and the rest at the origin. So all take their
+   * farthest at once, which must then lower the second below the third. */
+  enum { BUCKETS = ROWS / 32, DIMS = 3 + BUCKETS };
+  double(*points)[32][DIMS] = keep(calloc(BUCKETS, sizeof *points));
+  for (int bucket = 0; bucket < BUCKETS; bucket++)
+    for (int i = 0; i < 3; i++)
+      points[bucket][1 + i][3 + bucket] = (double[]){1, 0.9, -0.5}[i];
+  fps.points = (const double *)points;
+  fps.dims = DIMS;
+  fps.samples = 2 * BUCKETS + 1;
+  fps_verify(&fps);
 }
 
 ON_EVERY_MACHINE(fps, repeated_points_come_last) { verify_to_the_end(lattice(COUNT, 3), 50); }

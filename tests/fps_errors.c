@@ -79,6 +79,7 @@ Test(fps_errors, wrong_arrays) {
   packed.clouds = 2;
   REFUSED(j3d_fps(job.plan, &packed, NULL), "must be [2, 1]");
   packed.indices = tensor_on_device(NULL, J3D_I32, 8, 1);
+  REFUSED_WITH(packed, bad.clouds = 0, SAMPLE, "`sample_offsets` needs `clouds`");
   REFUSED_WITH(packed, bad.sample_counts = array, SAMPLE, "`sample_counts` or `sample_offsets`, not both");
   REFUSED_WITH(packed, bad.clouds = 3, SAMPLE, "20 points do not make 3 equal clouds");
   REFUSED_WITH(packed, bad.clouds = -1, SAMPLE, "-1 clouds");

@@ -18,7 +18,7 @@ typedef struct j3d_bev_desc {
   int32_t channels;       /* 1 to 65536 */
   int32_t channels_first; /* a grid is [batch * channels, cells a sample]. Default: [all cells, channels] */
   int32_t fused;          /* a point is its depth times its pixel's features, as in bev_pool_v2 */
-  int32_t deterministic;  /* the same bits from every map and run. A deterministic context implies it */
+  int32_t deterministic;  /* the same bits for the same inputs. A deterministic context implies it */
   j3d_sizes points;
   const char *variant; /* for experiments: run this one, as j3d_variants spells it */
   j3d_stream stream;   /* planning does not tune while this stream is capturing */
@@ -52,8 +52,9 @@ typedef struct j3d_bev_map {
   int32_t contents; /* set by j3d_bev_map_build */
 } j3d_bev_map;
 
-/* Give exactly one of the four sources. All tensors but `positions` are i32. The `device_rows` of a source's
- * first tensor limits its rows, and points that no row in use names are dropped. */
+/* Give exactly one of the four sources. All tensors but `positions` are i32. The `device_rows` of `coords`,
+ * `positions`, `starts` or `ranks_bev`, whichever has a row for each item of the source, limits its rows, and
+ * points that no row in use names are dropped. */
 typedef struct j3d_bev_source {
   size_t size;
 
@@ -68,15 +69,16 @@ typedef struct j3d_bev_source {
 
   /* Intervals, as Conch and BEVFusion take them: [intervals, 1] each, in any order, together with `coords`.
    * All of an interval's points go to the cell of its first. An empty interval, or one whose cell is outside
-   * the grid, is dropped. One that reaches outside the points is dropped too, and j3d_check reports it, as it
-   * does two for one cell, of which the forward pass keeps one. Intervals must not overlap: the results are
-   * then unspecified, though no access is out of bounds. */
+   * the grid, is dropped. One that reaches outside the points is dropped too, and j3d_check reports it. Of
+   * two for one cell, the forward pass keeps one and j3d_check reports it; but if fused and not
+   * deterministic, it adds them. Intervals must not overlap: the results are then unspecified, though no
+   * access is out of bounds. */
   j3d_tensor starts, lengths;
 
   /* Ranks, as bev_pool_v2 takes them: [kept points, 1] each, in any order. A row puts
    * point `ranks_depth` in cell `ranks_bev`. `ranks_feat` is optional and only checked, since the point
    * implies its pixel. j3d_check reports a rank that is out of range or is another pixel's; that row is
-   * dropped. A point that is named twice goes to one of its cells. */
+   * dropped. A point that is named twice goes to the lower cell. */
   j3d_tensor ranks_bev, ranks_depth, ranks_feat;
 
   void *workspace; /* device memory, aligned to 16 bytes */
@@ -98,7 +100,7 @@ typedef struct j3d_bev_args {
   size_t size;
   j3d_tensor features; /* in: [points, channels], or if fused [images * height * width, channels] */
   j3d_tensor depth;    /* in, if fused: [points, 1], with no gaps between rows */
-  j3d_tensor grid;     /* out */
+  j3d_tensor grid;     /* out; as in any tensor, a row must be under 2 GiB */
   void *workspace;     /* device memory, aligned to 16 bytes */
   size_t workspace_bytes;
 } j3d_bev_args;
@@ -106,7 +108,7 @@ typedef struct j3d_bev_args {
 J3D_API j3d_status j3d_bev_forward(const j3d_bev_plan *plan, const j3d_bev_map *map, const j3d_bev_args *args,
                                    j3d_stream stream);
 
-/* Each has the shape of its namesake in j3d_bev_args. A fused plan may leave one output all zero. */
+/* Each has the shape of its namesake in j3d_bev_args. A fused plan may omit either output. */
 typedef struct j3d_bev_gradients {
   size_t size;
   j3d_tensor grid;     /* in */
@@ -114,7 +116,8 @@ typedef struct j3d_bev_gradients {
   j3d_tensor depth;    /* out, if fused: zero for a dropped point */
 } j3d_bev_gradients;
 
-/* Reads the workspace of `args`, and if fused its `features` and `depth`. It is always deterministic. */
+/* Reads the workspace of `args`, and if fused its `features` and `depth`. It has the same bits on every run.
+ */
 J3D_API j3d_status j3d_bev_backward(const j3d_bev_plan *plan, const j3d_bev_map *map,
                                     const j3d_bev_args *args, const j3d_bev_gradients *gradients,
                                     j3d_stream stream);

@@ -64,8 +64,11 @@ static j3d_status make_request(const Pooling *pooling, const Variant *variant, i
     if (pooling->fused)
       return params_add(params, "ABOUT_THREADS=128 EACH=1 BATCH=8");
   }
-  /* Unaligned tensors are rare and slow anyway, so all variants share their binaries. */
-  return aligned ? add_tuned(variant, part == BEV_BACKWARD, params) : J3D_OK;
+  /* Unaligned tensors are rare and slow anyway, so all variants share their binaries. The fused backward
+   * kernel's parameters also set the order of its sums. */
+  return aligned && !(pooling->fused && pooling->deterministic)
+             ? add_tuned(variant, part == BEV_BACKWARD, params)
+             : J3D_OK;
 }
 
 static j3d_status list_requests(Pooling pooling, const Variant *variant, Request *requests, int *count) {

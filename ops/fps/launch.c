@@ -33,6 +33,7 @@ static size_t lay_out_rounds(Arena arena, j3d_dtype dtype, int64_t blocks, int64
   sort->sorted_keys = arena_take(&sorting, rows, sizeof(uint32_t));
   sort->workspace = arena_take(&sorting, 1, sort_workspace_bytes(sizeof(uint32_t), rows));
   args->sorted = arena_take(&arena, rows, FPS_POINT_REALS * real);
+  args->leftovers = arena_take(&arena, rows, 1);
   args->settled = arena_take(&arena, rows, FPS_SETTLED_REALS * real);
   return arena.used > sorting.used ? arena.used : sorting.used;
 }

@@ -102,6 +102,8 @@ static j3d_status check_options(const j3d_fps_args *args) {
   REQUIRE(!args->lengths || !args->offsets, "give `lengths` or `offsets`, not both");
   REQUIRE(!args->sample_counts || !args->sample_offsets,
           "give `sample_counts` or `sample_offsets`, not both");
+  REQUIRE(!args->sample_offsets || clouds || !args->indices.rows,
+          "`sample_offsets` needs `clouds`, which is 0");
   REQUIRE(!args->starts || !args->start, "give `start` or `starts`, not both");
   REQUIRE(!args->clouds || args->clouds == clouds,
           "`clouds` is %" PRId64 ", but `indices` has %" PRId64 " rows", args->clouds, clouds);

@@ -49,13 +49,17 @@ static j3d_status open_device(int ordinal, Target *target, DeviceInfo *info, Dev
   int64_t seed = 0;
   REQUIRE(!shuffle || parse_integer(shuffle, &seed), "JIT3D_HOST_SHUFFLE is '%s'; expected an integer seed",
           shuffle);
+  const char *size = environment("JIT3D_HOST_MULTIPROCESSORS");
+  int64_t multiprocessors = 3; /* enough for kernels that share work out among them */
+  REQUIRE(!size || (parse_integer(size, &multiprocessors) && multiprocessors >= 1 && multiprocessors <= 256),
+          "JIT3D_HOST_MULTIPROCESSORS is '%s'; expected 1 to 256", size);
   Device *device = calloc(1, sizeof *device);
   if (!device)
     return OUT_OF_MEMORY();
   pthread_mutex_init(&device->lock, NULL);
   device->scheduler = (Scheduler){.wave = target->wave, .shuffle = (uint64_t)seed * 0x9e3779b97f4a7c15u};
   FORMAT(info->model, "host as %s", target->name);
-  info->multiprocessors = 3; /* enough for kernels that share work out among them */
+  info->multiprocessors = (int)multiprocessors;
   *opened = device;
   return J3D_OK;
 }

@@ -71,6 +71,8 @@ DEVICE u32 make_span(const BevMap &map, int cell, int start, int length) {
   const u32 first = atomic_add(&map.counts[0], u32(count));
   // Only overlapping intervals can run out of room.
   const int kept = first < u32(map.piece_capacity) ? min(count, map.piece_capacity - int(first)) : 0;
+  if (kept < count)
+    atomic_min(&map.counts[0], u32(map.piece_capacity)); // or it could wrap
   for (int i = 0; i < kept; i++) {
     const int own = (length + i) / count;
     map.pieces[first + i] = {start, own, kept - i, cell};
@@ -149,7 +151,8 @@ J3D_KERNEL(bev_ranks, BevMapArgs, THREADS, 0) {
     if (!check_entry(args.fault, IN_RANKS_FEAT, row, given_pixel, pixel, pixel))
       return;
   }
-  args.map.cells[point] = cell;
+  atomic_min(reinterpret_cast<u32 *>(&args.map.cells[point]),
+             u32(cell)); // so that a point named twice is no race
 }
 
 DEVICE int cell_of(const BevMapArgs &args, int point, int rows) {

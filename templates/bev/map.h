@@ -4,7 +4,7 @@
 #include "common/fault.h"
 
 /* A cell with too many points for one thread to sum is cut into pieces, which are summed first. */
-typedef struct {
+typedef struct __attribute__((aligned(16))) {
   int start, length; /* in the list of points */
   int left;          /* pieces of the cell from this one on */
   int cell;

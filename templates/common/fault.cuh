@@ -13,10 +13,8 @@ DEVICE int rows_in_use(const int *device_rows, int capacity) {
   return device_rows ? max(0, min(*device_rows, capacity)) : capacity;
 }
 
-// These compare with the bounds, never with the clamped value: CUDA 13.0 miscompiles `x != max(0, min(x, n))`
-// for sm_90.
-
-// One thread calls this to report a count that rows_in_use had to clamp.
+// One thread calls this to report a count that rows_in_use had to clamp. It compares with the bounds, as CUDA
+// 13.0 can miscompile `x != max(0, min(x, n))` for sm_90.
 DEVICE void check_row_count(Fault *record, const int *device_rows, int capacity) {
   if (device_rows && u32(*device_rows) > u32(capacity))
     record_fault(record, {FAULT_CAPACITY, 0, 0, *device_rows, capacity});

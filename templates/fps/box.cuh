@@ -31,10 +31,6 @@ struct Box {
   DEVICE Real squared_gap(const Head &point) const { return squared_gap(Box{point, point}); }
 };
 
-DEVICE double wave_shuffle(double value, int lane) {
-  return distance_of(Bits(wave_shuffle(u64(order_of(Real(value))), lane)));
-}
-
 DEVICE Box box_of_wave(Box own) {
   for (int step = 1; step < WAVE; step *= 2) {
     Box other;
@@ -46,12 +42,4 @@ DEVICE Box box_of_wave(Box own) {
     own.include(other);
   }
   return own;
-}
-
-// Holds one barrier.
-template <int WAVES> DEVICE Box box_of_block(const Box &of_wave, Box (&shared)[WAVES]) {
-  if (lane_index() == 0)
-    shared[wave_index()] = of_wave;
-  sync_block();
-  return box_of_wave(shared[lane_index() % WAVES]);
 }

@@ -24,6 +24,8 @@ struct alignas(16) Summary {
 constexpr int PARTS = 4;
 constexpr int BATCH = POINTS < 4 ? POINTS : 4; // points that a lane updates together
 
+enum Leftover : unsigned char { TAKEN, AT_NO_DISTANCE, WITH_NO_PLACE };
+
 // A wave's own shared memory.
 struct Desk {
   Box parts[PARTS];
@@ -111,6 +113,16 @@ struct Bucket {
     if (reaches)
       desk.reaching[reaching + popcount(lanes & lanes_below())] = sample;
     reaching += popcount(lanes);
+  }
+
+  // Once no point is at any distance.
+  DEVICE void report(Leftover *by_index) const {
+    for (int place = lane_index(); place < count; place += WAVE) {
+      const Real distance = points[place].distance;
+      by_index[index_at(place)] = distance == RETIRED      ? TAKEN
+                                  : distance == NOT_FINITE ? WITH_NO_PLACE
+                                                           : AT_NO_DISTANCE;
+    }
   }
 
   DEVICE void retire_top() {

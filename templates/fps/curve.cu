@@ -4,7 +4,8 @@
 #include "fps/box.cuh"
 
 J3D_CONST(THREADS, 1024);
-J3D_CONST(SHARED_BYTES, THREADS / WAVE * 6 * REAL_BYTES);
+J3D_CONST(WAVES, THREADS / WAVE);
+J3D_CONST(SHARED_BYTES, WAVES * 6 * REAL_BYTES);
 constexpr int PLACE_BITS = FPS_PLACE_BITS, AXIS_BITS = PLACE_BITS / 3;
 
 // By Skilling's method: from the coarsest level down, turn and mirror the finer ones to suit the octant.
@@ -25,17 +26,41 @@ DEVICE u32 hilbert_place(u32 (&cell)[3]) {
   return place;
 }
 
-// In a cube twice as wide as `box`, which may have missed some points.
-DEVICE u32 place_in(const Box &box, const Head &point) {
-  constexpr float CELLS = 1 << AXIS_BITS;
-  float width = 0;
+DEVICE float width_of(const Box &box) {
+  float width = -1; // if it is empty
 #pragma unroll
   for (int i = 0; i < 3; i++)
     width = max_number(width, float(box.high.at[i] - box.low.at[i]));
+  return width;
+}
+
+// Each wave bounds a few points from all over the cloud. The box of median width leaves out far outliers,
+// which would squeeze all the other points into one cell. Holds one barrier.
+DEVICE Box typical_box(const Cloud &cloud, Box (&boxes)[WAVES]) {
+  const int index = int(i64(lane_index() * WAVES + wave_index()) * cloud.rows.count / THREADS);
+  const Point point = cloud.rows.count ? cloud.unvisited(index) : Point{};
+  const Box own = box_of_wave(point.distance > 0 ? Box{point.head, point.head} : Box::empty());
+  if (lane_index() == 0)
+    boxes[wave_index()] = own;
+  sync_block();
+  const float width = width_of(boxes[lane_index() % WAVES]);
+  int narrower = 0;
+  for (int wave = 0; wave < WAVES; wave++) {
+    const float other = wave_shuffle(width, wave);
+    narrower += other < width || (other == width && wave < lane_index());
+  }
+  const int flat = popcount(wave_ballot(lane_index() < WAVES && width <= 0));
+  return boxes[first_lane(wave_ballot(lane_index() < WAVES && narrower == (flat + WAVES - 1) / 2))];
+}
+
+// In a cube four times as wide as `box`, which has missed some points.
+DEVICE u32 place_in(const Box &box, const Head &point) {
+  constexpr float CELLS = 1 << AXIS_BITS;
+  const float width = width_of(box);
   u32 cell[3];
 #pragma unroll
   for (int i = 0; i < 3; i++) {
-    const float along = (quick_divide(float(point.at[i] - box.low.at[i]), width) + 0.5f) * (CELLS / 2);
+    const float along = (quick_divide(float(point.at[i] - box.low.at[i]), width) + 1.5f) * (CELLS / 4);
     cell[i] = u32(min_number(max_number(along, 0), CELLS - 1));
   }
   return hilbert_place(cell);
@@ -53,7 +78,7 @@ DEVICE void flag_falling_offsets(const RoundsArgs &args) {
 }
 
 J3D_KERNEL(fps_curve, RoundsArgs, THREADS, SHARED_BYTES) {
-  auto &boxes = shared_memory<Box[THREADS / WAVE], SHARED_BYTES>();
+  auto &boxes = shared_memory<Box[WAVES], SHARED_BYTES>();
   const FpsArgs &job = args.job;
   follow_previous_launch();
   fill_words<THREADS>(args.sort_counters, args.sort_counter_vectors, 0);
@@ -64,11 +89,7 @@ J3D_KERNEL(fps_curve, RoundsArgs, THREADS, SHARED_BYTES) {
   const int number = block_index() / args.team;
   const Cloud cloud(job, number);
   const auto [first, count] = cloud.rows;
-  Box box = Box::empty();
-  if (count)
-    if (const Point point = cloud.unvisited(int(i64(thread_index()) * count / THREADS)); point.distance > 0)
-      box = {point.head, point.head};
-  box = box_of_block(box_of_wave(box), boxes);
+  const Box box = typical_box(cloud, boxes);
 
   // Rows that no cloud uses get the first or the last place, where a stable sort leaves them.
   const int begin = number ? first : 0,

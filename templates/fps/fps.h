@@ -30,6 +30,7 @@ typedef struct {
   const unsigned *order;         /* [rows], sorted by place */
   void *sorted;                  /* [rows] */
   void *settled;                 /* [rows] */
+  void *leftovers;               /* [rows] */
   void *summaries;               /* [block][2][FPS_MAX_WAVES] */
   unsigned long long *mailboxes; /* [block][FPS_MAILBOX_WORDS] */
   int *offsets_fall;

@@ -12,6 +12,7 @@
 J3D_CHOICE(THREADS, 512, 128, 256, 1024);
 J3D_CHOICE(POINTS, 1, 2, 4, 8, 16); // a thread has room for in shared memory; larger buckets stay in global
 
+#include "common/prefix.cuh"
 #include "fps/bucket.cuh"
 #include "fps/team.cuh"
 
@@ -19,7 +20,7 @@ J3D_CONST(WAVES, THREADS / WAVE);
 J3D_CONST(MAX_TEAM, min(THREADS, 256));
 J3D_CONST(REGISTERS, min(65536 / THREADS, 128));
 J3D_CONST(HELD, POINTS * WAVE);
-J3D_CONST(SHARED_BYTES, THREADS * (POINTS * (4 * REAL_BYTES + 4) + 4 * REAL_BYTES) + MAX_TEAM * (8 * REAL_BYTES + 2 * WAVES) + WAVES * (36 + 4 * WAVE) * REAL_BYTES + 64);
+J3D_CONST(SHARED_BYTES, THREADS * (POINTS * (4 * REAL_BYTES + 4) + 4 * REAL_BYTES) + MAX_TEAM * (8 * REAL_BYTES + 2 * WAVES) + WAVES * (36 + 4 * WAVE) * REAL_BYTES + 192);
 static_assert(MAX_TEAM <= FPS_MAX_TEAM && WAVES <= FPS_MAX_WAVES);
 
 constexpr int AHEAD = 4;   // unsettled samples a bucket may have; more would mostly be wasted
@@ -63,6 +64,7 @@ struct Shared {
   Claim claims[MAX_TEAM];       // each block's best
   u16 nearby[MAX_TEAM * WAVES]; // buckets whose samples may reach this block
   Tally tallies[2];
+  u32 wave_totals[WAVES];
 };
 
 struct Team {
@@ -184,14 +186,16 @@ struct Team {
   }
 };
 
-// Returns how many samples it settled, at least `wanted`. A lane keeps one of its wave's unsettled samples.
+// Returns how many samples it settled: at least `wanted`, or all that are at any distance. A lane keeps one
+// of its wave's unsettled samples.
 DEVICE int run_rounds(const Team &team, Bucket &bucket, Settled *settled, int wanted) {
   Claim pending = no_claim();
   int count = 0;
   u32 round = 1;
   team.publish(round);
   team.learn_boxes();
-  while (count < wanted) {
+  for (bool is_spent = false; count < wanted && !is_spent;) {
+    is_spent = team.shared.claims[team.rank].distance <= 0 && team.best_claim().distance <= 0;
     Tally &tally = team.shared.tallies[round % 2];
     const Claim own = bucket.summary.claim(), old = pending;
     LaneMask settling = 0;
@@ -205,8 +209,7 @@ DEVICE int run_rounds(const Team &team, Bucket &bucket, Settled *settled, int wa
     }
 
     const LaneMask free = wave_ballot(lane_index() < AHEAD && pending.index == NO_INDEX);
-    const bool takes =
-        free && own.distance != order_of(RETIRED) && !team.objects_to(bucket.cloud, bucket.summary, round);
+    const bool takes = free && own.distance > 0 && !team.objects_to(bucket.cloud, bucket.summary, round);
     if (takes) {
       bucket.retire_top();
       if (lane_index() == first_lane(free)) {
@@ -221,6 +224,11 @@ DEVICE int run_rounds(const Team &team, Bucket &bucket, Settled *settled, int wa
       settled[count + tally.settled_before + place] = {old, count, end};
     count = end;
     team.apply_samples(bucket, takes, round);
+    team.publish(++round);
+  }
+  if (count < wanted) {
+    bucket.report(static_cast<Leftover *>(team.args.leftovers) + bucket.cloud.rows.first);
+    team.tell(round);
     team.publish(++round);
   }
   return count;
@@ -260,6 +268,23 @@ DEVICE void write_in_order(const Team &team, const Results &results, const Settl
   }
 }
 
+// Repeated points, and then those that are not finite, all tie. Rounds would take them about one at a time,
+// so one block lists them in index order.
+DEVICE void write_leftovers(const Team &team, const Results &results, int place) {
+  const Stretch rows = results.cloud.rows;
+  const Leftover *leftovers = static_cast<const Leftover *>(team.args.leftovers) + rows.first;
+  for (int kind = AT_NO_DISTANCE; kind <= WITH_NO_PLACE; kind++)
+    for (int first = 0; first < rows.count && place < results.samples; first += THREADS) {
+      const int index = first + thread_index();
+      const bool is_next = index < rows.count && leftovers[index] == kind;
+      const BlockSum<u32> sum = block_sum(u32(is_next), team.shared.wave_totals);
+      if (is_next && place + int(sum.before) < results.samples)
+        results.write(place + int(sum.before), index);
+      place += int(sum.total);
+      sync_block();
+    }
+}
+
 J3D_KERNEL(fps_rounds, RoundsArgs, THREADS, SHARED_BYTES, REGISTERS) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   const int number = block_index() / args.team;
@@ -277,5 +302,8 @@ J3D_KERNEL(fps_rounds, RoundsArgs, THREADS, SHARED_BYTES, REGISTERS) {
     count = run_rounds(team, bucket, settled, results.samples - 1);
   }
   // Finding the results again leaves the rounds more registers.
-  write_in_order(team, Results(cloud, block_index() / args.team), settled, count);
+  const Results results(cloud, block_index() / args.team);
+  write_in_order(team, results, settled, count);
+  if (team.rank == 0)
+    write_leftovers(team, results, 1 + count);
 }

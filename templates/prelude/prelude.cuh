@@ -128,6 +128,11 @@ DEVICE u64 wave_shuffle(u64 value, int lane) {
 
 DEVICE float wave_shuffle(float value, int lane) { return float_of_bits(wave_shuffle(bits_of(value), lane)); }
 
+DEVICE double wave_shuffle(double value, int lane) {
+  const u64 bits = wave_shuffle(reinterpret_cast<const u64 &>(value), lane);
+  return reinterpret_cast<const double &>(bits);
+}
+
 DEVICE int first_lane(LaneMask lanes) { return popcount(LaneMask(~lanes & (lanes - 1))); }
 
 // The sum over the lanes that are a multiple of STEP away.

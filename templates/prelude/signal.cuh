@@ -3,11 +3,9 @@
 //   init(arrivals)          by one thread, before a block barrier
 //   arrive()
 //   arrive_after_copies()   arrives once the thread's asynchronous copies so far have landed
-//   arrive_expecting(bytes) arrives, and keeps the round open until that many bytes have been sent to it
-//   send(rank, to, words)   writes 16 bytes to a block of the cluster, and counts them at that block's
-//   barrier wait(round)             for that round to end, counting from 0; round -1 has. It must be this
-//   round or
-//                           the last.
+//   arrive_expecting(bytes) arrives, and keeps the round open until it has been sent that many bytes
+//   send(rank, to, words)   writes 16 bytes to a block of the cluster, and counts them at its barrier
+//   wait(round)             for this round or the last to end, counting from 0; round -1 has
 #pragma once
 
 J3D_REQUIRE(HAS_CLUSTER, "the target has no barriers in shared memory that wait in hardware");
