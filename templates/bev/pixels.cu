@@ -116,7 +116,7 @@ struct Pixel {
   }
 };
 
-// The cells of a column's first and last rows stand for those between.
+// Sends for each run's row of the grid's gradient, so that the sums wait for L2 and not for memory.
 DEVICE void prefetch_cells(const BevArgs &args, const Shared &shared, int depths) {
   constexpr int LINE = 128 / sizeof(Element), WIDTH = CHANNELS < 1024 ? CHANNELS : 1024;
   for (int i = thread_index(); i < depths * COLUMNS; i += THREADS) {
