@@ -1,0 +1,113 @@
+"""Loads libjit3d, turns its statuses into exceptions, and opens contexts. It knows neither torch nor JAX."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ._abi import PROTOTYPES, ContextOptions, Status, Warn
+
+
+class Error(RuntimeError):
+    """A failure that is not the arguments' fault, such as a missing driver or compiler."""
+
+    __module__ = "jit3d"
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The library ran out of host or device memory."""
+
+    __module__ = "jit3d"
+
+
+def library_path(name: str) -> Path:
+    """One of our shared libraries: in the package if that is installed, or else in the checkout's build/."""
+    package = Path(__file__).resolve().parent
+    for folder in package, package.parent.parent / "build":
+        if (folder / name).exists():
+            return folder / name
+    raise ImportError(f"{name} is not in {package}; install jit3d with pip, or in a checkout run `make`")
+
+
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    Status.ARGUMENT: ValueError,
+    Status.DATA: ValueError,
+    Status.MEMORY: OutOfMemoryError,
+}
+
+
+def _raise_on_failure(status: int) -> None:
+    if status:
+        raise _EXCEPTIONS.get(status, Error)(lib.j3d_last_error().decode(errors="replace"))
+
+
+def _load() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(library_path("libjit3d.so.0")))
+    for name, (result, parameters) in PROTOTYPES.items():
+        function = getattr(library, name)
+        function.restype = _raise_on_failure if result is Status else result
+        function.argtypes = parameters
+    return library
+
+
+# Where a function takes a pointer to a struct or a number, pass the ctypes object itself.
+lib = _load()
+
+
+def create(function: Callable[..., None], *arguments: Any) -> ctypes.c_void_p:
+    """The handle that a function gives through its last parameter, as in `create(lib.j3d_fps_plan_create, ...)`."""
+    handle = ctypes.c_void_p()
+    function(*arguments, handle)
+    return handle
+
+
+def query_bytes(function: Callable[..., None], *arguments: Any) -> int:
+    """The size that a j3d_..._bytes function gives through its last parameter."""
+    size = ctypes.c_size_t()
+    function(*arguments, size)
+    return size.value
+
+
+# For each backend: the variable that names a compiler outright, and the libraries to load, in order.
+_COMPILERS = {
+    "cuda": ("JIT3D_NVRTC", ["libnvrtc.so.*"]),
+    "hip": ("JIT3D_HIPRTC", ["libamd_comgr.so*", "libhiprtc.so*"]),
+}
+_WHEEL_FOLDERS = ["nvidia/cu[0-9]*/lib", "nvidia/cuda_nvrtc/lib", "torch/lib", "_rocm_sdk_core/lib"]
+
+
+def _preload_compiler(backend: str) -> None:
+    """Loads the compilers that came with torch or JAX, which are not on the loader's path.
+
+    libjit3d asks for them by soname, so it then gets these, and still picks one that suits the driver.
+    """
+    if backend not in _COMPILERS:
+        return
+    variable, patterns = _COMPILERS[backend]
+    if os.environ.get(variable):
+        return
+    folders = [folder for root in sys.path for pattern in _WHEEL_FOLDERS for folder in Path(root).glob(pattern)]
+    folders.append(Path(sys.prefix, "lib"))  # conda's
+    for path in (path for folder in folders for pattern in patterns for path in folder.glob(pattern)):
+        # Another may do, or a warm cache; if not, libjit3d says what to install.
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(str(path))
+
+
+def _report(_user: int | None, message: bytes) -> None:
+    warnings.warn(f"jit3d: {message.decode(errors='replace')}", RuntimeWarning, stacklevel=2)
+
+
+_WARN = Warn(_report)
+
+
+def open_context(backend: str, ordinal: int = 0, **options: Any) -> ctypes.c_void_p:
+    """A new context on a device of "cuda", "hip" or "host". `options` are further fields of ContextOptions."""
+    _preload_compiler(backend)
+    return create(
+        lib.j3d_context_open, ContextOptions(backend=backend.encode(), device=ordinal + 1, warn=_WARN, **options)
+    )
