@@ -113,7 +113,7 @@ def frustum_cells(folder: Path, frustum: Frustum) -> np.ndarray:
         (fx, _, cx), (_, fy, cy), _ = camera["intrinsics"]
         homogeneous = np.broadcast_arrays(depth * (u - cx) / fx, depth * (v - cy) / fy, depth, 1.0)
         positions.append(np.stack(homogeneous, -1).reshape(-1, 4) @ np.transpose(camera[frustum.transform]))
-    return ((np.concatenate(positions) - frustum.lower) / frustum.step).astype(np.int64)
+    return np.asarray((np.concatenate(positions) - frustum.lower) / frustum.step, np.int64)
 
 
 @functools.cache

@@ -78,7 +78,7 @@ def find_file(folder: Path, name: str) -> Path:
 def decode_positions(triples: np.ndarray, fraction_bits: int) -> np.ndarray:
     """From signed 24-bit fixed point."""
     low, middle, high = triples.reshape(-1, 3).T
-    return (low + middle * 2.0**8 + high.view(np.int8) * 2.0**16).reshape(-1, 3) / 2**fraction_bits
+    return np.asarray((low + middle * 2.0**8 + high.view(np.int8) * 2.0**16) / 2**fraction_bits).reshape(-1, 3)
 
 
 def decode_rotations(words: np.ndarray) -> np.ndarray:
