@@ -1,6 +1,14 @@
 """GPU kernels for 3D perception, compiled at first use. The submodules stand in for the packages they are named for."""
 
 from ._library import Error, OutOfMemoryError, lib
+from .aliases import install_aliases
 
-__all__ = ["Error", "OutOfMemoryError"]
+__all__ = ["Error", "OutOfMemoryError", "check", "install_aliases"]
 __version__: str = lib.j3d_version().decode()
+
+
+def check() -> None:
+    """Waits for torch's current streams, and raises ValueError if a kernel has met bad data since the last check."""
+    from ._runtime import check_devices  # here, so that JAX's users need no torch
+
+    check_devices()
