@@ -1,7 +1,9 @@
 """The tests run on a GPU where torch has one, and otherwise on CPU tensors through the host backend."""
 
 import os
-from collections.abc import Generator, Iterator
+import subprocess
+import sys
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,7 @@ for setting in "BACKEND", "FROZEN", "CONFIG_DIR", "TEMPLATE_DIR", "SHIPPED_CACHE
 if not HAS_GPU:
     os.environ["JIT3D_BACKEND"] = "host"
 os.environ["JIT3D_TUNE"] = "off"
-os.environ["JIT3D_CACHE"] = str(CHECKOUT / "build/test-cache/cache.db")
+os.environ["JIT3D_CACHE"] = str(CHECKOUT / "build/test-cache/python.db")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CHECKOUT / "python"), os.environ.get("PYTHONPATH")]))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch
 
@@ -33,6 +35,20 @@ def shared() -> Path:
     if not folder.is_dir():
         pytest.skip("needs the reference data in ../shared, or in JIT3D_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def python(tmp_path: Path) -> Callable[..., str]:
+    """Runs another Python in the test's folder and gives what it printed. Keywords go into its environment."""
+
+    def run(*arguments: object, **environment: object) -> str:
+        settings = os.environ | {name: str(value) for name, value in environment.items()}
+        command = [sys.executable, *map(str, arguments)]
+        result = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True, timeout=600)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout.strip()
+
+    return run
 
 
 @pytest.fixture
