@@ -1,11 +1,12 @@
 # make             the libraries and build/jit3d
 # make demo        the main job, cold and warm, and a picture in build/demo.png; INPUT=file takes your own scan
-# make test        the tests; FILTER='conv/*' picks some, and SANITIZE=1 builds them under ASan and UBSan
+# make test        the tests; FILTER='conv/*' or 'python/*' picks some, and SANITIZE=1 runs those in C under ASan and UBSan
 # make test-full   every variant of every search space; SHARD=2/8 runs a part
 # make bench       the benchmarks; DATA=folder takes the real scans
 # make lint        clang-format, clang-tidy, ruff and mypy
 # make install     under PREFIX and DESTDIR
-# make toolchains  fetches the GPU compilers and Python linters that some tests and `make lint` need
+# make wheel       the Python package for glibc 2.28 and later, in build/dist/
+# make toolchains  fetches the GPU compilers, torch and the linters that some tests and `make lint` need
 # make bundle      fills .deps/ so that a copy of this checkout builds without a network
 
 PREFIX ?= /usr/local
@@ -15,13 +16,19 @@ MAKEFLAGS += --jobs=$(JOBS) --no-builtin-rules
 BUILD := build$(if $(SANITIZE),/sanitize)
 TOOLCHAINS := $(CURDIR)/.toolchains
 SONAME := libjit3d.so.0
+PYTHON ?= $(firstword $(wildcard $(TOOLCHAINS)/python/bin/python) python3)
+
+# A portable wheel is built against an old glibc, and libraries that need no newer one.
+DEPS := $(if $(PORTABLE),.toolchains/manylinux,.deps)
+SYSROOT := $(DEPS)/x86_64-conda-linux-gnu/sysroot
+OLD_GLIBC := $(if $(PORTABLE),--sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote templates -Iinclude -isystem .deps/include
+LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote templates -Iinclude -isystem $(DEPS)/include $(OLD_GLIBC)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden -ffp-contract=off $(CPPFLAGS) $(CFLAGS)
 # An old-style rpath also serves the libraries' own needs.
-LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -L.deps/lib -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/.deps/lib'
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -L$(DEPS)/lib -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/$(DEPS)/lib'
 LIBS := -lsqlite3 -lyaml -lm -ldl -pthread
 COMMAND_LIBS := -lz -lzstd -lm
 
@@ -34,15 +41,19 @@ COMMAND_OBJECTS := $(call objects,cli reference)
 TESTED_FROM_CLI := array bev_rig cells cloud cloud_bin cloud_file cloud_pcd cloud_ply cloud_table cloud_writer file \
   json_reader lzf ply png report scene_file scene_grid spz table_layout view words
 TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(TESTED_FROM_CLI:%=$(BUILD)/obj/cli/%.o)
+JAX_OBJECTS := $(call objects,python)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
-.PHONY: all demo test test-full bench lint lint-format lint-python install toolchains bundle clean
+.PHONY: all shared demo test test-c test-python test-full bench lint lint-format lint-python install wheel toolchains bundle clean
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
+all: shared $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
+
+# What the Python package loads.
+shared: $(BUILD)/$(SONAME) $(if $(JAX_OBJECTS),$(BUILD)/libjit3d_jax.so)
 
 $(BUILD)/deps-build $(BUILD)/deps-test: $(BUILD)/deps-%: tools/deps.sh
-	@mkdir -p $(@D) && CC='$(CC)' tools/deps.sh $* && touch $@
+	@mkdir -p $(@D) $(if $(PORTABLE),,&& CC='$(CC)' tools/deps.sh $*) && touch $@
 $(BUILD)/deps-test: $(BUILD)/deps-build
 $(call objects,tests): | $(BUILD)/deps-test
 
@@ -58,6 +69,9 @@ $(BUILD)/$(SONAME): $(LIBRARY_OBJECTS)
 
 $(BUILD)/libjit3d.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@
+
+$(BUILD)/libjit3d_jax.so: $(JAX_OBJECTS) $(BUILD)/$(SONAME)
+	@$(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -shared $^ -pthread -Wl,-rpath,'$$ORIGIN' -o $@
 
 # One object with its hidden symbols made local, so that static linking exports j3d_ alone too.
 $(BUILD)/libjit3d.a: $(LIBRARY_OBJECTS)
@@ -77,8 +91,16 @@ demo: all
 	@$(BUILD)/jit3d demo $(if $(INPUT),'$(INPUT)')
 	@$(BUILD)/jit3d render --generate 30000 --size 640,360 --cache $(BUILD)/demo-cache.db -o $(BUILD)/demo.png
 
-test: all $(BUILD)/tests $(EXAMPLES)
+# The two suites run side by side, since pytest takes one core.
+PYTHON_FILTER := $(if $(FILTER),$(filter python/%,$(FILTER)),$(if $(SANITIZE),,python/*))
+test: $(if $(filter python/%,$(FILTER)),,test-c) $(if $(PYTHON_FILTER),test-python)
+
+test-c: all $(BUILD)/tests $(EXAMPLES)
 	@tests/run.sh $(BUILD) $(JOBS) '$(or $(FILTER),*)'
+
+test-python: all
+	@$(if $(SANITIZE),$(error The Python tests do not run under SANITIZE))
+	@tests/run_python.sh '$(PYTHON)' '$(or $(PYTHON_FILTER:python/%=%),*)'
 
 test-full: all $(BUILD)/tests
 	@JIT3D_TEST_SHARD=$(or $(SHARD),1/1) tests/run.sh $(BUILD) $(JOBS) 'variants/*'
@@ -86,7 +108,7 @@ test-full: all $(BUILD)/tests
 bench: all
 	@$(BUILD)/jit3d bench $(if $(DATA),--data '$(DATA)')
 
-C_SOURCES := $(call sources,base gen runtime autotune ops reference cli tests examples)
+C_SOURCES := $(call sources,base gen runtime autotune ops reference cli tests examples python)
 TEMPLATES := $(filter %.cu,$(EMBEDDED))
 
 lint: lint-format lint-python $(C_SOURCES:%=lint/%) $(TEMPLATES:%=lint/%)
@@ -97,7 +119,7 @@ lint-format:
 lint-python: export PATH := $(TOOLCHAINS)/python/bin:$(PATH)
 lint-python:
 	@command -v ruff >/dev/null && command -v mypy >/dev/null || { echo 'ruff and mypy are missing: run `make toolchains`'; exit 1; }
-	@ruff check --quiet . && ruff format --check --quiet . && mypy --no-error-summary bench
+	@ruff check --quiet . && ruff format --check --quiet . && mypy --no-error-summary
 
 lint/%.c: | $(BUILD)/deps-test
 	@clang-tidy --quiet $*.c --extra-arg=-fno-caret-diagnostics -- $(LANGUAGE) $(WARNINGS)
@@ -113,6 +135,9 @@ install: all
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include/jit3d' include/jit3d/*.h
 	ln -sf $(SONAME) '$(DESTDIR)$(PREFIX)/lib/libjit3d.so'
 
+wheel:
+	@JIT3D_PORTABLE=1 '$(PYTHON)' -m pip wheel --quiet --no-deps --wheel-dir build/dist . && ls build/dist/*.whl
+
 toolchains:
 	@tools/toolchains.sh
 
@@ -122,4 +147,4 @@ bundle:
 clean:
 	rm -rf build
 
--include $(patsubst %.o,%.d,$(TEST_OBJECTS) $(COMMAND_OBJECTS))
+-include $(patsubst %.o,%.d,$(TEST_OBJECTS) $(COMMAND_OBJECTS) $(JAX_OBJECTS))

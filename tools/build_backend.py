@@ -1,0 +1,68 @@
+"""What pip calls to build the package: hatchling, with make before it and auditwheel after it.
+
+The libraries are linked against glibc 2.28 and conda-forge's SQLite and libyaml if those can be fetched, and else
+against this machine's, which serves an install here just as well. JIT3D_PORTABLE=1 or 0 insists on one way.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import hatchling.build
+from hatchling.build import build_editable, build_sdist
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+__all__ = ["build_editable", "build_sdist", "build_wheel"]
+
+
+def is_portable() -> bool:
+    wish = os.environ.get("JIT3D_PORTABLE", "")
+    if wish not in ("", "0", "1"):
+        raise ValueError(f"JIT3D_PORTABLE is {wish!r}; expected 0 or 1")
+    if wish == "0" or (not wish and (platform.machine(), platform.libc_ver()[0]) != ("x86_64", "glibc")):
+        return False
+    if subprocess.run(["tools/toolchains.sh", "manylinux"], check=bool(wish)).returncode:
+        print("Building for this machine's glibc instead.", file=sys.stderr)
+        return False
+    return True
+
+
+def make_libraries(*settings: str) -> None:
+    # An enclosing make must not pass its own settings on.
+    environment = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "SANITIZE")}
+    subprocess.run(["make", "shared", *settings], env=environment, check=True)
+
+
+class LibrariesHook(BuildHookInterface):  # type: ignore[type-arg]
+    """Puts the shared libraries in the package. An editable install finds them in build/."""
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            make_libraries()
+            return
+        portable = is_portable()
+        folder = Path("build", "wheel-portable" if portable else "wheel-native")
+        make_libraries(f"BUILD={folder}", f"PORTABLE={'1' if portable else ''}")
+        build_data["force_include"] = {str(path): f"jit3d/{path.name}" for path in folder.glob("libjit3d*.so*")}
+        build_data["pure_python"] = False
+        build_data["tag"] = f"py3-none-linux_{platform.machine()}"
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: dict[str, Any] | None = None, metadata_directory: str | None = None
+) -> str:
+    """auditwheel adds SQLite and libyaml under names of their own, and tags the wheel with the glibc that it needs."""
+    path = os.pathsep.join([os.environ["PATH"], sysconfig.get_path("scripts")])  # for patchelf
+    with tempfile.TemporaryDirectory() as scratch:
+        bare = Path(scratch, hatchling.build.build_wheel(scratch, config_settings, metadata_directory))
+        repair = [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", f"{scratch}/whole", str(bare)]
+        subprocess.run(repair, env={**os.environ, "PATH": path}, check=True)
+        (wheel,) = Path(scratch, "whole").iterdir()
+        shutil.copy(wheel, wheel_directory)
+        return wheel.name
