@@ -150,6 +150,14 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     return float((actual.detach().double() - expected.detach()).norm() / expected.detach().norm())
 
 
+def sparse_error(output: Any, sites: Sites, expected: torch.Tensor) -> float:
+    """For an output whose rows are in any order."""
+    cells, rows = sites.cells(output.indices).sort()
+    if not torch.equal(cells, sites.cells(sites.coords)):
+        raise ValueError(f"the {len(cells)} output sites are not the {len(expected)} expected")
+    return relative_error(output.features[rows], expected)
+
+
 # ---- Timing ----
 
 
@@ -203,13 +211,14 @@ def run_untimed(call: Callable[[], object], quantiles: Sequence[float]) -> list[
     return [0.0] * len(quantiles)
 
 
-def configure_triton_tuners(warm_only: bool) -> None:
+def configure_triton_tuners(warm_only: bool, candidates: int | None = None) -> None:
     time_briefly = functools.partial(importlib.import_module("triton.testing").do_bench, warmup=5, rep=TUNING_MS)
     for name in ("gemm", "pair_kernels"):
         members = vars(importlib.import_module(f"spconv_triton.pytorch._impl.{name}")).values()
         for tuner in (member for member in members if type(member).__name__ == "Autotuner"):
             # A stored winner may come from another scan, or from a shared GPU. Compiled kernels stay cached.
             tuner.cache_results = False
+            tuner.configs = tuner.configs[:candidates]
             tuner.do_bench = run_untimed if warm_only else time_briefly
             if warm_only:  # so that processes that need the same kernels split the compiling
                 random.shuffle(tuner.configs)
@@ -305,13 +314,8 @@ def network_trial(peer: ModuleType, sites: Sites, layers: Sequence[Layer], dtype
             expected = expected.relu()
         modules.append(module)
     network = peer.SparseSequential(*modules).eval()
-
-    output = network(source)
-    cells, rows = sites.cells(output.indices).sort()
-    if not torch.equal(cells, sites.cells(sites.coords)):
-        raise ValueError(f"the {len(cells)} output sites are not the {len(expected)} expected")
-    error = relative_error(output.features[rows], expected)
-    return Trial(lambda: network(source), wall_microseconds, error, len(cells))
+    error = sparse_error(network(source), sites, expected)
+    return Trial(lambda: network(source), wall_microseconds, error, len(expected))
 
 
 def measure(peer_name: str, folder: Path, workload: str, warm_only: bool) -> Report:

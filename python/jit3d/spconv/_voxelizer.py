@@ -1,0 +1,103 @@
+"""What `PointToVoxel` and the `Point2Voxel` classes share."""
+
+import ctypes
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+
+from .. import _abi
+from .._library import lib, query_bytes
+from .._runtime import Device, as_rows, device_of, matrix, require
+from ._plans import plan_for
+
+
+class Voxels(NamedTuple):
+    voxels: torch.Tensor
+    indices: torch.Tensor
+    num_per_voxel: torch.Tensor
+    pc_voxel_id: torch.Tensor
+
+
+class Voxelizer:
+    def __init__(
+        self,
+        vsize_xyz: Iterable[float],
+        coors_range_xyz: Iterable[float],
+        num_point_features: int,
+        max_num_voxels: int,
+        max_num_points_per_voxel: int,
+    ) -> None:
+        sizes, bounds = tuple(map(float, vsize_xyz)), tuple(map(float, coors_range_xyz))
+        self.ndim = ndim = len(sizes)
+        if not 1 <= ndim <= _abi.MAX_DIMS:
+            raise ValueError(f"`vsize_xyz` has {ndim} entries, but must have 1 to {_abi.MAX_DIMS}")
+        if len(bounds) != 2 * ndim:
+            raise ValueError(f"`coors_range_xyz` has {len(bounds)} entries, but needs {ndim} minima and {ndim} maxima")
+        for name, value, least in (
+            ("num_point_features", num_point_features, ndim),
+            ("max_num_voxels", max_num_voxels, 0),
+            ("max_num_points_per_voxel", max_num_points_per_voxel, 1),
+        ):
+            if value < least:
+                raise ValueError(f"`{name}` is {value}, but must be at least {least}")
+        self.num_point_features = int(num_point_features)
+        self.max_num_voxels = int(max_num_voxels)
+        self.max_num_points_per_voxel = int(max_num_points_per_voxel)
+        self._grid_xyz = (sizes, bounds[:ndim], bounds[ndim:])
+
+        shape = (ctypes.c_int32 * _abi.MAX_DIMS)()
+        lib.j3d_voxelize_shape(self._describe(empty_mean=False), shape)
+        # These read back in the order of the indices: z, y, x.
+        self.grid_size: list[int] = shape[:ndim]
+        self.grid_stride = [math.prod(self.grid_size[axis + 1 :]) for axis in range(ndim)]
+        self.vsize = [*reversed(sizes)]
+        self.coors_range = [*reversed(bounds[:ndim]), *reversed(bounds[ndim:])]
+
+    def _describe(self, empty_mean: bool) -> _abi.VoxelizeDesc:
+        sizes, minima, maxima = self._grid_xyz
+        return _abi.VoxelizeDesc(
+            dims=self.ndim,
+            voxel_size=sizes,
+            range_min=minima,
+            range_max=maxima,
+            max_points=self.max_num_points_per_voxel,
+            empty_mean=bool(empty_mean),
+        )
+
+    def _voxelize(self, name: str, points: torch.Tensor, device_type: str, empty_mean: bool) -> Voxels:
+        require(name, points, dtype=torch.float32, shape=(None, self.num_point_features))
+        if points.device.type != device_type:
+            raise ValueError(f"`{name}` is on {points.device}, but this voxelizer works on {device_type}")
+        points = as_rows(points.detach())
+        capacity = min(self.max_num_voxels, len(points))
+        voxels = points.new_empty((capacity, self.max_num_points_per_voxel, self.num_point_features))
+        indices, counts, ids, total = (
+            points.new_empty(shape, dtype=torch.int32)
+            for shape in ((capacity, self.ndim), (capacity, 1), (len(points), 1), ())
+        )
+        args = _abi.VoxelizeArgs(
+            points=matrix(points),
+            max_voxels=capacity,
+            coords=matrix(indices),
+            voxels=matrix(voxels.flatten(1)),
+            point_counts=matrix(counts),
+            voxel_ids=matrix(ids),
+            voxel_count=total.data_ptr(),
+        )
+        if points.is_cpu:
+            lib.j3d_voxelize_cpu(self._describe(empty_mean), args)
+        else:
+            _launch(device_of(name, points), self._describe(empty_mean), args)
+        rows = int(total)
+        # Copies, as a data loader would send a slice's whole storage to its parent.
+        return Voxels(voxels[:rows].clone(), indices[:rows].clone(), counts[:rows, 0].clone(), ids[:, 0].long())
+
+
+def _launch(device: Device, desc: _abi.VoxelizeDesc, args: _abi.VoxelizeArgs) -> None:
+    plan = plan_for(device, lib.j3d_voxelize_plan_create, desc)
+    args.workspace_bytes = query_bytes(lib.j3d_voxelize_workspace_bytes, plan, args.points.rows)
+    workspace = device.empty_bytes(args.workspace_bytes)
+    args.workspace = workspace.data_ptr()
+    lib.j3d_voxelize(plan, args, device.stream())

@@ -1,0 +1,137 @@
+"""What convolution and pooling share: a window's geometry, and the rules of `indice_key`."""
+
+import math
+import operator
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import torch
+
+from ... import _abi
+from ..._runtime import Device
+from ..core import ConvAlgo
+from ._maps import Geometry, IndiceData
+from .core import SparseConvTensor
+from .modules import SparseModule
+
+Sizes = int | Iterable[int]
+
+VOXEL_COUNT = "max_num_voxels_during_training"
+
+
+def per_axis(name: str, sizes: Any, ndim: int, least: int) -> list[int]:
+    try:
+        is_one = not isinstance(sizes, Iterable) or getattr(sizes, "ndim", 1) == 0
+        values = [operator.index(size) for size in ([sizes] * ndim if is_one else sizes)]
+    except TypeError:
+        raise TypeError(f"`{name}` is {sizes!r}, but must be an integer, or one for each axis") from None
+    if len(values) != ndim or min(values) < least or max(values) >= 2**31:
+        raise ValueError(f"`{name}` is {sizes}, but must be 1 or {ndim} int32 values of at least {least}")
+    return values
+
+
+def check_is_sparse(name: str, value: object) -> None:
+    if not isinstance(value, SparseConvTensor):
+        raise TypeError(f"`{name}` is a {type(value).__name__}, but must be a SparseConvTensor")
+
+
+class WindowLayer(SparseModule):
+    """Keeps nothing derived from its attributes or parameters, so a change to any of them takes effect at once."""
+
+    ndim: int
+    transposed = inverse = False
+    output_padding: list[int]
+
+    def __init__(
+        self,
+        ndim: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        subm: bool,
+        indice_key: Hashable,
+        algo: ConvAlgo | None,
+        most_implicit_taps: int,
+        name: str | None,
+    ) -> None:
+        super().__init__(name)
+        if not 1 <= ndim <= _abi.MAX_DIMS:
+            raise ValueError(f"`ndim` is {ndim}, but must be 1 to {_abi.MAX_DIMS}")
+        self.ndim, self.subm, self.indice_key = ndim, subm, indice_key
+        self.kernel_size = per_axis("kernel_size", kernel_size, ndim, least=1)
+        self.stride = per_axis("stride", stride, ndim, least=1)
+        self.padding = per_axis("padding", padding, ndim, least=0)
+        self.dilation = per_axis("dilation", dilation, ndim, least=1)
+        if algo is None:
+            algo = ConvAlgo.MaskImplicitGemm if math.prod(self.kernel_size) <= most_implicit_taps else ConvAlgo.Native
+        elif not isinstance(algo, ConvAlgo):
+            raise TypeError(f"`algo` is {algo!r}, but must be a ConvAlgo")
+        self.algo = algo
+
+    def _keep_voxel_count(self, record_voxel_count: bool, device: Any = None) -> None:
+        self.record_voxel_count = record_voxel_count
+        if record_voxel_count and not self.subm and not self.inverse:
+            self.register_buffer(VOXEL_COUNT, torch.zeros(1, dtype=torch.int32, device=device))
+
+    def get_max_num_voxels(self) -> torch.Tensor | None:
+        return self._buffers.get(VOXEL_COUNT)
+
+    def _links_for(self, input: SparseConvTensor, device: Device) -> IndiceData:
+        links = input.indice_dict.get(self.indice_key)
+        if links is not None:
+            self._check_reuse(links, input)
+            return links
+        if self.inverse:
+            raise ValueError(f"`indice_key` is {self.indice_key!r}, but no earlier layer left a map under that key")
+
+        input._check_sites()
+        if len(input._spatial_shape) != self.ndim:
+            raise ValueError(f"`spatial_shape` is {input._spatial_shape}, but the layer has {self.ndim} axes")
+        links = IndiceData(self._geometry(), self.algo, input.indices, input._spatial_shape, input.batch_size, device)
+        if links.inputs and not links.outputs:
+            raise ValueError(f"none of the {links.inputs} `indices` reaches an output site of {self}")
+        if self.record_voxel_count and (most := self.get_max_num_voxels()) is not None:
+            most.clamp_(min=links.outputs)
+        return links
+
+    def _geometry(self) -> Geometry:
+        kernel, dilation = tuple(self.kernel_size), tuple(self.dilation)
+        if self.subm:
+            return Geometry(_abi.MapKind.SUBMANIFOLD, kernel, dilation)
+        kind, extra = (
+            (_abi.MapKind.TRANSPOSED, tuple(self.output_padding)) if self.transposed else (_abi.MapKind.REGULAR, ())
+        )
+        is_keyed = self.indice_key is not None
+        return Geometry(kind, kernel, dilation, tuple(self.stride), tuple(self.padding), extra, is_keyed)
+
+    def _check_reuse(self, links: IndiceData, input: SparseConvTensor) -> None:
+        if not (self.subm or self.inverse):
+            raise ValueError(
+                f"`indice_key` {self.indice_key!r} is taken; only submanifold and inverse layers reuse one"
+            )
+        if links.is_subm != self.subm:
+            kind = "submanifold" if links.is_subm else "strided"
+            raise ValueError(f"`indice_key` {self.indice_key!r} names a {kind} map, which cannot serve {self}")
+        dilation = self.dilation if self.subm else links.dilation
+        ours = (self.algo, self.kernel_size, dilation, input._spatial_shape, input._features.shape[0])
+        theirs = (links.algo, links.ksize, links.dilation, links.out_spatial_shape, links.outputs)
+        if ours != theirs:
+            names = ("`algo`", "`kernel_size`", "`dilation`", "`spatial_shape`", "the row count of `features`")
+            name, given, kept = next(item for item in zip(names, ours, theirs, strict=True) if item[1] != item[2])
+            raise ValueError(f"{name} is {given}, but the map under `indice_key` {self.indice_key!r} has {kept}")
+
+    def _output(self, input: SparseConvTensor, links: IndiceData, features: torch.Tensor) -> SparseConvTensor:
+        output = input.replace_feature(features)
+        output.indice_dict = input.indice_dict.copy()
+        if self.indice_key is not None:
+            output.indice_dict[self.indice_key] = links
+        if self.inverse:
+            output.indices, output._spatial_shape = links.indices, links.spatial_shape.copy()
+        elif not self.subm:
+            output.indices, output._spatial_shape = links.out_indices, links.out_spatial_shape.copy()
+        return output
+
+    def extra_repr(self) -> str:
+        names = ("kernel_size", "stride", "padding", "dilation", "indice_key")
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)

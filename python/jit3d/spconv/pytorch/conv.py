@@ -1,0 +1,337 @@
+"""Convolution layers."""
+
+import math
+import os
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+from torch import nn
+
+from ... import _abi
+from ..._runtime import FLOATS, device_of, opaque, require
+from ...cumm.tensorview.gemm import Activation
+from ..core import ConvAlgo
+from ._convolve import Convolve, convolve
+from ._window import VOXEL_COUNT, Sizes, WindowLayer, check_is_sparse, per_axis
+from .core import SparseConvTensor
+
+_ACTIVATIONS = {
+    Activation.ReLU: _abi.Activation.RELU,
+    Activation.Sigmoid: _abi.Activation.SIGMOID,
+    Activation.LeakyReLU: _abi.Activation.LEAKY_RELU,
+}
+# Where Cout and Cin are in a saved weight.
+_CHANNEL_AXES = {"KRSC": (0, -1), "RSKC": (-2, -1), "RSCK": (-1, -2)}
+
+
+class SparseConvolution(WindowLayer):
+    """The weight is [out_channels, *kernel_size, in_channels]. Sums are taken in float32 whatever `fp32_accum` says."""
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes = 3,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        subm: bool = False,
+        output_padding: Sizes = 0,
+        transposed: bool = False,
+        inverse: bool = False,
+        indice_key: Hashable = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        act_type: Activation = Activation.None_,
+        act_alpha: float = 0,
+        act_beta: float = 0,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        most_implicit_taps = 128 if large_kernel_fast_algo else 32
+        super().__init__(ndim, kernel_size, stride, padding, dilation, subm, indice_key, algo, most_implicit_taps, name)
+        self.in_channels, self.out_channels, self.groups = int(in_channels), int(out_channels), groups
+        self.transposed, self.inverse, self.fp32_accum = transposed, inverse, fp32_accum
+        self.output_padding = per_axis("output_padding", output_padding, ndim, least=0)
+        self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
+        self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
+        self._check_arguments()
+
+        self._keep_voxel_count(record_voxel_count, device)
+        shape = (self.out_channels, *self.kernel_size, self.in_channels)
+        self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+        self.bias: nn.Parameter | None
+        self.register_parameter("bias", nn.Parameter(self.weight.new_empty(self.out_channels)) if bias else None)
+        self.reset_parameters()
+
+    def _check_arguments(self) -> None:
+        for name, is_valid, rule in (
+            ("in_channels", self.in_channels > 0, "positive"),
+            ("out_channels", self.out_channels > 0, "positive"),
+            ("groups", self.groups == 1, "1"),
+            ("subm", not (self.subm and (self.transposed or self.inverse)), "false if transposed or inverse"),
+            ("padding", self.subm or not (self.conv1x1 and any(self.padding)), "0 with a kernel and stride of 1"),
+            ("output_padding", self.transposed or not any(self.output_padding), "0 unless the layer is transposed"),
+            ("act_type", isinstance(self.act_type, Activation), "a cumm.tensorview.gemm.Activation"),
+            ("act_beta", not self.act_beta, "0"),
+        ):
+            if not is_valid:
+                raise ValueError(f"`{name}` is {getattr(self, name)!r}, but must be {rule}")
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(self.in_channels * math.prod(self.kernel_size))
+        nn.init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            nn.init.uniform_(self.bias, -bound, bound)
+
+    def is_inverseable(self) -> bool:
+        return self.indice_key is not None and not self.subm
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}, {super().extra_repr()}, bias={self.bias is not None}"
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        if self.get_max_num_voxels() is not None:
+            state_dict.setdefault(prefix + VOXEL_COUNT, torch.zeros(1, dtype=torch.int32))
+        layout = os.environ.get("SPCONV_SAVED_WEIGHT_LAYOUT") or "KRSC"
+        if layout not in _CHANNEL_AXES:
+            raise ValueError(f"SPCONV_SAVED_WEIGHT_LAYOUT is {layout!r}, but must be one of {', '.join(_CHANNEL_AXES)}")
+        if layout != "KRSC" and (key := prefix + "weight") in state_dict:
+            state_dict[key] = state_dict[key].movedim(_CHANNEL_AXES[layout], (0, -1)).contiguous()
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    @opaque
+    def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
+        check_is_sparse("input", input)
+        features, weight, bias = input._features, self.weight, self.bias
+        device = device_of("features", features)
+        is_mixed = torch.is_autocast_enabled("cuda" if features.is_cuda else "cpu")
+        self._check_operands(features, weight, bias, is_mixed)
+        is_activated = self.act_type is not Activation.None_
+        if is_activated and self.training:
+            raise ValueError(f"`act_type` is {self.act_type}, which is only for eval mode")
+        if self.conv1x1:
+            # Checkpoints rely on the weight's memory being reread, not transposed.
+            square = weight.reshape(self.in_channels, self.out_channels)
+            result = features @ square if bias is None else torch.addmm(bias, features, square)
+            return input.replace_feature(self._finish(result, add_input))
+
+        if is_mixed and (self.training or self.algo is ConvAlgo.Native):
+            features = features.to(torch.get_autocast_dtype(features.device.type))
+        links = self._links_for(input, device)
+        rows = links.inputs if self.inverse else links.outputs
+        needs_gradients = torch.is_grad_enabled() and (
+            features.requires_grad or weight.requires_grad or (bias is not None and bias.requires_grad)
+        )
+        built = links.map_on(device, needs_gradients)
+        if needs_gradients:
+            result = Convolve.apply(features, weight, bias, built, rows, self.inverse)
+            return self._output(input, links, self._finish(result, add_input))
+
+        if is_mixed:
+            weight, bias = weight.to(features.dtype), None if bias is None else bias.to(features.dtype)
+        residual = None if add_input is None else self._residual(add_input, rows, features.device)
+        if residual is not None and (residual.requires_grad or residual.dtype is not features.dtype):
+            result = self._finish(convolve(built, rows, self.inverse, features, weight, bias), add_input)
+        else:
+            activation = _ACTIVATIONS[self.act_type] if is_activated else _abi.Activation.IDENTITY
+            result = convolve(built, rows, self.inverse, features, weight, bias, residual, activation, self.act_alpha)
+        return self._output(input, links, result)
+
+    def _check_operands(
+        self, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, is_mixed: bool
+    ) -> None:
+        dtype, device, weight_shape = (
+            features.dtype,
+            features.device,
+            (self.out_channels, *self.kernel_size, self.in_channels),
+        )
+        if (  # the usual case, for a fraction of what `require` takes
+            dtype in FLOATS
+            and features.ndim == 2
+            and features.shape[1] == self.in_channels
+            and (weight.dtype is dtype and weight.device == device and weight.shape == weight_shape)
+            and (bias is None or (bias.dtype is dtype and bias.device == device and bias.shape == weight_shape[:1]))
+        ):
+            return
+        require("features", features, dtype=FLOATS, shape=(None, self.in_channels))
+        allowed = FLOATS if is_mixed else dtype
+        require("weight", weight, dtype=allowed, shape=weight_shape, device=device)
+        if bias is not None:
+            require("bias", bias, dtype=allowed, shape=weight_shape[:1], device=device)
+
+    def _residual(self, add_input: SparseConvTensor, rows: int, device: torch.device) -> torch.Tensor:
+        check_is_sparse("add_input", add_input)
+        require("add_input", add_input._features, shape=(rows, self.out_channels), device=device)
+        return add_input._features
+
+    def _finish(self, result: torch.Tensor, add_input: SparseConvTensor | None) -> torch.Tensor:
+        """The kernel's epilogue, for when autograd or type promotion must see it."""
+        if add_input is not None:
+            result = result + self._residual(add_input, len(result), result.device)
+        match self.act_type:
+            case Activation.ReLU:
+                return result.relu()
+            case Activation.Sigmoid:
+                return result.sigmoid()
+            case Activation.LeakyReLU:
+                return nn.functional.leaky_relu(result, self.act_alpha)
+        return result
+
+
+class _SparseConv(SparseConvolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: Hashable = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            *(self.ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias),
+            transposed=self.transposed,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            record_voxel_count=record_voxel_count,
+            large_kernel_fast_algo=large_kernel_fast_algo,
+            name=name,
+        )
+
+
+class _SubMConv(SparseConvolution):
+    """Its outputs are its input sites, so `stride` and `padding` play no part."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: Hashable = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            *(self.ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias),
+            subm=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            large_kernel_fast_algo=large_kernel_fast_algo,
+            name=name,
+        )
+
+
+class _SparseInverseConv(SparseConvolution):
+    """Goes from the outputs of the layer with the same `indice_key` back to that layer's input sites."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        indice_key: Hashable,
+        bias: bool = True,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            *(self.ndim, in_channels, out_channels, kernel_size),
+            bias=bias,
+            inverse=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            large_kernel_fast_algo=large_kernel_fast_algo,
+            name=name,
+        )
+
+
+class SubMConv1d(_SubMConv):
+    ndim = 1
+
+
+class SubMConv2d(_SubMConv):
+    ndim = 2
+
+
+class SubMConv3d(_SubMConv):
+    ndim = 3
+
+
+class SubMConv4d(_SubMConv):
+    ndim = 4
+
+
+class SparseConv1d(_SparseConv):
+    ndim = 1
+
+
+class SparseConv2d(_SparseConv):
+    ndim = 2
+
+
+class SparseConv3d(_SparseConv):
+    ndim = 3
+
+
+class SparseConv4d(_SparseConv):
+    ndim = 4
+
+
+class SparseConvTranspose1d(_SparseConv):
+    ndim, transposed = 1, True
+
+
+class SparseConvTranspose2d(_SparseConv):
+    ndim, transposed = 2, True
+
+
+class SparseConvTranspose3d(_SparseConv):
+    ndim, transposed = 3, True
+
+
+class SparseConvTranspose4d(_SparseConv):
+    ndim, transposed = 4, True
+
+
+class SparseInverseConv1d(_SparseInverseConv):
+    ndim = 1
+
+
+class SparseInverseConv2d(_SparseInverseConv):
+    ndim = 2
+
+
+class SparseInverseConv3d(_SparseInverseConv):
+    ndim = 3
+
+
+class SparseInverseConv4d(_SparseInverseConv):
+    ndim = 4

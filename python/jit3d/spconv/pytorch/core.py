@@ -1,0 +1,156 @@
+"""The sparse tensor."""
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import Any, SupportsInt
+
+import torch
+
+from ... import _abi
+from ..._runtime import FLOATS, device_of, opaque, require
+from ..core import ConvAlgo
+from ._maps import IndiceData
+from ._sites import FromDense, Grid, ToDense
+
+_NO_GRID = torch.empty(0, device="cpu")
+
+
+class SparseConvTensor:
+    """Rows of `features`, at the sites in `indices`: int32 [rows, 1 + axes], the sample and then each axis.
+
+    `grid`, `voxel_num`, `force_algo` and `permanent_thrust_allocator` have no bearing on any result.
+    """
+
+    def __init__(
+        self,
+        features: torch.Tensor,
+        indices: torch.Tensor,
+        spatial_shape: Iterable[SupportsInt],
+        batch_size: SupportsInt,
+        grid: torch.Tensor | None = None,
+        voxel_num: torch.Tensor | None = None,
+        indice_dict: dict[Hashable, IndiceData] | None = None,
+        benchmark: bool = False,
+        permanent_thrust_allocator: bool = False,
+        enable_timer: bool = False,
+        force_algo: ConvAlgo | None = None,
+    ) -> None:
+        if benchmark or enable_timer:
+            raise ValueError(f"`{'benchmark' if benchmark else 'enable_timer'}` is not supported: use torch.profiler")
+        self._spatial_shape = [int(extent) for extent in spatial_shape]
+        self.batch_size = int(batch_size)
+        self._check_grid()
+        require("features", features, shape=(None, None))
+        require("indices", indices, dtype=torch.int32, shape=(None, 1 + len(self._spatial_shape)))
+        self._features = features
+        self.indices = indices
+        self.indice_dict = {} if indice_dict is None else indice_dict
+        self.grid: torch.Tensor | None = _NO_GRID if grid is None else grid
+        self.voxel_num = voxel_num
+        self.force_algo = force_algo
+        # Wrappers copy these from tensor to tensor.
+        self.benchmark = False
+        self.benchmark_record: dict[str, Any] = {}
+        self.thrust_allocator = self._timer = self.int8_scale = None
+
+    def __repr__(self) -> str:
+        return f"SparseConvTensor[shape={self._features.shape}]"
+
+    @property
+    def features(self) -> torch.Tensor:
+        return self._features
+
+    @features.setter
+    def features(self, _: torch.Tensor) -> None:
+        raise ValueError("`features` cannot be assigned: write x = x.replace_feature(features)")
+
+    @property
+    def spatial_shape(self) -> list[int]:
+        return self._spatial_shape
+
+    @spatial_shape.setter
+    def spatial_shape(self, shape: Iterable[SupportsInt]) -> None:
+        self._spatial_shape = [int(extent) for extent in shape]
+
+    @property
+    def spatial_size(self) -> int:
+        return math.prod(self._spatial_shape)
+
+    def replace_feature(self, feature: torch.Tensor) -> "SparseConvTensor":
+        """A tensor with the same sites and maps. Every layer calls this, so it leaves checks to those that read it."""
+        other = object.__new__(SparseConvTensor)
+        other._features = feature
+        other.indices = self.indices
+        other._spatial_shape = self._spatial_shape.copy()
+        other.batch_size = self.batch_size
+        other.indice_dict = self.indice_dict
+        other.grid = self.grid
+        other.voxel_num = self.voxel_num
+        other.force_algo = self.force_algo
+        other.benchmark = self.benchmark
+        other.benchmark_record = self.benchmark_record
+        other.thrust_allocator = self.thrust_allocator
+        other._timer = self._timer
+        other.int8_scale = self.int8_scale
+        return other
+
+    def shadow_copy(self) -> "SparseConvTensor":
+        return self.replace_feature(self._features)
+
+    def select_by_index(self, valid_indices: torch.Tensor) -> "SparseConvTensor":
+        """These rows, without the maps."""
+        selected = self.replace_feature(self._features[valid_indices])
+        selected.indices, selected.indice_dict = self.indices[valid_indices], {}
+        return selected
+
+    def find_indice_pair(self, key: Hashable) -> IndiceData | None:
+        return self.indice_dict.get(key)
+
+    def minus(self) -> "SparseConvTensor":
+        return self.replace_feature(-self._features)
+
+    def __add__(self, other: "SparseConvTensor | torch.Tensor") -> "SparseConvTensor":
+        """Adds row to row, whatever their sites."""
+        if isinstance(other, SparseConvTensor):
+            other = other._features
+        if not isinstance(other, torch.Tensor):
+            return NotImplemented
+        return self.replace_feature(self._features + other)
+
+    __radd__ = __add__
+
+    @opaque
+    def dense(self, channels_first: bool = True) -> torch.Tensor:
+        """[batch, channels, *shape] or [batch, *shape, channels], with zeros at empty sites."""
+        dense: torch.Tensor = ToDense.apply(self._features, self.indices, self._checked_grid(), bool(channels_first))
+        return dense
+
+    @classmethod
+    @opaque
+    def from_dense(cls, x: torch.Tensor) -> "SparseConvTensor":
+        """The sites of [batch, *shape, channels] that have a channel other than zero, in ascending order."""
+        require("x", x, dtype=FLOATS)
+        if not 1 <= x.ndim - 2 <= _abi.MAX_DIMS:
+            raise ValueError(f"`x` has shape {list(x.shape)}, but must be [batch, 1 to {_abi.MAX_DIMS} axes, channels]")
+        grid = Grid(device_of("x", x), x.shape[0], tuple(x.shape[1:-1]))
+        features, indices = FromDense.apply(x, grid)
+        return cls(features, indices, grid.shape, grid.batch)
+
+    def _check_grid(self) -> None:
+        shape = self._spatial_shape
+        if not (1 <= len(shape) <= _abi.MAX_DIMS and min(shape) > 0 and max(shape) < 2**31):
+            raise ValueError(f"`spatial_shape` is {shape}, but must be 1 to {_abi.MAX_DIMS} positive int32 extents")
+        if not 0 < self.batch_size < 2**31:
+            raise ValueError(f"`batch_size` is {self.batch_size}, but must be a positive int32")
+
+    def _check_sites(self) -> None:
+        """Any attribute may have been assigned since the constructor ran."""
+        self._check_grid()
+        features, columns = self._features, 1 + len(self._spatial_shape)
+        require("indices", self.indices, dtype=torch.int32, shape=(features.shape[0], columns), device=features.device)
+
+    def _checked_grid(self) -> Grid:
+        device = device_of("features", self._features)
+        require("features", self._features, dtype=FLOATS, shape=(None, None))
+        self._check_sites()
+        return Grid(device, int(self.batch_size), tuple(self._spatial_shape))

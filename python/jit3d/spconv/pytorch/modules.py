@@ -1,0 +1,102 @@
+"""The base of sparse layers, the sequential container, and dense layers that take sparse tensors."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from .core import SparseConvTensor
+
+
+class SparseModule(nn.Module):
+    """A module that `SparseSequential` gives the sparse tensor, and not just its features."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+        self.name = name
+        self._sparse_unique_name = ""
+
+
+class _OnFeatures(nn.Module):
+    """Goes before a dense layer among a class's bases."""
+
+    def forward(self, input: Any) -> Any:
+        if isinstance(input, SparseConvTensor):
+            return input.replace_feature(super().forward(input.features))
+        return super().forward(input)
+
+
+class SparseBatchNorm(_OnFeatures, nn.BatchNorm1d):
+    pass
+
+
+class SparseReLU(_OnFeatures, nn.ReLU):
+    pass
+
+
+class SparseIdentity(_OnFeatures, nn.Identity):
+    pass
+
+
+class Identity(nn.Module):
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class ToDense(SparseModule):
+    def forward(self, x: SparseConvTensor) -> torch.Tensor:
+        return x.dense()
+
+
+class RemoveGrid(SparseModule):
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        x.grid = None
+        return x
+
+
+def is_spconv_module(module: nn.Module) -> bool:
+    return isinstance(module, (SparseModule, SparseBatchNorm, SparseReLU))
+
+
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    for name, child in module.named_modules():
+        if isinstance(child, SparseModule):
+            child._sparse_unique_name = name
+
+
+class SparseSequential(SparseModule):
+    """Takes modules, or one OrderedDict of them, and named ones. Dense modules get the features, if there are any."""
+
+    def __init__(self, *args: Any, **kwargs: nn.Module) -> None:
+        super().__init__()
+        is_named = len(args) == 1 and isinstance(args[0], OrderedDict)
+        for name, module in args[0].items() if is_named else enumerate(args):
+            self.add_module(str(name), module)
+        for name, module in kwargs.items():
+            if name in self._modules:
+                raise ValueError(f"there is already a module named `{name}`")
+            self.add_module(name, module)
+
+    def add(self, module: nn.Module, name: str | None = None) -> None:
+        if name is None and (name := str(len(self))) in self._modules:
+            raise KeyError(f"there is already a module named `{name}`")
+        self.add_module(name, module)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._modules.values())
+
+    def __getitem__(self, index: int) -> Any:
+        return list(self._modules.values())[index]
+
+    def forward(self, input: Any) -> Any:
+        for module in self:
+            if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
+                input = module(input)
+            elif input.indices.shape[0]:
+                input = input.replace_feature(module(input._features))
+        return input

@@ -1,0 +1,166 @@
+"""The tensor's methods, global pooling, sums, the hash table and the voxelizers."""
+
+import functools
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import jit3d.spconv
+import jit3d.spconv.pytorch as spconv
+from jit3d._library import lib
+from jit3d._runtime import device_of
+from jit3d.cumm import tensorview
+from jit3d.spconv import _voxelizer, utils
+from jit3d.spconv.pytorch.functional import sparse_add
+from jit3d.spconv.pytorch.hash import HashTable
+from jit3d.spconv.pytorch.utils import PointToVoxel, gather_features_by_pc_voxel_id
+from spconv_support import assert_agree, gradients, random_tensor
+
+VOXELS = {
+    "vsize_xyz": [0.5, 0.5, 1.0],
+    "coors_range_xyz": np.array([0, 0, 0, 2, 1, 3], np.float32),
+    "num_point_features": 4,
+    "max_num_voxels": 10,
+    "max_num_points_per_voxel": 3,
+}
+POINTS = torch.tensor([[1.7, 0.1, 2.5, 1], [9, 0, 0, 2], [0.1, 0.6, 0.2, 3], [1.9, 0.3, 2.5, 5]])
+
+
+@pytest.mark.parametrize("channels_first", [True, False])
+def test_dense_and_its_gradient(device, channels_first):
+    x = random_tensor(device)
+    expected = x.features.new_zeros(2, 7, 8, 9, 8).index_put(tuple(x.indices.long().T), x.features)
+    expected = expected.movedim(-1, 1) if channels_first else expected
+    dense = x.dense(channels_first)
+    assert dense.is_contiguous()
+    assert torch.equal(dense, expected)
+    assert torch.equal(*gradients(dense, [x.features]), *gradients(expected, [x.features]))
+
+
+def test_from_dense_has_a_gradient(device):
+    dense = random_tensor(device).dense().detach().movedim(1, -1).requires_grad_()
+    spconv.SparseConvTensor.from_dense(dense).features.sum().backward()
+    assert torch.equal(dense.grad, (dense != 0).float())
+
+
+@pytest.mark.parametrize(
+    ("layer", "reduce"), [(spconv.SparseGlobalMaxPool(), torch.amax), (spconv.SparseGlobalAvgPool(), torch.mean)]
+)
+def test_global_pooling(device, layer, reduce):
+    x = random_tensor(device)
+    x = x.replace_feature(x.features - 9)
+    expected = torch.stack([reduce(x.features[x.indices[:, 0] == sample], 0) for sample in range(2)])
+    assert_agree(layer(x), expected)
+    assert_agree(*gradients(layer(x), [x.features]), *gradients(expected, [x.features]))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_sparse_add_matches_a_dense_sum(device, count):
+    terms = [random_tensor(device, rows=50 + 9 * seed, seed=seed) for seed in range(count)]
+    leaves = [term.features for term in terms]
+    total, expected = spconv.tables.AddTableMisaligned()(terms).dense(), sum(term.dense() for term in terms)
+    assert_agree(total, expected)
+    torch.testing.assert_close(gradients(total, leaves), gradients(expected, leaves), rtol=0, atol=0)
+
+
+def test_sparse_add_keeps_maps_only_for_an_operand_that_covers_the_union(device):
+    whole = spconv.SubMConv3d(8, 8, 3, indice_key="kept").to(device)(random_tensor(device))
+    total = sparse_add(whole.select_by_index(torch.arange(20, 40)), whole)
+    assert total.indices is whole.indices
+    assert "kept" in total.indice_dict
+    assert torch.equal(total.features[20:40], 2 * whole.features[20:40])
+
+    lost = whole.select_by_index(torch.tensor([1]))
+    whole.indices[1] = whole.indices[0]  # a repeat and a new site leave the count as it was
+    total = sparse_add(whole, lost)
+    assert (len(total.indices), total.indice_dict) == (90, {})
+
+
+def test_rows_add_by_position():
+    a, b = random_tensor("cpu"), random_tensor("cpu", seed=1)
+    for total in a + b, a + b.features, b.features + a, spconv.AddTable()([a, b]):
+        assert total.indices is a.indices
+        assert torch.equal(total.features, a.features + b.features)
+    with pytest.raises(ValueError, match="`input`"):
+        spconv.JoinTable()([a, random_tensor("cpu", rows=5)])
+
+
+def test_what_downstream_projects_touch():
+    assert float(jit3d.spconv.__version__[2:]) == 3.8
+    assert jit3d.spconv.SPCONV_VERSION_NUMBERS == [2, 3, 8]
+    assert not hasattr(utils, "VoxelGenerator")
+    assert spconv.modules.is_spconv_module(spconv.SparseBatchNorm(4))
+    assert spconv.ops.get_conv_output_size([41, 9], [3, -1], [2, 1], [1, 0], [1, 1]) == [21, 1]
+    assert spconv.ops.get_deconv_output_size([21], [3], [2], [1], [4], [1]) == [42]
+
+    x = random_tensor("cpu")
+    copy = spconv.SparseConvTensor(x.features, x.indices, np.array([7, 8, 9]), torch.tensor(2), x.grid, x.voxel_num, {})
+    copy._features = x.features.view(-1, 2, 4)
+    for name in "benchmark benchmark_record thrust_allocator _timer force_algo int8_scale".split():  # noqa: SIM905
+        setattr(copy, name, getattr(x.replace_feature(x.features), name))
+    assert (copy.features.shape, copy.batch_size) == ((90, 2, 4), 2)
+    assert [type(extent) for extent in copy.spatial_shape] == [int] * 3
+
+
+def test_hash_table(device):
+    def tensor(*values):
+        return torch.tensor(values, device=device)
+
+    table = HashTable(device, torch.int64, torch.int64, max_size=16)
+    assert table.query(tensor(5))[1].all()
+    table.insert(tensor(9, -2, 9), tensor(1, 2, 3))
+    table.insert(tensor(4, -2), tensor(4, 5))
+    values, is_missing = table.query(tensor(-2, 4, 9, 10))
+    assert (values[:3].tolist(), is_missing.tolist()) == ([2, 4, 1], [False, False, False, True])
+    assert table.insert_exist_keys(tensor(4, 5), tensor(7, 8)).tolist() == [0, 1]
+    keys, values, count = table.items()
+    assert (keys[:3].tolist(), values[:3].tolist(), count.item()) == ([-2, 4, 9], [2, 7, 1], 3)
+    assert table.assign_arange_().item() == 3
+    assert table.query(keys[:3])[0].tolist() == [0, 1, 2]
+
+
+def test_voxelizer(device):
+    voxelizer = pickle.loads(pickle.dumps(PointToVoxel(**VOXELS, device=device)))
+    points = POINTS.T.contiguous().T.to(device)
+    voxels, indices, counts, ids = voxelizer.generate_voxel_with_id(points, empty_mean=True)
+    assert (indices.tolist(), counts.tolist(), ids.tolist()) == ([[2, 0, 3], [0, 1, 0]], [2, 1], [0, -1, 1, 0])
+    assert voxels[..., 3].tolist() == [[1, 5, 3], [3, 3, 3]]
+    assert gather_features_by_pc_voxel_id(counts, ids, invalid_value=-7).tolist() == [2, -7, 1, 2]
+    assert [len(result) for result in voxelizer(points[:0])] == [0, 0, 0]
+    for bad in points[:, :3], points.double(), points.to("meta"):
+        with pytest.raises((TypeError, ValueError), match="`pc`"):
+            voxelizer(bad)
+
+
+@pytest.mark.parametrize("kind", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
+def test_voxelizing_through_tensorview(kind):
+    points = tensorview.from_numpy(POINTS.numpy())
+    if kind == "CPU":
+        results = utils.Point2VoxelCPU3d(**VOXELS).point_to_voxel(points)
+    else:
+        results = utils.Point2VoxelGPU3d(**VOXELS).point_to_voxel_hash(points.cuda())
+    for result, expected in zip(results, PointToVoxel(**VOXELS)(POINTS), strict=True):
+        np.testing.assert_array_equal(result.numpy(), expected.numpy(), strict=True)
+
+
+def test_device_voxelizer_agrees_with_the_plain_one(device, monkeypatch):
+    expected = PointToVoxel(**VOXELS).generate_voxel_with_id(POINTS)
+    points = POINTS.to(device)
+    # CPU tensors would never reach the kernels.
+    monkeypatch.setattr(lib, "j3d_voxelize_cpu", functools.partial(_voxelizer._launch, device_of("points", points)))
+    actual = PointToVoxel(**VOXELS, device=device).generate_voxel_with_id(points)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, check_device=False)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning")
+def test_forked_workers_voxelize(device, monkeypatch):
+    random_tensor(device).dense()  # the parent has a context
+    monkeypatch.delenv("JIT3D_BACKEND", raising=False)
+    voxelizer = PointToVoxel(**VOXELS)
+    clouds = [POINTS.roll(shift, 0) for shift in range(4)]
+    loader = torch.utils.data.DataLoader(
+        clouds, batch_size=None, collate_fn=voxelizer, num_workers=2, multiprocessing_context="fork", timeout=60
+    )
+    torch.testing.assert_close([*map(tuple, loader)], [*map(voxelizer, clouds)], rtol=0, atol=0)
