@@ -105,6 +105,7 @@ def main() -> int:
                 harness.configure_triton_tuners(warm_only=False, candidates=1 if options.quick else None)
             _, peer_microseconds, is_peer_right = measure(peer, workload)
             report |= {"peer": options.peer, "peer_us": peer_microseconds, "peer_checked": is_peer_right}
+            report |= {"peer_tuned": not options.quick}
         print(json.dumps({**report, "device": torch.cuda.get_device_name()}), flush=True)
         if options.profile:
             print_profile(workload, trial)

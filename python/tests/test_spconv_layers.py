@@ -1,5 +1,6 @@
 """Layers against dense float64 arithmetic, the rules of `indice_key`, and bad input."""
 
+import contextlib
 import ctypes
 import warnings
 from collections import OrderedDict
@@ -71,24 +72,33 @@ def test_inverse_is_the_transpose_on_the_keyed_layers_inputs(device):
         assert_agree(actual, wanted)
 
 
-def test_a_map_that_outgrows_its_guess_is_rebuilt(device, monkeypatch):
+@pytest.fixture
+def check(device):
+    """Reports the data faults of this test alone."""
+    report = device_of("x", torch.empty(0, device=device)).check
+    with contextlib.suppress(ValueError):
+        report()
+    return report
+
+
+def test_a_map_that_outgrows_its_guess_is_rebuilt(device, check, monkeypatch):
     x = random_tensor(device, (40, 40, 40))
     expected = outcome(layer := spconv.SparseConv3d(8, 8, 3, 2, 1).to(device), x)
     monkeypatch.setattr(_maps._Plan, "capacity", lambda plan, sites: sites)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert_agree(outcome(layer, x), expected, tolerance=0)
-    device_of("x", x.features).check()
+    check()
 
 
-def test_stray_and_repeated_sites_are_harmless(device):
+def test_stray_and_repeated_sites_are_harmless(device, check):
     x = random_tensor(device)
     x.indices[:3] = torch.tensor([[0, -5, 0, 0], [9, 0, 0, 0], [0, 1, 2**31 - 1, 1]])
     x.indices[3] = x.indices[4]
     network = small_unet().to(device)
     assert torch.equal(network(x).features, network(x).features)
     with pytest.raises(ValueError, match="outside"):
-        device_of("x", x.features).check()
+        check()
 
 
 def test_no_sites_give_an_empty_result(device):
@@ -255,6 +265,18 @@ def test_older_weight_layouts_load(monkeypatch, layout, axes):
     layer, weight = spconv.SparseConv2d(4, 5, (2, 3), bias=False), torch.randn(5, 2, 3, 4)
     nn.Sequential(layer).load_state_dict({"0.weight": weight.permute(axes)})
     assert torch.equal(layer.weight, weight)
+
+
+def test_a_replaced_loader_is_called(monkeypatch):
+    """mmdetection3d loads this way."""
+
+    def load(module, state_dict, prefix, *_):
+        module.weight.data.copy_(state_dict[prefix + "weight"].movedim(-1, 0))
+
+    monkeypatch.setattr(spconv.SparseModule, "_load_from_state_dict", load)
+    layer, weight = spconv.SparseConv2d(4, 5, (2, 3), bias=False), torch.randn(2, 3, 4, 5)
+    layer.load_state_dict({"weight": weight})
+    assert torch.equal(layer.weight, weight.movedim(-1, 0))
 
 
 def test_sequential_container():

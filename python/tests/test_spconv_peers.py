@@ -44,7 +44,7 @@ def random_network(package, ndim, seed):
 
 
 @pytest.mark.parametrize(("ndim", "seed"), [(1, 0), (2, 1), (3, 2), (3, 5), (4, 3)])
-def test_random_networks_match_spconv(real, device, tmp_path, ndim, seed):
+def test_random_networks_match_spconv(real, device, tmp_path, monkeypatch, ndim, seed):
     torch.manual_seed(seed)
     theirs = random_network(real, ndim, seed)
     shape = {1: (60,), 2: (11, 12), 3: (7, 8, 9), 4: (5, 5, 6, 6)}[ndim]
@@ -55,11 +55,13 @@ def test_random_networks_match_spconv(real, device, tmp_path, ndim, seed):
     network = random_network(ours, ndim, seed).to(device)
     network.load_state_dict(torch.load(tmp_path / "model.pt", weights_only=True))
 
-    # On the CPU, spconv has a bias only in training mode, and no backward pass.
+    # On the CPU, spconv has a bias only in training mode, and its backward pass asks torch for a CUDA stream.
     theirs[1].eval()
+    monkeypatch.setattr(real.ops, "get_current_stream", lambda: 0)
+    expected = outcome(theirs, convert(x, real, "cpu"))
+    assert_agree(outcome(network.eval(), x), expected)
     with torch.no_grad():
-        expected = outcome(theirs, convert(x, real, "cpu"), backward=False)
-        assert_agree(outcome(network.eval(), x, backward=False), expected)
+        assert_agree(outcome(network, x, backward=False)["features"], expected["features"])
 
 
 def test_a_seed_gives_the_parameters_of_spconv(real):

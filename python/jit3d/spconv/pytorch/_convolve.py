@@ -82,7 +82,7 @@ def convolve(
     if residual is not None:
         residual = as_rows(residual)
         residual_fields = (residual.data_ptr(), code, rows, channels, residual.stride(0) if rows > 1 else 0)
-    output = features.new_empty((rows, channels))
+    output = features.new_empty(rows, channels)
     with built.lock:
         CONV_ARGS.pack_into(
             built.conv_args, 0, CONV_ARGS.size, built.address,

@@ -86,7 +86,7 @@ class Map:
         lib.j3d_map_build(plan.handle, args, self.stream, self.handle)
 
     def _find_outputs(self, plan: _Plan, args: _abi.MapArgs, coords: torch.Tensor, capacity: int) -> torch.Tensor:
-        out_coords = coords.new_empty((capacity, coords.shape[1]))
+        out_coords = coords.new_empty(capacity, coords.shape[1])
         args.out_coords = matrix(out_coords)
         self._build(plan, args, capacity)
         count = ctypes.c_int64()

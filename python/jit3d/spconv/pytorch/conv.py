@@ -66,8 +66,8 @@ class SparseConvolution(WindowLayer):
 
         self._keep_voxel_count(record_voxel_count, device)
         shape = (self.out_channels, *self.kernel_size, self.in_channels)
-        self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
-        self.bias: nn.Parameter | None
+        self.weight: torch.Tensor = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+        self.bias: torch.Tensor | None
         self.register_parameter("bias", nn.Parameter(self.weight.new_empty(self.out_channels)) if bias else None)
         self.reset_parameters()
 
@@ -132,7 +132,7 @@ class SparseConvolution(WindowLayer):
         )
         built = links.map_on(device, needs_gradients)
         if needs_gradients:
-            result = Convolve.apply(features, weight, bias, built, rows, self.inverse)
+            result = Convolve.apply(features, weight, bias, built, rows, self.inverse)  # type: ignore[no-untyped-call]
             return self._output(input, links, self._finish(result, add_input))
 
         if is_mixed:

@@ -122,7 +122,7 @@ class SparseConvTensor:
     @opaque
     def dense(self, channels_first: bool = True) -> torch.Tensor:
         """[batch, channels, *shape] or [batch, *shape, channels], with zeros at empty sites."""
-        dense: torch.Tensor = ToDense.apply(self._features, self.indices, self._checked_grid(), bool(channels_first))
+        dense: torch.Tensor = ToDense.apply(self._features, self.indices, self._checked_grid(), bool(channels_first))  # type: ignore[no-untyped-call]
         return dense
 
     @classmethod
@@ -133,7 +133,7 @@ class SparseConvTensor:
         if not 1 <= x.ndim - 2 <= _abi.MAX_DIMS:
             raise ValueError(f"`x` has shape {list(x.shape)}, but must be [batch, 1 to {_abi.MAX_DIMS} axes, channels]")
         grid = Grid(device_of("x", x), x.shape[0], tuple(x.shape[1:-1]))
-        features, indices = FromDense.apply(x, grid)
+        features, indices = FromDense.apply(x, grid)  # type: ignore[no-untyped-call]
         return cls(features, indices, grid.shape, grid.batch)
 
     def _check_grid(self) -> None:

@@ -29,7 +29,7 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
         _stack([x.features for x in others], largest.features),
         _stack([x.indices for x in others], largest.indices),
     )
-    features, indices = Add.apply(largest.features.to(dtype), rest.to(dtype), largest.indices, rest_indices, grid)
+    features, indices = Add.apply(largest.features.to(dtype), rest.to(dtype), largest.indices, rest_indices, grid)  # type: ignore[no-untyped-call]
     total = largest.replace_feature(features)
     if indices is not None:
         total.indices, total.indice_dict = indices, {}

@@ -80,9 +80,9 @@ class SparseSequential(SparseModule):
             self.add_module(name, module)
 
     def add(self, module: nn.Module, name: str | None = None) -> None:
-        if name is None and (name := str(len(self))) in self._modules:
-            raise KeyError(f"there is already a module named `{name}`")
-        self.add_module(name, module)
+        if name is None and str(len(self)) in self._modules:
+            raise KeyError(f"there is already a module named `{len(self)}`")
+        self.add_module(name or str(len(self)), module)
 
     def __len__(self) -> int:
         return len(self._modules)

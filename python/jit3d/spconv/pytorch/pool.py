@@ -81,7 +81,7 @@ class _SparsePool(WindowLayer):
             kernel=links.geometry.kernel,
             mode=self._mode,
         )
-        return self._output(input, links, _Pool.apply(features, built, links.outputs, desc))
+        return self._output(input, links, _Pool.apply(features, built, links.outputs, desc))  # type: ignore[no-untyped-call]
 
 
 class SparseMaxPool(_SparsePool):
@@ -149,7 +149,7 @@ class _SparseGlobalPool(SparseModule):
     @opaque
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
         check_is_sparse("input", input)
-        pooled: torch.Tensor = GlobalPool.apply(input.features, input.indices, input._checked_grid(), self._kind)
+        pooled: torch.Tensor = GlobalPool.apply(input.features, input.indices, input._checked_grid(), self._kind)  # type: ignore[no-untyped-call]
         return pooled
 
 
