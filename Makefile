@@ -52,12 +52,14 @@ all: shared $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
 # What the Python package loads.
 shared: $(BUILD)/$(SONAME) $(if $(JAX_OBJECTS),$(BUILD)/libjit3d_jax.so)
 
-$(BUILD)/deps-build $(BUILD)/deps-test: $(BUILD)/deps-%: tools/deps.sh
+$(BUILD)/deps-library $(BUILD)/deps-build $(BUILD)/deps-test: $(BUILD)/deps-%: tools/deps.sh
 	@mkdir -p $(@D) $(if $(PORTABLE),,&& CC='$(CC)' tools/deps.sh $*) && touch $@
+$(BUILD)/deps-build: $(BUILD)/deps-library
 $(BUILD)/deps-test: $(BUILD)/deps-build
+$(call objects,cli): | $(BUILD)/deps-build
 $(call objects,tests): | $(BUILD)/deps-test
 
-$(BUILD)/obj/%.o: %.c | $(BUILD)/deps-build
+$(BUILD)/obj/%.o: %.c | $(BUILD)/deps-library
 	@mkdir -p $(@D)
 	$(if $(V),,@echo "  CC  $<" && )$(COMPILE) -MMD -MP -c $< -o $@
 

@@ -1,6 +1,7 @@
 #!/bin/sh
-# deps.sh build|test|bundle: puts the C libraries that this machine lacks in .deps/, without root.
-#   build    what the library and the command need
+# deps.sh library|build|test|bundle: puts the C libraries that this machine lacks in .deps/, without root.
+#   library  what the library needs
+#   build    that and what the command needs
 #   test     that and what the tests need
 #   bundle   all of it, present here or not, so that a copy of the checkout builds on a machine with no network
 set -eu
@@ -10,8 +11,8 @@ work=$deps/work
 
 # header:library:package
 wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev xxhash.h::libxxhash-dev"
-wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev"
-[ "$mode" = build ] || wanted="$wanted criterion/criterion.h:criterion:libcriterion-dev"
+[ "$mode" = library ] || wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev"
+[ "$mode" = library ] || [ "$mode" = build ] || wanted="$wanted criterion/criterion.h:criterion:libcriterion-dev"
 
 # Whether a program that uses header $1 and library $2 builds and starts.
 usable() {
@@ -42,7 +43,7 @@ take_library() {
   LD_LIBRARY_PATH=$folders ${CC:-cc} "$work/main.c" -o "$work/probe" -L"${folders%%:*}" -L"${folders##*:}" \
     -Wl,--no-as-needed -l:"$soname"
   ln -sf "$soname" "$deps/lib/lib$1.so"
-  LD_LIBRARY_PATH=$folders ldd "$work/probe" | awk '$2 == "=>" { print $1, $3 }' | while read -r name path; do
+  LD_LIBRARY_PATH=$folders ldd "$work/probe" | sed -n 's/ => \(.*\) (0x.*/ \1/p' | while read -r name path; do
     case $name in libc.so.* | libm.so.* | libdl.so.* | librt.so.* | libpthread.so.* | libresolv.so.*) continue ;; esac
     case $mode:$name:$path in bundle:* | *:"$soname":* | *:"$work"/*) cp -L "$path" "$deps/lib/$name" ;; esac
   done
