@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import hatchling.build
-from hatchling.build import build_editable, build_sdist
+from hatchling.build import build_editable, build_sdist, get_requires_for_build_editable
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-__all__ = ["build_editable", "build_sdist", "build_wheel"]
+__all__ = ["build_editable", "build_sdist", "build_wheel", "get_requires_for_build_editable"]
 
 
 def is_portable() -> bool:
