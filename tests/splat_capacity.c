@@ -163,3 +163,19 @@ ON_GPU_AND_HOST(splat_capacity, a_failed_allocation_leaks_nothing) {
     OK(j3d_check(context, NULL));
   }
 }
+
+ON_GPU_AND_HOST(splat_capacity, backward_takes_the_state_cut_to_the_pairs_needed) {
+  SplatCase splat = splat_random_case(INRIA_PLAN, (SplatShape){0});
+  const SplatExpectation expectation = splat_expectation(&splat);
+  SplatJob job = splat_set_up(&splat);
+  splat_set_capacity(&job, 100000);
+  j3d_splat_args args = job.device.args;
+  OK(j3d_splat_forward(job.plan, &args, NULL));
+  args.pair_capacity = splat_pairs(&job).needed;
+  OK(j3d_splat_state_bytes(job.plan, &args, &args.state_bytes));
+  cr_assert_lt(args.state_bytes, job.device.args.state_bytes);
+  args.state = on_device(on_host(args.state, args.state_bytes), args.state_bytes);
+  OK(j3d_splat_backward(job.plan, &args, &job.device.gradients, NULL));
+  const SplatCase got = splat_download(&job);
+  splat_expect(&got, &expectation);
+}

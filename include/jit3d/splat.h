@@ -127,6 +127,20 @@ J3D_API j3d_status j3d_splat_forward_growing(const j3d_splat_plan *plan, j3d_spl
 J3D_API j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_args *args,
                                           uint8_t *visible, j3d_stream stream);
 
+/* The Gaussians as each camera sees them, as in gsplat's `meta`. All are optional. */
+typedef struct j3d_splat_description {
+  size_t size;
+  j3d_tensor means2d;   /* out: [V * N, 2], in pixels; the first pixel's centre is (0.5, 0.5) */
+  j3d_tensor depths;    /* out: [V * N, 1], z */
+  j3d_tensor conics;    /* out: [V * N, 3], xx, xy and yy of the inverse of the filtered covariance */
+  j3d_tensor opacities; /* out: [V * N, 1], after antialiasing */
+} j3d_splat_description;
+
+/* `args` is that of a forward call in gsplat's convention, with `radii`. Dropped Gaussians get zeros. Only
+ * queues work, and needs neither state nor workspace, so it does not matter whether the pairs overflowed. */
+J3D_API j3d_status j3d_splat_describe(const j3d_splat_plan *plan, const j3d_splat_args *args,
+                                      const j3d_splat_description *description, j3d_stream stream);
+
 /* ---- Backward ---- */
 
 /* Each has the shape of its namesake, and all are optional. Outputs are written whole, not added to. */
@@ -141,8 +155,9 @@ typedef struct j3d_splat_gradients {
 } j3d_splat_gradients;
 
 /* `args` is that of a forward call, with its inputs, images and state as that call left them; the workspace
- * may be another. It changes none of those, and only queues work. The last bits vary from run to run, unless
- * the context is deterministic. */
+ * may be another. `pair_capacity` may be lowered to the pairs needed, and the state cut to the size for that.
+ * It changes none of those, and only queues work. The last bits vary from run to run, unless the context is
+ * deterministic. */
 J3D_API j3d_status j3d_splat_backward(const j3d_splat_plan *plan, const j3d_splat_args *args,
                                       const j3d_splat_gradients *gradients, j3d_stream stream);
 

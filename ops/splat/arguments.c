@@ -114,6 +114,15 @@ SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *varian
   return launch;
 }
 
+SplatDescribeArgs splat_describe_args(const Rasterizer *rasterizer, const Variant *variant,
+                                      const j3d_splat_args *args, const j3d_splat_description *description) {
+  return (SplatDescribeArgs){.forward = splat_forward_args(rasterizer, variant, args),
+                             .means2d = rows_of(&description->means2d),
+                             .depths = rows_of(&description->depths),
+                             .conics = rows_of(&description->conics),
+                             .opacities = rows_of(&description->opacities)};
+}
+
 SplatBackwardArgs splat_backward_args(const Rasterizer *rasterizer, const Variant *variant,
                                       const j3d_splat_args *args, const j3d_splat_gradients *gradients) {
   return (SplatBackwardArgs){.forward = splat_forward_args(rasterizer, variant, args),

@@ -142,6 +142,22 @@ j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args 
                      WORKSPACE_OF(args, bytes.workspace), INPUTS_OF(args));
 }
 
+j3d_status splat_check_describing(const j3d_splat_desc *desc, const j3d_splat_args *args,
+                                  const j3d_splat_description *description) {
+  static const int64_t WIDTHS[] = {2, 1, 3, 1};
+  REQUIRE(desc->convention == J3D_SPLAT_GSPLAT, "j3d_splat_describe needs gsplat's convention");
+  REQUIRE(tensor_is_given(&args->radii), "j3d_splat_describe needs the forward call's `radii`");
+#define OUTPUT(field)                                                                                        \
+  { "description->" #field, description->field }
+  const Region regions[] = {OUTPUT(means2d), OUTPUT(depths),  OUTPUT(conics),        OUTPUT(opacities),
+                            IMAGES_OF(args), INPUTS_OF(args), TENSOR_OF(args, radii)};
+#undef OUTPUT
+  for (int i = 0; i < COUNT_OF(WIDTHS); i++)
+    if (tensor_is_given(&regions[i].tensor))
+      TRY(tensor_check(regions[i].name, &regions[i].tensor, J3D_F32, args->radii.rows, WIDTHS[i]));
+  return check_apart(regions, COUNT_OF(WIDTHS), COUNT_OF(regions));
+}
+
 static j3d_status check_gradient(const Region *gradient, const j3d_tensor *value) {
   if (!tensor_is_given(&gradient->tensor))
     return J3D_OK;

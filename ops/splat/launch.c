@@ -152,3 +152,12 @@ j3d_status splat_launch_marking(const Rasterizer *rasterizer, const LoadedVarian
   call.args.forward.visible = visible;
   return launch_on_splats(&call, PROJECT, SPLAT_MARK_VISIBLE);
 }
+
+j3d_status splat_launch_describing(const Rasterizer *rasterizer, const LoadedVariant *variant,
+                                   const j3d_splat_args *args, const j3d_splat_description *description,
+                                   j3d_stream stream) {
+  const Module *module = splat_module(rasterizer, variant, DESCRIBE);
+  const SplatDescribeArgs kernel_args = splat_describe_args(rasterizer, &variant->variant, args, description);
+  const int64_t blocks = blocks_for(module, 0, args->cameras.rows * args->means.rows);
+  return LAUNCH_CHAINED(rasterizer->context, module, 0, blocks, kernel_args, stream);
+}

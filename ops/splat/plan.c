@@ -124,6 +124,19 @@ j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_ar
   return splat_launch_marking(&plan->rasterizer, variant_for(plan, &known), &known, visible, stream);
 }
 
+j3d_status j3d_splat_describe(const j3d_splat_plan *plan, const j3d_splat_args *args,
+                              const j3d_splat_description *description, j3d_stream stream) {
+  j3d_splat_args known;
+  j3d_splat_description known_description;
+  TRY(read_args(plan, args, &known, &(SplatBytes){0}));
+  TRY(READ_SIZED(j3d_splat_description, &known_description, description));
+  known.state = known.workspace = NULL;
+  TRY(splat_check_forward(&plan->rasterizer.desc, &known, (SplatBytes){0}));
+  TRY(splat_check_describing(&plan->rasterizer.desc, &known, &known_description));
+  return splat_launch_describing(&plan->rasterizer, variant_for(plan, &known), &known, &known_description,
+                                 stream);
+}
+
 /* ---- Growing ---- */
 
 static j3d_status grow(j3d_context *context, const j3d_allocator *allocator, j3d_stream stream, size_t needed,

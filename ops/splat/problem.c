@@ -81,9 +81,12 @@ static const struct {
     [PROJECT] = {"splat/project", PATCHES " FEATURES GSPLAT SH_DEGREE PROJECT_THREADS "},
     [BINS] = {"splat/bins", ""},
     [SORT] = {"splat/sort", " SORT_KEYS "},
+    [DESCRIBE] = {"splat/describe", " GSPLAT "},
 };
 
 static bool uses(const Rasterizer *rasterizer, SplatPart part) {
+  if (part == DESCRIBE)
+    return rasterizer->desc.convention == J3D_SPLAT_GSPLAT;
   return part == ADD_INTEGERS ? rasterizer->deterministic : part >= BLEND || rasterizer->desc.backward;
 }
 

@@ -5,6 +5,7 @@
 
 #include "autotune/operation.h"
 #include "ops/common/buffers.h"
+#include "templates/splat/describe.h"
 #include "templates/splat/splat.h"
 
 extern const Operation SPLAT;
@@ -18,6 +19,7 @@ typedef enum {
   PROJECT,
   BINS,
   SORT,
+  DESCRIBE, /* in gsplat's convention */
   PART_COUNT
 } SplatPart;
 
@@ -54,6 +56,8 @@ extern const ProblemField SPLAT_FIELDS[SPLAT_FIELD_COUNT];
 
 j3d_status splat_check_sizes(const j3d_splat_args *args);
 j3d_status splat_check_marking(const j3d_splat_args *args, const uint8_t *visible);
+j3d_status splat_check_describing(const j3d_splat_desc *desc, const j3d_splat_args *args,
+                                  const j3d_splat_description *description);
 /* These two leave the sizes of the state and the workspace unchecked. */
 j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args *args, SplatBytes bytes);
 j3d_status splat_check_backward(const j3d_splat_desc *desc, const j3d_splat_args *args,
@@ -68,6 +72,8 @@ int64_t splat_sum_count(const Rasterizer *rasterizer, const j3d_splat_args *args
 SplatArgs splat_view_args(const Rasterizer *rasterizer, const j3d_splat_args *args);
 SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *variant,
                              const j3d_splat_args *args);
+SplatDescribeArgs splat_describe_args(const Rasterizer *rasterizer, const Variant *variant,
+                                      const j3d_splat_args *args, const j3d_splat_description *description);
 SplatBackwardArgs splat_backward_args(const Rasterizer *rasterizer, const Variant *variant,
                                       const j3d_splat_args *args, const j3d_splat_gradients *gradients);
 
@@ -80,3 +86,6 @@ j3d_status splat_launch_backward(const Rasterizer *rasterizer, const LoadedVaria
                                  j3d_stream stream);
 j3d_status splat_launch_marking(const Rasterizer *rasterizer, const LoadedVariant *variant,
                                 const j3d_splat_args *args, uint8_t *visible, j3d_stream stream);
+j3d_status splat_launch_describing(const Rasterizer *rasterizer, const LoadedVariant *variant,
+                                   const j3d_splat_args *args, const j3d_splat_description *description,
+                                   j3d_stream stream);

@@ -466,6 +466,11 @@ class SplatArgs(Sized):
     )
 
 
+class SplatDescription(Sized):
+    __slots__ = ()
+    _fields_ = (("means2d", Tensor), ("depths", Tensor), ("conics", Tensor), ("opacities", Tensor))
+
+
 class SplatGradients(Sized):
     __slots__ = ()
     _fields_ = (
@@ -733,6 +738,7 @@ PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "j3d_splat_forward": (Status, [c_void_p, POINTER(SplatArgs), c_void_p]),
     "j3d_splat_forward_growing": (Status, [c_void_p, POINTER(SplatArgs), POINTER(Allocator), c_void_p]),
     "j3d_splat_mark_visible": (Status, [c_void_p, POINTER(SplatArgs), c_void_p, c_void_p]),
+    "j3d_splat_describe": (Status, [c_void_p, POINTER(SplatArgs), POINTER(SplatDescription), c_void_p]),
     "j3d_splat_backward": (Status, [c_void_p, POINTER(SplatArgs), POINTER(SplatGradients), c_void_p]),
     # bev.h
     "j3d_bev_plan_create": (Status, [c_void_p, POINTER(BevDesc), POINTER(c_void_p)]),

@@ -1,0 +1,9 @@
+/* The arguments of describe.cu. Both C and C++ read this file. */
+#pragma once
+
+#include "splat/splat.h"
+
+typedef struct {
+  SplatArgs forward;
+  SplatRows means2d, depths, conics, opacities;
+} SplatDescribeArgs;
