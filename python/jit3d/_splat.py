@@ -1,0 +1,288 @@
+"""The rasterizer under autograd, for both of its drop-ins. Tensors have the names of splat.h's fields."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from ctypes import c_void_p
+from typing import Any, NamedTuple
+
+import torch
+from torch.autograd.function import once_differentiable
+
+from . import _abi
+from ._abi import SplatConvention
+from ._library import create, lib, query_bytes
+from ._runtime import DTYPES, FLOATS, Device, as_rows, matrix, require
+
+MAX_FEATURES = 4096
+_MAX_EXTENT = 32768
+_MAX_PAIRS = 2**31 - 1
+_SMALLEST_BUCKET = 16  # scenes of up to 2^16 Gaussians share a plan
+_GUESSED_PAIRS_PER_SPLAT = 4
+
+# ---- Arguments ----
+
+
+def floats(name: str, tensor: torch.Tensor, shape: Sequence[int | str] | None, device: Device) -> torch.Tensor:
+    """A checked float32 argument. Under autocast, half precision is widened."""
+    is_f32 = getattr(tensor, "dtype", None) is torch.float32
+    widens = not is_f32 and torch.is_autocast_enabled(device.torch_device.type)
+    require(name, tensor, dtype=FLOATS if widens else torch.float32, shape=shape, device=device)
+    return tensor.float() if widens else tensor
+
+
+def integer(name: str, value: int, least: int, most: int) -> int:
+    try:
+        value = operator.index(value)
+    except TypeError:
+        raise TypeError(f"`{name}` is of type {type(value).__name__}, but must be an integer") from None
+    if not least <= value <= most:
+        raise ValueError(f"`{name}` is {value}, but must be from {least} to {most}")
+    return value
+
+
+def extent(name: str, pixels: int) -> int:
+    return integer(name, pixels, 1, _MAX_EXTENT)
+
+
+def magnitude(name: str, value: float, most: float = 3e38) -> float:
+    """A checked number for C, where 0 would stand for the default."""
+    try:
+        value = float(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"`{name}` is of type {type(value).__name__}, but must be a number") from None
+    if not 0 <= value <= most:
+        raise ValueError(f"`{name}` is {value}, but must be from 0 to {most}")
+    return value or -0.0
+
+
+def active_degree(degree: int, name: str, coefficients: int) -> int:
+    degree = integer("sh_degree", degree, 0, 3)
+    if coefficients < (degree + 1) ** 2:
+        raise ValueError(
+            f"`{name}` has {coefficients} coefficients, but `sh_degree` {degree} needs {(degree + 1) ** 2}"
+        )
+    return degree
+
+
+def cofactors(matrices: torch.Tensor) -> torch.Tensor:
+    """The transposed inverses of [..., 3, 3] matrices, times their determinants. torch.inverse would wait."""
+    twice = torch.cat((matrices, matrices), -2)
+    return torch.cross(twice[..., 1:4, :], twice[..., 2:5, :], -1)
+
+
+def _rows(tensor: torch.Tensor) -> torch.Tensor:
+    """A row for each entry of the first dimension."""
+    return as_rows(tensor if tensor.dim() == 2 else tensor.flatten(1) if tensor.dim() > 2 else tensor[:, None])
+
+
+def dense(tensor: torch.Tensor, columns: int) -> _abi.Tensor:
+    """Describes a contiguous tensor of any shape as a matrix."""
+    return _abi.Tensor(tensor.data_ptr(), DTYPES[tensor.dtype], tensor.numel() // columns, columns)
+
+
+def _point_at(args: _abi.SplatArgs, inputs: Mapping[str, torch.Tensor]) -> list[torch.Tensor]:
+    """Returns the copies that some layouts need, which must last until the work is queued."""
+    copies = []
+    for name, tensor in inputs.items():
+        if tensor.is_contiguous():
+            rows, *others = tensor.shape
+            setattr(args, name, _abi.Tensor(tensor.data_ptr(), _abi.Dtype.F32, rows, math.prod(others)))
+        else:
+            copies.append(_rows(tensor.detach()))
+            setattr(args, name, matrix(copies[-1]))
+    return copies
+
+
+# ---- Plans ----
+
+
+class Problem(NamedTuple):
+    """The fields of j3d_splat_desc that choose kernels."""
+
+    convention: SplatConvention
+    features: int = 0
+    sh_degree: int = 0
+    alpha: bool = False
+    depth: bool = False
+    inverse_depth: bool = False
+    backward: bool = False
+    absolute_gradient: bool = False
+
+
+class _Plan(NamedTuple):
+    handle: c_void_p
+    capacities: dict[int, int]  # of pairs, by the bit length of the pixel count
+
+
+def _plan_for(device: Device, problem: Problem, gaussians: int) -> _Plan:
+    """A plan for each power of two, so that a growing scene loads only the kernels that it reaches."""
+    bucket = max((gaussians - 1).bit_length(), _SMALLEST_BUCKET)
+
+    def make(context: c_void_p) -> _Plan:
+        desc = _abi.SplatDesc(**problem._asdict(), gaussians=_abi.Sizes(2**bucket, 2**bucket), stream=device.stream())
+        return _Plan(create(lib.j3d_splat_plan_create, context, desc), {})
+
+    return device.plan(("splat", problem, bucket), make)
+
+
+def mark_visible(device: Device, means: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
+    """Which means are beyond Inria's near plane, for one camera."""
+    visible = torch.empty(len(means), dtype=torch.bool, device=device.torch_device)
+    args = _abi.SplatArgs()
+    _copies = _point_at(args, {"means": means, "cameras": cameras})
+    plan = _plan_for(device, Problem(SplatConvention.INRIA), 0)
+    lib.j3d_splat_mark_visible(plan.handle, args, visible.data_ptr(), device.stream())
+    return visible
+
+
+# ---- Forward ----
+
+
+def needs_gradient(*tensors: torch.Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+
+
+def start_download(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy on the host, valid after the next `Frame.wait`, so that reading it costs no wait of its own."""
+    return tensor.to("cpu", non_blocking=True)
+
+
+class Frame:
+    """One forward call. Creating it queues the work; then call `wait`, then `results`.
+
+    `options` are further fields of j3d_splat_args. Inria's images are [channels, height, width], and gsplat's
+    [cameras, height, width, channels].
+    """
+
+    def __init__(
+        self, device: Device, problem: Problem, inputs: dict[str, torch.Tensor], width: int, height: int, **options: Any
+    ) -> None:
+        gaussians, cameras = inputs["means"].shape[0], inputs["cameras"].shape[0]
+        is_gsplat = problem.convention == SplatConvention.GSPLAT
+        place = device.torch_device
+        self.device, self.problem, self.inputs = device, problem, inputs
+        self.plan = _plan_for(device, problem, gaussians)
+        self.args = args = _abi.SplatArgs(width=width, height=height, channels_last=is_gsplat, **options)
+        self._copies = _point_at(args, inputs)
+
+        self.images: dict[str, torch.Tensor] = {}
+        for name, channels in (
+            ("image", problem.features or 3),
+            ("alpha", int(problem.alpha)),
+            ("depth", int(problem.depth)),
+            ("inverse_depth", int(problem.inverse_depth)),
+        ):
+            if channels:
+                shape = (cameras, height, width, channels) if is_gsplat else (channels, height, width)
+                self.images[name] = image = torch.empty(shape, dtype=torch.float32, device=place)
+                setattr(args, name, dense(image, shape[-1]))
+        self.radii = torch.empty((cameras, gaussians, 2) if is_gsplat else gaussians, dtype=torch.int32, device=place)
+        args.radii = dense(self.radii, 1 + is_gsplat)
+        self._pairs = torch.empty(2, dtype=torch.int64, device=place)
+        args.pairs = self._pairs.data_ptr()
+
+        self._size_class = (cameras * height * width).bit_length()
+        self._queue(self.plan.capacities.get(self._size_class) or _GUESSED_PAIRS_PER_SPLAT * cameras * gaussians)
+
+    def _queue(self, pair_capacity: int) -> None:
+        args = self.args
+        args.pair_capacity = min(pair_capacity, _MAX_PAIRS)
+        args.state_bytes = query_bytes(lib.j3d_splat_state_bytes, self.plan.handle, args)
+        self.state = self.device.empty_bytes(args.state_bytes)
+        args.state = self.state.data_ptr()
+        _workspace = _lend_workspace(self.device, self.plan, args)
+        lib.j3d_splat_forward(self.plan.handle, args, self.device.stream())
+
+    def wait(self) -> None:
+        """Reads how many pairs there were, and queues the call again if they did not fit. `radii` do not change."""
+        needed, overflowed = self._pairs.tolist()
+        capacity = self.args.pair_capacity
+        if needed > _MAX_PAIRS:
+            raise ValueError(
+                f"the Gaussians need {needed} pairs, but a call takes fewer than 2^31; render less at once"
+            )
+        if overflowed:
+            capacity = needed + needed // 4
+            self._queue(capacity)
+        # Shrinking lets go of the memory that one freak view took.
+        self.plan.capacities[self._size_class] = capacity // 2 if needed < capacity // 8 else capacity
+        self._needed = needed
+
+    def results(
+        self, receivers: Mapping[str, torch.Tensor | None], inria_gradients: bool = False
+    ) -> tuple[torch.Tensor, ...]:
+        """The planned images, in the order of j3d_splat_args.
+
+        `receivers` are `means2d` and `abs_means2d`: tensors of [cameras * N, 2 or more] that only take those gradients.
+        """
+        if not self.problem.backward:
+            return tuple(self.images.values())
+        # Checkpointing needs a repeated call to save the same sizes, whatever capacity is remembered by then.
+        self.args.pair_capacity = self._needed
+        self.args.state_bytes = query_bytes(lib.j3d_splat_state_bytes, self.plan.handle, self.args)
+        tensors = {**self.inputs, **receivers}
+        images: tuple[torch.Tensor, ...] = _Blend.apply(self, inria_gradients, tuple(tensors), *tensors.values())
+        return images
+
+
+def _lend_workspace(device: Device, plan: _Plan, args: _abi.SplatArgs) -> torch.Tensor:
+    args.workspace_bytes = query_bytes(lib.j3d_splat_workspace_bytes, plan.handle, args)
+    workspace = device.empty_bytes(args.workspace_bytes)
+    args.workspace = workspace.data_ptr()
+    return workspace
+
+
+# ---- Backward ----
+
+
+class _Blend(torch.autograd.Function):
+    """Puts a finished frame in the graph."""
+
+    @staticmethod
+    def forward(ctx: Any, frame: Frame, inria_gradients: bool, names: tuple[str, ...], *tensors: Any) -> Any:
+        ctx.set_materialize_grads(False)
+        ctx.device, ctx.plan, ctx.args, ctx.inria_gradients = frame.device, frame.plan, frame.args, inria_gradients
+        ctx.shapes = {name: getattr(tensor, "shape", None) for name, tensor in zip(names, tensors, strict=True)}
+        ctx.image_names, ctx.input_names = tuple(frame.images), tuple(frame.inputs)
+        ctx.save_for_backward(frame.state[: frame.args.state_bytes], *frame.images.values(), *frame.inputs.values())
+        # The backward call reads the images, and callers clamp and mask theirs in place.
+        return tuple(image.clone() for image in frame.images.values())
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *upstream: torch.Tensor | None) -> Any:
+        state, *saved = ctx.saved_tensors
+        images = dict(zip(ctx.image_names, saved, strict=False))
+        inputs = dict(zip(ctx.input_names, saved[len(images) :], strict=True))
+        of_images = {name: of.contiguous() for name, of in zip(images, upstream, strict=True) if of is not None}
+
+        # Hooks on saved tensors may have moved them.
+        args = _abi.SplatArgs.from_buffer_copy(ctx.args)
+        _copies = _point_at(args, inputs)
+        args.state = state.data_ptr()
+        args.radii, args.pairs = _abi.Tensor(), None
+        for name, image in images.items():
+            getattr(args, name).data = image.data_ptr()
+
+        gradients = _abi.SplatGradients(inria_gradients=ctx.inria_gradients)
+        for name, of_image in of_images.items():
+            setattr(gradients, name, dense(of_image, of_image.shape[-1]))
+        results: dict[str, torch.Tensor] = {}
+        for (name, shape), is_needed in zip(ctx.shapes.items(), ctx.needs_input_grad[3:], strict=True):
+            if not is_needed:
+                continue
+            if name == "background":
+                if "image" in of_images:
+                    results[name] = (of_images["image"] * (1 - images["alpha"])).sum((1, 2)).sum_to_size(shape)
+            elif name in inputs:
+                results[name] = result = torch.empty(shape, dtype=torch.float32, device=state.device)
+                setattr(gradients, name, dense(result, getattr(args, name).cols))
+            else:
+                allocate = torch.empty if shape[1] == 2 else torch.zeros
+                results[name] = result = allocate(shape, dtype=torch.float32, device=state.device)
+                setattr(gradients, name, _abi.Tensor(result.data_ptr(), _abi.Dtype.F32, shape[0], 2, shape[1]))
+
+        _workspace = _lend_workspace(ctx.device, ctx.plan, args)
+        lib.j3d_splat_backward(ctx.plan.handle, args, gradients, ctx.device.stream())
+        return None, None, None, *map(results.get, ctx.shapes)

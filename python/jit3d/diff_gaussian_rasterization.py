@@ -1,0 +1,241 @@
+"""In place of Inria's diff_gaussian_rasterization. docs/migration/rasterizers.md lists the differences."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import torch
+
+from ._abi import SplatConvention
+from ._runtime import Device, device_of, opaque
+from ._splat import (
+    MAX_FEATURES,
+    Frame,
+    Problem,
+    active_degree,
+    cofactors,
+    extent,
+    floats,
+    magnitude,
+    mark_visible,
+    needs_gradient,
+    start_download,
+)
+
+__all__ = ["GaussianRasterizationSettings", "GaussianRasterizer"]
+
+_LENS_TOLERANCE = 0.02  # an off-centre camera's field of view is computed in more than one way
+
+
+class GaussianRasterizationSettings(NamedTuple):
+    """Both matrices are transposed, and `projmatrix` is the projection times the view.
+
+    Giving `antialiasing`, true or false, selects the version that also returns the inverse depth. `kernel_size` and
+    `subpixel_offset` are Mip-Splatting's. `exact_gradients` corrects the errors in Inria's.
+    """
+
+    image_height: int
+    image_width: int
+    tanfovx: float
+    tanfovy: float
+    bg: torch.Tensor
+    scale_modifier: float
+    viewmatrix: torch.Tensor
+    projmatrix: torch.Tensor
+    sh_degree: int
+    campos: torch.Tensor
+    prefiltered: bool
+    debug: bool
+    antialiasing: bool | None = None
+    kernel_size: float | None = None
+    subpixel_offset: torch.Tensor | None = None
+    exact_gradients: bool = False
+
+
+class GaussianRasterizer(torch.nn.Module):
+    def __init__(self, raster_settings: GaussianRasterizationSettings) -> None:
+        super().__init__()
+        self.raster_settings = raster_settings
+
+    @opaque
+    def markVisible(self, positions: torch.Tensor) -> torch.Tensor:
+        """Which of [N, 3] positions are more than 0.2 in front of the camera."""
+        device = device_of("positions", positions)
+        camera = _Camera(self.raster_settings, device)
+        return mark_visible(device, floats("positions", positions, ("N", 3), device), camera.pack())
+
+    @opaque
+    def forward(
+        self,
+        means3D: torch.Tensor,
+        means2D: torch.Tensor | None,
+        opacities: torch.Tensor,
+        shs: torch.Tensor | None = None,
+        colors_precomp: torch.Tensor | None = None,
+        scales: torch.Tensor | None = None,
+        rotations: torch.Tensor | None = None,
+        cov3D_precomp: torch.Tensor | None = None,
+        *,
+        dc: torch.Tensor | None = None,
+    ) -> tuple[torch.Tensor, ...]:
+        """Returns the colour [3, H, W], the radii [N] and, if the settings have `antialiasing`, 1 / depth [1, H, W].
+
+        `means2D` only receives a gradient. With `dc` [N, 1, 3], `shs` holds the remaining coefficients.
+        """
+        settings = self.raster_settings
+        device = device_of("means3D", means3D)
+        means = floats("means3D", means3D, ("N", 3), device)
+        count = means.shape[0]
+        if means2D is not None:
+            means2D = floats("means2D", means2D, (count, 3), device)
+        colours, features, degree = _colours(shs, dc, colors_precomp, settings.sh_degree, count, device)
+        camera = _Camera(settings, device)
+        inputs = {
+            "means": means,
+            "opacities": floats("opacities", opacities, (count,) if _is_flat(opacities) else (count, 1), device),
+            **_shapes(scales, rotations, cov3D_precomp, count, device),
+            **colours,
+            "cameras": camera.pack(),
+            "background": _unbatched("bg", settings.bg, (features or 3,), device).detach()[None],
+        }
+        is_mip = settings.kernel_size is not None
+        problem = Problem(
+            SplatConvention.INRIA,
+            features,
+            degree,
+            inverse_depth=settings.antialiasing is not None,
+            backward=needs_gradient(means2D, *inputs.values()),
+        )
+        frame = Frame(
+            device,
+            problem,
+            inputs,
+            camera.width,
+            camera.height,
+            antialiasing=is_mip if settings.antialiasing is None else bool(settings.antialiasing),
+            scale_modifier=magnitude("scale_modifier", settings.scale_modifier),
+            low_pass=0 if settings.kernel_size is None else magnitude("kernel_size", settings.kernel_size),
+        )
+        has_offset = _start_offset_check(settings.subpixel_offset, camera, device)
+        matrices = camera.start_check()
+        frame.wait()
+        camera.finish_check(matrices)
+        if has_offset:
+            raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres")
+        if settings.debug:
+            device.check()
+        image, *inverse_depth = frame.results({"means2d": means2D}, not (is_mip or settings.exact_gradients))
+        return image, frame.radii, *inverse_depth
+
+
+def _is_flat(tensor: torch.Tensor) -> bool:
+    return getattr(tensor, "ndim", None) == 1
+
+
+def _unbatched(name: str, tensor: torch.Tensor, shape: tuple[int, ...], device: Device) -> torch.Tensor:
+    """Callers also pass these as batches of one."""
+    is_batch = getattr(tensor, "shape", None) == (1, *shape)
+    return floats(name, tensor[0] if is_batch else tensor, shape, device)
+
+
+def _shapes(
+    scales: torch.Tensor | None,
+    rotations: torch.Tensor | None,
+    covariances: torch.Tensor | None,
+    count: int,
+    device: Device,
+) -> dict[str, torch.Tensor]:
+    if covariances is not None and scales is None and rotations is None:
+        return {"covariances": floats("cov3D_precomp", covariances, (count, 6), device)}
+    if covariances is None and scales is not None and rotations is not None:
+        return {
+            "scales": floats("scales", scales, (count, 3), device),
+            "quats": floats("rotations", rotations, (count, 4), device),
+        }
+    raise ValueError("give either `scales` and `rotations`, or `cov3D_precomp`")
+
+
+def _colours(
+    shs: torch.Tensor | None,
+    dc: torch.Tensor | None,
+    ready: torch.Tensor | None,
+    degree: int,
+    count: int,
+    device: Device,
+) -> tuple[dict[str, torch.Tensor], int, int]:
+    """The inputs, and the problem's `features` and `sh_degree`."""
+    if ready is not None and shs is None and dc is None:
+        ready = floats("colors_precomp", ready, (count, "channels"), device)
+        if not 1 <= ready.shape[1] <= MAX_FEATURES:
+            raise ValueError(f"`colors_precomp` has {ready.shape[1]} channels, but must have 1 to {MAX_FEATURES}")
+        return {"features": ready}, ready.shape[1], 0
+    if ready is not None or shs is None:
+        raise ValueError("give either `shs`, with or without `dc`, or `colors_precomp`")
+    shs = floats("shs", shs, (count, "K", 3), device)
+    degree = active_degree(degree, "shs", shs.shape[1] + (dc is not None))
+    if dc is None:
+        return {"sh": shs}, 0, degree
+    dc = floats("dc", dc, (count, 1, 3), device)
+    return {"sh": dc, "sh_rest": shs} if shs.shape[1] else {"sh": dc}, 0, degree
+
+
+def _start_offset_check(offset: torch.Tensor | None, camera: "_Camera", device: Device) -> torch.Tensor | None:
+    if offset is None:
+        return None
+    return start_download(floats("subpixel_offset", offset, (camera.height, camera.width, 2), device).any())
+
+
+@functools.cache
+def _camera_constants(width: int, height: int, place: torch.device) -> tuple[torch.Tensor, ...]:
+    """Half the image's size, and the packed camera's unused float. Kept, since uploading them waits for the stream."""
+    with torch.inference_mode(False):
+        return tuple(torch.tensor([width / 2, height / 2, 0], dtype=torch.float32, device=place).split(2))
+
+
+class _Camera:
+    """The settings' camera. Its tensors stay on the device, and are read again on every call."""
+
+    def __init__(self, settings: GaussianRasterizationSettings, device: Device) -> None:
+        self.width = extent("image_width", settings.image_width)
+        self.height = extent("image_height", settings.image_height)
+        self.tangents = magnitude("tanfovx", settings.tanfovx), magnitude("tanfovy", settings.tanfovy)
+        self.view = _unbatched("viewmatrix", settings.viewmatrix, (4, 4), device)
+        self.projection = _unbatched("projmatrix", settings.projmatrix, (4, 4), device).detach()
+        self.position = _unbatched("campos", settings.campos, (3,), device)
+
+    def pack(self) -> torch.Tensor:
+        """As a j3d_splat_camera. Only `projmatrix` knows the principal point, so the intrinsics come from there."""
+        half, unused = _camera_constants(self.width, self.height, self.view.device)
+        axes = self.view[:3, :3].T
+        # The projection alone, up to a factor. Not by matmul, which TF32 and autocast would round.
+        lens = (cofactors(axes.detach())[:, :, None] * self.projection[:3]).sum(1)
+        pixels = lens[:, :2] * (half / lens[2, 3])
+        fields = axes.flatten(), self.view[3, :3], pixels.diagonal(), pixels[2] + half, self.position, unused
+        return torch.cat(fields)[None]
+
+    def start_check(self) -> torch.Tensor:
+        return start_download(torch.cat((self.view.detach(), self.projection), 1))
+
+    def finish_check(self, matrices: torch.Tensor) -> None:
+        """Raises unless the matrices and the field of view describe one pinhole camera."""
+        x, y, z, _, clip_x, clip_y, _, clip_w = zip(*matrices.tolist(), strict=True)
+        if not _is_multiple(clip_w, z):
+            raise ValueError("`projmatrix` must be a perspective projection times `viewmatrix`, both transposed")
+        zoom = _dot(z, z) / _dot(clip_w, z)
+        for name, tangent, axis, clip in zip(
+            ("tanfovx", "tanfovy"), self.tangents, (x, y), (clip_x, clip_y), strict=True
+        ):
+            shift = _dot(clip, z) / _dot(z, z)
+            slope = [tangent * zoom * (a - shift * b) for a, b in zip(clip, z, strict=True)]
+            if not math.dist(slope, axis) <= _LENS_TOLERANCE * math.hypot(*axis):
+                raise ValueError(f"`projmatrix` is not that of a pinhole camera with `viewmatrix` and `{name}`")
+
+
+def _dot(a: tuple[float, ...], b: tuple[float, ...]) -> float:
+    """Of two columns' directions, without their offsets."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def _is_multiple(a: tuple[float, ...], b: tuple[float, ...]) -> bool:
+    along = _dot(a, b)
+    return along > 0 and math.dist([x * _dot(b, b) / along for x in a], b) <= _LENS_TOLERANCE * math.hypot(*b)
