@@ -172,8 +172,15 @@ class Result:
     checked: bool
 
 
-def measure_mode(scene: Gaussians, camera: Camera, expected: tuple[float, ...], backward: bool, packed: bool) -> Result:
-    rasterization = importlib.import_module("gsplat").rasterization
+def is_right(mean_colour: list[float], expected: tuple[float, ...], gradients: list[torch.Tensor]) -> bool:
+    has_colour = all(abs(a - b) < COLOUR_TOLERANCE for a, b in zip(mean_colour, expected, strict=True))
+    return has_colour and all(gradient.isfinite().all() and gradient.any() for gradient in gradients)
+
+
+def measure_mode(
+    scene: Gaussians, camera: Camera, expected: tuple[float, ...], backward: bool, packed: bool, module: str = "gsplat"
+) -> Result:
+    rasterization = importlib.import_module(module).rasterization
     leaves = [tensor.detach().requires_grad_(backward) for tensor in scene]
     arguments = (*leaves, camera.world_to_camera, camera.intrinsics, camera.width, camera.height)
     degree = math.isqrt(scene.sh.shape[1]) - 1
@@ -188,8 +195,7 @@ def measure_mode(scene: Gaussians, camera: Camera, expected: tuple[float, ...], 
     with torch.set_grad_enabled(backward):
         image, *gradients = call()
         mean_colour = image.detach().double().mean((0, 1, 2)).tolist()
-        checked = all(abs(a - b) < COLOUR_TOLERANCE for a, b in zip(mean_colour, expected, strict=True))
-        checked &= all(gradient.isfinite().all() and gradient.any() for gradient in gradients)
+        checked = is_right(mean_colour, expected, gradients)
         extra_mib = peak_extra_mebibytes(call)
         return Result(packed, wall_microseconds(call), extra_mib, mean_colour, checked)
 
