@@ -222,7 +222,7 @@ class Frame:
         self.args.pair_capacity = self._needed
         self.args.state_bytes = query_bytes(lib.j3d_splat_state_bytes, self.plan.handle, self.args)
         tensors = {**self.inputs, **receivers}
-        images: tuple[torch.Tensor, ...] = _Blend.apply(self, inria_gradients, tuple(tensors), *tensors.values())
+        images: tuple[torch.Tensor, ...] = _Blend.apply(self, inria_gradients, tuple(tensors), *tensors.values())  # type: ignore[no-untyped-call]
         return images
 
 

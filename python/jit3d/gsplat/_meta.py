@@ -36,11 +36,11 @@ def connect(frame: Frame, values: dict[str, torch.Tensor], splats: torch.Tensor 
     """Makes `values` differentiable, and returns the receivers for `Frame.results`."""
     inputs = frame.inputs
     shapes = [inputs[name] for name in ("scales", "quats", "covariances") if name in inputs]
-    twin, *outputs = _Project.apply(
+    twin, *outputs = _Project.apply(  # type: ignore[no-untyped-call]
         frame, values, splats, inputs["means"], inputs["cameras"], inputs["opacities"], *shapes
     )
     values.update(zip(_WIDTHS, outputs, strict=True))
-    receivers = _Observe.apply(frame, splats, values["means2d"], twin)
+    receivers = _Observe.apply(frame, splats, values["means2d"], twin)  # type: ignore[no-untyped-call]
     return dict(zip(("means2d", "abs_means2d"), receivers, strict=False))
 
 

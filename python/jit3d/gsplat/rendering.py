@@ -131,7 +131,7 @@ def rasterization(
         ids.update(batch_ids=torch.zeros_like(splats), camera_ids=splats // count, gaussian_ids=gaussian_ids)
         if sparse_grad:
             for name in inputs.keys() & {"means", "scales", "quats", "covariances"}:
-                frame.inputs[name] = _SparseGradient.apply(inputs[name], gaussian_ids)
+                frame.inputs[name] = _SparseGradient.apply(inputs[name], gaussian_ids)  # type: ignore[no-untyped-call]
     values = describe(frame, splats)
     image, alphas, *depth = frame.results(connect(frame, values, splats) if backward else {})
     if has_depth:
