@@ -69,12 +69,12 @@ def backbone(package: ModuleType, sites: Sites) -> Trial:
 WORKLOADS = {"python/conv-call": conv_call, "python/kitti13k/backbone": backbone}
 
 
-def print_profile(workload: str, trial: Trial, calls: int = 1000) -> None:
+def print_profile(workload: str, trial: Trial) -> None:
     print(f"{workload}: {harness.kernel_microseconds(trial.call):.1f} us of kernels a call", file=sys.stderr)
     with cProfile.Profile() as profile:
-        for _ in range(calls):
+        for _ in range(1000):
             trial.call()
-    print(f"{calls} calls, so that a total of 0.001 s is 1 us a call:", file=sys.stderr)
+    print("1000 calls, so that a total of 0.001 s is 1 us a call:", file=sys.stderr)
     pstats.Stats(profile, stream=sys.stderr).strip_dirs().sort_stats("tottime").print_stats(30)
 
 
@@ -95,9 +95,10 @@ def main() -> int:
         trial = WORKLOADS[workload](package, sites)
         return trial, round(trial.timer(trial.call), 2), trial.relative_error < harness.TOLERANCES["f16"]
 
-    all_checked = True
+    all_checked, trials = True, {}
     for workload in WORKLOADS:
         trial, microseconds, is_right = measure(jit3d.spconv.pytorch, workload)
+        trials[workload] = trial
         report = {"workload": workload, "us": microseconds, "checked": is_right, "relative_error": trial.relative_error}
         if options.peer:
             peer = harness.import_peer(options.peer, tf32=False)
@@ -107,9 +108,10 @@ def main() -> int:
             report |= {"peer": options.peer, "peer_us": peer_microseconds, "peer_checked": is_peer_right}
             report |= {"peer_tuned": not options.quick}
         print(json.dumps({**report, "device": torch.cuda.get_device_name()}), flush=True)
-        if options.profile:
-            print_profile(workload, trial)
         all_checked &= is_right
+    if options.profile:  # last, as torch's profiler may slow the launches that follow it
+        for workload, trial in trials.items():
+            print_profile(workload, trial)
     return 0 if all_checked else 1
 
 
