@@ -1,0 +1,121 @@
+"""The aliases and `python -m jit3d.run`. Each test has a Python of its own, since aliases cannot be taken back."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+RUN = ["-m", "jit3d.run"]
+
+# As an unedited model does it, with a line that tells whose packages it got.
+IMPORTS = """
+import cumm, spconv
+
+def owners():
+    return f"{cumm.__name__} {spconv.__name__}"
+"""
+ALL_OURS = "jit3d.cumm jit3d.spconv"
+
+
+def test_an_alias_is_our_module_itself_and_is_imported_late(python):
+    script = """
+import importlib.util, sys, jit3d
+jit3d.install_aliases()
+assert importlib.util.find_spec("spconv") and "torch" not in sys.modules
+
+import spconv.pytorch.conv, cumm.tensorview, diff_gaussian_rasterization
+from spconv.pytorch import functional
+jit3d.install_aliases()
+for name in "spconv", "spconv.pytorch.conv", "cumm.tensorview", "diff_gaussian_rasterization":
+    assert sys.modules[name] is sys.modules["jit3d." + name] and sys.modules[name].__spec__.name == "jit3d." + name
+try:
+    import spconv.absent
+except ModuleNotFoundError as error:
+    print(functional.__name__, error.name)
+"""
+    assert python("-c", script) == "jit3d.spconv.pytorch.functional spconv.absent"
+
+
+def test_it_is_an_error_to_install_them_too_late(python, tmp_path):
+    (tmp_path / "spconv.py").touch()
+    with pytest.raises(AssertionError, match="RuntimeError: `spconv` is already imported"):
+        python("-c", "import spconv, jit3d; jit3d.install_aliases()")
+
+
+@pytest.mark.parametrize("steps", ["jit3d.install_aliases(); import gsplat", "import gsplat; jit3d.install_aliases()"])
+def test_gsplat_keeps_all_but_its_rasterization(python, steps):
+    pytest.importorskip("gsplat")
+    script = f"""
+import jit3d; {steps}
+assert gsplat.rasterization is gsplat.rendering.rasterization is jit3d.gsplat.rasterization
+print(gsplat.DefaultStrategy.__module__)
+"""
+    assert python("-c", script) == "gsplat.strategy.default"
+
+
+@pytest.mark.parametrize("program", [["tools/train.py"], ["-m", "tools.train"]])
+def test_a_program_sees_what_python_would_show_it(python, tmp_path, program):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/train.py").write_text("import sys; print(__name__, __file__, sys.argv, sys.path[0])")
+    assert python(*RUN, *program, "--help", "-m") == python(*program, "--help", "-m")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["fail.py"], 7, ""),
+        ([], 2, "nothing to run"),
+        (["absent.py"], 2, "there is no file absent.py"),
+        (["--fast", "fail.py"], 2, "unknown option --fast"),
+    ],
+)
+def test_exit_status(tmp_path, arguments, status, message):
+    (tmp_path / "fail.py").write_text("raise SystemExit(7)")
+    result = subprocess.run([sys.executable, *RUN, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == status
+    assert message in result.stderr
+
+
+def test_data_loader_workers_have_the_aliases(python, tmp_path):
+    script = """
+import torch
+
+class Owners(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        yield owners()
+
+if __name__ == "__main__":
+    for method in "fork", "spawn", "forkserver":
+        print(*torch.utils.data.DataLoader(Owners(), batch_size=None, num_workers=1, multiprocessing_context=method))
+"""
+    (tmp_path / "train.py").write_text(IMPORTS + script)
+    assert python(*RUN, "train.py").splitlines() == [ALL_OURS] * 3
+
+
+@pytest.mark.parametrize("is_outside", [False, True])
+def test_ranks_under_torchrun_have_the_aliases(python, tmp_path, is_outside):
+    script = "import os, pathlib; pathlib.Path('rank' + os.environ['RANK']).write_text(owners())"
+    (tmp_path / "train.py").write_text(IMPORTS + script)
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    python(*(RUN + torchrun if is_outside else torchrun + RUN), "train.py")
+    assert [path.read_text() for path in tmp_path.glob("rank*")] == [ALL_OURS] * 2
+
+
+def test_a_child_still_runs_the_sitecustomize_of_its_site(python, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("owner = 'site'")
+    child = "import sitecustomize, spconv; print(sitecustomize.owner, spconv.__name__)"
+    parent = (
+        f"import subprocess, sys, jit3d; jit3d.install_aliases(); subprocess.run([sys.executable, '-c', {child!r}])"
+    )
+    assert python("-c", parent, PYTHONPATH=f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}") == "site jit3d.spconv"
+
+
+def test_a_child_without_jit3d_keeps_its_own_packages(python, tmp_path):
+    (tmp_path / "spconv.py").touch()
+    python("-m", "venv", "--without-pip", "other")
+    startup = python("-c", "import os, jit3d; jit3d.install_aliases(); print(os.environ['PYTHONPATH'].split(':')[0])")
+    command = [tmp_path / "other/bin/python", "-c", "import spconv; print(spconv.__name__)"]
+    result = subprocess.run(command, cwd=tmp_path, env={"PYTHONPATH": startup}, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("spconv\n", "")
