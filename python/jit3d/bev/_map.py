@@ -1,0 +1,120 @@
+"""A map that outlives the call."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from .._abi import BevPasses
+from .._integers import INT32_MAX
+from .._runtime import FLOATS, device_of, opaque, require
+from ._pooling import INDEX_DTYPES, BuiltMap, Geometry, Grid, Pooling, extents_of
+
+
+class BevMap:
+    """Which cell of a grid (B, Z, X, Y) each point lies in. Points outside the grid are dropped.
+
+    It depends on the geometry alone, so one map serves any number of calls, at any dtype and width. It keeps a copy
+    of its source, and is built on the device at its first use. Make one with `from_coords` or `from_positions`.
+    """
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
+        self._built: dict[tuple[tuple[int, ...], bool], BuiltMap] = {}
+
+    @staticmethod
+    @opaque
+    def from_coords(coords: torch.Tensor, grid: Sequence[int], *, y_before_x: bool = False) -> "BevMap":
+        """From integer cells [..., 4], as x, y, z, batch. With `y_before_x`, results have their Y axis first."""
+        device_of("coords", coords)
+        cells = _rows("coords", coords, INDEX_DTYPES, 4).clamp(-1, INT32_MAX).int()
+        return BevMap(Geometry(_grid(grid, y_before_x), len(cells), {"coords": cells}))
+
+    @staticmethod
+    @opaque
+    def from_positions(
+        positions: torch.Tensor,
+        grid: Sequence[int],
+        lower: Sequence[float],
+        step: Sequence[float],
+        *,
+        y_before_x: bool = False,
+    ) -> "BevMap":
+        """From float32 positions [B, ..., 3]. They, `lower` and `step` are x, y, z.
+
+        A cell is (position - lower) / step, truncated toward zero as BEVFusion and BEVDet do.
+        """
+        device_of("positions", positions)
+        rows, cells = _rows("positions", positions, torch.float32, 3).detach().clone(), _grid(grid, y_before_x)
+        if positions.dim() < 3 or len(positions) != cells.batch:
+            raise ValueError(f"`positions` has shape {list(positions.shape)}, but must be [{cells.batch}, ..., 3]")
+        quantisation = {"lower": _triple("lower", lower, -math.inf), "step": _triple("step", step, 0)}
+        return BevMap(Geometry(cells, len(rows), {"positions": rows}, quantisation=quantisation))
+
+    @opaque
+    def pool(
+        self, features: torch.Tensor, depth: torch.Tensor | None = None, *, channels_first: bool = False
+    ) -> torch.Tensor:
+        """Sums features [..., C], a row for each point, to [B, Z, X, Y, C], or [B, C, Z, X, Y]. Differentiable.
+
+        With depth [..., D, H, W], a value for each point, the features are [..., H, W, C], and a point is its depth
+        times its pixel's features. That product is never stored, and has the dtype that torch would give it.
+        """
+        geometry = self._geometry
+        device = device_of("features", features)
+        require("features", features, dtype=FLOATS, device=next(iter(geometry.source.values())).device)
+        if depth is None:
+            if features.dim() < 2 or math.prod(features.shape[:-1]) != geometry.points:
+                raise ValueError(f"`features` has shape {list(features.shape)}, but must be [{geometry.points}, C]")
+        else:
+            require("depth", depth, dtype=FLOATS, device=device)
+            if depth.dim() < 3 or depth.numel() != geometry.points:
+                raise ValueError(
+                    f"`depth` has shape {list(depth.shape)}, but must be [..., D, H, W] with {geometry.points} values"
+                )
+            require("features", features, shape=(*depth.shape[:-3], *depth.shape[-2:], "C"))
+            dtype = torch.promote_types(features.dtype, depth.dtype)
+            features, depth, geometry = features.to(dtype), depth.to(dtype), replace(geometry, frustum=depth.shape[-3:])
+        pooling = Pooling(
+            device,
+            features.dtype,
+            features.shape[-1],
+            geometry.points,
+            channels_first=bool(channels_first),
+            fused=depth is not None,
+        )
+        return pooling.pool(self._built_for(pooling, geometry), features, depth)
+
+    def _built_for(self, pooling: Pooling, geometry: Geometry) -> BuiltMap:
+        key = geometry.frustum, pooling.device.deterministic
+        built = self._built.get(key)
+        if built is None:
+            built = pooling.build(geometry, BevPasses.BOTH_PASSES)
+            # A build that was captured has not run, so only that graph may rely on it.
+            if not (built.memory.is_cuda and torch.cuda.is_current_stream_capturing()):
+                self._built[key] = built
+        return built
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BevMap, (self._geometry,)
+
+
+def _grid(shape: Sequence[int], y_before_x: bool) -> Grid:
+    batch, z, x, y = extents_of("grid", shape, "BZXY")
+    return Grid(batch, z, x, y, bool(y_before_x))
+
+
+def _rows(name: str, tensor: torch.Tensor, dtype: torch.dtype | tuple[torch.dtype, ...], columns: int) -> torch.Tensor:
+    require(name, tensor, dtype=dtype)
+    if tensor.dim() < 2 or tensor.shape[-1] != columns:
+        raise ValueError(f"`{name}` has shape {list(tensor.shape)}, but must be [..., {columns}]")
+    return tensor.flatten(0, -2)
+
+
+def _triple(name: str, values: Sequence[float], above: float) -> tuple[float, ...]:
+    numbers = tuple(map(float, values))
+    if len(numbers) != 3 or not all(above < number < math.inf for number in numbers):
+        raise ValueError(f"`{name}` is {numbers}, but must be three finite numbers above {above}")
+    return numbers

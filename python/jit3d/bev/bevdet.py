@@ -1,0 +1,39 @@
+"""Stands in for BEVDet's mmdet3d.ops.bev_pool_v2.bev_pool."""
+
+from collections.abc import Sequence
+
+import torch
+
+from .._runtime import FLOATS, device_of, opaque, require
+from ._pooling import Geometry, Grid, Pooling, extents_of, passes_for, require_indices
+
+__all__ = ["bev_pool_v2"]
+
+
+@opaque
+def bev_pool_v2(
+    depth: torch.Tensor,
+    feat: torch.Tensor,
+    ranks_depth: torch.Tensor,
+    ranks_feat: torch.Tensor,
+    ranks_bev: torch.Tensor,
+    bev_feat_shape: Sequence[int],
+    interval_starts: torch.Tensor,
+    interval_lengths: torch.Tensor,
+) -> torch.Tensor:
+    """Sums depth [B, N, D, H, W] times feat [B, N, H, W, C] into float32 [B, C, Z, Y, X]. Differentiable in both.
+
+    `bev_feat_shape` is (B, Z, Y, X, C). The intervals must be the runs of `ranks_bev`, so their values are not read.
+    """
+    device = device_of("depth", depth)
+    require("depth", depth, dtype=(*FLOATS, torch.float64), shape=("B", "N", "D", "H", "W"))
+    batch, z, y, x, channels = extents_of("bev_feat_shape", bev_feat_shape, "BZYXC")
+    pixels = *depth.shape[:2], *depth.shape[3:]
+    require("feat", feat, dtype=(*FLOATS, torch.float64), shape=(*pixels, channels), device=device)
+    ranks = {"ranks_depth": ranks_depth, "ranks_feat": ranks_feat, "ranks_bev": ranks_bev}
+    require_indices(device, **ranks)
+    require_indices(device, interval_starts=interval_starts, interval_lengths=interval_lengths)
+    source = {name: vector.int()[:, None] for name, vector in ranks.items()}
+    geometry = Geometry(Grid(batch, z, x, y, y_before_x=True), depth.numel(), source, frustum=depth.shape[2:])
+    pooling = Pooling(device, torch.float32, channels, geometry.points, channels_first=True, fused=True)
+    return pooling.pool(pooling.build(geometry, passes_for(depth, feat)), feat.float(), depth.float())
