@@ -1,0 +1,256 @@
+"""The rasterizer under JAX's transformations, against a dense renderer in jax.numpy and against Inria's recordings."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+jax = pytest.importorskip("jax")
+
+import jax.numpy as jnp  # noqa: E402
+
+from jit3d.jax import pack_camera, rasterize  # noqa: E402
+
+WIDTH, HEIGHT, COUNT = 45, 34, 40
+INTRINSICS = np.array([[50, 0, 21], [0, 55, 18], [0, 0, 1]], np.float32)
+UPSTREAM = np.random.default_rng(1).normal(size=(3, HEIGHT, WIDTH)).astype(np.float32)
+EVERY_INPUT = tuple(range(6))
+ON_HOST = os.environ.get("JIT3D_BACKEND") == "host"
+
+pytestmark = pytest.mark.skipif(not ON_HOST and jax.default_backend() != "gpu", reason="JAX does not have the GPU")
+
+render = functools.partial(rasterize, width=WIDTH, height=HEIGHT, pair_capacity=1000)
+
+
+def pose(angle):
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, 0, sin, 0.1], [0, 1, 0, -0.2], [-sin, 0, cos, 4]], np.float32)
+
+
+@pytest.fixture(scope="module")
+def scene():
+    """Faint and near the axis, so that no limit of the rasterizer's applies."""
+    random = np.random.default_rng(0)
+    quats = random.normal(size=(COUNT, 4))
+    arrays = (
+        random.uniform(-0.8, 0.8, (COUNT, 3)),
+        random.uniform(0.05, 0.3, (COUNT, 3)),
+        quats / np.linalg.norm(quats, axis=1, keepdims=True),
+        random.uniform(0.05, 0.2, COUNT),
+        random.normal(0, 0.5, (COUNT, 4, 3)),
+        pack_camera(pose(0.3), INTRINSICS),
+    )
+    return tuple(jnp.asarray(array, jnp.float32) for array in arrays)
+
+
+def dense_image(means, scales, quats, opacities, sh, camera):
+    """Every Gaussian at every pixel, for harmonics of degree 1."""
+    rotation, (focal, centre) = camera[:9].reshape(3, 3), jax.lax.stop_gradient(camera[12:16].reshape(2, 2))
+    seen = means @ rotation.T + camera[9:12]
+    slope, z = seen[:, :2] / seen[:, 2:], seen[:, 2]
+    cross = jnp.cross(quats[:, None, 1:], jnp.eye(3)).mT
+    axes = (jnp.eye(3) + 2 * quats[:, :1, None] * cross + 2 * cross @ cross) * scales[:, None]
+    jacobian = (jnp.eye(2, 3) - slope[:, :, None] * jnp.eye(3)[2]) * focal[:, None] / z[:, None, None]
+    footprint = jacobian @ rotation @ axes
+    conic = jnp.linalg.inv(footprint @ footprint.mT + 0.3 * jnp.eye(2))
+    gap = jnp.stack(jnp.meshgrid(jnp.arange(WIDTH), jnp.arange(HEIGHT)), -1)[:, :, None] + 0.5 - focal * slope - centre
+    alpha = opacities * jnp.exp(-jnp.einsum("hwni,nij,hwnj->hwn", gap, conic, gap) / 2)
+    ray = means - camera[16:19]
+    ray = (ray / jnp.linalg.norm(ray, axis=1, keepdims=True))[:, [1, 2, 0]] * jnp.array([-1, 1, -1])
+    colours = jnp.maximum(0.5 + 0.2820947918 * sh[:, 0] + 0.4886025119 * jnp.einsum("nk,nkc->nc", ray, sh[:, 1:]), 0)
+    order = jnp.argsort(z)
+    alpha = jnp.where(alpha < 1 / 255, 0, alpha)[..., order]
+    return jnp.einsum("hwn,nc->chw", alpha * jnp.cumprod(1 - alpha, -1) / (1 - alpha), colours[order])
+
+
+def loss(*scene, **options):
+    return (render(*scene, **options).image * UPSTREAM).sum()
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    """By the relative L2 error of each array."""
+    for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        assert ours.shape == theirs.shape and np.linalg.norm(theirs) > 0
+        assert np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs)
+
+
+@pytest.fixture(scope="module")
+def expected(scene):
+    """The image, and the gradients of `loss`. From the CPU, whose products are full float32."""
+
+    @jax.jit
+    def image_and_gradients(*scene):
+        image, pull_back = jax.vjp(dense_image, *scene)
+        return image, pull_back(UPSTREAM)
+
+    return jax.device_get(image_and_gradients(*jax.device_put(scene, jax.devices("cpu")[0])))
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["eager", "jit"])
+def test_the_image_and_every_gradient(scene, expected, wrap):
+    image, radii, stats, inverse_depth = wrap(render)(*scene)
+    assert_close(image, expected[0])
+    assert radii.shape == (COUNT,) and (radii > 0).all() and inverse_depth is None
+    assert stats.dtype == radii.dtype == np.int32 and stats[0] >= COUNT and stats[1] == 0
+    assert_close(wrap(jax.grad(loss, EVERY_INPUT))(*scene), expected[1])
+
+
+def test_grad_outside_jit_of_one_input_and_under_remat(scene, expected):
+    assert_close(jax.grad(jax.jit(loss), 3)(*scene), expected[1][3])
+    assert_close(jax.jit(jax.grad(jax.checkpoint(loss), 4))(*scene), expected[1][4])
+
+
+def test_vmap_over_cameras(scene):
+    cameras = jax.vmap(pack_camera, (0, None))(np.stack([pose(angle) for angle in (-0.4, 0, 0.5)]), INTRINSICS)
+    step = jax.jit(jax.value_and_grad(lambda means, camera: loss(means, *scene[1:5], camera)))
+    each = jax.tree.map(lambda *parts: np.stack(parts), *(step(scene[0], camera) for camera in cameras))
+    assert_close(jax.vmap(step, (None, 0))(scene[0], cameras), each)
+
+    def total(means):
+        return jax.vmap(lambda camera: loss(means, *scene[1:5], camera))(cameras).sum()
+
+    assert_close(jax.jit(jax.grad(total))(scene[0]), each[1].sum(0))
+
+
+def test_a_scanned_descent_lowers_the_loss(scene, expected):
+    def error(sh):
+        return jnp.square(render(*scene[:4], sh, scene[5]).image - expected[0]).sum()
+
+    def descend(sh, _):
+        value, gradient = jax.value_and_grad(error)(sh)
+        return sh - gradient, value
+
+    errors = jax.lax.scan(descend, jnp.zeros_like(scene[4]), length=10)[1]
+    assert errors[-1] < errors[0] / 5
+
+
+def test_overflow_gives_zeros_and_the_capacity_needed(scene, expected):
+    needed = int(render(*scene).stats[0])
+    assert_close(render(*scene, pair_capacity=needed).image, expected[0])
+    image, _, stats, _ = render(*scene, pair_capacity=needed - 1)
+    assert stats.tolist() == [needed, 1] and not image.any()
+    assert not any(gradient.any() for gradient in jax.grad(loss, EVERY_INPUT)(*scene, pair_capacity=needed - 1))
+
+
+def test_no_gaussians_give_the_background(scene):
+    nothing, background = [array[:0] for array in scene[:5]], np.array([0.1, 0.2, 0.3], np.float32)
+    image, radii, stats, _ = jax.jit(render)(*nothing, scene[5], background=background)
+    assert (image == background[:, None, None]).all() and radii.shape == (0,) and stats.tolist() == [0, 0]
+    of_means, of_camera = jax.grad(loss, (0, 5))(*nothing, scene[5])
+    assert of_means.shape == (0, 3) and not of_camera.any()
+
+
+@pytest.mark.parametrize("modifier", [0.5, 0.0])
+def test_the_scale_modifier_and_unused_coefficients(scene, modifier):
+    means, scales, quats, opacities, sh, camera = scene
+    longer = jnp.pad(sh, ((0, 0), (0, 12), (0, 0)), constant_values=1)
+    image = render(means, scales, quats, opacities, longer, camera, scale_modifier=modifier, sh_degree=1).image
+    assert_close(image, render(means, scales * modifier, *scene[2:]).image)
+
+
+def test_deterministic_gradients_repeat(scene, expected):
+    gradients = jax.jit(jax.grad(functools.partial(loss, deterministic=True), EVERY_INPUT))
+    first, second = gradients(*scene), gradients(*scene)
+    assert_close(first, expected[1])
+    assert all(np.array_equal(*pair) for pair in zip(first, second, strict=True))
+
+
+@pytest.mark.parametrize("case", ["sh0_front", "sh1_antialias", "sh3_inside_invdepth"])
+def test_the_recorded_cases(shared, case):
+    golden = dict(np.load(shared / f"splat/golden/{case}.npz"))
+    has_depth = "invdepth" in golden
+
+    def golden_loss(inputs):
+        rendering = rasterize(
+            **inputs,
+            **{name: golden[name] for name in ("camera", "background")},
+            **{
+                name: golden[name].item() for name in ("width", "height", "sh_degree", "antialiasing", "scale_modifier")
+            },
+            pair_capacity=50_000,
+            inverse_depth=has_depth,
+            inria_gradients=True,
+        )
+        of_depth = (rendering.inverse_depth * golden["upstream_invdepth"]).sum() if has_depth else 0
+        return (rendering.image * golden["upstream_image"]).sum() + of_depth, rendering
+
+    inputs = {name: golden[name] for name in ("means", "scales", "quats", "opacities", "sh")}
+    inputs["means2d"] = np.zeros_like(golden["grad_means2d"])
+    gradients, rendering = jax.jit(jax.grad(golden_loss, has_aux=True))(inputs)
+    np.testing.assert_array_equal(rendering.radii, golden["radii"])
+    for image, name in [(rendering.image, "image"), (rendering.inverse_depth, "invdepth")][: 1 + has_depth]:
+        error = np.abs(np.asarray(image) - golden[name])
+        assert np.sqrt(np.mean(error**2)) <= 2e-5 and np.mean(error <= 1e-4) >= 0.999
+    assert_close(gradients, {name: golden[f"grad_{name}"] for name in inputs}, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"means": [[0.0, 0, 0]]}, TypeError, "`means` is of type list"),
+        ({"scales": np.ones((COUNT, 3))}, TypeError, "`scales` has dtype float64"),
+        ({"opacities": np.ones((COUNT, 1), np.float32)}, ValueError, "`opacities` has shape"),
+        ({"sh": np.ones((COUNT, 5, 3), np.float32)}, ValueError, "`sh` has 5 coefficients"),
+        ({"camera": np.ones(16, np.float32)}, ValueError, "`camera` has shape"),
+        ({"sh_degree": 2}, ValueError, "`sh_degree` is 2"),
+        ({"width": 40_000}, ValueError, "`width`"),
+        ({"pair_capacity": 2**31}, ValueError, "`pair_capacity`"),
+        ({"scale_modifier": -1}, ValueError, "`scale_modifier`"),
+    ],
+)
+def test_bad_input_is_named(scene, change, error, message):
+    arguments = dict(zip(("means", "scales", "quats", "opacities", "sh", "camera"), scene, strict=True))
+    with pytest.raises(error, match=message):
+        render(**arguments | change)
+
+
+def test_a_program_without_its_plan_fails_clearly(scene):
+    render(*scene)
+    call = jax.ffi.ffi_call("j3d_xla_splat_forward", jax.ShapeDtypeStruct((1,), np.float32))
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="jit3d has no plan for this call"):
+        call(scene[0], plan="another process's").block_until_ready()
+
+
+@pytest.mark.skipif(not ON_HOST, reason="the other tests take this path on a GPU")
+def test_the_handler_asks_xla_for_a_stream(scene):
+    """The one step of the GPU's path that the CPU can take, which XLA then refuses."""
+    render(*scene)
+    call = jax.ffi.ffi_call("j3d_xla_splat_forward", jax.ShapeDtypeStruct((1,), np.float32))
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="GPU context"):
+        call(scene[0], on_gpu=np.int32(1)).block_until_ready()
+
+
+@pytest.mark.skipif(not ON_HOST, reason="two emulated devices add nothing on a GPU")
+def test_two_devices_render_at_once():
+    program = """
+import jax, numpy, jit3d.jax
+camera = jit3d.jax.pack_camera(numpy.eye(4), numpy.diag([9, 9, 1]))
+
+def brightness(means):
+    rest = [numpy.full((len(means), *shape), 0.5, "f") for shape in [(3,), (4,), (), (4, 3)]]
+    return jit3d.jax.rasterize(means, *rest, camera, width=8, height=8, pair_capacity=9).image.sum()
+
+step, means = jax.value_and_grad(brightness), numpy.array([[[0, 0, 2]], [[1, 0, 3]]], "f")
+for together, in_turn in zip(jax.pmap(step)(means), jax.vmap(step)(means)):
+    assert together.all() and numpy.array_equal(together, in_turn)
+"""
+    two_cpus = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | two_cpus, check=True)
+
+
+def test_it_needs_no_torch_and_says_so_without_a_gpu():
+    program = """
+import sys, numpy, jit3d, jit3d.jax
+assert "torch" not in sys.modules
+try:
+    arrays = [numpy.ones(shape, "f") for shape in [(1, 3), (1, 3), (1, 4), 1, (1, 1, 3), 20]]
+    jit3d.jax.rasterize(*arrays, width=8, height=8, pair_capacity=9)
+except jit3d.Error as error:
+    print(error)
+"""
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JIT3D_BACKEND": "cuda"}
+    assert "JIT3D_BACKEND=host" in subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
