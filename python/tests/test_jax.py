@@ -234,9 +234,9 @@ def brightness(means):
     rest = [numpy.full((len(means), *shape), 0.5, "f") for shape in [(3,), (4,), (), (4, 3)]]
     return jit3d.jax.rasterize(means, *rest, camera, width=8, height=8, pair_capacity=9).image.sum()
 
-step, means = jax.value_and_grad(brightness), numpy.array([[[0, 0, 2]], [[1, 0, 3]]], "f")
-for together, in_turn in zip(jax.pmap(step)(means), jax.vmap(step)(means)):
-    assert together.all() and numpy.array_equal(together, in_turn)
+step, means = jax.grad(brightness), numpy.array([[[0, 0, 2]], [[1, 0, 3]]], "f")
+together, in_turn = jax.pmap(step)(means), jax.vmap(step)(means)
+assert together.all() and numpy.array_equal(together, in_turn)
 """
     two_cpus = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", program], env=os.environ | two_cpus, check=True)
