@@ -18,7 +18,7 @@ from_conda() {
 from_pypi() {
   folder=$1 && shift
   [ "$(cat "$folder/pypi-pins" 2>/dev/null)" != "$*" ] || return 0
-  python/bin/pip install --quiet --root-user-action=ignore "$@"
+  python/bin/python -m pip install --quiet --root-user-action=ignore "$@"
   echo "$*" >"$folder/pypi-pins"
 }
 

@@ -1,0 +1,94 @@
+"""Builds and installs the package as users do. This needs the package indexes that `make toolchains` reads."""
+
+import re
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import jit3d
+from conftest import CHECKOUT
+
+pytest.importorskip("auditwheel")
+pytest.importorskip("hatchling")
+
+PIP = ["-m", "pip", "--quiet", "--no-cache-dir"]
+GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
+
+# Fills a cache, which takes SQLite and libyaml, and prints the folders that the libraries came from.
+USE = """
+import ctypes, os, re
+from jit3d._abi import Dtype, SparseDesc, SparseKind
+from jit3d._library import create, lib, library_path, open_context
+
+desc = SparseDesc(kind=SparseKind.DENSE, dtype=Dtype.F32, channels=4, dims=1)
+create(lib.j3d_sparse_plan_create, open_context("host", cache=b"cache.db"), desc)
+assert os.path.getsize("cache.db")
+ctypes.CDLL(str(library_path("libjit3d_jax.so")))
+print(*sorted(set(re.findall(r"(/.*)/lib(?:jit3d|sqlite|yaml)", open("/proc/self/maps").read()))))
+"""
+
+
+def output_of(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def assert_works_alone(python, site: Path) -> None:
+    assert python("-S", "-c", USE, PYTHONPATH=site).split() == [f"{site}/jit3d", f"{site}/jit3d.libs"]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory) -> Path:
+    """A folder with a wheel of the checkout installed in it."""
+    folder = tmp_path_factory.mktemp("wheel").resolve()
+    output_of(sys.executable, *PIP, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", folder, CHECKOUT)
+    (wheel,) = folder.iterdir()
+    # pip refuses a wheel whose tags do not suit this oldest system.
+    oldest = ["--platform=manylinux_2_28_x86_64", "--platform=manylinux_2_27_x86_64", "--python-version=3.10"]
+    output_of(sys.executable, *PIP, "install", "--no-deps", *oldest, "--target", folder / "site", wheel)
+    return folder / "site"
+
+
+def test_the_wheel_works_outside_the_checkout(python, site):
+    assert_works_alone(python, site)
+
+
+def test_the_wheel_has_every_module_and_the_version_of_the_library(site):
+    def modules(root: Path) -> set[Path]:
+        return {path.relative_to(root) for path in root.glob("jit3d/**/*.py")}
+
+    assert modules(site) == modules(CHECKOUT / "python")
+    assert (site / "jit3d/py.typed").exists()
+    assert (site / f"jit3d-{jit3d.__version__}.dist-info").exists()
+
+
+def test_the_wheel_needs_nothing_but_glibc_2_28(site):
+    libraries = list(site.rglob("*.so*"))
+    assert len(libraries) == 4
+    for library in libraries:
+        dynamic = output_of("readelf", "--dynamic", "--version-info", library)
+        assert set(re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic)) <= GLIBC | {other.name for other in libraries}, library
+        for version in re.findall(r"Name: (GLIBC_\S+)", dynamic):
+            assert tuple(map(int, version.removeprefix("GLIBC_").split("."))) <= (2, 28), library
+        for search_path in re.findall(r"PATH\).*\[(.*)\]", dynamic):
+            assert all(folder.startswith("$ORIGIN") for folder in search_path.split(":")), library
+        # A symbol with no version could come from a newer glibc unnoticed.
+        unversioned = re.findall(r" U (\w+)$", output_of("nm", "--dynamic", library), re.MULTILINE)
+        assert all(symbol.startswith(("j3d_", "sqlite3_", "yaml_")) for symbol in unversioned), library
+
+
+def test_installs_from_a_git_url_with_only_the_system_libraries(python, tmp_path):
+    """The repository is made from the source distribution, which so is tested too."""
+    pack = f"import os, build_backend; os.chdir({str(CHECKOUT)!r}); print(build_backend.build_sdist({str(tmp_path)!r}))"
+    with tarfile.open(tmp_path / python("-c", pack, PYTHONPATH=CHECKOUT / "tools")) as archive:
+        archive.extractall(tmp_path, filter="tar")
+    repository = tmp_path / f"jit3d-{jit3d.__version__}"
+    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in ["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--no-gpg-sign", "--message=test"]:
+        output_of(*git, *command)
+
+    site = tmp_path.resolve() / "site"
+    python(*PIP, "install", "--no-deps", "--target", site, f"git+file://{repository}", JIT3D_PORTABLE=0, CFLAGS="-O0")
+    assert_works_alone(python, site)
