@@ -181,7 +181,7 @@ class Sampler:
 SAMPLING = ("4x1024/m256", "32x1024/m512", "8x16384/m4096", "kitti/m4096", "kitti/m16384", "1x1000000/m16384")
 MOST_PLAIN_VISITS = 1 << 29  # points times samples: about a third of a second
 LEAST_OVERLAP = 0.9
-LEAF_POINTS = range(64, 8192)  # worth trying
+LEAF_POINTS = range(16, 256)  # worth trying: larger leaves are slower
 MOST_TREE_HEIGHT = 12  # that torch-quickfps takes
 
 
