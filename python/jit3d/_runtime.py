@@ -46,6 +46,7 @@ class Device:
             self.stream = functools.partial(getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream), index)
         self._plans: dict[Hashable, Any] = {}
         self._planning = threading.RLock()
+        self._fault: str | None = None  # taken from the device, and not yet reported
 
     def plan(self, key: Hashable, make: Callable[[c_void_p], Plan]) -> Plan:
         """What `make(context)` gave the first time that `key` was asked for. Begin a key with the operation's name."""
@@ -61,9 +62,23 @@ class Device:
         """Memory from torch's allocator, for use on the current stream."""
         return torch.empty(count, dtype=torch.uint8, device=self.torch_device)
 
+    def wait(self, mended: str | None = None) -> None:
+        """Waits for the current stream. Bad data may be any call's, so it is kept for `check`.
+
+        A fault whose message contains `mended` is the caller's own, and is dropped.
+        """
+        try:
+            lib.j3d_check(self.context, self.stream())
+        except ValueError as fault:
+            if mended is None or mended not in str(fault):
+                self._fault = self._fault or str(fault)
+
     def check(self) -> None:
         """Waits for the current stream, and raises ValueError if a kernel has met bad data since the last check."""
-        lib.j3d_check(self.context, self.stream())
+        self.wait()
+        fault, self._fault = self._fault, None
+        if fault:
+            raise ValueError(fault)
 
 
 def _current_stream(index: int) -> int:

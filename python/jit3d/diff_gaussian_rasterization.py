@@ -123,7 +123,7 @@ class GaussianRasterizer(torch.nn.Module):
         if has_offset:
             raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres")
         if settings.debug:
-            device.check()
+            device.wait()
         image, *inverse_depth = frame.results({"means2d": means2D}, not (is_mip or settings.exact_gradients))
         return image, frame.radii, *inverse_depth
 

@@ -1,5 +1,6 @@
 """jit3d.diff_gaussian_rasterization."""
 
+import contextlib
 import copy
 import pickle
 import warnings
@@ -10,7 +11,9 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
+import jit3d
 from jit3d.diff_gaussian_rasterization import GaussianRasterizationSettings, GaussianRasterizer
+from jit3d.spconv.pytorch import SparseConvTensor
 from splat_scenes import (
     GOLDEN_CASES,
     HEIGHT,
@@ -285,6 +288,15 @@ def test_copying_and_pickling(scene: Tensors) -> None:
     wanted = rasterizer(**arguments)[0]
     for twin in copy.deepcopy(rasterizer), pickle.loads(pickle.dumps(rasterizer)):
         assert torch.equal(twin(**arguments)[0], wanted)
+
+
+def test_debug_is_not_blamed_for_another_calls_data(scene: Tensors, device: torch.device) -> None:
+    with contextlib.suppress(ValueError):
+        jit3d.check()
+    SparseConvTensor(torch.ones(1, 8, device=device), torch.tensor([[0, 99]], device=device).int(), [4], 1).dense()
+    render(scene, settings_for(scene, debug=True))
+    with pytest.raises(ValueError, match="99"):
+        jit3d.check()
 
 
 def test_a_second_derivative_raises(scene: Tensors) -> None:

@@ -91,6 +91,17 @@ def test_a_map_that_outgrows_its_guess_is_rebuilt(device, check, monkeypatch):
     check()
 
 
+def test_a_rebuilt_map_leaves_an_earlier_fault_on_record(device, check, monkeypatch):
+    stray = random_tensor(device)
+    stray.indices[0, 1] = 99
+    spconv.SubMConv3d(8, 8, 3).to(device)(stray)
+    monkeypatch.setattr(_maps._Plan, "capacity", lambda plan, sites: sites)
+    spconv.SparseConv3d(8, 8, 3, 2, 1).to(device)(random_tensor(device, (40, 40, 40)))
+    with pytest.raises(ValueError, match="99"):
+        check()
+    check()
+
+
 def test_stray_and_repeated_sites_are_harmless(device, check):
     x = random_tensor(device)
     x.indices[:3] = torch.tensor([[0, -5, 0, 0], [9, 0, 0, 0], [0, 1, 2**31 - 1, 1]])

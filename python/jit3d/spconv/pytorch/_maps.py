@@ -3,7 +3,6 @@
 import ctypes
 import math
 import threading
-import warnings
 from typing import Any, NamedTuple
 
 import torch
@@ -98,18 +97,9 @@ class Map:
         else:
             return out_coords[: count.value]
         del self.buffer, out_coords
-        _forget_overflow(self.device, count.value)
+        self.device.wait(mended=f"has {count.value} rows")
         plan.usual_growth = 1.25 * count.value / coords.shape[0]
         return self._find_outputs(plan, args, coords, count.value)
-
-
-def _forget_overflow(device: Device, outputs: int) -> None:
-    """The device keeps its first fault for whoever checks next. That may be an earlier one, which is worth telling."""
-    try:
-        device.check()
-    except ValueError as fault:
-        if f" {outputs} rows" not in str(fault):
-            warnings.warn(str(fault), RuntimeWarning, stacklevel=2)
 
 
 class IndiceData:
