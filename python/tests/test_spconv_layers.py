@@ -1,6 +1,7 @@
 """Layers against dense float64 arithmetic, the rules of `indice_key`, and bad input."""
 
 import contextlib
+import copy
 import ctypes
 import warnings
 from collections import OrderedDict
@@ -165,6 +166,19 @@ def test_keyed_layers_share_a_map_whatever_their_number(device):
             assert_agree(again.features, first.features)
     # A map made without gradients still serves a layer that needs them.
     assert_agree(outcome(layer, first.replace_feature(x.features)), outcome(layer, x))
+
+
+def test_a_map_is_not_rebuilt_from_changed_indices(device):
+    x, layer = random_tensor(device), spconv.SubMConv3d(8, 8, 3, indice_key="kept").to(device)
+    x.indices.add_(0)  # an earlier change does no harm, to a copy either
+    with torch.no_grad():
+        y = layer(x)
+        expected = layer(copy.deepcopy(y)).features
+        y.indices[:, 1:] //= 2
+        assert_agree(layer(y).features, expected)
+    for changed in y, copy.deepcopy(y):
+        with pytest.raises(ValueError, match="changed in place"):
+            layer(changed)  # gradients need a larger map
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,11 @@ class Map:
         return self._find_outputs(plan, args, coords, count.value)
 
 
+def _edits(tensor: torch.Tensor) -> int:
+    """How often it has been changed in place, where torch counts that."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
 class IndiceData:
     """How a layer linked its inputs to its outputs. The same sites always give the same map, so it can be remade."""
 
@@ -121,13 +126,24 @@ class IndiceData:
         self.out_indices, self.out_spatial_shape = built.out_indices, built.out_spatial_shape
         self.inputs, self.outputs = indices.shape[0], built.out_indices.shape[0]
         self._map: Map | None = built
+        self._edits = _edits(indices)
 
     def map_on(self, device: Device, backward: bool) -> Map:
         built, stream = self._map, device.stream()
         if built is None or built.device is not device or built.stream != stream or backward > built.backward:
             require("indices", self.indices, device=device.torch_device)
+            if _edits(self.indices) != self._edits:
+                raise ValueError(
+                    "the map under this `indice_key` must be built again, but its `indices` were changed in place; "
+                    "change a copy of them"
+                )
             built = self._map = Map(device, stream, self, backward)
         return built
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_map": None}
+        """A copy of a tensor counts its edits anew, so only the difference travels."""
+        return {**self.__dict__, "_map": None, "_edits": self._edits - _edits(self.indices)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._edits += _edits(self.indices)
