@@ -7,10 +7,10 @@ from ctypes import c_void_p
 from typing import Any, NamedTuple
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from . import _abi
 from ._abi import SplatConvention
+from ._autograd import Gradients, first_order
 from ._library import create, lib, query_bytes
 from ._runtime import DTYPES, FLOATS, Device, as_rows, matrix, require
 
@@ -139,10 +139,6 @@ def mark_visible(device: Device, means: torch.Tensor, cameras: torch.Tensor) -> 
 # ---- Forward ----
 
 
-def needs_gradient(*tensors: torch.Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
-
-
 def start_download(tensor: torch.Tensor) -> torch.Tensor:
     """A copy on the host, valid after the next `Frame.wait`, so that reading it costs no wait of its own."""
     return tensor.to("cpu", non_blocking=True)
@@ -250,8 +246,8 @@ class _Blend(torch.autograd.Function):
         return tuple(image.clone() for image in frame.images.values())
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, *upstream: torch.Tensor | None) -> Any:
+    @first_order
+    def backward(ctx: Any, *upstream: torch.Tensor | None) -> Gradients:
         state, *saved = ctx.saved_tensors
         images = dict(zip(ctx.image_names, saved, strict=False))
         inputs = dict(zip(ctx.input_names, saved[len(images) :], strict=True))

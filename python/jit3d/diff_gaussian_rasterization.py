@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from ._abi import SplatConvention
+from ._autograd import needs_gradient
 from ._runtime import Device, device_of, opaque
 from ._splat import (
     MAX_FEATURES,
@@ -18,7 +19,6 @@ from ._splat import (
     floats,
     magnitude,
     mark_visible,
-    needs_gradient,
     start_download,
 )
 

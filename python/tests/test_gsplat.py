@@ -197,6 +197,15 @@ def test_centre_gradients(scene: Tensors, packed: bool) -> None:
     assert_near(visible(means2d.absgrad, meta), in_front(each[0].abs() + each[1].abs()))
 
 
+@pytest.mark.parametrize("options", [{"packed": False}, {"packed": True, "sparse_grad": True}])
+def test_a_second_derivative_raises(scene: Tensors, options: dict[str, bool]) -> None:
+    loss = render(scene, **options)[0].sum()
+    gradients = torch.autograd.grad(loss, (scene["opacities"], scene["means"]), create_graph=True)
+    assert_near(gradients[1].to_dense(), torch.autograd.grad(loss, scene["means"], retain_graph=True)[0].to_dense())
+    with pytest.raises(NotImplementedError, match="differentiate twice"):
+        (loss + gradients[0].square().sum()).backward()
+
+
 def test_a_step_leaves_no_cycle(scene: Tensors) -> None:
     gc.disable()
     try:

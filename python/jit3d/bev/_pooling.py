@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsIndex
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from .._abi import BevArgs, BevDesc, BevGradients, BevMap, BevPasses, BevSource, Sizes
+from .._autograd import Gradients, first_order, needs_gradient
 from .._integers import integer
 from .._library import create, lib, query_bytes
 from .._runtime import DTYPES, Device, as_rows, matrix, require
@@ -148,8 +148,7 @@ class Pooling:
 
 def passes_for(*inputs: torch.Tensor) -> BevPasses:
     """What a map that serves one call on these inputs must hold."""
-    is_recorded = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    return BevPasses.BOTH_PASSES if is_recorded else BevPasses.FORWARD_ONLY
+    return BevPasses.BOTH_PASSES if needs_gradient(*inputs) else BevPasses.FORWARD_ONLY
 
 
 def _matrices(**tensors: torch.Tensor | None) -> dict[str, Any]:
@@ -170,8 +169,8 @@ class _Pool(torch.autograd.Function):
         return pooling.forward(built, features, depth)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grid_gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    @first_order
+    def backward(ctx: Any, grid_gradient: torch.Tensor) -> Gradients:
         features, depth = ctx.saved_tensors
         if depth is not None:  # a hook may have packed them, and not kept their strides
             features, depth = as_rows(features), depth.contiguous()

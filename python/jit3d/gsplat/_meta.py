@@ -8,9 +8,9 @@ hidden twin. What `means2d` has received beyond its twin comes from the caller's
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from .._abi import SplatDescription
+from .._autograd import Gradients, first_order
 from .._library import lib
 from .._splat import Frame, dense
 
@@ -53,8 +53,8 @@ class _Observe(torch.autograd.Function):
         return tuple(twin.new_empty(frame.args.radii.rows, 2) for _ in range(1 + frame.problem.absolute_gradient))
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
+    @first_order
+    def backward(ctx: Any, *gradients: torch.Tensor) -> Gradients:
         signed, *absolute = (
             gradient.view_as(ctx.means2d) if ctx.splats is None else gradient.index_select(0, ctx.splats)
             for gradient in gradients
@@ -75,8 +75,10 @@ class _Project(torch.autograd.Function):
         return torch.empty_like(values["means2d"]), *(values[name] for name in _WIDTHS)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, of_twin: Any, of_means2d: Any, of_depths: Any, of_conics: Any, of_opacities: Any) -> Any:
+    @first_order
+    def backward(
+        ctx: Any, of_twin: Any, of_means2d: Any, of_depths: Any, of_conics: Any, of_opacities: Any
+    ) -> Gradients:
         if of_conics is not None:
             raise NotImplementedError('`meta["conics"]` has no gradient: detach it')
         if of_opacities is not None and ctx.is_antialiased:

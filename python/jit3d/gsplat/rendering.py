@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from .._abi import SplatConvention
+from .._autograd import Gradients, first_order, needs_gradient
 from .._runtime import Device, device_of, opaque
 from .._splat import (
     MAX_FEATURES,
@@ -18,7 +18,6 @@ from .._splat import (
     floats,
     integer,
     magnitude,
-    needs_gradient,
     start_download,
 )
 from ._meta import connect, describe
@@ -231,8 +230,8 @@ class _SparseGradient(torch.autograd.Function):
         return tensor.view_as(tensor)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
+    @first_order
+    def backward(ctx: Any, gradient: torch.Tensor) -> Gradients:
         rows = ctx.rows.unique()
         values = gradient[rows]
         return torch.sparse_coo_tensor(

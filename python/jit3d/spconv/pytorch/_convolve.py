@@ -6,9 +6,9 @@ import struct
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from ... import _abi
+from ..._autograd import Gradients, first_order
 from ..._library import create, lib, query_bytes
 from ..._runtime import DTYPES, as_rows, matrix
 from .. import constants
@@ -119,8 +119,8 @@ class Convolve(torch.autograd.Function):
         return convolve(built, rows, inverse, features, weight, bias, plan=ctx.plan)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_output: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    @first_order
+    def backward(ctx: Any, grad_output: torch.Tensor) -> Gradients:
         built: Map = ctx.map
         features, weight = ctx.saved_tensors
         features, weight, grad_output = as_rows(features), weight.contiguous(), as_rows(grad_output)

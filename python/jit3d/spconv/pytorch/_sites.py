@@ -4,9 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from ... import _abi
+from ..._autograd import Gradients, first_order
 from ..._library import lib, query_bytes
 from ..._runtime import DTYPES, Device, as_rows, matrix
 from .._plans import plan_for
@@ -69,8 +69,8 @@ class ToDense(torch.autograd.Function):
         return _scatter(grid, indices, features, channels_first)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_dense: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    @first_order
+    def backward(ctx: Any, grad_dense: torch.Tensor) -> Gradients:
         indices, gradient = as_rows(ctx.saved_tensors[0]), grad_dense.new_empty(ctx.shape)
         _convert(lib.j3d_to_dense_backward, ctx.grid, indices, gradient, grad_dense.contiguous(), ctx.channels_first)
         return gradient, None, None, None
@@ -93,8 +93,8 @@ class FromDense(torch.autograd.Function):
         return features, indices
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_features: torch.Tensor, _: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    @first_order
+    def backward(ctx: Any, grad_features: torch.Tensor, _: torch.Tensor) -> Gradients:
         return _scatter(ctx.grid, ctx.saved_tensors[0], grad_features, channels_first=False), None
 
 
@@ -126,8 +126,8 @@ class GlobalPool(torch.autograd.Function):
         return pooled
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_pooled: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    @first_order
+    def backward(ctx: Any, grad_pooled: torch.Tensor) -> Gradients:
         indices, record = map(as_rows, ctx.saved_tensors)
         gradient = grad_pooled.new_empty(ctx.shape)
         _pool(lib.j3d_global_pool_backward, ctx.grid, ctx.kind, indices, gradient, as_rows(grad_pooled), record)
@@ -162,8 +162,8 @@ class Add(torch.autograd.Function):
         return features[:rows].clone(), None if is_covered else indices[:rows]
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_sum: torch.Tensor, _: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+    @first_order
+    def backward(ctx: Any, grad_sum: torch.Tensor, _: torch.Tensor | None) -> Gradients:
         grad_sum = as_rows(grad_sum)
 
         def gather(places: torch.Tensor) -> torch.Tensor:

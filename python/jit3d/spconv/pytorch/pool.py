@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from ... import _abi
+from ..._autograd import Gradients, first_order
 from ..._library import lib
 from ..._runtime import DTYPES, FLOATS, as_rows, device_of, matrix, opaque, require
 from .._plans import plan_for
@@ -36,8 +36,8 @@ class _Pool(torch.autograd.Function):
         return output
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_output: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    @first_order
+    def backward(ctx: Any, grad_output: torch.Tensor) -> Gradients:
         saved = dict(zip(("input", "output"), map(as_rows, ctx.saved_tensors), strict=False))
         gradient = grad_output.new_empty(ctx.shape)
         _launch(
