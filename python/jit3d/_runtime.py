@@ -24,6 +24,7 @@ DTYPES = {
     torch.int64: Dtype.I64,
 }
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+INTEGERS = (torch.int32, torch.int64)
 
 _CPU = -1  # as Tensor.get_device() has it
 _ROW_BYTES_LIMIT = 2**31
@@ -61,6 +62,12 @@ class Device:
     def empty_bytes(self, count: int) -> torch.Tensor:
         """Memory from torch's allocator, for use on the current stream."""
         return torch.empty(count, dtype=torch.uint8, device=self.torch_device)
+
+    def lend_workspace(self, args: Any, count: int) -> torch.Tensor:
+        """Fills in the workspace fields of a call's arguments. Keep the result until the work is queued."""
+        workspace = self.empty_bytes(count)
+        args.workspace, args.workspace_bytes = workspace.data_ptr(), count
+        return workspace
 
     def wait(self, mended: str | None = None) -> None:
         """Waits for the current stream. Bad data may be any call's, so it is kept for `check`.

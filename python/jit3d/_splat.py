@@ -1,7 +1,6 @@
 """The rasterizer under autograd, for both of its drop-ins. Tensors have the names of splat.h's fields."""
 
 import math
-import operator
 from collections.abc import Mapping, Sequence
 from ctypes import c_void_p
 from typing import Any, NamedTuple
@@ -11,13 +10,13 @@ import torch
 from . import _abi
 from ._abi import SplatConvention
 from ._autograd import Gradients, first_order
+from ._integers import INT32_MAX, integer, size_class, sizes_of
 from ._library import create, lib, query_bytes
 from ._runtime import DTYPES, FLOATS, Device, as_rows, matrix, require
 
 MAX_FEATURES = 4096
 _MAX_EXTENT = 32768
-_MAX_PAIRS = 2**31 - 1
-_SMALLEST_BUCKET = 16  # scenes of up to 2^16 Gaussians share a plan
+_SMALL_SCENE = 2**16  # scenes of up to this many Gaussians share a plan
 _GUESSED_PAIRS_PER_SPLAT = 4
 
 # ---- Arguments ----
@@ -29,16 +28,6 @@ def floats(name: str, tensor: torch.Tensor, shape: Sequence[int | str] | None, d
     widens = not is_f32 and torch.is_autocast_enabled(device.torch_device.type)
     require(name, tensor, dtype=FLOATS if widens else torch.float32, shape=shape, device=device)
     return tensor.float() if widens else tensor
-
-
-def integer(name: str, value: int, least: int, most: int) -> int:
-    try:
-        value = operator.index(value)
-    except TypeError:
-        raise TypeError(f"`{name}` is of type {type(value).__name__}, but must be an integer") from None
-    if not least <= value <= most:
-        raise ValueError(f"`{name}` is {value}, but must be from {least} to {most}")
-    return value
 
 
 def extent(name: str, pixels: int) -> int:
@@ -117,13 +106,13 @@ class _Plan(NamedTuple):
 
 def _plan_for(device: Device, problem: Problem, gaussians: int) -> _Plan:
     """A plan for each power of two, so that a growing scene loads only the kernels that it reaches."""
-    bucket = max((gaussians - 1).bit_length(), _SMALLEST_BUCKET)
+    size = max(size_class(gaussians), _SMALL_SCENE)
 
     def make(context: c_void_p) -> _Plan:
-        desc = _abi.SplatDesc(**problem._asdict(), gaussians=_abi.Sizes(2**bucket, 2**bucket), stream=device.stream())
+        desc = _abi.SplatDesc(**problem._asdict(), gaussians=sizes_of(size), stream=device.stream())
         return _Plan(create(lib.j3d_splat_plan_create, context, desc), {})
 
-    return device.plan(("splat", problem, bucket), make)
+    return device.plan(("splat", problem, size), make)
 
 
 def mark_visible(device: Device, means: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
@@ -183,7 +172,7 @@ class Frame:
 
     def _queue(self, pair_capacity: int) -> None:
         args = self.args
-        args.pair_capacity = min(pair_capacity, _MAX_PAIRS)
+        args.pair_capacity = min(pair_capacity, INT32_MAX)
         args.state_bytes = query_bytes(lib.j3d_splat_state_bytes, self.plan.handle, args)
         self.state = self.device.empty_bytes(args.state_bytes)
         args.state = self.state.data_ptr()
@@ -194,7 +183,7 @@ class Frame:
         """Reads how many pairs there were, and queues the call again if they did not fit. `radii` do not change."""
         needed, overflowed = self._pairs.tolist()
         capacity = self.args.pair_capacity
-        if needed > _MAX_PAIRS:
+        if needed > INT32_MAX:
             raise ValueError(
                 f"the Gaussians need {needed} pairs, but a call takes fewer than 2^31; render less at once"
             )
@@ -223,10 +212,7 @@ class Frame:
 
 
 def _lend_workspace(device: Device, plan: _Plan, args: _abi.SplatArgs) -> torch.Tensor:
-    args.workspace_bytes = query_bytes(lib.j3d_splat_workspace_bytes, plan.handle, args)
-    workspace = device.empty_bytes(args.workspace_bytes)
-    args.workspace = workspace.data_ptr()
-    return workspace
+    return device.lend_workspace(args, query_bytes(lib.j3d_splat_workspace_bytes, plan.handle, args))
 
 
 # ---- Backward ----

@@ -9,8 +9,8 @@ import torch
 
 from .._abi import BevPasses
 from .._integers import INT32_MAX
-from .._runtime import FLOATS, device_of, opaque, require
-from ._pooling import INDEX_DTYPES, BuiltMap, Geometry, Grid, Pooling, extents_of
+from .._runtime import FLOATS, INTEGERS, device_of, opaque, require
+from ._pooling import BuiltMap, Geometry, Grid, Pooling, extents_of
 
 
 class BevMap:
@@ -29,7 +29,7 @@ class BevMap:
     def from_coords(coords: torch.Tensor, grid: Sequence[int], *, y_before_x: bool = False) -> "BevMap":
         """From integer cells [..., 4], as x, y, z, batch. With `y_before_x`, results have their Y axis first."""
         device_of("coords", coords)
-        cells = _rows("coords", coords, INDEX_DTYPES, 4).clamp(-1, INT32_MAX).int()
+        cells = _rows("coords", coords, INTEGERS, 4).clamp(-1, INT32_MAX).int()
         return BevMap(Geometry(_grid(grid, y_before_x), len(cells), {"coords": cells}))
 
     @staticmethod

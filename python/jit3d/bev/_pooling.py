@@ -10,9 +10,7 @@ from .._abi import BevArgs, BevDesc, BevGradients, BevMap, BevPasses, BevSource,
 from .._autograd import Gradients, first_order, needs_gradient
 from .._integers import integer
 from .._library import create, lib, query_bytes
-from .._runtime import DTYPES, Device, as_rows, matrix, require
-
-INDEX_DTYPES = (torch.int32, torch.int64)
+from .._runtime import DTYPES, INTEGERS, Device, as_rows, matrix, require
 
 
 class Grid(NamedTuple):
@@ -41,7 +39,7 @@ def require_indices(device: Device, **vectors: torch.Tensor) -> None:
     """The arguments must be integer vectors of one length."""
     length: int | str = "K"
     for name, vector in vectors.items():
-        require(name, vector, dtype=INDEX_DTYPES, shape=(length,), device=device)
+        require(name, vector, dtype=INTEGERS, shape=(length,), device=device)
         length = len(vector)
 
 

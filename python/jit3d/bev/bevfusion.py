@@ -2,8 +2,8 @@
 
 import torch
 
-from .._runtime import FLOATS, device_of, opaque, require
-from ._pooling import INDEX_DTYPES, Geometry, Grid, Pooling, extents, passes_for
+from .._runtime import FLOATS, INTEGERS, device_of, opaque, require
+from ._pooling import Geometry, Grid, Pooling, extents, passes_for
 
 __all__ = ["bev_pool"]
 
@@ -14,7 +14,7 @@ def bev_pool(feats: torch.Tensor, coords: torch.Tensor, B: int, D: int, H: int, 
     device = device_of("feats", feats)
     require("feats", feats, dtype=FLOATS, shape=("N", "C"))
     points, channels = feats.shape
-    require("coords", coords, dtype=INDEX_DTYPES, shape=(points, 4), device=device)
+    require("coords", coords, dtype=INTEGERS, shape=(points, 4), device=device)
     batch, z, x, y = extents(B=B, D=D, H=H, W=W)
     geometry = Geometry(Grid(batch, z, x, y), points, {"coords": coords.int()})
     pooling = Pooling(device, feats.dtype, channels, points, channels_first=True, fused=False)

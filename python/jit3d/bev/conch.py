@@ -3,8 +3,8 @@
 import torch
 
 from .._abi import BevPasses
-from .._runtime import FLOATS, Device, as_rows, device_of, opaque, require
-from ._pooling import INDEX_DTYPES, Geometry, Grid, Pooling, extents, extents_of, require_indices
+from .._runtime import FLOATS, INTEGERS, Device, as_rows, device_of, opaque, require
+from ._pooling import Geometry, Grid, Pooling, extents, extents_of, require_indices
 
 __all__ = ["bev_pool", "bev_pool_backward"]
 
@@ -12,7 +12,7 @@ __all__ = ["bev_pool", "bev_pool_backward"]
 def _geometry(
     device: Device, grid: list[int], geom_feats: torch.Tensor, starts: torch.Tensor, lengths: torch.Tensor
 ) -> Geometry:
-    require("geom_feats", geom_feats, dtype=INDEX_DTYPES, shape=("N", 4), device=device)
+    require("geom_feats", geom_feats, dtype=INTEGERS, shape=("N", 4), device=device)
     require_indices(device, interval_starts=starts, interval_lengths=lengths)
     batch, z, x, y = grid
     source = {"coords": geom_feats.int(), "starts": starts.int()[:, None], "lengths": lengths.int()[:, None]}

@@ -11,17 +11,15 @@ import torch
 
 from .._abi import FpsPadding
 from .._integers import INT32_MAX, integer
-from .._runtime import Device, device_of, opaque, require
+from .._runtime import INTEGERS, Device, device_of, opaque, require
 from ._sampling import POINT_DTYPES, sample_batch, sample_stack, sizes_between
 
 Integers = Sequence[int] | torch.Tensor
 
-_INDEX_DTYPES = (torch.int32, torch.int64)
-
 
 def _integers(name: str, values: Integers, count: int | None = None, most: int = INT32_MAX) -> list[int]:
     if isinstance(values, torch.Tensor):
-        require(name, values, dtype=_INDEX_DTYPES, shape=("B",))
+        require(name, values, dtype=INTEGERS, shape=("B",))
         values = values.tolist()
     elif not isinstance(values, Sequence):
         raise TypeError(f"`{name}` is of type {type(values).__name__}, but must be a tensor or a list")
@@ -106,7 +104,7 @@ def sample_farthest_points(
 
 
 def _offsets_of_batch(device: Device, batch: torch.Tensor, batch_size: int | None, rows: int) -> list[int]:
-    require("batch", batch, dtype=_INDEX_DTYPES, shape=(rows,), device=device)
+    require("batch", batch, dtype=INTEGERS, shape=(rows,), device=device)
     values, counts = torch.stack(torch.unique_consecutive(batch.long(), return_counts=True)).tolist()
     if values != sorted(values) or (values and values[0] < 0):
         raise ValueError("`batch` must be sorted, and not negative")

@@ -28,9 +28,7 @@ def _launch(device: Device, points: torch.Tensor, args: FpsArgs, largest_cloud: 
         ),
     )
     args.points = matrix(points)
-    args.workspace_bytes = query_bytes(lib.j3d_fps_workspace_bytes, plan, args)
-    workspace = device.empty_bytes(args.workspace_bytes)
-    args.workspace = workspace.data_ptr()
+    _workspace = device.lend_workspace(args, query_bytes(lib.j3d_fps_workspace_bytes, plan, args))
     lib.j3d_fps(plan, args, stream)
 
 

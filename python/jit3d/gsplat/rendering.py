@@ -7,6 +7,7 @@ import torch
 
 from .._abi import SplatConvention
 from .._autograd import Gradients, first_order, needs_gradient
+from .._integers import integer
 from .._runtime import Device, device_of, opaque
 from .._splat import (
     MAX_FEATURES,
@@ -16,7 +17,6 @@ from .._splat import (
     cofactors,
     extent,
     floats,
-    integer,
     magnitude,
     start_download,
 )

@@ -97,7 +97,5 @@ class Voxelizer:
 
 def _launch(device: Device, desc: _abi.VoxelizeDesc, args: _abi.VoxelizeArgs) -> None:
     plan = plan_for(device, lib.j3d_voxelize_plan_create, desc)
-    args.workspace_bytes = query_bytes(lib.j3d_voxelize_workspace_bytes, plan, args.points.rows)
-    workspace = device.empty_bytes(args.workspace_bytes)
-    args.workspace = workspace.data_ptr()
+    _workspace = device.lend_workspace(args, query_bytes(lib.j3d_voxelize_workspace_bytes, plan, args.points.rows))
     lib.j3d_voxelize(plan, args, device.stream())

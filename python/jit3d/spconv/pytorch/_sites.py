@@ -26,9 +26,9 @@ class Grid(NamedTuple):
     def run(self, call: Any, plan: Any, args: Any, sites: int) -> None:
         """Completes `args` with the grid and a workspace."""
         args.batch, args.shape = self.batch, self.shape
-        args.workspace_bytes = query_bytes(lib.j3d_sparse_workspace_bytes, plan, sites, self.batch, args.shape)
-        workspace = self.device.empty_bytes(args.workspace_bytes)
-        args.workspace = workspace.data_ptr()
+        _workspace = self.device.lend_workspace(
+            args, query_bytes(lib.j3d_sparse_workspace_bytes, plan, sites, self.batch, args.shape)
+        )
         call(plan, args, self.device.stream())
 
 

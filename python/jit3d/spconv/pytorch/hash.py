@@ -2,9 +2,7 @@
 
 import torch
 
-from ..._runtime import require
-
-_INTEGERS = (torch.int32, torch.int64)
+from ..._runtime import INTEGERS, require
 
 
 class HashTable:
@@ -13,7 +11,7 @@ class HashTable:
     def __init__(
         self, device: torch.device, key_dtype: torch.dtype, value_dtype: torch.dtype, max_size: int = -1
     ) -> None:
-        if key_dtype not in _INTEGERS:
+        if key_dtype not in INTEGERS:
             raise TypeError(f"`key_dtype` is {key_dtype}, but must be int32 or int64")
         self.key_dtype, self.value_dtype, self.max_size = key_dtype, value_dtype, max_size
         self._keys = torch.empty(0, dtype=key_dtype, device=device)
@@ -46,7 +44,7 @@ class HashTable:
 
     def assign_arange_(self) -> torch.Tensor:
         """Numbers the keys in the order of `items`, and returns their count."""
-        if self.value_dtype not in _INTEGERS:
+        if self.value_dtype not in INTEGERS:
             raise TypeError(f"`value_dtype` is {self.value_dtype}, but numbering needs int32 or int64")
         self._values = torch.arange(len(self._keys), dtype=self.value_dtype, device=self._keys.device)
         return self._count(len(self._keys))
