@@ -242,10 +242,9 @@ def test_bad_input_is_named(device, spoil, error, complaint):
         (lambda: spconv.SparseConv3d(8, 8, 1, padding=1), "`padding`"),
         (lambda: spconv.SparseConv3d(8, 8, 3, algo="native"), "`algo`"),
         (lambda: SparseConvolution(3, 8, 8, output_padding=1), "`output_padding`"),
-        (
-            lambda: spconv.SparseConvTensor(torch.ones(1, 1), torch.zeros(1, 2).int(), [1], 1, benchmark=True),
-            "`benchmark`",
-        ),
+        (lambda: spconv.SubMConv3d(8.7, 8, 3), "`in_channels`"),
+        (lambda: spconv.utils.PointToVoxel([1], [0, 4], 1, 10.5, 3), "`max_num_voxels`"),
+        (lambda: spconv.utils.PointToVoxel([1], [0, 4], 1, 10, 2**32 + 3), "`max_num_points_per_voxel`"),
         (lambda: spconv.SparseConvTensor(torch.ones(1, 1), torch.zeros(1, 3).int(), [1], 1), "`indices`"),
         (lambda: spconv.SubMConv3d(8, 8, 3)(torch.ones(4, 8)), "`input`"),
     ],
@@ -253,6 +252,12 @@ def test_bad_input_is_named(device, spoil, error, complaint):
 def test_bad_arguments_are_named(make, complaint):
     with pytest.raises((TypeError, ValueError), match=complaint):
         make()
+
+
+@pytest.mark.parametrize("option", ["benchmark", "enable_timer"])
+def test_timers_are_not_implemented(option):
+    with pytest.raises(NotImplementedError, match=f"`{option}`"):
+        spconv.SparseConvTensor(torch.ones(1, 1), torch.zeros(1, 2).int(), [1], 1, **{option: True})
 
 
 def test_submanifold_kernels_must_be_odd(device):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 
 from .. import _abi
+from .._integers import integer
 from .._library import lib, query_bytes
 from .._runtime import Device, as_rows, device_of, matrix, require
 from ._plans import plan_for
@@ -35,16 +36,9 @@ class Voxelizer:
             raise ValueError(f"`vsize_xyz` has {ndim} entries, but must have 1 to {_abi.MAX_DIMS}")
         if len(bounds) != 2 * ndim:
             raise ValueError(f"`coors_range_xyz` has {len(bounds)} entries, but needs {ndim} minima and {ndim} maxima")
-        for name, value, least in (
-            ("num_point_features", num_point_features, ndim),
-            ("max_num_voxels", max_num_voxels, 0),
-            ("max_num_points_per_voxel", max_num_points_per_voxel, 1),
-        ):
-            if value < least:
-                raise ValueError(f"`{name}` is {value}, but must be at least {least}")
-        self.num_point_features = int(num_point_features)
-        self.max_num_voxels = int(max_num_voxels)
-        self.max_num_points_per_voxel = int(max_num_points_per_voxel)
+        self.num_point_features = integer("num_point_features", num_point_features, least=ndim)
+        self.max_num_voxels = integer("max_num_voxels", max_num_voxels)
+        self.max_num_points_per_voxel = integer("max_num_points_per_voxel", max_num_points_per_voxel, least=1)
         self._grid_xyz = (sizes, bounds[:ndim], bounds[ndim:])
 
         shape = (ctypes.c_int32 * _abi.MAX_DIMS)()

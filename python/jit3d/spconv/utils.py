@@ -46,7 +46,7 @@ class _Point2VoxelGPU(_Point2Voxel):
         self, points: Tensor, clear_voxels: bool = True, empty_mean: bool = False, stream_int: int = 0
     ) -> Results:
         if stream_int:
-            raise ValueError("`stream_int` is not supported: make it torch's current stream instead")
+            raise NotImplementedError("`stream_int` is not supported: make it torch's current stream instead")
         return self._convert(points, "cuda", empty_mean)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from ... import _abi
+from ..._integers import integer
 from ..._runtime import FLOATS, device_of, opaque, require
 from ...cumm.tensorview.gemm import Activation
 from ..core import ConvAlgo
@@ -57,8 +58,9 @@ class SparseConvolution(WindowLayer):
     ) -> None:
         most_implicit_taps = 128 if large_kernel_fast_algo else 32
         super().__init__(ndim, kernel_size, stride, padding, dilation, subm, indice_key, algo, most_implicit_taps, name)
-        self.in_channels, self.out_channels, self.groups = int(in_channels), int(out_channels), groups
-        self.transposed, self.inverse, self.fp32_accum = transposed, inverse, fp32_accum
+        self.in_channels = integer("in_channels", in_channels, least=1)
+        self.out_channels = integer("out_channels", out_channels, least=1)
+        self.groups, self.transposed, self.inverse, self.fp32_accum = groups, transposed, inverse, fp32_accum
         self.output_padding = per_axis("output_padding", output_padding, ndim, least=0)
         self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
@@ -73,8 +75,6 @@ class SparseConvolution(WindowLayer):
 
     def _check_arguments(self) -> None:
         for name, is_valid, rule in (
-            ("in_channels", self.in_channels > 0, "positive"),
-            ("out_channels", self.out_channels > 0, "positive"),
             ("groups", self.groups == 1, "1"),
             ("subm", not (self.subm and (self.transposed or self.inverse)), "false if transposed or inverse"),
             ("padding", self.subm or not (self.conv1x1 and any(self.padding)), "0 with a kernel and stride of 1"),

@@ -36,7 +36,8 @@ class SparseConvTensor:
         force_algo: ConvAlgo | None = None,
     ) -> None:
         if benchmark or enable_timer:
-            raise ValueError(f"`{'benchmark' if benchmark else 'enable_timer'}` is not supported: use torch.profiler")
+            name = "benchmark" if benchmark else "enable_timer"
+            raise NotImplementedError(f"`{name}` is not supported: use torch.profiler")
         self._spatial_shape = [int(extent) for extent in spatial_shape]
         self.batch_size = int(batch_size)
         self._check_grid()
