@@ -1,10 +1,11 @@
 """GPU kernels for 3D perception, compiled at first use. The submodules stand in for the packages they are named for."""
 
-from ._library import Error, OutOfMemoryError, lib
+from . import _library
+from ._library import Error, OutOfMemoryError
 from .aliases import install_aliases
 
 __all__ = ["Error", "OutOfMemoryError", "check", "install_aliases"]
-__version__: str = lib.j3d_version().decode()
+__version__: str = _library.lib.j3d_version().decode()
 
 
 def check() -> None:

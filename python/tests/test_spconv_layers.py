@@ -309,6 +309,10 @@ def test_a_replaced_loader_is_called(monkeypatch):
     assert torch.equal(layer.weight, weight.movedim(-1, 0))
 
 
+def test_the_algorithms_import_from_where_they_do_in_spconv():
+    assert spconv.ops.ConvAlgo is spconv.core.ConvAlgo is jit3d.spconv.core.ConvAlgo
+
+
 def test_sequential_container():
     first, second, third = nn.ReLU(), spconv.SparseReLU(), spconv.Identity()
     network = spconv.SparseSequential(OrderedDict(a=first), b=second)

@@ -22,6 +22,8 @@ from .._splat import (
 )
 from ._meta import connect, describe
 
+__all__ = ["rasterization"]
+
 _RENDER_MODES = "RGB", "D", "ED", "RGB+D", "RGB+ED"
 _MAX_ABSGRAD_CHANNELS = 128
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from ..cumm.tensorview import Tensor
 from ._voxelizer import Voxelizer
 
-Results = tuple[Tensor, Tensor, Tensor]
+_Results = tuple[Tensor, Tensor, Tensor]
 
 
 class _Point2Voxel(Voxelizer):
@@ -26,7 +26,7 @@ class _Point2Voxel(Voxelizer):
         if self.ndim != self._axes:
             raise ValueError(f"`vsize_xyz` has {self.ndim} entries, but {type(self).__name__} needs {self._axes}")
 
-    def _convert(self, points: Tensor, device_type: str, empty_mean: bool) -> Results:
+    def _convert(self, points: Tensor, device_type: str, empty_mean: bool) -> _Results:
         if not isinstance(points, Tensor):
             raise TypeError(f"`points` is a {type(points).__name__}, but must come from cumm.tensorview.from_numpy")
         voxels, indices, counts, _ = self._voxelize("points", points.data, device_type, empty_mean)
@@ -34,17 +34,17 @@ class _Point2Voxel(Voxelizer):
 
 
 class _Point2VoxelCPU(_Point2Voxel):
-    def point_to_voxel(self, points: Tensor, clear_voxels: bool = True) -> Results:
+    def point_to_voxel(self, points: Tensor, clear_voxels: bool = True) -> _Results:
         return self._convert(points, "cpu", empty_mean=False)
 
-    def point_to_voxel_empty_mean(self, points: Tensor, clear_voxels: bool = True) -> Results:
+    def point_to_voxel_empty_mean(self, points: Tensor, clear_voxels: bool = True) -> _Results:
         return self._convert(points, "cpu", empty_mean=True)
 
 
 class _Point2VoxelGPU(_Point2Voxel):
     def point_to_voxel_hash(
         self, points: Tensor, clear_voxels: bool = True, empty_mean: bool = False, stream_int: int = 0
-    ) -> Results:
+    ) -> _Results:
         if stream_int:
             raise NotImplementedError("`stream_int` is not supported: make it torch's current stream instead")
         return self._convert(points, "cuda", empty_mean)

@@ -12,6 +12,8 @@ from ..core import ConvAlgo
 from ._maps import IndiceData
 from ._sites import FromDense, Grid, ToDense
 
+__all__ = ["ConvAlgo", "SparseConvTensor"]
+
 _NO_GRID = torch.empty(0, device="cpu")
 
 

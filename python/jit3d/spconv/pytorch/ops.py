@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 
+from ..core import ConvAlgo
+
+__all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size"]
+
 
 def get_conv_output_size(
     input_size: Sequence[int],
