@@ -28,6 +28,7 @@ INTEGERS = (torch.int32, torch.int64)
 
 _CPU = -1  # as Tensor.get_device() has it
 _ROW_BYTES_LIMIT = 2**31
+_OVERFLOW = "a result has"  # begins the fault of too small a capacity, which we guessed and then mend
 
 
 class Device:
@@ -69,15 +70,12 @@ class Device:
         args.workspace, args.workspace_bytes = workspace.data_ptr(), count
         return workspace
 
-    def wait(self, mended: str | None = None) -> None:
-        """Waits for the current stream. Bad data may be any call's, so it is kept for `check`.
-
-        A fault whose message contains `mended` is the caller's own, and is dropped.
-        """
+    def wait(self) -> None:
+        """Waits for the current stream. Bad data may be any call's, so it is kept for `check`."""
         try:
             lib.j3d_check(self.context, self.stream())
         except ValueError as fault:
-            if mended is None or mended not in str(fault):
+            if not str(fault).startswith(_OVERFLOW):
                 self._fault = self._fault or str(fault)
 
     def check(self) -> None:

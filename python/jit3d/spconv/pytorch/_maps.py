@@ -97,7 +97,7 @@ class Map:
         else:
             return out_coords[: count.value]
         del self.buffer, out_coords
-        self.device.wait(mended=f"has {count.value} rows")
+        self.device.wait()  # takes the overflow off the record, where it would hide the next fault
         plan.usual_growth = 1.25 * count.value / coords.shape[0]
         return self._find_outputs(plan, args, coords, count.value)
 
