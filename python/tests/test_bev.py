@@ -111,9 +111,10 @@ def test_conch(random, dtype):
     torch.testing.assert_close(conch.bev_pool_backward(upstream, coords, *intervals), gradient, rtol=0, atol=0)
 
 
-def test_bevfusion_takes_its_extents_as_tensors_and_drops_outsiders(random, device):
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
+def test_bevfusion_takes_its_extents_as_tensors_and_drops_outsiders(random, device, dtype):
     features, coords = random.values(POINTS, CHANNELS), random.coords(margin=1)
-    grid = bevfusion.bev_pool(features, coords, B, *torch.tensor([Z, X, Y], device=device))
+    grid = bevfusion.bev_pool(features, coords, B, *torch.tensor([Z, X, Y], dtype=dtype, device=device))
     assert_same_with_gradients(random, grid, pooled(features, coords).movedim(4, 1), features)
 
 
@@ -285,6 +286,7 @@ def test_bad_input_is_named(random):
         ("`coords` has dtype", bevfusion.bev_pool, features, coords.float(), *GRID),
         ("`coords` is on meta", bevfusion.bev_pool, features, coords.to("meta"), *GRID),
         ("`H` is 4294967301", bevfusion.bev_pool, features, coords, B, Z, 2**32 + X, Y),
+        ("`W` is tensor", bevfusion.bev_pool, features, coords, B, Z, X, torch.tensor(3.5)),
         ("`W` is 3.0", bevfusion.bev_pool, features, coords, B, Z, X, 3.0),
         ("fewer than 2\\^31", bevfusion.bev_pool, features, coords, B, Z, 2**20, 2**20),
         ("`feat` has shape", bevdet.bev_pool_v2, depth, pixels[..., 1:], *ranks),
