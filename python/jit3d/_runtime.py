@@ -24,9 +24,11 @@ DTYPES = {
     torch.int64: Dtype.I64,
 }
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+INTEGERS = (torch.int32, torch.int64)
 
 _CPU = -1  # as Tensor.get_device() has it
 _ROW_BYTES_LIMIT = 2**31
+_OVERFLOW = "a result has"  # begins the fault of too small a capacity, which we guessed and then mend
 
 
 class Device:
@@ -46,6 +48,7 @@ class Device:
             self.stream = functools.partial(getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream), index)
         self._plans: dict[Hashable, Any] = {}
         self._planning = threading.RLock()
+        self._fault: str | None = None  # taken from the device, and not yet reported
 
     def plan(self, key: Hashable, make: Callable[[c_void_p], Plan]) -> Plan:
         """What `make(context)` gave the first time that `key` was asked for. Begin a key with the operation's name."""
@@ -61,9 +64,26 @@ class Device:
         """Memory from torch's allocator, for use on the current stream."""
         return torch.empty(count, dtype=torch.uint8, device=self.torch_device)
 
+    def lend_workspace(self, args: Any, count: int) -> torch.Tensor:
+        """Fills in the workspace fields of a call's arguments. Keep the result until the work is queued."""
+        workspace = self.empty_bytes(count)
+        args.workspace, args.workspace_bytes = workspace.data_ptr(), count
+        return workspace
+
+    def wait(self) -> None:
+        """Waits for the current stream. Bad data may be any call's, so it is kept for `check`."""
+        try:
+            lib.j3d_check(self.context, self.stream())
+        except ValueError as fault:
+            if not str(fault).startswith(_OVERFLOW):
+                self._fault = self._fault or str(fault)
+
     def check(self) -> None:
         """Waits for the current stream, and raises ValueError if a kernel has met bad data since the last check."""
-        lib.j3d_check(self.context, self.stream())
+        self.wait()
+        fault, self._fault = self._fault, None
+        if fault:
+            raise ValueError(fault)
 
 
 def _current_stream(index: int) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from ._abi import SplatConvention
+from ._autograd import needs_gradient
 from ._runtime import Device, device_of, opaque
 from ._splat import (
     MAX_FEATURES,
@@ -18,7 +19,6 @@ from ._splat import (
     floats,
     magnitude,
     mark_visible,
-    needs_gradient,
     start_download,
 )
 
@@ -123,7 +123,7 @@ class GaussianRasterizer(torch.nn.Module):
         if has_offset:
             raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres")
         if settings.debug:
-            device.check()
+            device.wait()
         image, *inverse_depth = frame.results({"means2d": means2D}, not (is_mip or settings.exact_gradients))
         return image, frame.radii, *inverse_depth
 

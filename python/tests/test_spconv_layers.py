@@ -1,6 +1,7 @@
 """Layers against dense float64 arithmetic, the rules of `indice_key`, and bad input."""
 
 import contextlib
+import copy
 import ctypes
 import warnings
 from collections import OrderedDict
@@ -91,6 +92,17 @@ def test_a_map_that_outgrows_its_guess_is_rebuilt(device, check, monkeypatch):
     check()
 
 
+def test_a_rebuilt_map_leaves_an_earlier_fault_on_record(device, check, monkeypatch):
+    stray = random_tensor(device)
+    stray.indices[0, 1] = 99
+    spconv.SubMConv3d(8, 8, 3).to(device)(stray)
+    monkeypatch.setattr(_maps._Plan, "capacity", lambda plan, sites: sites)
+    spconv.SparseConv3d(8, 8, 3, 2, 1).to(device)(random_tensor(device, (40, 40, 40)))
+    with pytest.raises(ValueError, match="99"):
+        check()
+    check()
+
+
 def test_stray_and_repeated_sites_are_harmless(device, check):
     x = random_tensor(device)
     x.indices[:3] = torch.tensor([[0, -5, 0, 0], [9, 0, 0, 0], [0, 1, 2**31 - 1, 1]])
@@ -156,6 +168,19 @@ def test_keyed_layers_share_a_map_whatever_their_number(device):
     assert_agree(outcome(layer, first.replace_feature(x.features)), outcome(layer, x))
 
 
+def test_a_map_is_not_rebuilt_from_changed_indices(device):
+    x, layer = random_tensor(device), spconv.SubMConv3d(8, 8, 3, indice_key="kept").to(device)
+    x.indices.add_(0)  # an earlier change does no harm, to a copy either
+    with torch.no_grad():
+        y = layer(x)
+        expected = layer(copy.deepcopy(y)).features
+        y.indices[:, 1:] //= 2
+        assert_agree(layer(y).features, expected)
+    for changed in y, copy.deepcopy(y):
+        with pytest.raises(ValueError, match="changed in place"):
+            layer(changed)  # gradients need a larger map
+
+
 @pytest.mark.parametrize(
     ("layer", "complaint"),
     [
@@ -217,10 +242,9 @@ def test_bad_input_is_named(device, spoil, error, complaint):
         (lambda: spconv.SparseConv3d(8, 8, 1, padding=1), "`padding`"),
         (lambda: spconv.SparseConv3d(8, 8, 3, algo="native"), "`algo`"),
         (lambda: SparseConvolution(3, 8, 8, output_padding=1), "`output_padding`"),
-        (
-            lambda: spconv.SparseConvTensor(torch.ones(1, 1), torch.zeros(1, 2).int(), [1], 1, benchmark=True),
-            "`benchmark`",
-        ),
+        (lambda: spconv.SubMConv3d(8.7, 8, 3), "`in_channels`"),
+        (lambda: spconv.utils.PointToVoxel([1], [0, 4], 1, 10.5, 3), "`max_num_voxels`"),
+        (lambda: spconv.utils.PointToVoxel([1], [0, 4], 1, 10, 2**32 + 3), "`max_num_points_per_voxel`"),
         (lambda: spconv.SparseConvTensor(torch.ones(1, 1), torch.zeros(1, 3).int(), [1], 1), "`indices`"),
         (lambda: spconv.SubMConv3d(8, 8, 3)(torch.ones(4, 8)), "`input`"),
     ],
@@ -228,6 +252,12 @@ def test_bad_input_is_named(device, spoil, error, complaint):
 def test_bad_arguments_are_named(make, complaint):
     with pytest.raises((TypeError, ValueError), match=complaint):
         make()
+
+
+@pytest.mark.parametrize("option", ["benchmark", "enable_timer"])
+def test_timers_are_not_implemented(option):
+    with pytest.raises(NotImplementedError, match=f"`{option}`"):
+        spconv.SparseConvTensor(torch.ones(1, 1), torch.zeros(1, 2).int(), [1], 1, **{option: True})
 
 
 def test_submanifold_kernels_must_be_odd(device):
@@ -277,6 +307,10 @@ def test_a_replaced_loader_is_called(monkeypatch):
     layer, weight = spconv.SparseConv2d(4, 5, (2, 3), bias=False), torch.randn(2, 3, 4, 5)
     layer.load_state_dict({"weight": weight})
     assert torch.equal(layer.weight, weight.movedim(-1, 0))
+
+
+def test_the_algorithms_import_from_where_they_do_in_spconv():
+    assert spconv.ops.ConvAlgo is spconv.core.ConvAlgo is jit3d.spconv.core.ConvAlgo
 
 
 def test_sequential_container():

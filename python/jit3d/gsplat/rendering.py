@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
 
 from .._abi import SplatConvention
+from .._autograd import Gradients, first_order, needs_gradient
+from .._integers import integer
 from .._runtime import Device, device_of, opaque
 from .._splat import (
     MAX_FEATURES,
@@ -16,12 +17,12 @@ from .._splat import (
     cofactors,
     extent,
     floats,
-    integer,
     magnitude,
-    needs_gradient,
     start_download,
 )
 from ._meta import connect, describe
+
+__all__ = ["rasterization"]
 
 _RENDER_MODES = "RGB", "D", "ED", "RGB+D", "RGB+ED"
 _MAX_ABSGRAD_CHANNELS = 128
@@ -231,8 +232,8 @@ class _SparseGradient(torch.autograd.Function):
         return tensor.view_as(tensor)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
+    @first_order
+    def backward(ctx: Any, gradient: torch.Tensor) -> Gradients:
         rows = ctx.rows.unique()
         values = gradient[rows]
         return torch.sparse_coo_tensor(
