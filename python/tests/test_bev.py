@@ -340,3 +340,11 @@ def test_a_real_rig_keeps_the_recorded_points(random, shared, device):
     assert torch.equal(bevdet.bev_pool_v2(depth, features, *bevdet_arguments(coords, depth.shape, grid)), counts)
     points = lifted(depth, features).flatten(0, -2)
     assert torch.equal(bevfusion.bev_pool(points, coords, *grid), counts.transpose(3, 4))
+
+
+def test_wide_coordinates_do_not_wrap_into_the_grid(random):
+    features, coords = random.values(POINTS, CHANNELS), random.coords()
+    coords[::3, 0] += 2**32
+    coords[1::3, 1] = -(2**63)  # as from a NaN
+    expected = pooled(features, coords).movedim(-1, 1)
+    assert_same_with_gradients(random, bevfusion.bev_pool(features, coords, *GRID), expected, features)

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 
 from .._abi import BevPasses
-from .._integers import INT32_MAX
 from .._runtime import FLOATS, INTEGERS, device_of, opaque, require
-from ._pooling import BuiltMap, Geometry, Grid, Pooling, extents_of
+from ._pooling import BuiltMap, Geometry, Grid, Pooling, extents_of, narrowed
 
 
 class BevMap:
@@ -29,7 +28,7 @@ class BevMap:
     def from_coords(coords: torch.Tensor, grid: Sequence[int], *, y_before_x: bool = False) -> "BevMap":
         """From integer cells [..., 4], as x, y, z, batch. With `y_before_x`, results have their Y axis first."""
         device_of("coords", coords)
-        cells = _rows("coords", coords, INTEGERS, 4).clamp(-1, INT32_MAX).int()
+        cells = narrowed(_rows("coords", coords, INTEGERS, 4))
         return BevMap(Geometry(_grid(grid, y_before_x), len(cells), {"coords": cells}))
 
     @staticmethod

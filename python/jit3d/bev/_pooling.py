@@ -8,7 +8,7 @@ import torch
 
 from .._abi import BevArgs, BevDesc, BevGradients, BevMap, BevPasses, BevSource, Sizes
 from .._autograd import Gradients, first_order, needs_gradient
-from .._integers import integer
+from .._integers import INT32_MAX, integer
 from .._library import create, lib, query_bytes
 from .._runtime import DTYPES, INTEGERS, Device, as_rows, matrix, require
 
@@ -33,6 +33,11 @@ def extents_of(name: str, shape: Sequence[SupportsIndex], axes: str) -> list[int
     if not hasattr(shape, "__len__") or len(shape) != len(axes):
         raise ValueError(f"`{name}` is {shape}, but must be ({', '.join(axes)})")
     return extents(**{f"{name}[{i}]": extent for i, extent in enumerate(shape)})
+
+
+def narrowed(indices: torch.Tensor) -> torch.Tensor:
+    """As int32. What is out of range stays so, where a plain cast would wrap it into the grid."""
+    return indices if indices.dtype is torch.int32 else indices.clamp(-INT32_MAX, INT32_MAX).int()
 
 
 def require_indices(device: Device, **vectors: torch.Tensor) -> None:

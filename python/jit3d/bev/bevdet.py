@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from .._runtime import FLOATS, device_of, opaque, require
-from ._pooling import Geometry, Grid, Pooling, extents_of, passes_for, require_indices
+from ._pooling import Geometry, Grid, Pooling, extents_of, narrowed, passes_for, require_indices
 
 __all__ = ["bev_pool_v2"]
 
@@ -33,7 +33,7 @@ def bev_pool_v2(
     ranks = {"ranks_depth": ranks_depth, "ranks_feat": ranks_feat, "ranks_bev": ranks_bev}
     require_indices(device, **ranks)
     require_indices(device, interval_starts=interval_starts, interval_lengths=interval_lengths)
-    source = {name: vector.int()[:, None] for name, vector in ranks.items()}
+    source = {name: narrowed(vector)[:, None] for name, vector in ranks.items()}
     geometry = Geometry(Grid(batch, z, x, y, y_before_x=True), depth.numel(), source, frustum=depth.shape[2:])
     pooling = Pooling(device, torch.float32, channels, geometry.points, channels_first=True, fused=True)
     return pooling.pool(pooling.build(geometry, passes_for(depth, feat)), feat.float(), depth.float())

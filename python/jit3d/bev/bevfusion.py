@@ -5,7 +5,7 @@ from typing import SupportsIndex
 import torch
 
 from .._runtime import FLOATS, INTEGERS, device_of, opaque, require
-from ._pooling import Geometry, Grid, Pooling, extents, passes_for
+from ._pooling import Geometry, Grid, Pooling, extents, narrowed, passes_for
 
 __all__ = ["bev_pool"]
 
@@ -28,6 +28,6 @@ def bev_pool(feats: torch.Tensor, coords: torch.Tensor, B: Extent, D: Extent, H:
     points, channels = feats.shape
     require("coords", coords, dtype=INTEGERS, shape=(points, 4), device=device)
     batch, z, x, y = extents(B=_whole(B), D=_whole(D), H=_whole(H), W=_whole(W))
-    geometry = Geometry(Grid(batch, z, x, y), points, {"coords": coords.int()})
+    geometry = Geometry(Grid(batch, z, x, y), points, {"coords": narrowed(coords)})
     pooling = Pooling(device, feats.dtype, channels, points, channels_first=True, fused=False)
     return pooling.pool(pooling.build(geometry, passes_for(feats)), feats)

@@ -4,7 +4,7 @@ import torch
 
 from .._abi import BevPasses
 from .._runtime import FLOATS, INTEGERS, Device, as_rows, device_of, opaque, require
-from ._pooling import Geometry, Grid, Pooling, extents, extents_of, require_indices
+from ._pooling import Geometry, Grid, Pooling, extents, extents_of, narrowed, require_indices
 
 __all__ = ["bev_pool", "bev_pool_backward"]
 
@@ -15,7 +15,11 @@ def _geometry(
     require("geom_feats", geom_feats, dtype=INTEGERS, shape=("N", 4), device=device)
     require_indices(device, interval_starts=starts, interval_lengths=lengths)
     batch, z, x, y = grid
-    source = {"coords": geom_feats.int(), "starts": starts.int()[:, None], "lengths": lengths.int()[:, None]}
+    source = {
+        "coords": narrowed(geom_feats),
+        "starts": narrowed(starts)[:, None],
+        "lengths": narrowed(lengths)[:, None],
+    }
     return Geometry(Grid(batch, z, x, y), len(geom_feats), source)
 
 
