@@ -127,6 +127,30 @@ J3D_API j3d_status j3d_splat_forward_growing(const j3d_splat_plan *plan, j3d_spl
 J3D_API j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_args *args,
                                           uint8_t *visible, j3d_stream stream);
 
+typedef enum j3d_splat_misfit {
+  J3D_SPLAT_MATRICES_FIT = 0,
+  J3D_SPLAT_NOT_A_PERSPECTIVE = 1, /* `projection` is no perspective times `view` */
+  J3D_SPLAT_TAN_X_MISFITS = 2,     /* its field of view is more than 2% from that of `tan_half_fov` */
+  J3D_SPLAT_TAN_Y_MISFITS = 3
+} j3d_splat_misfit;
+
+/* A camera as Inria's rasterizer takes it. A matrix multiplies column vectors, unless it is transposed. */
+typedef struct j3d_splat_matrices {
+  size_t size;
+  j3d_tensor view;       /* in: [4, 4], world to camera */
+  j3d_tensor projection; /* in: [4, 4], world to clip space; it gives fx, fy, cx and cy */
+  j3d_tensor position;   /* in: [1, 3] */
+  int32_t view_is_transposed, projection_is_transposed;
+  int32_t width, height;
+  float tan_half_fov[2]; /* along x and y; only checked */
+  j3d_tensor camera;     /* out: [1, 20] */
+  int32_t *misfit;       /* out, optional: a j3d_splat_misfit, in device memory */
+} j3d_splat_matrices;
+
+/* Only queues work, so that matrices on the device need not come to the host. Needs Inria's convention. */
+J3D_API j3d_status j3d_splat_pack_camera(const j3d_splat_plan *plan, const j3d_splat_matrices *matrices,
+                                         j3d_stream stream);
+
 /* The Gaussians as each camera sees them, as in gsplat's `meta`. All are optional. */
 typedef struct j3d_splat_description {
   size_t size;

@@ -142,6 +142,20 @@ j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args 
                      WORKSPACE_OF(args, bytes.workspace), INPUTS_OF(args));
 }
 
+j3d_status splat_check_packing(const j3d_splat_desc *desc, const j3d_splat_matrices *matrices) {
+  REQUIRE(desc->convention == J3D_SPLAT_INRIA, "j3d_splat_pack_camera needs Inria's convention");
+  REQUIRE(matrices->width > 0 && matrices->height > 0,
+          "the image is %d x %d, but each side must be at least 1", matrices->width, matrices->height);
+  TRY(tensor_check("view", &matrices->view, J3D_F32, 4, 4));
+  TRY(tensor_check("projection", &matrices->projection, J3D_F32, 4, 4));
+  TRY(tensor_check("position", &matrices->position, J3D_F32, 1, 3));
+  TRY(tensor_check("camera", &matrices->camera, J3D_F32, 1, J3D_SPLAT_CAMERA_FLOATS));
+  if (matrices->misfit)
+    TRY(check_count_pointer("misfit", matrices->misfit));
+  return CHECK_APART(2, TENSOR_OF(matrices, camera), COUNT_IN(matrices, misfit), TENSOR_OF(matrices, view),
+                     TENSOR_OF(matrices, projection), TENSOR_OF(matrices, position));
+}
+
 j3d_status splat_check_describing(const j3d_splat_desc *desc, const j3d_splat_args *args,
                                   const j3d_splat_description *description) {
   static const int64_t WIDTHS[] = {2, 1, 3, 1};

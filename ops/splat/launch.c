@@ -1,5 +1,6 @@
 /* The rasterizer's launches, stage by stage. */
 #include "ops/splat/splat.h"
+#include "templates/splat/camera.h"
 
 typedef struct {
   const Rasterizer *rasterizer;
@@ -151,6 +152,24 @@ j3d_status splat_launch_marking(const Rasterizer *rasterizer, const LoadedVarian
   Call call = {rasterizer, variant, stream, {.forward = splat_view_args(rasterizer, args)}, 0};
   call.args.forward.visible = visible;
   return launch_on_splats(&call, PROJECT, SPLAT_MARK_VISIBLE);
+}
+
+static SplatMatrix matrix_of(const j3d_tensor *tensor, bool is_transposed) {
+  const int stride = (int)tensor_stride(tensor);
+  return (SplatMatrix){tensor->data, is_transposed ? 1 : stride, is_transposed ? stride : 1};
+}
+
+j3d_status splat_launch_packing(const Rasterizer *rasterizer, const LoadedVariant *variant,
+                                const j3d_splat_matrices *matrices, j3d_stream stream) {
+  const SplatCameraArgs args = {.view = matrix_of(&matrices->view, matrices->view_is_transposed),
+                                .projection =
+                                    matrix_of(&matrices->projection, matrices->projection_is_transposed),
+                                .position = matrices->position.data,
+                                .camera = matrices->camera.data,
+                                .misfit = matrices->misfit,
+                                .half_size = {(float)matrices->width / 2, (float)matrices->height / 2},
+                                .tangents = {matrices->tan_half_fov[0], matrices->tan_half_fov[1]}};
+  return LAUNCH_CHAINED(rasterizer->context, splat_module(rasterizer, variant, CAMERA), 0, 1, args, stream);
 }
 
 j3d_status splat_launch_describing(const Rasterizer *rasterizer, const LoadedVariant *variant,

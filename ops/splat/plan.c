@@ -124,6 +124,15 @@ j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_ar
   return splat_launch_marking(&plan->rasterizer, variant_for(plan, &known), &known, visible, stream);
 }
 
+j3d_status j3d_splat_pack_camera(const j3d_splat_plan *plan, const j3d_splat_matrices *matrices,
+                                 j3d_stream stream) {
+  REQUIRE_POINTER(plan);
+  j3d_splat_matrices known;
+  TRY(READ_SIZED(j3d_splat_matrices, &known, matrices));
+  TRY(splat_check_packing(&plan->rasterizer.desc, &known));
+  return splat_launch_packing(&plan->rasterizer, plan->selection.variants, &known, stream);
+}
+
 j3d_status j3d_splat_describe(const j3d_splat_plan *plan, const j3d_splat_args *args,
                               const j3d_splat_description *description, j3d_stream stream) {
   j3d_splat_args known;

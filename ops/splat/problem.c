@@ -82,11 +82,12 @@ static const struct {
     [BINS] = {"splat/bins", ""},
     [SORT] = {"splat/sort", " SORT_KEYS "},
     [DESCRIBE] = {"splat/describe", " GSPLAT "},
+    [CAMERA] = {"splat/camera", ""},
 };
 
 static bool uses(const Rasterizer *rasterizer, SplatPart part) {
-  if (part == DESCRIBE)
-    return rasterizer->desc.convention == J3D_SPLAT_GSPLAT;
+  if (part == DESCRIBE || part == CAMERA)
+    return rasterizer->desc.convention == (part == CAMERA ? J3D_SPLAT_INRIA : J3D_SPLAT_GSPLAT);
   return part == ADD_INTEGERS ? rasterizer->deterministic : part >= BLEND || rasterizer->desc.backward;
 }
 

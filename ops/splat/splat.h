@@ -20,6 +20,7 @@ typedef enum {
   BINS,
   SORT,
   DESCRIBE, /* in gsplat's convention */
+  CAMERA,   /* in Inria's */
   PART_COUNT
 } SplatPart;
 
@@ -56,6 +57,7 @@ extern const ProblemField SPLAT_FIELDS[SPLAT_FIELD_COUNT];
 
 j3d_status splat_check_sizes(const j3d_splat_args *args);
 j3d_status splat_check_marking(const j3d_splat_args *args, const uint8_t *visible);
+j3d_status splat_check_packing(const j3d_splat_desc *desc, const j3d_splat_matrices *matrices);
 j3d_status splat_check_describing(const j3d_splat_desc *desc, const j3d_splat_args *args,
                                   const j3d_splat_description *description);
 /* These two leave the sizes of the state and the workspace unchecked. */
@@ -86,6 +88,8 @@ j3d_status splat_launch_backward(const Rasterizer *rasterizer, const LoadedVaria
                                  j3d_stream stream);
 j3d_status splat_launch_marking(const Rasterizer *rasterizer, const LoadedVariant *variant,
                                 const j3d_splat_args *args, uint8_t *visible, j3d_stream stream);
+j3d_status splat_launch_packing(const Rasterizer *rasterizer, const LoadedVariant *variant,
+                                const j3d_splat_matrices *matrices, j3d_stream stream);
 j3d_status splat_launch_describing(const Rasterizer *rasterizer, const LoadedVariant *variant,
                                    const j3d_splat_args *args, const j3d_splat_description *description,
                                    j3d_stream stream);

@@ -466,6 +466,29 @@ class SplatArgs(Sized):
     )
 
 
+class SplatMisfit(IntEnum):
+    MATRICES_FIT = 0
+    NOT_A_PERSPECTIVE = 1
+    TAN_X_MISFITS = 2
+    TAN_Y_MISFITS = 3
+
+
+class SplatMatrices(Sized):
+    __slots__ = ()
+    _fields_ = (
+        ("view", Tensor),
+        ("projection", Tensor),
+        ("position", Tensor),
+        ("view_is_transposed", c_int32),
+        ("projection_is_transposed", c_int32),
+        ("width", c_int32),
+        ("height", c_int32),
+        ("tan_half_fov", c_float * 2),
+        ("camera", Tensor),
+        ("misfit", c_void_p),
+    )
+
+
 class SplatDescription(Sized):
     __slots__ = ()
     _fields_ = (("means2d", Tensor), ("depths", Tensor), ("conics", Tensor), ("opacities", Tensor))
@@ -738,6 +761,7 @@ PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "j3d_splat_forward": (Status, [c_void_p, POINTER(SplatArgs), c_void_p]),
     "j3d_splat_forward_growing": (Status, [c_void_p, POINTER(SplatArgs), POINTER(Allocator), c_void_p]),
     "j3d_splat_mark_visible": (Status, [c_void_p, POINTER(SplatArgs), c_void_p, c_void_p]),
+    "j3d_splat_pack_camera": (Status, [c_void_p, POINTER(SplatMatrices), c_void_p]),
     "j3d_splat_describe": (Status, [c_void_p, POINTER(SplatArgs), POINTER(SplatDescription), c_void_p]),
     "j3d_splat_backward": (Status, [c_void_p, POINTER(SplatArgs), POINTER(SplatGradients), c_void_p]),
     # bev.h

@@ -54,12 +54,6 @@ def active_degree(degree: int, name: str, coefficients: int) -> int:
     return degree
 
 
-def cofactors(matrices: torch.Tensor) -> torch.Tensor:
-    """The transposed inverses of [..., 3, 3] matrices, times their determinants. torch.inverse would wait."""
-    twice = torch.cat((matrices, matrices), -2)
-    return torch.cross(twice[..., 1:4, :], twice[..., 2:5, :], -1)
-
-
 def _rows(tensor: torch.Tensor) -> torch.Tensor:
     """A row for each entry of the first dimension."""
     return as_rows(tensor if tensor.dim() == 2 else tensor.flatten(1) if tensor.dim() > 2 else tensor[:, None])
@@ -115,12 +109,13 @@ def _plan_for(device: Device, problem: Problem, gaussians: int) -> _Plan:
     return device.plan(("splat", problem, size), make)
 
 
-def mark_visible(device: Device, means: torch.Tensor, cameras: torch.Tensor) -> torch.Tensor:
+def mark_visible(device: Device, means: torch.Tensor, matrices: _abi.SplatMatrices) -> torch.Tensor:
     """Which means are beyond Inria's near plane, for one camera."""
     visible = torch.empty(len(means), dtype=torch.bool, device=device.torch_device)
-    args = _abi.SplatArgs()
-    _copies = _point_at(args, {"means": means, "cameras": cameras})
+    args = _abi.SplatArgs(cameras=matrices.camera)
+    _copies = _point_at(args, {"means": means})
     plan = _plan_for(device, Problem(SplatConvention.INRIA), 0)
+    lib.j3d_splat_pack_camera(plan.handle, matrices, device.stream())
     lib.j3d_splat_mark_visible(plan.handle, args, visible.data_ptr(), device.stream())
     return visible
 
@@ -136,12 +131,19 @@ def start_download(tensor: torch.Tensor) -> torch.Tensor:
 class Frame:
     """One forward call. Creating it queues the work; then call `wait`, then `results`.
 
-    `options` are further fields of j3d_splat_args. Inria's images are [channels, height, width], and gsplat's
-    [cameras, height, width, channels].
+    With `matrices`, the camera is packed from those first. `options` are further fields of j3d_splat_args. Inria's
+    images are [channels, height, width], and gsplat's [cameras, height, width, channels].
     """
 
     def __init__(
-        self, device: Device, problem: Problem, inputs: dict[str, torch.Tensor], width: int, height: int, **options: Any
+        self,
+        device: Device,
+        problem: Problem,
+        inputs: dict[str, torch.Tensor],
+        width: int,
+        height: int,
+        matrices: _abi.SplatMatrices | None = None,
+        **options: Any,
     ) -> None:
         gaussians, cameras = inputs["means"].shape[0], inputs["cameras"].shape[0]
         is_gsplat = problem.convention == SplatConvention.GSPLAT
@@ -164,8 +166,12 @@ class Frame:
                 setattr(args, name, dense(image, shape[-1]))
         self.radii = torch.empty((cameras, gaussians, 2) if is_gsplat else gaussians, dtype=torch.int32, device=place)
         args.radii = dense(self.radii, 1 + is_gsplat)
-        self._pairs = torch.empty(2, dtype=torch.int64, device=place)
-        args.pairs = self._pairs.data_ptr()
+        # A j3d_splat_pairs and a j3d_splat_misfit, to be read together.
+        self._report = torch.empty(3, dtype=torch.int64, device=place)
+        args.pairs = self._report.data_ptr()
+        if matrices is not None:
+            matrices.misfit = args.pairs + 16
+            lib.j3d_splat_pack_camera(self.plan.handle, matrices, device.stream())
 
         self._size_class = (cameras * height * width).bit_length()
         self._queue(self.plan.capacities.get(self._size_class) or _GUESSED_PAIRS_PER_SPLAT * cameras * gaussians)
@@ -181,7 +187,8 @@ class Frame:
 
     def wait(self) -> None:
         """Reads how many pairs there were, and queues the call again if they did not fit. `radii` do not change."""
-        needed, overflowed = self._pairs.tolist()
+        needed, overflowed, misfit = self._report.tolist()
+        self.misfit: int = misfit & INT32_MAX  # if there were matrices
         capacity = self.args.pair_capacity
         if needed > INT32_MAX:
             raise ValueError(

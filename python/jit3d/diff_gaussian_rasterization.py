@@ -1,12 +1,10 @@
 """In place of Inria's diff_gaussian_rasterization. docs/migration/rasterizers.md lists the differences."""
 
-import functools
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from ._abi import SplatConvention
+from ._abi import SPLAT_CAMERA_FLOATS, SplatConvention, SplatMatrices, SplatMisfit
 from ._autograd import needs_gradient
 from ._runtime import Device, device_of, opaque
 from ._splat import (
@@ -14,7 +12,7 @@ from ._splat import (
     Frame,
     Problem,
     active_degree,
-    cofactors,
+    dense,
     extent,
     floats,
     magnitude,
@@ -24,7 +22,11 @@ from ._splat import (
 
 __all__ = ["GaussianRasterizationSettings", "GaussianRasterizer"]
 
-_LENS_TOLERANCE = 0.02  # an off-centre camera's field of view is computed in more than one way
+_MISFITS: dict[int, str] = {
+    SplatMisfit.NOT_A_PERSPECTIVE: "`projmatrix` must be a perspective projection times `viewmatrix`, both transposed",
+    SplatMisfit.TAN_X_MISFITS: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovx`",
+    SplatMisfit.TAN_Y_MISFITS: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovy`",
+}
 
 
 class GaussianRasterizationSettings(NamedTuple):
@@ -62,7 +64,7 @@ class GaussianRasterizer(torch.nn.Module):
         """Which of [N, 3] positions are more than 0.2 in front of the camera."""
         device = device_of("positions", positions)
         camera = _Camera(self.raster_settings, device)
-        return mark_visible(device, floats("positions", positions, ("N", 3), device), camera.pack())
+        return mark_visible(device, floats("positions", positions, ("N", 3), device), camera.matrices)
 
     @opaque
     def forward(
@@ -95,7 +97,7 @@ class GaussianRasterizer(torch.nn.Module):
             "opacities": floats("opacities", opacities, (count,) if _is_flat(opacities) else (count, 1), device),
             **_shapes(scales, rotations, cov3D_precomp, count, device),
             **colours,
-            "cameras": camera.pack(),
+            "cameras": camera.packed,
             "background": _unbatched("bg", settings.bg, (features or 3,), device).detach()[None],
         }
         is_mip = settings.kernel_size is not None
@@ -112,14 +114,15 @@ class GaussianRasterizer(torch.nn.Module):
             inputs,
             camera.width,
             camera.height,
+            camera.matrices,
             antialiasing=is_mip if settings.antialiasing is None else bool(settings.antialiasing),
             scale_modifier=magnitude("scale_modifier", settings.scale_modifier),
             low_pass=0 if settings.kernel_size is None else magnitude("kernel_size", settings.kernel_size),
         )
         has_offset = _start_offset_check(settings.subpixel_offset, camera, device)
-        matrices = camera.start_check()
         frame.wait()
-        camera.finish_check(matrices)
+        if frame.misfit:
+            raise ValueError(_MISFITS[frame.misfit])
         if has_offset:
             raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres")
         if settings.debug:
@@ -185,57 +188,52 @@ def _start_offset_check(offset: torch.Tensor | None, camera: "_Camera", device: 
     return start_download(floats("subpixel_offset", offset, (camera.height, camera.width, 2), device).any())
 
 
-@functools.cache
-def _camera_constants(width: int, height: int, place: torch.device) -> tuple[torch.Tensor, ...]:
-    """Half the image's size, and the packed camera's unused float. Kept, since uploading them waits for the stream."""
-    with torch.inference_mode(False):
-        return tuple(torch.tensor([width / 2, height / 2, 0], dtype=torch.float32, device=place).split(2))
-
-
 class _Camera:
-    """The settings' camera. Its tensors stay on the device, and are read again on every call."""
+    """The settings' camera, for the library to pack into `packed`. Its tensors are read again on every call."""
 
     def __init__(self, settings: GaussianRasterizationSettings, device: Device) -> None:
         self.width = extent("image_width", settings.image_width)
         self.height = extent("image_height", settings.image_height)
-        self.tangents = magnitude("tanfovx", settings.tanfovx), magnitude("tanfovy", settings.tanfovy)
-        self.view = _unbatched("viewmatrix", settings.viewmatrix, (4, 4), device)
-        self.projection = _unbatched("projmatrix", settings.projmatrix, (4, 4), device).detach()
-        self.position = _unbatched("campos", settings.campos, (3,), device)
+        view = _unbatched("viewmatrix", settings.viewmatrix, (4, 4), device)
+        projection = _unbatched("projmatrix", settings.projmatrix, (4, 4), device)
+        position = _unbatched("campos", settings.campos, (3,), device)
+        if needs_gradient(view, position):
+            self.packed: torch.Tensor = _Pose.apply(view, position)  # type: ignore[no-untyped-call]
+        else:
+            self.packed = view.new_empty(1, SPLAT_CAMERA_FLOATS)
 
-    def pack(self) -> torch.Tensor:
-        """As a j3d_splat_camera. Only `projmatrix` knows the principal point, so the intrinsics come from there."""
-        half, unused = _camera_constants(self.width, self.height, self.view.device)
-        axes = self.view[:3, :3].T
-        # The projection alone, up to a factor. Not by matmul, which TF32 and autocast would round.
-        lens = (cofactors(axes.detach())[:, :, None] * self.projection[:3]).sum(1)
-        pixels = lens[:, :2] * (half / lens[2, 3])
-        fields = axes.flatten(), self.view[3, :3], pixels.diagonal(), pixels[2] + half, self.position, unused
-        return torch.cat(fields)[None]
-
-    def start_check(self) -> torch.Tensor:
-        return start_download(torch.cat((self.view.detach(), self.projection), 1))
-
-    def finish_check(self, matrices: torch.Tensor) -> None:
-        """Raises unless the matrices and the field of view describe one pinhole camera."""
-        x, y, z, _, clip_x, clip_y, _, clip_w = zip(*matrices.tolist(), strict=True)
-        if not _is_multiple(clip_w, z):
-            raise ValueError("`projmatrix` must be a perspective projection times `viewmatrix`, both transposed")
-        zoom = _dot(z, z) / _dot(clip_w, z)
-        for name, tangent, axis, clip in zip(
-            ("tanfovx", "tanfovy"), self.tangents, (x, y), (clip_x, clip_y), strict=True
-        ):
-            shift = _dot(clip, z) / _dot(z, z)
-            slope = [tangent * zoom * (a - shift * b) for a, b in zip(clip, z, strict=True)]
-            if not math.dist(slope, axis) <= _LENS_TOLERANCE * math.hypot(*axis):
-                raise ValueError(f"`projmatrix` is not that of a pinhole camera with `viewmatrix` and `{name}`")
+        # These may be copies, which must last until the work is queued.
+        self._view, self._projection, self._position = (
+            _by_rows_or_columns(view),
+            _by_rows_or_columns(projection),
+            position.contiguous(),
+        )
+        self.matrices = SplatMatrices(
+            view=dense(self._view, 4),
+            projection=dense(self._projection, 4),
+            position=dense(self._position, 3),
+            view_is_transposed=self._view.is_contiguous(),
+            projection_is_transposed=self._projection.is_contiguous(),
+            width=self.width,
+            height=self.height,
+            tan_half_fov=(magnitude("tanfovx", settings.tanfovx), magnitude("tanfovy", settings.tanfovy)),
+            camera=dense(self.packed, SPLAT_CAMERA_FLOATS),
+        )
 
 
-def _dot(a: tuple[float, ...], b: tuple[float, ...]) -> float:
-    """Of two columns' directions, without their offsets."""
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+def _by_rows_or_columns(matrix: torch.Tensor) -> torch.Tensor:
+    """Trainers pass transposed views, which need no copy."""
+    return matrix if matrix.stride() == (1, 4) else matrix.contiguous()
 
 
-def _is_multiple(a: tuple[float, ...], b: tuple[float, ...]) -> bool:
-    along = _dot(a, b)
-    return along > 0 and math.dist([x * _dot(b, b) / along for x in a], b) <= _LENS_TOLERANCE * math.hypot(*b)
+class _Pose(torch.autograd.Function):
+    """Makes room for a packed camera, and hands its gradient to the view and the position."""
+
+    @staticmethod
+    def forward(ctx: Any, view: torch.Tensor, position: torch.Tensor) -> torch.Tensor:
+        return view.new_empty(1, SPLAT_CAMERA_FLOATS)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        rotation, translation, _, position, _ = upstream[0].split([9, 3, 4, 3, 1])
+        return torch.nn.functional.pad(torch.cat((rotation.view(3, 3).T, translation[None])), (0, 1)), position

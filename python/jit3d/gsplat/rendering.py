@@ -14,7 +14,6 @@ from .._splat import (
     Frame,
     Problem,
     active_degree,
-    cofactors,
     extent,
     floats,
     magnitude,
@@ -206,7 +205,7 @@ def _pack_cameras(viewmats: torch.Tensor, intrinsics: torch.Tensor, needs_positi
     rotations, translations, intrinsics = viewmats[:, :3, :3], viewmats[:, :3, 3], intrinsics.detach()
     fields = [rotations.flatten(1), translations, intrinsics.diagonal(0, 1, 2)[:, :2], intrinsics[:, :2, 2]]
     if needs_position:
-        inverses = cofactors(rotations)  # a view may be scaled, so its transpose would not do
+        inverses = _cofactors(rotations)  # a view may be scaled, so its transpose would not do
         determinants = (inverses[:, 0] * rotations[:, 0]).sum(1, keepdim=True)
         fields.append((inverses * translations[:, :, None]).sum(1) / -determinants)
     return torch.cat([*fields, viewmats.new_zeros(len(viewmats), 1 if needs_position else 4)], 1)
@@ -239,3 +238,9 @@ class _SparseGradient(torch.autograd.Function):
         return torch.sparse_coo_tensor(
             rows[None], values, gradient.shape, check_invariants=False, is_coalesced=True
         ), None
+
+
+def _cofactors(matrices: torch.Tensor) -> torch.Tensor:
+    """The transposed inverses of [..., 3, 3] matrices, times their determinants. torch.inverse would wait."""
+    twice = torch.cat((matrices, matrices), -2)
+    return torch.cross(twice[..., 1:4, :], twice[..., 2:5, :], -1)

@@ -1,0 +1,63 @@
+// Packs a camera from a view and a projection matrix, where they lie on the device. One thread does it all.
+#include "splat/camera.h"
+
+constexpr double TOLERANCE = 0.02; // an off-centre camera's field of view is computed in more than one way
+
+struct Direction {
+  double x, y, z;
+
+  DEVICE double dot(const Direction &other) const { return x * other.x + y * other.y + z * other.z; }
+  DEVICE Direction cross(const Direction &other) const {
+    return {y * other.z - z * other.y, z * other.x - x * other.z, x * other.y - y * other.x};
+  }
+  DEVICE Direction times(double factor) const { return {x * factor, y * factor, z * factor}; }
+  DEVICE Direction minus(const Direction &other) const { return {x - other.x, y - other.y, z - other.z}; }
+  DEVICE bool is_near(const Direction &other) const {
+    return minus(other).dot(minus(other)) <= TOLERANCE * TOLERANCE * other.dot(other);
+  }
+};
+
+DEVICE float entry(const SplatMatrix &matrix, int row, int column) {
+  return matrix.data[i64(row) * matrix.row_step + i64(column) * matrix.column_step];
+}
+
+DEVICE Direction row_of(const SplatMatrix &matrix, int row) {
+  return {entry(matrix, row, 0), entry(matrix, row, 1), entry(matrix, row, 2)};
+}
+
+// Each row of the projection is a sum of the view's rows. A view may be scaled, so the share of each is found
+// with the normal of the other two.
+J3D_KERNEL(splat_pack_camera, SplatCameraArgs, WAVE, 0) {
+  follow_previous_launch();
+  if (thread_index() != 0)
+    return;
+  const Direction axes[] = {row_of(args.view, 0), row_of(args.view, 1), row_of(args.view, 2)};
+  const Direction &forward = axes[2], clip_w = row_of(args.projection, 3), plane = axes[0].cross(axes[1]);
+  const double zoom = forward.dot(forward) / clip_w.dot(forward);
+  int misfit = zoom > 0 && clip_w.times(zoom).is_near(forward) ? MATRICES_FIT : NOT_A_PERSPECTIVE;
+
+  float camera[20] = {};
+#pragma unroll
+  for (int i = 0; i < 2; i++) {
+    const Direction clip = row_of(args.projection, i), normal = axes[(i + 1) % 3].cross(axes[(i + 2) % 3]);
+    const double pixels = args.half_size[i] / clip_w.dot(plane);
+    camera[12 + i] = float(clip.dot(normal) * pixels);
+    camera[14 + i] = float(clip.dot(plane) * pixels + args.half_size[i]);
+    const Direction slope = clip.minus(forward.times(clip.dot(forward) / forward.dot(forward)));
+    if (misfit == MATRICES_FIT && !slope.times(args.tangents[i] * zoom).is_near(axes[i]))
+      misfit = TAN_X_MISFITS + i;
+  }
+#pragma unroll
+  for (int i = 0; i < 9; i++)
+    camera[i] = entry(args.view, i / 3, i % 3);
+#pragma unroll
+  for (int i = 0; i < 3; i++) {
+    camera[9 + i] = entry(args.view, i, 3);
+    camera[16 + i] = args.position[i];
+  }
+#pragma unroll
+  for (int i = 0; i < 20; i++)
+    args.camera[i] = camera[i];
+  if (args.misfit)
+    *args.misfit = misfit;
+}

@@ -1,0 +1,18 @@
+/* The arguments of camera.cu. Both C and C++ read this file. */
+#pragma once
+
+enum { MATRICES_FIT, NOT_A_PERSPECTIVE, TAN_X_MISFITS, TAN_Y_MISFITS };
+
+/* It multiplies a column vector. */
+typedef struct {
+  const float *data;
+  int row_step, column_step;
+} SplatMatrix;
+
+typedef struct {
+  SplatMatrix view, projection;
+  const float *position;
+  float *camera;
+  int *misfit; /* optional */
+  float half_size[2], tangents[2];
+} SplatCameraArgs;
