@@ -139,7 +139,7 @@ Test(command, falls_back_to_the_host_and_says_so) {
 }
 
 Test(command, warm_shows_progress_on_a_terminal_only) {
-  write_scratch("m.yaml", "problems: [{operation: fps}]\n");
+  write_scratch("m.yaml", "problems: [{operation: voxelize, dims: [1, 2, 3]}]\n");
   const Run piped = shell(
       "jit3d warm m.yaml --backend host --target sm_80 --target gfx942 --jobs 2 --cache cache.db --json");
   cr_assert_eq(json_field(succeeds(piped), "compiled"), 6);
