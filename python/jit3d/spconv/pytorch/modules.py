@@ -1,7 +1,7 @@
 """The base of sparse layers, the sequential container, and dense layers that take sparse tensors."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -94,7 +94,8 @@ class SparseSequential(SparseModule):
         return list(self._modules.values())[index]
 
     def forward(self, input: Any) -> Any:
-        for module in self:
+        layers: Iterable[Any] = self._modules.values()  # not `self`, which torch 2.4 cannot compile
+        for module in layers:
             if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
                 input = module(input)
             elif input.indices.shape[0]:
