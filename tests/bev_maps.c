@@ -302,3 +302,18 @@ ON_GPU_AND_HOST(bev_maps, one_buffer_is_rebuilt_without_waiting) {
     }
   }
 }
+
+Test(bev_maps, fewer_points_never_need_more_memory) {
+  open_machine("sm_80");
+  const BevGeometry geometry = grouped_points(&(Random){7}, GRID);
+  const BevJob job = bev_set_up_from(PLANS[0], &geometry, FROM_COORDS);
+  j3d_bev_map map = {.size = sizeof map, .batch = 1, .z = 1, .x = 600, .y = 600};
+  size_t memory = 0, workspace = 0;
+  for (; map.points < 1 << 28; map.points += 1 + map.points / 50) {
+    const size_t last_memory = memory, last_workspace = workspace;
+    OK(j3d_bev_map_bytes(job.plan, &map, &memory));
+    OK(j3d_bev_workspace_bytes(job.plan, &map, &workspace));
+    cr_assert(memory >= last_memory && workspace >= last_workspace, "at %d points", (int)map.points);
+  }
+  bev_tear_down(&job);
+}

@@ -86,7 +86,7 @@ typedef struct j3d_bev_source {
 } j3d_bev_source;
 
 /* The size of the map's memory, and of a workspace that serves to build it and for both passes. They read
- * only the fields before `memory`. */
+ * only the fields before `memory`, and fewer points never need more. */
 J3D_API j3d_status j3d_bev_map_bytes(const j3d_bev_plan *plan, const j3d_bev_map *map, size_t *bytes);
 J3D_API j3d_status j3d_bev_workspace_bytes(const j3d_bev_plan *plan, const j3d_bev_map *map, size_t *bytes);
 

@@ -2,11 +2,11 @@
 #include "ops/bev/bev.h"
 #include "ops/common/sort.h"
 
-enum { MOST_LENGTH_BITS = 8 };
+enum { MOST_LENGTH_BITS = 8, SHORT_SPAN = 32 };
 
 /* Pieces cost traffic, but a thread's sum must stay a small part of the whole job's time. */
 static int64_t longest_span(const j3d_bev_map *map) {
-  return max_i64(is_sparse(map) ? 0 : map->points / 8192, 32);
+  return max_i64(is_sparse(map) ? 0 : map->points / 8192, SHORT_SPAN);
 }
 
 int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes) {
@@ -19,7 +19,8 @@ size_t bev_map_lay_out(const j3d_bev_map *map, int contents, BevMap *parts) {
   Arena arena = {map->memory, 0};
   *parts = (BevMap){.length_bits = (int)min_i64(MOST_LENGTH_BITS, 32 - ceil_log2(map->points))};
   parts->longest = (int)min_i64(longest_span(map), (1 << parts->length_bits) - 2);
-  parts->piece_capacity = (int)(2 * map->points / (parts->longest + 1));
+  /* As if spans were short, so that fewer points never need more room. */
+  parts->piece_capacity = (int)(2 * map->points / (min_i64(parts->longest, SHORT_SPAN) + 1));
   parts->pieces = arena_take(&arena, parts->piece_capacity, sizeof *parts->pieces);
   parts->counts = arena_take(&arena, 2, sizeof *parts->counts);
   if (contents & HAS_SPANS) /* after the counts, to be zeroed with them */
