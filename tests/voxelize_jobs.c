@@ -25,13 +25,11 @@ float *random_points(uint64_t seed, int64_t count, int channels, float bound, bo
   return points;
 }
 
-static size_t bytes_of(const j3d_tensor *tensor) { return tensor->rows * tensor_stride_bytes(tensor); }
-
 static void *all_ones(size_t bytes) { return memset(keep(malloc(bytes + 1)), 0xff, bytes); }
 
 static j3d_tensor blank(j3d_dtype dtype, int64_t rows, int64_t cols, int gap) {
   j3d_tensor tensor = {.dtype = dtype, .rows = rows, .cols = cols, .row_stride = gap ? cols + gap : 0};
-  tensor.data = all_ones(bytes_of(&tensor));
+  tensor.data = all_ones(tensor_bytes(&tensor));
   return tensor;
 }
 
@@ -58,7 +56,7 @@ j3d_voxelize_args voxelize_upload(const j3d_voxelize_plan *plan, j3d_voxelize_ar
   j3d_tensor *const tensors[] = {&args.points, &args.coords,       &args.means,
                                  &args.voxels, &args.point_counts, &args.voxel_ids};
   for (int i = 0; i < COUNT_OF(tensors); i++)
-    tensors[i]->data = on_device(tensors[i]->data, bytes_of(tensors[i]));
+    tensors[i]->data = on_device(tensors[i]->data, tensor_bytes(tensors[i]));
   args.points.device_rows = count_on_device(args.points.device_rows);
   args.voxel_count = count_on_device(args.voxel_count);
   args.uncapped_count = count_on_device(args.uncapped_count);
@@ -78,12 +76,13 @@ static void expect_same_bytes(const char *name, const void *host, const void *de
 void expect_same_voxels(const j3d_voxelize_args *host, const j3d_voxelize_args *device) {
   expect_same_bytes("voxel_count", host->voxel_count, device->voxel_count, sizeof(int32_t));
   expect_same_bytes("uncapped_count", host->uncapped_count, device->uncapped_count, sizeof(int32_t));
-  expect_same_bytes("voxel_ids", host->voxel_ids.data, device->voxel_ids.data, bytes_of(&host->voxel_ids));
-  expect_same_bytes("coords", host->coords.data, device->coords.data, bytes_of(&host->coords));
+  expect_same_bytes("voxel_ids", host->voxel_ids.data, device->voxel_ids.data,
+                    tensor_bytes(&host->voxel_ids));
+  expect_same_bytes("coords", host->coords.data, device->coords.data, tensor_bytes(&host->coords));
   expect_same_bytes("point_counts", host->point_counts.data, device->point_counts.data,
-                    bytes_of(&host->point_counts));
-  expect_same_bytes("voxels", host->voxels.data, device->voxels.data, bytes_of(&host->voxels));
-  expect_same_bytes("means", host->means.data, device->means.data, bytes_of(&host->means));
+                    tensor_bytes(&host->point_counts));
+  expect_same_bytes("voxels", host->voxels.data, device->voxels.data, tensor_bytes(&host->voxels));
+  expect_same_bytes("means", host->means.data, device->means.data, tensor_bytes(&host->means));
 }
 
 void voxelize_both_ways(const j3d_voxelize_desc *desc, const j3d_voxelize_args *args) {

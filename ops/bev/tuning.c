@@ -23,7 +23,6 @@ typedef struct {
 } BevSample;
 
 static int64_t elements(const j3d_tensor *tensor) { return tensor->rows * tensor->cols; }
-static size_t tensor_bytes(const j3d_tensor *tensor) { return tensor->rows * tensor_stride_bytes(tensor); }
 
 /* Where an output starts in the tuner's one buffer. */
 static size_t output_offset(const BevSample *sample, int which) {

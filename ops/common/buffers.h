@@ -18,6 +18,11 @@ static inline int64_t tensor_stride_bytes(const j3d_tensor *tensor) {
   return tensor_stride(tensor) * (int64_t)j3d_dtype_bytes(tensor->dtype);
 }
 
+/* With the gap after the last row. */
+static inline size_t tensor_bytes(const j3d_tensor *tensor) {
+  return tensor->rows * tensor_stride_bytes(tensor);
+}
+
 /* Kernels move features 16 bytes at a time. */
 static inline int64_t chunks_for(j3d_dtype dtype, int64_t values) {
   return ceil_div(values * (int64_t)j3d_dtype_bytes(dtype), 16);

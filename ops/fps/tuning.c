@@ -30,17 +30,13 @@ static j3d_fps_args sized_args(const Params *problem, int64_t size) {
       .indices = {.dtype = J3D_I32, .rows = clouds, .cols = min_i64(ceil_div(size, 4), samples)}};
 }
 
-static size_t points_bytes(const j3d_fps_args *args) {
-  return args->points.rows * tensor_stride_bytes(&args->points);
-}
-
 static size_t workspace_bytes(const j3d_context *context, const j3d_fps_args *args) {
   return fps_workspace_bytes(context, NULL, args->points.dtype, args->indices.rows, args->points.rows);
 }
 
 static size_t sample_device_bytes(const Params *problem, int64_t size) {
   const j3d_fps_args args = sized_args(problem, size);
-  return points_bytes(&args) + workspace_bytes(NULL, &args);
+  return tensor_bytes(&args.points) + workspace_bytes(NULL, &args);
 }
 
 static j3d_status upload_points(FpsSample *sample) {
@@ -52,7 +48,7 @@ static j3d_status upload_points(FpsSample *sample) {
   for (int64_t i = 0; status == J3D_OK && i < count; i++)
     sample->points[i] = value_load(points->dtype, values, i);
   if (status == J3D_OK)
-    status = device_copy_of(sample->base.context, values, points_bytes(&sample->args), sample->base.stream,
+    status = device_copy_of(sample->base.context, values, tensor_bytes(points), sample->base.stream,
                             &points->data);
   free(values);
   return status;
@@ -62,7 +58,7 @@ static j3d_status open_sample(Sample *base, const Params *problem, int64_t size)
   FpsSample *sample = (FpsSample *)base;
   j3d_fps_args *args = &sample->args;
   *args = sized_args(problem, size);
-  base->output_bytes = args->indices.rows * tensor_stride_bytes(&args->indices);
+  base->output_bytes = tensor_bytes(&args->indices);
   TRY(j3d_malloc(base->context, base->output_bytes, &base->output));
   args->indices.data = base->output;
   TRY(j3d_malloc(base->context, workspace_bytes(base->context, args), &args->workspace));

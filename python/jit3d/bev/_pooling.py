@@ -97,18 +97,16 @@ class Pooling:
         memory = self.device.empty_bytes(header.memory_bytes)
         header.memory = memory.data_ptr()
         tensors = {name: as_rows(tensor) for name, tensor in geometry.source.items()}
-        workspace = self._workspace(header)
-        source = BevSource(**_matrices(**tensors), **geometry.quantisation, **_workspace_fields(workspace))
+        source = BevSource(**_matrices(**tensors), **geometry.quantisation)
+        _workspace = self._lend_workspace(source, header)
         lib.j3d_bev_map_build(self.plan, source, header, self.device.stream())
         return BuiltMap(geometry.grid, header, memory)
 
     def forward(self, built: BuiltMap, features: torch.Tensor, depth: torch.Tensor | None = None) -> torch.Tensor:
         """`features` are a result of `as_rows`, and `depth` is a contiguous column."""
         grid = self._empty(*built.grid.shape(self.channels, self.channels_first))
-        workspace = self._workspace(built.header)
-        args = BevArgs(
-            **_matrices(features=features, depth=depth, grid=self._grid_rows(grid)), **_workspace_fields(workspace)
-        )
+        args = BevArgs(**_matrices(features=features, depth=depth, grid=self._grid_rows(grid)))
+        _workspace = self._lend_workspace(args, built.header)
         lib.j3d_bev_forward(self.plan, built.header, args, self.device.stream())
         return grid
 
@@ -125,8 +123,8 @@ class Pooling:
         of_grid = as_rows(self._grid_rows(grid_gradient))
         of_features = self._empty(points if features is None else len(features), self.channels) if wanted[0] else None
         of_depth = self._empty(points, 1) if wanted[1] else None
-        workspace = self._workspace(built.header)
-        args = BevArgs(**_matrices(features=features, depth=depth), **_workspace_fields(workspace))
+        args = BevArgs(**_matrices(features=features, depth=depth))
+        _workspace = self._lend_workspace(args, built.header)
         gradients = BevGradients(**_matrices(grid=of_grid, features=of_features, depth=of_depth))
         lib.j3d_bev_backward(self.plan, built.header, args, gradients, self.device.stream())
         return of_features, of_depth
@@ -142,8 +140,8 @@ class Pooling:
     def _empty(self, *shape: int) -> torch.Tensor:
         return torch.empty(shape, dtype=self.dtype, device=self.device.torch_device)
 
-    def _workspace(self, header: BevMap) -> torch.Tensor:
-        return self.device.empty_bytes(query_bytes(lib.j3d_bev_workspace_bytes, self.plan, header))
+    def _lend_workspace(self, args: BevSource | BevArgs, header: BevMap) -> torch.Tensor:
+        return self.device.lend_workspace(args, query_bytes(lib.j3d_bev_workspace_bytes, self.plan, header))
 
     def _grid_rows(self, grid: torch.Tensor) -> torch.Tensor:
         return grid.reshape(len(grid) * self.channels, -1) if self.channels_first else grid.flatten(0, -2)
@@ -156,10 +154,6 @@ def passes_for(*inputs: torch.Tensor) -> BevPasses:
 
 def _matrices(**tensors: torch.Tensor | None) -> dict[str, Any]:
     return {name: matrix(tensor) for name, tensor in tensors.items() if tensor is not None}
-
-
-def _workspace_fields(workspace: torch.Tensor) -> dict[str, int]:
-    return {"workspace": workspace.data_ptr(), "workspace_bytes": len(workspace)}
 
 
 class _Pool(torch.autograd.Function):
