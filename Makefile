@@ -13,7 +13,7 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --jobs=$(JOBS) --no-builtin-rules
-BUILD := build$(if $(SANITIZE),/sanitize)
+BUILD := build$(if $(filter thread,$(SANITIZE)),/thread,$(if $(SANITIZE),/sanitize))
 TOOLCHAINS := $(CURDIR)/.toolchains
 SONAME := libjit3d.so.0
 PYTHON ?= $(firstword $(wildcard $(TOOLCHAINS)/python/bin/python) python3)
@@ -24,7 +24,7 @@ SYSROOT := $(DEPS)/x86_64-conda-linux-gnu/sysroot
 OLD_GLIBC := $(if $(PORTABLE),--sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib64)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(if $(filter thread,$(SANITIZE)),thread,address -fsanitize=undefined) -fno-sanitize-recover=all)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote templates -Iinclude -isystem $(DEPS)/include $(OLD_GLIBC)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden -ffp-contract=off $(CPPFLAGS) $(CFLAGS)
 # An old-style rpath also serves the libraries' own needs.
@@ -40,7 +40,8 @@ LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUI
 COMMAND_OBJECTS := $(call objects,cli reference)
 TESTED_FROM_CLI := array bev_rig cells cloud cloud_bin cloud_file cloud_pcd cloud_ply cloud_table cloud_writer file \
   json_reader lzf ply png report scene_file scene_grid spz table_layout view words
-TEST_OBJECTS := $(call objects,tests) $(LIBRARY_OBJECTS) $(TESTED_FROM_CLI:%=$(BUILD)/obj/cli/%.o)
+# Folders under tests/ hold programs of their own, which the files in mk/ build.
+TEST_OBJECTS := $(call objects,tests -maxdepth 1) $(LIBRARY_OBJECTS) $(TESTED_FROM_CLI:%=$(BUILD)/obj/cli/%.o)
 JAX_OBJECTS := $(call objects,python)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
@@ -148,5 +149,7 @@ bundle:
 
 clean:
 	rm -rf build
+
+include $(wildcard mk/*.mk)
 
 -include $(patsubst %.o,%.d,$(TEST_OBJECTS) $(COMMAND_OBJECTS) $(JAX_OBJECTS))

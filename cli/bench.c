@@ -291,7 +291,7 @@ static bool any_workload_matches(Bench *bench, const char *pattern) {
   return MISUSED("no workload matches '%s'", pattern);
 }
 
-bool verb_bench(Session *session, const Arguments *arguments) {
+static bool verb_bench(Session *session, const Arguments *arguments) {
   char names[COUNT_OF(WORKLOADS)][128];
   Bench bench = {.session = session, .folder = option(arguments, "--data")};
   for (int i = 0; i < arguments->count; i++)
@@ -317,3 +317,13 @@ bool verb_bench(Session *session, const Arguments *arguments) {
   bench_splat_close(&bench);
   return !bench.failures || FAILED("%d of the runs failed", bench.failures);
 }
+
+const Verb VERB_BENCH = {
+    .name = "bench",
+    .run = verb_bench,
+    .need = NEEDS_DEVICE,
+    .most_positional = MAX_ARGUMENTS,
+    .options = "--target= --data= --variant=+",
+    .usage = " [PATTERN]... [--data DIR] [--variant V]...",
+    .summary = "check and time the workloads, a JSON line each",
+};

@@ -119,7 +119,7 @@ static void report(Session *session, const Files *files) {
   }
 }
 
-bool verb_bev(Session *session, const Arguments *arguments) {
+static bool verb_bev(Session *session, const Arguments *arguments) {
   Files files = {0};
   const bool fine = read_options(&files, arguments) && read_points(&files, arguments) &&
                     pool(&files, session) && write_output(&files, session);
@@ -131,3 +131,15 @@ bool verb_bev(Session *session, const Arguments *arguments) {
     free(buffers[i]);
   return fine;
 }
+
+const Verb VERB_BEV = {
+    .name = "bev",
+    .run = verb_bev,
+    .need = NEEDS_DEVICE,
+    .least_positional = 1,
+    .most_positional = 1,
+    .options = "--target= --features= --grid= --dtype= --channels-first --variant= -o=",
+    .usage = " COORDS.npy --features F.npy --grid B,Z,X,Y [--dtype f16|bf16|f32] [--channels-first]\n"
+             "             [--variant V] -o OUT.npy",
+    .summary = "sum the features of points, given as x, y, z, batch, in the cells of a grid",
+};

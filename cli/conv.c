@@ -77,7 +77,7 @@ static void report(Session *session, const Files *files, const char *path) {
   }
 }
 
-bool verb_conv(Session *session, const Arguments *arguments) {
+static bool verb_conv(Session *session, const Arguments *arguments) {
   Files files = {0};
   const char *path;
   const bool fine = required_option(arguments, "-o", &path) && read_layer(&files, arguments) &&
@@ -93,3 +93,15 @@ bool verb_conv(Session *session, const Arguments *arguments) {
     free(buffers[i]);
   return fine;
 }
+
+const Verb VERB_CONV = {
+    .name = "conv",
+    .run = verb_conv,
+    .need = NEEDS_DEVICE,
+    .least_positional = 1,
+    .most_positional = 1,
+    .options = "--target= --features= --weight= --bias= --dtype= --dilation= --shape= --variant= -o=",
+    .usage = " COORDS.npy --features F.npy --weight W.npy [--bias B.npy] [--dtype f16|bf16|f32]\n"
+             "             [--dilation D,...] [--shape S,...] [--variant V] -o OUT.npy",
+    .summary = "submanifold convolution",
+};

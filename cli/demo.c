@@ -22,7 +22,7 @@ static void show_run(const Session *session, const char *name, const Outcome *ru
   }
 }
 
-bool verb_demo(Session *session, const Arguments *arguments) {
+static bool verb_demo(Session *session, const Arguments *arguments) {
   const char *scan = arguments->count ? arguments->positional[0] : NULL;
   const bool emulated = session_is_emulated(session);
   int32_t bin_columns = 0;
@@ -56,3 +56,13 @@ bool verb_demo(Session *session, const Arguments *arguments) {
     puts("These times are emulation on the CPU, and say nothing of a GPU's speed.");
   return true;
 }
+
+const Verb VERB_DEMO = {
+    .name = "demo",
+    .run = verb_demo,
+    .need = NEEDS_DEVICE,
+    .most_positional = 1,
+    .options = "--target= --columns=",
+    .usage = " [CLOUD [--columns N]]",
+    .summary = "convolve a LiDAR sweep from a cold cache, then from a warm one",
+};

@@ -113,7 +113,7 @@ static void report(Session *session, const Request *request) {
   }
 }
 
-bool verb_fps(Session *session, const Arguments *arguments) {
+static bool verb_fps(Session *session, const Arguments *arguments) {
   Request request = {0};
   const bool fine = read_options(arguments, &request) &&
                     cloud_file_read(arguments->positional[0], request.bin_columns, &request.cloud) &&
@@ -126,3 +126,15 @@ bool verb_fps(Session *session, const Arguments *arguments) {
   cloud_free(&request.cloud);
   return fine;
 }
+
+const Verb VERB_FPS = {
+    .name = "fps",
+    .run = verb_fps,
+    .need = NEEDS_DEVICE,
+    .least_positional = 1,
+    .most_positional = 1,
+    .options = "--target= -m= --start= --pad --dtype= --dims= --columns= --cloud= --variant= -o=",
+    .usage = " CLOUD -m M [--start I] [--pad] [--dtype f32|f64] [--dims D] [--columns N]\n"
+             "             [--variant V] [--cloud SAMPLES.ply] -o INDICES.npy|SAMPLES.ply",
+    .summary = "farthest point sampling of a .npy, .bin, .ply, .pcd, .xyz or .csv file",
+};

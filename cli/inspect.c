@@ -1,8 +1,6 @@
-/* The verbs that only look: info, emit and cache. */
-#include <inttypes.h>
+/* The verbs that only look: info and emit. */
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/verbs.h"
 
@@ -14,7 +12,7 @@ static j3d_status show_template(void *user, const char *name) {
   return J3D_OK;
 }
 
-bool verb_info(Session *session, const Arguments *arguments) {
+static bool verb_info(Session *session, const Arguments *arguments) {
   (void)arguments;
   const j3d_context_info *info = &session->info;
   const char *compiler;
@@ -64,7 +62,7 @@ static j3d_status show_source(void *user, const char *source) {
   return J3D_OK;
 }
 
-bool verb_emit(Session *session, const Arguments *arguments) {
+static bool verb_emit(Session *session, const Arguments *arguments) {
   char parameters[2048] = "";
   for (int i = 1; i < arguments->count; i++)
     snprintf(parameters + strlen(parameters), sizeof parameters - strlen(parameters), "%s ",
@@ -74,89 +72,22 @@ bool verb_emit(Session *session, const Arguments *arguments) {
   return status == J3D_ERROR_ARGUMENT ? MISUSED("%s", j3d_last_error()) : ok(status);
 }
 
-typedef struct {
-  bool json, shows_intact;
-  int winners, binaries, damaged;
-  int64_t bytes;
-} Listing;
+const Verb VERB_INFO = {
+    .name = "info",
+    .run = verb_info,
+    .need = NEEDS_TARGET,
+    .options = "--target=",
+    .usage = "",
+    .summary = "the device, compiler, cache and templates",
+};
 
-static j3d_status show_winner(void *user, const j3d_winner_entry *winner) {
-  Listing *listing = user;
-  const j3d_problem *problem = &winner->problem;
-  listing->winners++;
-  if (listing->json) {
-    json_open(NULL, '{');
-    json_string("device", winner->device);
-    json_string("target", winner->target);
-    json_string("operation", problem->operation);
-    json_string("problem", problem->parameters);
-    json_integer("size", problem->size);
-    json_string("variant", winner->variant);
-    json_number("us", winner->timing.run_us);
-    json_number("prepare_us", winner->timing.prepare_us);
-    json_bool("provisional", winner->provisional);
-    json_bool("stale", winner->stale);
-    json_string("provenance", winner->provenance);
-    json_close('}');
-  } else if (listing->shows_intact) {
-    printf("winner  %s: %s %s, sizes to %" PRId64 "\n        %s, %.1f us%s%s\n", winner->device,
-           problem->operation, problem->parameters, problem->size, winner->variant, winner->timing.run_us,
-           winner->provisional ? ", provisional" : "", winner->stale ? ", stale" : "");
-  }
-  return J3D_OK;
-}
-
-static j3d_status show_binary(void *user, const j3d_binary_entry *binary) {
-  Listing *listing = user;
-  listing->binaries++;
-  listing->damaged += !binary->intact;
-  listing->bytes += binary->bytes;
-  if (listing->json) {
-    json_open(NULL, '{');
-    json_string("key", binary->key);
-    json_string("kernel", binary->kernel);
-    json_string("backend", binary->backend);
-    json_string("target", binary->target);
-    json_string("compiler", binary->compiler);
-    json_integer("bytes", binary->bytes);
-    json_bool("intact", binary->intact);
-    json_close('}');
-  } else if (listing->shows_intact || !binary->intact) {
-    printf("%s %-4s %-7s %7" PRId64 " B  %s\n", binary->intact ? "binary " : "DAMAGED", binary->backend,
-           binary->target, binary->bytes, binary->kernel);
-  }
-  return J3D_OK;
-}
-
-bool verb_cache(Session *session, const Arguments *arguments) {
-  const char *action = arguments->positional[0];
-  Listing listing = {.json = session->json, .shows_intact = strcmp(action, "list") == 0};
-  if (!listing.shows_intact && strcmp(action, "verify") != 0)
-    return MISUSED("unknown cache action '%s'", action);
-  if (!listing.shows_intact && access(session->info.cache, F_OK) != 0)
-    return FAILED("there is no cache at '%s' to verify", session->info.cache);
-  if (listing.json) {
-    json_open(NULL, '{');
-    session_describe(session);
-    json_string("cache", session->info.cache);
-    json_open("winners", '[');
-  }
-  bool fine = ok(j3d_cache_winners(session->context, show_winner, &listing));
-  if (listing.json) {
-    json_close(']');
-    json_open("binaries", '[');
-  }
-  fine = fine && ok(j3d_cache_binaries(session->context, show_binary, &listing));
-  if (listing.json) {
-    json_close(']');
-    json_close('}');
-  } else if (fine) {
-    printf("%s: %d winners, %d binaries of %" PRId64 " KiB\n", session->info.cache, listing.winners,
-           listing.binaries, listing.bytes / 1024);
-  }
-  if (!fine || listing.shows_intact)
-    return fine;
-  if (listing.damaged)
-    return FAILED("%d binaries are damaged; each is compiled again when it is next needed", listing.damaged);
-  return !session_warnings() || FAILED("the cache was not sound; see the warning above");
-}
+const Verb VERB_EMIT = {
+    .name = "emit",
+    .run = verb_emit,
+    .need = NEEDS_TARGET,
+    .least_positional = 1,
+    .most_positional = MAX_ARGUMENTS,
+    .options = "--target=",
+    .usage = " KERNEL [NAME=VALUE...]",
+    .summary = "print the source generated from a template",
+};

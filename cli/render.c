@@ -123,7 +123,7 @@ static void report(Session *session, const Request *request, const SplatJob *job
   }
 }
 
-bool verb_render(Session *session, const Arguments *arguments) {
+static bool verb_render(Session *session, const Arguments *arguments) {
   Request request;
   SceneFile file = {0};
   View view;
@@ -139,3 +139,17 @@ bool verb_render(Session *session, const Arguments *arguments) {
   scene_free(&file.scene);
   return fine;
 }
+
+const Verb VERB_RENDER = {
+    .name = "render",
+    .run = verb_render,
+    .need = NEEDS_DEVICE,
+    .most_positional = 1,
+    .options = "--target= --generate= --cameras= --view= --size= --background= --antialiasing "
+               "--no-antialiasing --fast "
+               "--convention= --variant= -o=",
+    .usage = " SCENE.ply|SCENE.spz|SCENE.splat|--generate N [--cameras FILE.json [--view NAME]]\n"
+             "             [--size W,H] [--background R,G,B] [--antialiasing|--no-antialiasing] [--fast]\n"
+             "             [--convention inria|gsplat] [--variant V] -o IMAGE.png",
+    .summary = "a picture of a Gaussian scene",
+};

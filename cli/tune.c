@@ -136,7 +136,7 @@ static bool tune_problem(Session *session, const Arguments *arguments, const j3d
                   FAILED("%s %s: %s", problem->operation, problem->parameters, failure_message()));
 }
 
-bool verb_tune(Session *session, const Arguments *arguments) {
+static bool verb_tune(Session *session, const Arguments *arguments) {
   j3d_manifest *manifest = NULL;
   const j3d_problem *problems;
   size_t count;
@@ -168,3 +168,14 @@ bool verb_tune(Session *session, const Arguments *arguments) {
   j3d_manifest_destroy(manifest);
   return fine;
 }
+
+const Verb VERB_TUNE = {
+    .name = "tune",
+    .run = verb_tune,
+    .need = NEEDS_DEVICE,
+    .least_positional = 1,
+    .most_positional = 1,
+    .options = "--target= --jobs= --deadline= --budget= --force --verbose",
+    .usage = " MANIFEST.yaml [--budget SECONDS] [--jobs N] [--deadline SECONDS] [--force] [--verbose]",
+    .summary = "time every variant of a manifest's problems and store the winners",
+};

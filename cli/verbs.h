@@ -3,16 +3,13 @@
 
 #include "cli/session.h"
 
-bool verb_info(Session *session, const Arguments *arguments);
-bool verb_emit(Session *session, const Arguments *arguments);
-bool verb_warm(Session *session, const Arguments *arguments);
-bool verb_tune(Session *session, const Arguments *arguments);
-bool verb_cache(Session *session, const Arguments *arguments);
-bool verb_bench(Session *session, const Arguments *arguments);
-bool verb_demo(Session *session, const Arguments *arguments);
-bool verb_conv(Session *session, const Arguments *arguments);
-bool verb_bev(Session *session, const Arguments *arguments);
-bool verb_fps(Session *session, const Arguments *arguments);
-bool verb_voxelize(Session *session, const Arguments *arguments);
-bool verb_render(Session *session, const Arguments *arguments);
-bool verb_worker(Session *session, const Arguments *arguments);
+typedef struct {
+  const char *name;
+  bool (*run)(Session *session, const Arguments *arguments);
+  Need need;
+  int least_positional, most_positional;
+  const char *options, *usage, *summary; /* a verb without a summary is not listed */
+} Verb;
+
+extern const Verb VERB_INFO, VERB_EMIT, VERB_WARM, VERB_TUNE, VERB_CACHE, VERB_BENCH, VERB_DEMO, VERB_CONV,
+    VERB_BEV, VERB_FPS, VERB_VOXELIZE, VERB_RENDER, VERB_WORKER, VERB_DEVICE_WORKER;

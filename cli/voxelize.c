@@ -113,7 +113,7 @@ static void report(Session *session, const Job *job) {
   }
 }
 
-bool verb_voxelize(Session *session, const Arguments *arguments) {
+static bool verb_voxelize(Session *session, const Arguments *arguments) {
   Job job = {0};
   const bool fine = read_options(arguments, &job) && read_points(arguments->positional[0], &job) &&
                     run(session, &job) &&
@@ -126,3 +126,15 @@ bool verb_voxelize(Session *session, const Arguments *arguments) {
   cloud_free(&job.cloud);
   return fine;
 }
+
+const Verb VERB_VOXELIZE = {
+    .name = "voxelize",
+    .run = verb_voxelize,
+    .need = NEEDS_DEVICE,
+    .least_positional = 1,
+    .most_positional = 1,
+    .options = "--target= --voxel= --range= --max-voxels= --max-points= --means= --xyz --columns= -o=",
+    .usage = " CLOUD --voxel X,Y,Z --range X0,Y0,Z0,X1,Y1,Z1 [--max-voxels N]\n"
+             "             [--means MEANS.npy] [--max-points N] [--xyz] [--columns N] -o COORDS.npy",
+    .summary = "the voxels that hold a cloud's points, as sample, z, y, x",
+};

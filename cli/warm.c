@@ -50,7 +50,7 @@ static bool warm_other_target(Session *first, const Arguments *arguments, const 
   return fine;
 }
 
-bool verb_warm(Session *session, const Arguments *arguments) {
+static bool verb_warm(Session *session, const Arguments *arguments) {
   j3d_manifest *manifest;
   const j3d_problem *problems;
   size_t count;
@@ -68,3 +68,14 @@ bool verb_warm(Session *session, const Arguments *arguments) {
   j3d_manifest_destroy(manifest);
   return fine;
 }
+
+const Verb VERB_WARM = {
+    .name = "warm",
+    .run = verb_warm,
+    .need = NEEDS_TARGET,
+    .least_positional = 1,
+    .most_positional = 1,
+    .options = "--target=+ --jobs= --deadline=",
+    .usage = " MANIFEST.yaml [--target T]... [--jobs N] [--deadline SECONDS]",
+    .summary = "compile a manifest's kernels into the cache; with --target, no GPU is needed",
+};

@@ -19,7 +19,7 @@ static j3d_status perform(Session *session, j3d_tuner **tuner, const Task *task,
   return status == J3D_OK ? j3d_tuner_try(*tuner, task->variant, &outcome->timing) : status;
 }
 
-bool verb_worker(Session *session, const Arguments *arguments) {
+static bool verb_worker(Session *session, const Arguments *arguments) {
   (void)arguments;
   prctl(PR_SET_PDEATHSIG, SIGKILL); /* a hung kernel must not outlive the command */
   j3d_tuner *tuner = NULL;
@@ -41,3 +41,19 @@ bool verb_worker(Session *session, const Arguments *arguments) {
   j3d_tuner_destroy(tuner);
   return true;
 }
+
+const Verb VERB_WORKER = {
+    .name = "worker",
+    .run = verb_worker,
+    .need = NEEDS_TARGET,
+    .options = "--target=",
+    .usage = "",
+};
+
+const Verb VERB_DEVICE_WORKER = {
+    .name = "device-worker",
+    .run = verb_worker,
+    .need = NEEDS_DEVICE,
+    .options = "--target=",
+    .usage = "",
+};

@@ -3,7 +3,7 @@
 
 #include "autotune/selection.h"
 #include "autotune/tuner.h"
-#include "ops/registry.h"
+#include "ops/subject.h"
 
 j3d_status j3d_templates(j3d_text_visitor visit, void *user) {
   REQUIRE_POINTER(visit);
@@ -31,27 +31,13 @@ j3d_status j3d_emit(j3d_context *context, const char *name, const char *paramete
   return status;
 }
 
-typedef struct {
-  Problem problem;
-  int64_t size;
-  Space space;
-} Subject;
-
-/* Close `subject->space` whatever this returns. */
-static j3d_status open_subject(const j3d_context *context, const j3d_problem *problem, Subject *subject) {
-  *subject = (Subject){0};
-  REQUIRE(context, "the context is NULL");
-  TRY(problem_resolve(problem, &subject->problem, &subject->size));
-  return space_open(&subject->space, &subject->problem);
-}
-
 j3d_status j3d_variants(j3d_context *context, const j3d_problem *problem, j3d_variant_set set,
                         j3d_text_visitor visit, void *user) {
   REQUIRE_POINTER(visit);
   REQUIRE(set >= J3D_VARIANTS_DEFAULT && set <= J3D_VARIANTS_ALL, "%d is not a j3d_variant_set", (int)set);
   Subject subject;
   VariantList list = {0};
-  j3d_status status = open_subject(context, problem, &subject);
+  j3d_status status = subject_open(context, problem, &subject);
   if (status == J3D_OK)
     status = set == J3D_VARIANTS_REACHABLE
                  ? selection_add_reachable(context, &subject.space, &list)
@@ -69,7 +55,7 @@ j3d_status j3d_compile(j3d_context *context, const j3d_problem *problem, const c
   Subject subject;
   Variant parsed;
   Requests requests;
-  j3d_status status = open_subject(context, problem, &subject);
+  j3d_status status = subject_open(context, problem, &subject);
   if (status == J3D_OK)
     status = candidate_requests(&subject.space, variant, &parsed, &requests);
   if (status == J3D_OK)
@@ -94,7 +80,7 @@ j3d_status j3d_winner_store(j3d_context *context, const j3d_problem *problem, co
   REQUIRE_POINTER(timing);
   Subject subject;
   Winner winner;
-  j3d_status status = open_subject(context, problem, &subject);
+  j3d_status status = subject_open(context, problem, &subject);
   if (status == J3D_OK)
     status = winner_make(context, &subject.space, subject.size, variant, timing, provisional, &winner);
   if (status == J3D_OK)
@@ -109,49 +95,12 @@ j3d_status j3d_is_tuned(j3d_context *context, const j3d_problem *problem, int *t
   REQUIRE_POINTER(tuned);
   Subject subject;
   Winners stored = {0};
-  j3d_status status = open_subject(context, problem, &subject);
+  j3d_status status = subject_open(context, problem, &subject);
   if (status == J3D_OK)
     status = winners_stored(context, &subject.problem, &stored);
   *tuned = status == J3D_OK && (operation_is_fixed(subject.problem.operation) ||
                                 winners_have_final(&subject.space, &stored, size_bucket(subject.size)));
   winners_free(&stored);
   space_close(&subject.space);
-  return status;
-}
-
-j3d_status j3d_cache_binaries(j3d_context *context,
-                              j3d_status (*visit)(void *user, const j3d_binary_entry *entry), void *user) {
-  REQUIRE_POINTER(context);
-  REQUIRE_POINTER(visit);
-  return cache_list_binaries(&context->cache, visit, user);
-}
-
-static j3d_winner_entry describe_winner(const j3d_context *context, const Winner *winner) {
-  j3d_winner_entry entry = {.problem = {winner->operation, winner->problem, (int64_t)1 << winner->bucket},
-                            .device = winner->device,
-                            .target = winner->target,
-                            .variant = winner->variant,
-                            .timing = {(double)winner->run_ns / 1e3, (double)winner->prepare_ns / 1e3},
-                            .provenance = winner->provenance,
-                            .provisional = winner->provisional != 0};
-  Subject subject;
-  entry.stale =
-      open_subject(context, &entry.problem, &subject) != J3D_OK || winner_is_stale(&subject.space, winner);
-  space_close(&subject.space);
-  return entry;
-}
-
-j3d_status j3d_cache_winners(j3d_context *context,
-                             j3d_status (*visit)(void *user, const j3d_winner_entry *entry), void *user) {
-  REQUIRE_POINTER(context);
-  REQUIRE_POINTER(visit);
-  Winners winners = {0};
-  j3d_status status = J3D_OK;
-  cache_find_winners(&context->cache, NULL, &winners);
-  for (int i = 0; status == J3D_OK && i < winners.count; i++) {
-    const j3d_winner_entry entry = describe_winner(context, &winners.items[i]);
-    status = visit(user, &entry);
-  }
-  winners_free(&winners);
   return status;
 }

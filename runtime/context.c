@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +27,10 @@ static j3d_status choose_modes(j3d_context *context, const j3d_context_options *
   REQUIRE(!frozen || same(frozen, "0") || same(frozen, "1"), "JIT3D_FROZEN is '%s'; expected 0 or 1", frozen);
   context->frozen = options->frozen || (frozen && same(frozen, "1"));
   context->deterministic = options->deterministic;
+  context->log = options->log;
+  context->progress = options->progress;
+  const char *record = options->record ? options->record : environment("JIT3D_RECORD");
+  REQUIRE(!record || FORMAT(context->record, "%s", record), "the path of the manifest to record is too long");
   return J3D_OK;
 }
 
@@ -153,6 +159,22 @@ j3d_status context_require_device(const j3d_context *context) {
 void context_warn(const j3d_context *context) {
   if (context->cache.warn)
     context->cache.warn(context->cache.user, j3d_last_error());
+}
+
+void context_log(const j3d_context *context, const char *format, ...) {
+  if (!context->log)
+    return;
+  char message[MESSAGE_BYTES];
+  va_list values;
+  va_start(values, format);
+  vsnprintf(message, sizeof message, format, values);
+  va_end(values);
+  context->log(context->cache.user, message);
+}
+
+void context_progress(const j3d_context *context, const char *stage, int64_t done, int64_t total) {
+  if (context->progress)
+    context->progress(context->cache.user, stage, done, total);
 }
 
 j3d_status context_capture_id(j3d_context *context, j3d_stream stream, uint64_t *id) {

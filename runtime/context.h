@@ -17,6 +17,9 @@ struct j3d_context {
   Cache cache;
   j3d_tune_mode tune;
   bool frozen, deterministic;
+  char record[PATH_MAX]; /* "" if it records nothing */
+  void (*log)(void *user, const char *message);
+  void (*progress)(void *user, const char *stage, int64_t done, int64_t total);
 
   pthread_mutex_t compiler_lock, modules_lock;
   pthread_mutex_t launches_lock; /* keeps other threads' launches out of a run that must stay together */
@@ -34,6 +37,10 @@ j3d_status context_compiler(j3d_context *context, const CompilerInfo **info);
 
 /* Hands the current message to the application. */
 void context_warn(const j3d_context *context);
+
+/* These do nothing unless the application listens. Call them on its thread. */
+void context_log(const j3d_context *context, const char *format, ...) PRINTF_LIKE(2);
+void context_progress(const j3d_context *context, const char *stage, int64_t done, int64_t total);
 
 /* A number for the capture in progress on the stream, or 0. */
 j3d_status context_capture_id(j3d_context *context, j3d_stream stream, uint64_t *id);

@@ -111,7 +111,12 @@ typedef struct j3d_context_options {
   j3d_tune_mode tune;
   int32_t frozen;        /* never compile or tune. Also set by JIT3D_FROZEN=1 */
   int32_t deterministic; /* take the target's default variants, whatever the cache holds */
-  void (*warn)(void *user, const char *message); /* told of faults that fail nothing; must not call jit3d */
+  const char *record;    /* a manifest to add each planned problem to. Default: JIT3D_RECORD */
+
+  /* Optional. Each runs on a thread that is inside a call on this context, and must not call jit3d. */
+  void (*warn)(void *user, const char *message); /* faults that fail nothing */
+  void (*log)(void *user, const char *message);  /* what is compiled, loaded, timed and chosen */
+  void (*progress)(void *user, const char *stage, int64_t done, int64_t total); /* "compiling", "tuning" */
   void *user;
 } j3d_context_options;
 

@@ -3,6 +3,7 @@
 #define JIT3D_JIT3D_H
 
 #include "bev.h"
+#include "cache.h"
 #include "core.h"
 #include "device.h"
 #include "fps.h"

@@ -28,6 +28,7 @@ SPLAT_CAMERA_FLOATS = 20
 Allocate = CFUNCTYPE(c_void_p, c_void_p, c_size_t)
 Release = CFUNCTYPE(None, c_void_p, c_void_p)
 Warn = CFUNCTYPE(None, c_void_p, c_char_p)
+Progress = CFUNCTYPE(None, c_void_p, c_char_p, c_int64, c_int64)
 
 
 class Sized(Structure):
@@ -112,7 +113,10 @@ class ContextOptions(Sized):
         ("tune", c_int),
         ("frozen", c_int32),
         ("deterministic", c_int32),
+        ("record", c_char_p),
         ("warn", Warn),
+        ("log", Warn),
+        ("progress", Progress),
         ("user", c_void_p),
     )
 
@@ -633,56 +637,6 @@ class FpsArgs(Sized):
     )
 
 
-# ---- tooling.h ----
-
-
-class Problem(Structure):
-    __slots__ = ()
-    _fields_ = (("operation", c_char_p), ("parameters", c_char_p), ("size", c_int64))
-
-
-class VariantSet(IntEnum):
-    DEFAULT = 1
-    REACHABLE = 2
-    ALL = 3
-
-
-class Timing(Structure):
-    __slots__ = ()
-    _fields_ = (("run_us", c_double), ("prepare_us", c_double))
-
-
-class BinaryEntry(Structure):
-    __slots__ = ()
-    _fields_ = (
-        ("key", c_char_p),
-        ("kernel", c_char_p),
-        ("backend", c_char_p),
-        ("target", c_char_p),
-        ("compiler", c_char_p),
-        ("bytes", c_int64),
-        ("intact", c_int32),
-    )
-
-
-class WinnerEntry(Structure):
-    __slots__ = ()
-    _fields_ = (
-        ("problem", Problem),
-        ("device", c_char_p),
-        ("target", c_char_p),
-        ("variant", c_char_p),
-        ("timing", Timing),
-        ("provenance", c_char_p),
-        ("provisional", c_int32),
-        ("stale", c_int32),
-    )
-
-
-TextVisitor = CFUNCTYPE(c_int, c_void_p, c_char_p)
-BinaryVisitor = CFUNCTYPE(c_int, c_void_p, POINTER(BinaryEntry))
-WinnerVisitor = CFUNCTYPE(c_int, c_void_p, POINTER(WinnerEntry))
-
 # Each function's result and parameters. Contexts, plans and streams are c_void_p.
 PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     # core.h
@@ -779,19 +733,4 @@ PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "j3d_fps_plan_choice": (Status, [c_void_p, c_int64, POINTER(Choice)]),
     "j3d_fps_workspace_bytes": (Status, [c_void_p, POINTER(FpsArgs), POINTER(c_size_t)]),
     "j3d_fps": (Status, [c_void_p, POINTER(FpsArgs), c_void_p]),
-    # tooling.h
-    "j3d_templates": (Status, [TextVisitor, c_void_p]),
-    "j3d_emit": (Status, [c_void_p, c_char_p, c_char_p, TextVisitor, c_void_p]),
-    "j3d_manifest_load": (Status, [c_char_p, POINTER(c_void_p)]),
-    "j3d_manifest_destroy": (None, [c_void_p]),
-    "j3d_manifest_problems": (Status, [c_void_p, POINTER(POINTER(Problem)), POINTER(c_size_t)]),
-    "j3d_variants": (Status, [c_void_p, POINTER(Problem), c_int, TextVisitor, c_void_p]),
-    "j3d_compile": (Status, [c_void_p, POINTER(Problem), c_char_p]),
-    "j3d_tuner_create": (Status, [c_void_p, POINTER(Problem), POINTER(c_void_p)]),
-    "j3d_tuner_destroy": (None, [c_void_p]),
-    "j3d_tuner_try": (Status, [c_void_p, c_char_p, POINTER(Timing)]),
-    "j3d_winner_store": (Status, [c_void_p, POINTER(Problem), c_char_p, POINTER(Timing), c_int]),
-    "j3d_is_tuned": (Status, [c_void_p, POINTER(Problem), POINTER(c_int)]),
-    "j3d_cache_binaries": (Status, [c_void_p, BinaryVisitor, c_void_p]),
-    "j3d_cache_winners": (Status, [c_void_p, WinnerVisitor, c_void_p]),
 }

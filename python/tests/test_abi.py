@@ -10,9 +10,9 @@ import pytest
 from conftest import CHECKOUT
 from jit3d import _abi
 
-HEADERS = re.sub(
-    r"/\*.*?\*/", "", "".join(path.read_text() for path in (CHECKOUT / "include/jit3d").glob("*.h")), flags=re.DOTALL
-)
+MIRRORED = ("core", "device", "spconv", "sparse", "voxelize", "splat", "bev", "fps")
+SOURCE = "".join((CHECKOUT / f"include/jit3d/{name}.h").read_text() for name in MIRRORED)
+HEADERS = re.sub(r"/\*.*?\*/", "", SOURCE, flags=re.DOTALL)
 
 # Mirror<T> is T as ctypes can know it: no const, an enum as int, and a handle as void *.
 PRELUDE = """

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 
-#include <jit3d/tooling.h>
+#include <jit3d/cache.h>
 
 #include "runtime/backend.h"
 
