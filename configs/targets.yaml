@@ -7,7 +7,9 @@ features:
   - bf16_convert    # f32 to bf16 in one instruction
   - mma_sync        # NVIDIA's 16x8x8 product of f16 per warp
   - mma_deep        # its 16x8x16 form, with bf16 and TF32
-  - mfma            # AMD's 16x16x16 product per wave
+  - mfma            # CDNA's 16x16 products of f16, bf16 and f32 per wave
+  - wmma            # RDNA 3's, of f16 and bf16, where both halves of the wave hold each operand
+  - wmma_packed     # RDNA 4's, where they share it
   - wgmma           # NVIDIA's asynchronous product per warpgroup
   - vector_add      # 16 bytes of f16 or bf16 added to global memory in one instruction
   - cluster         # blocks that share their shared memory, and barriers there that wait in hardware
@@ -38,5 +40,5 @@ targets:
   sm_120: {backend: cuda, wave: 32, shared_kib: 99, features: *hopper}
   gfx90a: {backend: hip, wave: 64, shared_kib: 64, features: [mfma]}
   gfx942: {backend: hip, wave: 64, shared_kib: 64, features: [mfma]}
-  gfx1100: {backend: hip, wave: 32, shared_kib: 64}
-  gfx1201: {backend: hip, wave: 32, shared_kib: 64}
+  gfx1100: {backend: hip, wave: 32, shared_kib: 64, features: [wmma]}
+  gfx1201: {backend: hip, wave: 32, shared_kib: 64, features: [wmma_packed]}

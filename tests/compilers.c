@@ -58,7 +58,7 @@ Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 5, "mma"); }
 Test(compilers, defaults_for_sm_90a) { compile_defaults("sm_90a", 0, "persistent"); }
 Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 4, "mma"); }
 Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 5, "mma"); }
-Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 7, "portable"); }
+Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 5, "mma"); }
 
 static void use_old_nvrtc(void) {
   static const char PATH[] = ".toolchains/nvrtc-11.8/nvidia/cuda_nvrtc/lib/libnvrtc.so.11.2";

@@ -121,25 +121,32 @@ ON_EVERY_MACHINE(primitives, hash_table) {
     cr_assert_eq(rows[i], i < INSERTED ? i % DISTINCT : -1, "key %d", i);
 }
 
-/* On gfx942 this is an MFMA, elsewhere mma.sync. Small integers make it exact. */
-ON_EVERY_MACHINE(primitives, tile_product) {
+/* Small integers make it exact. */
+static void verify_tile_product(const char *element, j3d_dtype dtype) {
   Random random = {2};
-  for (j3d_dtype dtype = J3D_F16; dtype <= J3D_BF16; dtype++) {
-    uint16_t operands[512];
-    for (int i = 0; i < 512; i++)
-      value_store(dtype, operands, i, random_below(&random, 33) - 16);
-    const ProbeArgs args = {.input = on_device(operands, sizeof operands), .output = on_device(NULL, 1024)};
-    OK(LAUNCH(context, load_module("probes/tile", text_of("Element=%s", j3d_dtype_name(dtype))), 0, 1, args,
-              NULL));
-    const float *sums = on_host(args.output, 1024);
-    for (int i = 0; i < 256; i++) {
-      double expected = 0;
-      for (int k = 0; k < 16; k++)
-        expected +=
-            value_load(dtype, operands, i / 16 * 16 + k) * value_load(dtype, operands, 256 + k * 16 + i % 16);
-      cr_assert_eq(sums[i], expected, "row %d, column %d", i / 16, i % 16);
-    }
+  float operands[512];
+  for (int i = 0; i < 512; i++)
+    value_store(dtype, operands, i, random_below(&random, 33) - 16);
+  const ProbeArgs args = {.input = on_device(operands, sizeof operands), .output = on_device(NULL, 1024)};
+  OK(LAUNCH(context, load_module("probes/tile", text_of("Element=%s", element)), 0, 1, args, NULL));
+  const float *sums = on_host(args.output, 1024);
+  for (int i = 0; i < 256; i++) {
+    double expected = 0;
+    for (int k = 0; k < 16; k++)
+      expected +=
+          value_load(dtype, operands, i / 16 * 16 + k) * value_load(dtype, operands, 256 + k * 16 + i % 16);
+    cr_assert_eq(sums[i], expected, "%s, row %d, column %d", element, i / 16, i % 16);
   }
+}
+
+ON_EVERY_MACHINE(primitives, tile_product) {
+  verify_tile_product("f16", J3D_F16);
+  if (target_has("MMA_DEEP") || !target_has("MMA_SYNC"))
+    verify_tile_product("bf16", J3D_BF16);
+  if (target_has("MMA_DEEP") || target_has("MFMA"))
+    verify_tile_product("tf32", J3D_F32);
+  if (target_has("MFMA"))
+    verify_tile_product("f32", J3D_F32);
 }
 
 /* Every value of the type, the midpoint to the next, and the floats either side of that. */
@@ -170,7 +177,7 @@ ON_GPU_AND_HOST(primitives, rounding) {
 
 ON_GPU_AND_HOST(primitives, clusters) {
   enum { BLOCKS = 24, CLUSTER = 4 };
-  if (!params_number(&context->target.features, "HAS_CLUSTER"))
+  if (!target_has("CLUSTER"))
     cr_skip_test("skipped: needs a GPU with thread-block clusters");
   const ProbeArgs args = {.output = on_device(NULL, BLOCKS * 4L), .count = CLUSTER};
   OK(launch_with(

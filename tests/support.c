@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/cache/database.h"
+#include "runtime/context.h"
 
 j3d_context *context;
 Text warnings;
@@ -88,6 +89,10 @@ j3d_context_info machine_info(void) {
   j3d_context_info info = {.size = sizeof info};
   OK(j3d_context_query(context, &info));
   return info;
+}
+
+bool target_has(const char *feature) {
+  return params_number(&context->target.features, text_of("HAS_%s", feature));
 }
 
 void *on_device(const void *host, size_t bytes) {

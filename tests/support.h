@@ -46,6 +46,8 @@ void open_machine(const char *machine);
 void open_machine_with(const char *machine, j3d_context_options options);
 void close_machine(void);
 j3d_context_info machine_info(void);
+/* A feature of configs/targets.yaml, in capitals. */
+bool target_has(const char *feature);
 
 #define ON_MACHINE(suite, name, machine)                                                                     \
   Test(suite, name##_##machine) {                                                                            \

@@ -4,9 +4,10 @@
 // contiguous and aligned.
 #pragma once
 
-J3D_REQUIRE(HAS_MMA_SYNC || HAS_MFMA, "the target has no matrix instruction");
-J3D_REQUIRE(HAS_MMA_DEEP || sizeof(Element) == 2, "the target has no TF32 product");
-J3D_REQUIRE(HAS_MMA_DEEP || HAS_MFMA || same_type(Element, f16), "the target has no bf16 product");
+J3D_REQUIRE(HAS_MMA_SYNC || HAS_MFMA || HAS_WMMA || HAS_WMMA_PACKED, "the target has no matrix instruction");
+J3D_REQUIRE(HAS_MFMA || !same_type(Element, f32), "the target has no f32 product");
+J3D_REQUIRE(HAS_MFMA || HAS_MMA_DEEP || !same_type(Element, tf32), "the target has no TF32 product");
+J3D_REQUIRE(HAS_MMA_DEEP || !HAS_MMA_SYNC || !same_type(Element, bf16), "the target has no bf16 product");
 
 #include "prelude/vendor/matrix.cuh"
 
@@ -15,36 +16,66 @@ namespace tile {
 constexpr int SIZE = 16;
 constexpr int DEPTH = 32 / sizeof(Element);
 constexpr int SUMS_PER_LANE = SIZE * SIZE / WAVE;
+constexpr int OPERAND_WORDS = HAS_WMMA ? 8 : SUMS_PER_LANE / 2; // there, each half of a wave has it all
 
 struct Operand {
-  u32 registers[SUMS_PER_LANE / 2];
+  u32 registers[OPERAND_WORDS];
 };
 struct Sums {
   float at[SUMS_PER_LANE];
 };
 
-#if HAS_MFMA
+#if !HAS_MMA_SYNC
 
-DEVICE int sum_row(int i) { return lane_index() / 16 * 4 + i; }
+// On AMD a lane takes a run of row `lane % 16`. Some instructions number the values of a row differently, but
+// in both operands alike, which changes no sum.
+constexpr int PER_WORD = 4 / sizeof(Element), RUN = OPERAND_WORDS * PER_WORD;
+DEVICE int run_start() { return lane_index() / 16 * RUN % DEPTH; }
+
+DEVICE int sum_row(int i) {
+  return HAS_WMMA ? 2 * i + lane_index() / 16 : lane_index() / 16 * SUMS_PER_LANE + i;
+}
 DEVICE int sum_column(int) { return lane_index() % 16; }
 
 template <typename Address> DEVICE Operand load(Address address) {
-  const auto words =
-      *reinterpret_cast<const Vector<u32, 2> *>(address(lane_index() % 16, lane_index() / 16 * 4));
-  return {{words.at[0], words.at[1]}};
+  constexpr int WORDS = OPERAND_WORDS < 4 ? OPERAND_WORDS : 4;
+  Operand operand;
+#pragma unroll
+  for (int first = 0; first < OPERAND_WORDS; first += WORDS) {
+    const auto words = *reinterpret_cast<const Vector<u32, WORDS> *>(
+        address(lane_index() % 16, run_start() + first * PER_WORD));
+#pragma unroll
+    for (int i = 0; i < WORDS; i++)
+      operand.registers[first + i] = words.at[i];
+  }
+  return operand;
 }
 
+// From DEPTH rows of 16 values.
 template <typename Address> DEVICE Operand load_transposed(Address address) {
   Operand operand = {};
 #pragma unroll
-  for (int i = 0; i < 4; i++)
-    operand.registers[i / 2] |= u32(address(lane_index() / 16 * 4 + i, lane_index() % 16)->bits)
-                                << i % 2 * 16;
+  for (int i = 0; i < RUN; i++) {
+    const auto value = *address(run_start() + i, lane_index() % 16);
+    if constexpr (sizeof value == 2)
+      operand.registers[i / 2] |= u32(value.bits) << i % 2 * 16;
+    else
+      operand.registers[i] = bits_of(to_float(value));
+  }
   return operand;
 }
 
 DEVICE void multiply_add(Sums &sums, const Operand &a, const Operand &b) {
-  mfma_16x16x16<Element>(sums.at, a.registers, b.registers);
+#if HAS_MFMA
+  if constexpr (sizeof(Element) == 2) {
+    mfma_16x16x16<Element>(sums.at, a.registers, b.registers);
+  } else { // in full precision, for TF32 too
+    mfma_16x16x4(sums.at, a.registers[0], b.registers[0]);
+    mfma_16x16x4(sums.at, a.registers[1], b.registers[1]);
+  }
+#else
+  wmma_16x16x16<Element>(sums.at, a.registers, b.registers);
+#endif
 }
 
 #else

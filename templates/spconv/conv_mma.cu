@@ -1,7 +1,7 @@
-// Convolution on a wave's matrix instruction: mma.sync on NVIDIA, MFMA on AMD. Each wave takes WAVE_ROWS by
-// WAVE_COLS of the tile, in 16 x 16 pieces. The sums leave through shared memory, which turns any vendor's
-// fragment layout into whole chunks of a row.
-J3D_TYPE(Element, f16, bf16, tf32);
+// Convolution on a wave's matrix instruction: mma.sync on NVIDIA, MFMA or WMMA on AMD. Each wave takes
+// WAVE_ROWS by WAVE_COLS of the tile, in 16 x 16 pieces. The sums leave through shared memory, which turns
+// any vendor's fragment layout into whole chunks of a row.
+J3D_TYPE(Element, f16, bf16, tf32, f32);
 #include "spconv/problem.cuh"
 
 J3D_CHOICE(TILE_ROWS, 64, 128);

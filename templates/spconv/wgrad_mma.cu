@@ -1,6 +1,6 @@
 // The weight gradient on a wave's matrix instruction. Up to two by two waves share the tile, in 16 x 16
 // pieces, and load both operands transposed.
-J3D_TYPE(Element, f16, bf16, tf32);
+J3D_TYPE(Element, f16, bf16, tf32, f32);
 #include "spconv/problem.cuh"
 
 J3D_CHOICE(TILE_OUT, 64, 16, 32, 128);

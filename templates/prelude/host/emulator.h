@@ -7,7 +7,8 @@ typedef struct {
   unsigned char *shared;
 } ThreadPlace;
 
-typedef enum { FORMAT_F16, FORMAT_BF16, FORMAT_TF32 } MatrixFormat;
+typedef enum { FORMAT_F16, FORMAT_BF16, FORMAT_TF32, FORMAT_F32 } MatrixFormat;
+typedef enum { MFMA_16X16X16, MFMA_16X16X4, WMMA_REPEATED, WMMA_PACKED } AmdInstruction;
 
 typedef struct {
   const ThreadPlace *(*place)(void);
@@ -31,7 +32,8 @@ typedef struct {
   void (*ldmatrix_x4)(int transposed, unsigned *registers, const void *row);
   /* `depth` is in units of 16 bytes. */
   void (*mma)(MatrixFormat format, int depth, float *d, const unsigned *a, const unsigned *b);
-  void (*mfma_16x16x16)(MatrixFormat format, float *d, const unsigned *a, const unsigned *b);
+  void (*amd_product)(AmdInstruction instruction, MatrixFormat format, float *d, const unsigned *a,
+                      const unsigned *b);
   void (*wgmma)(MatrixFormat format, int transposed, int width, float *d, unsigned long long a,
                 unsigned long long b);
   void (*wgmma_commit)(void);

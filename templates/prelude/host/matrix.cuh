@@ -12,5 +12,14 @@ template <typename T> DEVICE void mma_deep(float *d, const u32 (&a)[4], const u3
 DEVICE void mma_m16n8k8(float *d, const u32 (&a)[2], u32 b) { emulator->mma(FORMAT_F16, 1, d, a, &b); }
 
 template <typename T> DEVICE void mfma_16x16x16(float (&d)[4], const u32 (&a)[2], const u32 (&b)[2]) {
-  emulator->mfma_16x16x16(FORMAT_OF<T>, d, a, b);
+  emulator->amd_product(MFMA_16X16X16, FORMAT_OF<T>, d, a, b);
+}
+
+DEVICE void mfma_16x16x4(float (&d)[4], u32 a, u32 b) {
+  emulator->amd_product(MFMA_16X16X4, FORMAT_F32, d, &a, &b);
+}
+
+template <typename T, int WORDS>
+DEVICE void wmma_16x16x16(float (&d)[8], const u32 (&a)[WORDS], const u32 (&b)[WORDS]) {
+  emulator->amd_product(WORDS == 4 ? WMMA_PACKED : WMMA_REPEATED, FORMAT_OF<T>, d, a, b);
 }
