@@ -14,7 +14,9 @@ struct Compiler {
   int (*isa_name)(size_t index, const char **name);
 };
 
-static const char *const OPTIONS[] = {"-std=c++17", "-O3", "-fno-strict-aliasing", NULL};
+/* Native float atomics need coarse-grained memory, which is what hipMalloc gives. */
+static const char *const OPTIONS[] = {"-std=c++17", "-O3", "-fno-strict-aliasing", "-munsafe-fp-atomics",
+                                      NULL};
 
 static void *open_first(const char *const *names, int count) {
   void *library = NULL;
