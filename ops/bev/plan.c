@@ -3,6 +3,7 @@
 
 #include "autotune/selection.h"
 #include "ops/bev/bev.h"
+#include "runtime/trace.h"
 
 struct j3d_bev_plan {
   Pooling pooling;
@@ -75,6 +76,7 @@ j3d_status j3d_bev_workspace_bytes(const j3d_bev_plan *plan, const j3d_bev_map *
 
 j3d_status j3d_bev_map_build(const j3d_bev_plan *plan, const j3d_bev_source *source, j3d_bev_map *map,
                              j3d_stream stream) {
+  TRACE_CALL();
   j3d_bev_map known;
   j3d_bev_source known_source;
   TRY(read_map(plan, map, &known));
@@ -90,6 +92,7 @@ j3d_status j3d_bev_map_build(const j3d_bev_plan *plan, const j3d_bev_source *sou
 
 j3d_status j3d_bev_forward(const j3d_bev_plan *plan, const j3d_bev_map *map, const j3d_bev_args *args,
                            j3d_stream stream) {
+  TRACE_CALL();
   j3d_bev_map known;
   j3d_bev_args known_args;
   TRY(read_map(plan, map, &known));
@@ -100,6 +103,7 @@ j3d_status j3d_bev_forward(const j3d_bev_plan *plan, const j3d_bev_map *map, con
 
 j3d_status j3d_bev_backward(const j3d_bev_plan *plan, const j3d_bev_map *map, const j3d_bev_args *args,
                             const j3d_bev_gradients *gradients, j3d_stream stream) {
+  TRACE_CALL();
   j3d_bev_map known;
   j3d_bev_args known_args;
   j3d_bev_gradients known_gradients;

@@ -4,6 +4,7 @@
 
 #include "autotune/selection.h"
 #include "ops/fps/fps.h"
+#include "runtime/trace.h"
 
 struct j3d_fps_plan {
   j3d_context *context;
@@ -134,6 +135,7 @@ static j3d_status check_counts(const j3d_fps_args *args) {
 }
 
 j3d_status j3d_fps(const j3d_fps_plan *plan, const j3d_fps_args *args, j3d_stream stream) {
+  TRACE_CALL();
   j3d_fps_args known;
   size_t workspace_bytes;
   TRY(read_args(plan, args, &known, &workspace_bytes));

@@ -4,6 +4,7 @@
 #include "ops/common/fields.h"
 #include "ops/common/scan.h"
 #include "ops/sparse/grouping.h"
+#include "runtime/trace.h"
 
 enum { OWN, GROUPING = OWN + 2, SCAN = GROUPING + GROUPING_REQUESTS, REQUESTS };
 
@@ -74,6 +75,7 @@ static j3d_status bind_arguments(const j3d_sparse_plan *plan, const j3d_sparse_a
 }
 
 j3d_status j3d_sparse_add(const j3d_sparse_plan *plan, const j3d_sparse_add_args *args, j3d_stream stream) {
+  TRACE_CALL();
   j3d_sparse_add_args known;
   AddArgs launch;
   TRY(check_plan_kind(plan, &SPARSE_ADD, __func__));
@@ -108,6 +110,7 @@ j3d_status j3d_sparse_add(const j3d_sparse_plan *plan, const j3d_sparse_add_args
 
 j3d_status j3d_sparse_add_backward(const j3d_sparse_plan *plan, const j3d_sparse_add_backward_args *args,
                                    j3d_stream stream) {
+  TRACE_CALL();
   j3d_sparse_add_backward_args known;
   TRY(check_plan_kind(plan, &SPARSE_ADD, __func__));
   TRY(READ_SIZED(j3d_sparse_add_backward_args, &known, args));

@@ -4,6 +4,7 @@
 #include "ops/common/fields.h"
 #include "ops/common/scan.h"
 #include "ops/sparse/plan.h"
+#include "runtime/trace.h"
 #include "templates/sparse/from_dense.h"
 #include "templates/sparse/to_dense.h"
 
@@ -92,6 +93,7 @@ static j3d_status claim_cells(const j3d_sparse_plan *plan, const Module *module,
 }
 
 j3d_status j3d_to_dense(const j3d_sparse_plan *plan, const j3d_dense_args *args, j3d_stream stream) {
+  TRACE_CALL();
   j3d_dense_args known;
   ToDenseArgs launch;
   TRY(check_plan_kind(plan, &DENSE_CONVERSION, __func__));
@@ -108,6 +110,7 @@ j3d_status j3d_to_dense(const j3d_sparse_plan *plan, const j3d_dense_args *args,
 }
 
 j3d_status j3d_to_dense_backward(const j3d_sparse_plan *plan, const j3d_dense_args *args, j3d_stream stream) {
+  TRACE_CALL();
   j3d_dense_args known;
   ToDenseArgs launch;
   TRY(check_plan_kind(plan, &DENSE_CONVERSION, __func__));
@@ -146,6 +149,7 @@ static j3d_status list_sites(const j3d_sparse_plan *plan, const j3d_dense_args *
 }
 
 j3d_status j3d_from_dense(const j3d_sparse_plan *plan, const j3d_dense_args *args, j3d_stream stream) {
+  TRACE_CALL();
   j3d_dense_args known;
   ToDenseArgs gather;
   TRY(check_plan_kind(plan, &DENSE_CONVERSION, __func__));

@@ -3,6 +3,7 @@
 
 #include "ops/common/fields.h"
 #include "ops/sparse/grouping.h"
+#include "runtime/trace.h"
 
 enum { OWN, GROUPING = OWN + 2, REQUESTS = GROUPING + GROUPING_REQUESTS };
 
@@ -78,6 +79,7 @@ static j3d_status bind_arguments(const j3d_sparse_plan *plan, const j3d_global_p
 }
 
 j3d_status j3d_global_pool(const j3d_sparse_plan *plan, const j3d_global_pool_args *args, j3d_stream stream) {
+  TRACE_CALL();
   j3d_global_pool_args known;
   GlobalPoolArgs launch;
   const Module *module;
@@ -104,6 +106,7 @@ j3d_status j3d_global_pool(const j3d_sparse_plan *plan, const j3d_global_pool_ar
 
 j3d_status j3d_global_pool_backward(const j3d_sparse_plan *plan, const j3d_global_pool_args *args,
                                     j3d_stream stream) {
+  TRACE_CALL();
   j3d_global_pool_args known;
   GlobalPoolArgs launch;
   const Module *module;

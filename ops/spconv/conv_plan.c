@@ -4,6 +4,7 @@
 #include "autotune/selection.h"
 #include "ops/spconv/derived.h"
 #include "ops/spconv/gradient.h"
+#include "runtime/trace.h"
 
 enum { PASSES = J3D_WEIGHT_GRADIENT + 1 };
 
@@ -99,6 +100,7 @@ static int pick(const j3d_conv_plan *plan, j3d_conv_pass pass, const Map *map) {
 }
 
 j3d_status j3d_conv_prepare(const j3d_conv_plan *plan, j3d_map *map, j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   Map *built;
   TRY(match_map(plan, map, false, &built));
@@ -143,6 +145,7 @@ static j3d_status check_forward(const Layer *layer, int64_t inputs, int64_t outp
 }
 
 j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args, j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   j3d_conv_args known;
   Map *map;
@@ -191,6 +194,7 @@ static j3d_status check_backward(const Layer *layer, int64_t inputs, int64_t out
 
 j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_backward_args *args,
                              j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   j3d_conv_backward_args known;
   Map *map;

@@ -3,6 +3,7 @@
 
 #include "ops/common/fixed.h"
 #include "ops/spconv/map.h"
+#include "runtime/trace.h"
 
 struct j3d_map_plan {
   j3d_context *context;
@@ -110,6 +111,7 @@ j3d_status j3d_map_bytes(const j3d_map_plan *plan, int64_t sites, int64_t output
 
 j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d_stream stream,
                          j3d_map *map) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   REQUIRE_POINTER(map);
   j3d_map_args known;
@@ -118,6 +120,7 @@ j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d
 }
 
 j3d_status j3d_map_count_outputs(j3d_map *map, j3d_stream stream, int64_t *outputs) {
+  TRACE_CALL();
   REQUIRE_POINTER(outputs);
   Map *built;
   MapState state;

@@ -4,6 +4,7 @@
 
 #include "ops/common/fixed.h"
 #include "ops/spconv/derived.h"
+#include "runtime/trace.h"
 #include "templates/spconv/pool.h"
 
 struct j3d_pool_plan {
@@ -73,6 +74,7 @@ j3d_status j3d_pool_plan_create(j3d_context *context, const j3d_pool_desc *desc,
 void j3d_pool_plan_destroy(j3d_pool_plan *plan) { free(plan); }
 
 j3d_status j3d_pool_prepare(const j3d_pool_plan *plan, j3d_map *map, j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   Map *built;
   TRY(map_for_layer(map, plan->context, &plan->window, false, &built));
@@ -112,6 +114,7 @@ static j3d_status launch(const j3d_pool_plan *plan, const Map *map, int kernel, 
 }
 
 j3d_status j3d_pool_forward(const j3d_pool_plan *plan, const j3d_pool_args *args, j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   j3d_pool_args known;
   Map *map;
@@ -124,6 +127,7 @@ j3d_status j3d_pool_forward(const j3d_pool_plan *plan, const j3d_pool_args *args
 }
 
 j3d_status j3d_pool_backward(const j3d_pool_plan *plan, const j3d_pool_args *args, j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   j3d_pool_args known;
   Map *map;

@@ -4,6 +4,7 @@
 
 #include "autotune/selection.h"
 #include "ops/splat/splat.h"
+#include "runtime/trace.h"
 
 struct j3d_splat_plan {
   Rasterizer rasterizer;
@@ -100,11 +101,13 @@ static j3d_status forward(const j3d_splat_plan *plan, const j3d_splat_args *args
 }
 
 j3d_status j3d_splat_forward(const j3d_splat_plan *plan, const j3d_splat_args *args, j3d_stream stream) {
+  TRACE_CALL();
   return forward(plan, args, false, stream);
 }
 
 j3d_status j3d_splat_backward(const j3d_splat_plan *plan, const j3d_splat_args *args,
                               const j3d_splat_gradients *gradients, j3d_stream stream) {
+  TRACE_CALL();
   j3d_splat_args known;
   j3d_splat_gradients known_gradients;
   SplatBytes needed;
@@ -117,6 +120,7 @@ j3d_status j3d_splat_backward(const j3d_splat_plan *plan, const j3d_splat_args *
 
 j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_args *args, uint8_t *visible,
                                   j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   j3d_splat_args known;
   TRY(READ_SIZED(j3d_splat_args, &known, args));
@@ -126,6 +130,7 @@ j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_ar
 
 j3d_status j3d_splat_pack_camera(const j3d_splat_plan *plan, const j3d_splat_matrices *matrices,
                                  j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   j3d_splat_matrices known;
   TRY(READ_SIZED(j3d_splat_matrices, &known, matrices));
@@ -135,6 +140,7 @@ j3d_status j3d_splat_pack_camera(const j3d_splat_plan *plan, const j3d_splat_mat
 
 j3d_status j3d_splat_describe(const j3d_splat_plan *plan, const j3d_splat_args *args,
                               const j3d_splat_description *description, j3d_stream stream) {
+  TRACE_CALL();
   j3d_splat_args known;
   j3d_splat_description known_description;
   TRY(read_args(plan, args, &known, &(SplatBytes){0}));
@@ -171,6 +177,7 @@ static j3d_status grow(j3d_context *context, const j3d_allocator *allocator, j3d
 
 j3d_status j3d_splat_forward_growing(const j3d_splat_plan *plan, j3d_splat_args *args,
                                      const j3d_allocator *allocator, j3d_stream stream) {
+  TRACE_CALL();
   j3d_splat_args known;
   SplatBytes needed;
   uint64_t capture;

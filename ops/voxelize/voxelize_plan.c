@@ -5,6 +5,7 @@
 #include "ops/common/fixed.h"
 #include "ops/voxelize/job.h"
 #include "ops/voxelize/voxelize.h"
+#include "runtime/trace.h"
 #include "templates/voxelize/voxelize.h"
 
 struct j3d_voxelize_plan {
@@ -92,6 +93,7 @@ static j3d_status launch_kernels(const j3d_voxelize_plan *plan, const VoxelizeAr
 }
 
 j3d_status j3d_voxelize(const j3d_voxelize_plan *plan, const j3d_voxelize_args *args, j3d_stream stream) {
+  TRACE_CALL();
   REQUIRE_POINTER(plan);
   j3d_voxelize_args known;
   VoxelizeArgs launch = {.fault = plan->context->fault};
