@@ -24,15 +24,20 @@ typedef struct {
   const char *fallback; /* a value, or the name of an earlier field to copy, or NULL if it is required */
 } ProblemField;
 
+struct j3d_tuning_data;
+
 /* An input to tune on. An operation embeds this at the start of its own. */
 typedef struct {
+  const struct Operation *operation;
   j3d_context *context;
   j3d_stream stream;
+  const struct j3d_tuning_data
+      *data;    /* the user's own input, or NULL to generate one; valid during open_sample */
   void *output; /* on the device; the tuner poisons it before a run and reads it after */
   size_t output_bytes;
 } Sample;
 
-typedef struct {
+typedef struct Operation {
   const char *name; /* also that of its file in configs/spaces/, unless it is fixed */
   const ProblemField *fields;
   int field_count;
@@ -45,7 +50,11 @@ typedef struct {
   /* The rest is left out by a fixed operation: one with a single variant, and so nothing to tune. */
   size_t sample_struct_bytes;
   size_t (*sample_device_bytes)(const Params *problem, int64_t size);
-  /* Fills in a zeroed sample that has its context and stream. close_sample follows even if this fails. */
+  /* Optional: the problem's size on a user's data, or J3D_ERROR_UNSUPPORTED and why the data does not suit
+   * it. */
+  j3d_status (*size_of_data)(const Params *problem, const struct j3d_tuning_data *data, int64_t *size);
+  /* Fills in a zeroed sample that has its operation, context and stream. close_sample follows even if this
+   * fails. */
   j3d_status (*open_sample)(Sample *sample, const Params *problem, int64_t size);
   void (*close_sample)(Sample *sample);
   /* Optional: work that many runs share. It is timed apart. */
