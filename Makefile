@@ -4,17 +4,18 @@
 # make test-full   every variant of every search space; SHARD=2/8 runs a part
 # make bench       the benchmarks; DATA=folder takes the real scans
 # make lint        clang-format, clang-tidy, ruff and mypy
-# make install     under PREFIX and DESTDIR
+# make install     under PREFIX and DESTDIR; mk/ has this and the other rules for a release
 # make wheel       the Python package for glibc 2.28 and later, in build/dist/
 # make toolchains  fetches the GPU compilers, torch and the linters that some tests and `make lint` need
 # make bundle      fills .deps/ so that a copy of this checkout builds without a network
 
-PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --jobs=$(JOBS) --no-builtin-rules
 BUILD := build$(if $(filter thread,$(SANITIZE)),/thread,$(if $(SANITIZE),/sanitize))
 TOOLCHAINS := $(CURDIR)/.toolchains
+VERSION := $(shell sed -n 's/^.define J3D_VERSION "\(.*\)"/\1/p' include/jit3d/core.h)
 SONAME := libjit3d.so.0
 PYTHON ?= $(firstword $(wildcard $(TOOLCHAINS)/python/bin/python) python3)
 
@@ -27,8 +28,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(if $(filter thread,$(SANITIZE)),thread,address -fsanitize=undefined) -fno-sanitize-recover=all)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote templates -Iinclude -isystem $(DEPS)/include $(OLD_GLIBC)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden -ffp-contract=off $(CPPFLAGS) $(CFLAGS)
+LINK_WITHOUT_RPATH = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -L$(DEPS)/lib
 # An old-style rpath also serves the libraries' own needs.
-LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -L$(DEPS)/lib -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/$(DEPS)/lib'
+LINK = $(LINK_WITHOUT_RPATH) -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/$(DEPS)/lib'
 LIBS := -lsqlite3 -lyaml -lm -ldl -pthread
 COMMAND_LIBS := -lz -lzstd -lm
 
@@ -45,7 +47,7 @@ TEST_OBJECTS := $(call objects,tests -maxdepth 1) $(LIBRARY_OBJECTS) $(TESTED_FR
 JAX_OBJECTS := $(call objects,python)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
-.PHONY: all shared demo test test-c test-python test-full bench lint lint-format lint-python install wheel toolchains bundle clean
+.PHONY: all shared demo test test-c test-python test-full bench lint lint-format lint-python wheel toolchains bundle clean
 .DELETE_ON_ERROR:
 
 all: shared $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
@@ -54,7 +56,7 @@ all: shared $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
 shared: $(BUILD)/$(SONAME) $(if $(JAX_OBJECTS),$(BUILD)/libjit3d_jax.so)
 
 $(BUILD)/deps-library $(BUILD)/deps-build $(BUILD)/deps-test: $(BUILD)/deps-%: tools/deps.sh
-	@mkdir -p $(@D) $(if $(PORTABLE),,&& CC='$(CC)' tools/deps.sh $*) && touch $@
+	@mkdir -p $(@D) $(if $(PORTABLE),,&& CC='$(CC)' DEPS='$(DEPS)' tools/deps.sh $*) && touch $@
 $(BUILD)/deps-build: $(BUILD)/deps-library
 $(BUILD)/deps-test: $(BUILD)/deps-build
 $(call objects,cli): | $(BUILD)/deps-build
@@ -78,11 +80,11 @@ $(BUILD)/libjit3d_jax.so: $(JAX_OBJECTS) $(BUILD)/$(SONAME)
 
 # One object with its hidden symbols made local, so that static linking exports j3d_ alone too.
 $(BUILD)/libjit3d.a: $(LIBRARY_OBJECTS)
-	@$(LD) -r $^ -o $(BUILD)/obj/jit3d.o && objcopy --localize-hidden $(BUILD)/obj/jit3d.o
+	@$(LD) -r $^ -o $(BUILD)/obj/jit3d.o && $(OBJCOPY) --localize-hidden $(BUILD)/obj/jit3d.o
 	@rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/jit3d.o
 
 $(BUILD)/jit3d: $(COMMAND_OBJECTS) $(BUILD)/libjit3d.so
-	@$(LINK) $(COMMAND_OBJECTS) -L$(BUILD) -ljit3d $(COMMAND_LIBS) -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../lib' -o $@
+	@$(LINK) $(COMMAND_OBJECTS) -L$(BUILD) -ljit3d $(COMMAND_LIBS) -Wl,-rpath,'$$ORIGIN' -o $@
 
 $(EXAMPLES): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/libjit3d.a
 	@mkdir -p $(@D) && $(LINK) $^ $(LIBS) -o $@
@@ -131,12 +133,6 @@ lint/%.c: | $(BUILD)/deps-test
 lint/templates/%.cu: $(BUILD)/jit3d
 	@mkdir -p $(dir $(BUILD)/lint/$*) && $< emit $* --backend host >$(BUILD)/lint/$*.cpp
 	@clang-tidy --quiet $(BUILD)/lint/$*.cpp --extra-arg=-fno-caret-diagnostics -- -std=c++17 -Wall -Wextra
-
-install: all
-	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/jit3d
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(BUILD)/$(SONAME) $(BUILD)/libjit3d.a
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include/jit3d' include/jit3d/*.h
-	ln -sf $(SONAME) '$(DESTDIR)$(PREFIX)/lib/libjit3d.so'
 
 wheel:
 	@JIT3D_PORTABLE=1 '$(PYTHON)' -m pip wheel --quiet --no-deps --wheel-dir build/dist . && ls build/dist/*.whl
