@@ -4,24 +4,32 @@
 #   build    that and what the command needs
 #   test     that and what the tests need
 #   bundle   all of it, present here or not, so that a copy of the checkout builds on a machine with no network
+# DEPS names another folder. For a cross compiler, DEB_HOST_ARCH is Debian's name for its target, such as arm64.
 set -eu
 mode=$1
-deps=$PWD/.deps
+deps=$PWD/${DEPS:-.deps}
 work=$deps/work
+foreign=${DEB_HOST_ARCH:-}
+[ "$foreign" != "$(dpkg --print-architecture 2>/dev/null)" ] || foreign=
 
 # header:library:package
 wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev xxhash.h::libxxhash-dev"
 [ "$mode" = library ] || wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev"
 [ "$mode" = library ] || [ "$mode" = build ] || wanted="$wanted criterion/criterion.h:criterion:libcriterion-dev"
 
-# Whether a program that uses header $1 and library $2 builds and starts.
+# Whether a program that uses header $1 and library $2 builds and, where it can, starts.
 usable() {
   printf '#include <%s>\nint main(void) { return 0; }\n' "$1" |
     ${CC:-cc} -x c - -o "$work/probe" -isystem "$deps/include" -L"$deps/lib" -Wl,--no-as-needed \
-      -Wl,--disable-new-dtags,-rpath,"$deps/lib" ${2:+-l"$2"} 2>/dev/null && "$work/probe" 2>/dev/null
+      -Wl,--disable-new-dtags,-rpath,"$deps/lib" ${2:+-l"$2"} 2>/dev/null &&
+    { [ -n "$foreign" ] || "$work/probe" 2>/dev/null; }
 }
 
-apt_here() { apt-get -qq -oDir::State::Lists="$work/lists" -oDir::Cache="$work/cache" -oDebug::NoLocking=1 "$@"; }
+apt_here() {
+  [ -z "$foreign" ] ||
+    set -- -oAPT::Architecture="$foreign" -oAPT::Architectures="$foreign" -oDir::State::status=/dev/null "$@"
+  apt-get -qq -oDir::State::Lists="$work/lists" -oDir::Cache="$work/cache" -oDebug::NoLocking=1 "$@"
+}
 
 # Unpacks the packages, and those of their needs that are not installed, under $work/root.
 unpack() {
@@ -40,9 +48,13 @@ take_library() {
   printf 'int main(void) { return 0; }\n' >"$work/main.c"
   link=$work/root/usr/lib/$arch/lib$1.so
   soname=$(basename "$(readlink "$link")" | sed 's/\(\.so\.[0-9]*\).*/\1/')
+  ln -sf "$soname" "$deps/lib/lib$1.so"
+  if [ -n "$foreign" ]; then # ldd cannot read it; all but Criterion load only glibc
+    find "$work/root" -name "$soname" -exec cp -L {} "$deps/lib/" \;
+    return
+  fi
   LD_LIBRARY_PATH=$folders ${CC:-cc} "$work/main.c" -o "$work/probe" -L"${folders%%:*}" -L"${folders##*:}" \
     -Wl,--no-as-needed -l:"$soname"
-  ln -sf "$soname" "$deps/lib/lib$1.so"
   LD_LIBRARY_PATH=$folders ldd "$work/probe" | sed -n 's/ => \(.*\) (0x.*/ \1/p' | while read -r name path; do
     case $name in libc.so.* | libm.so.* | libdl.so.* | librt.so.* | libpthread.so.* | libresolv.so.*) continue ;; esac
     case $mode:$name:$path in bundle:* | *:"$soname":* | *:"$work"/*) cp -L "$path" "$deps/lib/$name" ;; esac
@@ -62,7 +74,7 @@ for item in $wanted; do
 done
 [ -n "$missing" ] || exit 0
 
-echo "Fetching$packages into .deps/"
+echo "Fetching$packages into ${DEPS:-.deps}/"
 # shellcheck disable=SC2086
 if ! command -v apt-get >/dev/null || ! unpack $packages; then
   echo "Cannot fetch them. Install your system's equivalents, or copy .deps/ from \`make bundle\` elsewhere." >&2
