@@ -5,8 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "autotune/manifest.h"
+#include "autotune/recording.h"
 #include "autotune/tuner.h"
 #include "base/numbers.h"
+#include "runtime/trace.h"
 
 enum { AUTO_BUDGET_US = 10000000, AUTO_MAX_SAMPLE_BYTES = 1 << 30 };
 
@@ -21,6 +24,17 @@ typedef struct {
 
 static int64_t bucket_top(int bucket) { return (int64_t)1 << bucket; }
 
+/* Loading gives the first failure, so a kernel that is not cached can hide that a later one does not apply.
+ */
+static j3d_status load(const Chooser *chooser, const char *text, LoadedVariant *loaded) {
+  j3d_context *context = chooser->context;
+  const j3d_status status = candidate_load(context, &chooser->space, text, loaded);
+  Digest unused;
+  if (status == J3D_ERROR_UNAVAILABLE)
+    TRY(candidate_fingerprint(&chooser->space, text, &context->target, context->backend->vendor, &unused));
+  return status;
+}
+
 /* Gives the bucket this variant, or returns J3D_ERROR_UNSUPPORTED to ask for the next. */
 static j3d_status adopt(Chooser *chooser, int bucket, const char *text, const char *origin) {
   Selection *selection = chooser->selection;
@@ -34,7 +48,7 @@ static j3d_status adopt(Chooser *chooser, int bucket, const char *text, const ch
     if (!variants)
       return OUT_OF_MEMORY();
     selection->variants = variants;
-    const j3d_status status = candidate_load(chooser->context, &chooser->space, text, &variants[index]);
+    const j3d_status status = load(chooser, text, &variants[index]);
     if (status == J3D_ERROR_UNAVAILABLE && !*chooser->unavailable)
       FORMAT(chooser->unavailable, "%s", j3d_last_error());
     if (candidate_is_skippable(status))
@@ -102,12 +116,11 @@ static j3d_status report_missing(const Chooser *chooser, int bucket) {
     return FAIL(J3D_ERROR_UNSUPPORTED, "no default of %s applies to %s on %s", problem->operation->name,
                 problem->text, target);
   Text entry = {0};
-  for (int i = 0; i < problem->params.count; i++)
-    text_printf(&entry, ", %s: %s", problem->params.items[i].name, problem->params.items[i].value);
+  manifest_format_entry(problem, min_i64(bucket_top(bucket), problem->operation->largest_size), &entry);
   set_message(
-      "%s. The cache has no binary for the manifest entry {operation: %s%s, size: %" PRId64 "}; add it to "
-      "a manifest and run `jit3d warm MANIFEST --target %s`",
-      chooser->unavailable, problem->operation->name, text_string(&entry), bucket_top(bucket), target);
+      "%s. The cache has no binary for the manifest entry %s; add it to a manifest and run `jit3d warm "
+      "MANIFEST --target %s`",
+      chooser->unavailable, text_string(&entry), target);
   text_free(&entry);
   return J3D_ERROR_UNAVAILABLE;
 }
@@ -185,22 +198,24 @@ static j3d_status pin(Chooser *chooser, const char *text) {
                              : OUT_OF_MEMORY();
 }
 
+/* The size to tune for, or 0 if the operation's typical one will do. */
+static int64_t stated_size(const Operation *operation, const j3d_sizes *sizes) {
+  if (sizes->expected || sizes->max)
+    return sizes->expected ? sizes->expected : sizes->max;
+  return sizes->min > operation->typical_size ? sizes->min : 0;
+}
+
 static j3d_status choose(Chooser *chooser, const Problem *problem, const Wishes *wishes) {
-  const j3d_sizes *sizes = &wishes->sizes;
   Selection *selection = chooser->selection;
   TRY(space_open(&chooser->space, problem));
   if (wishes->pinned)
     return pin(chooser, wishes->pinned);
   if (!chooser->context->deterministic && !operation_is_fixed(problem->operation)) {
-    const int64_t typical = max_i64(problem->operation->typical_size, sizes->min);
+    const int64_t size = stated_size(problem->operation, &wishes->sizes);
     TRY(winners_stored(chooser->context, problem, &chooser->stored));
     TRY(winners_shipped(chooser->context, problem, false, &chooser->shipped));
     winners_demote_stale(&chooser->space, &chooser->stored);
-    tune_if_wanted(chooser,
-                   sizes->expected ? sizes->expected
-                   : sizes->max    ? sizes->max
-                                   : typical,
-                   wishes->stream);
+    tune_if_wanted(chooser, size ? size : problem->operation->typical_size, wishes->stream);
   }
   for (int bucket = selection->first_bucket; bucket <= selection->last_bucket; bucket++) {
     const j3d_status status = adopt_nearest_winner(chooser, bucket);
@@ -209,8 +224,43 @@ static j3d_status choose(Chooser *chooser, const Problem *problem, const Wishes 
   return J3D_OK;
 }
 
+static bool is_same_choice(const Selection *selection, int a, int b) {
+  return selection->buckets[a].variant == selection->buckets[b].variant &&
+         same(selection->buckets[a].origin, selection->buckets[b].origin);
+}
+
+/* A line for each run of buckets that chose alike. */
+static void log_choices(const j3d_context *context, const Problem *problem, const Selection *selection) {
+  for (int first = selection->first_bucket, last = first; last <= selection->last_bucket; last++) {
+    if (last < selection->last_bucket && is_same_choice(selection, last, last + 1))
+      continue;
+    char sizes[LINE_BYTES] = "";
+    if (!operation_is_fixed(problem->operation))
+      FORMAT(sizes, ", sizes %" PRId64 " to %" PRId64, first > FIRST_BUCKET ? bucket_top(first - 1) + 1 : 0,
+             bucket_top(last));
+    context_log(context, "%s %s%s: %s (%s)", problem->operation->name, problem->text, sizes,
+                selection->variants[selection->buckets[last].variant].variant.text,
+                selection->buckets[last].origin);
+    first = last + 1;
+  }
+}
+
+static void record(const j3d_context *context, const Problem *problem, const Wishes *wishes) {
+  const Operation *operation = problem->operation;
+  const int64_t size = min_i64(stated_size(operation, &wishes->sizes), operation->largest_size);
+  if (recording_add(context->record, problem, operation_is_fixed(operation) ? 0 : size) != J3D_OK) {
+    prefix_message("%s %s is not recorded", operation->name, problem->text);
+    context_warn(context);
+  } else if (wishes->pinned) {
+    set_message("%s %s is recorded without its pinned variant, which warming %s will not compile",
+                operation->name, problem->text, context->record);
+    context_warn(context);
+  }
+}
+
 j3d_status selection_create(j3d_context *context, const Problem *problem, const Wishes *wishes,
                             Selection *selection) {
+  TRACE("plan %s %s", problem->operation->name, problem->text);
   const j3d_sizes *sizes = &wishes->sizes;
   const int64_t most = sizes->max ? sizes->max : INT64_MAX;
   *selection = (Selection){.first_bucket = size_bucket(sizes->min),
@@ -228,7 +278,11 @@ j3d_status selection_create(j3d_context *context, const Problem *problem, const 
   winners_free(&chooser.stored);
   winners_free(&chooser.shipped);
   variants_free(&chooser.refused);
-  return status;
+  TRY(status);
+  log_choices(context, problem, selection);
+  if (*context->record)
+    record(context, problem, wishes);
+  return J3D_OK;
 }
 
 void selection_free(Selection *selection) { free(selection->variants); }

@@ -1,14 +1,11 @@
 /* YAML documents whose every error gives file, line and key. */
 #pragma once
 
-#include <yaml.h>
-
-#include "base/resources.h"
+#include "base/yaml_tree.h"
 
 typedef struct {
   Resource source;
   yaml_document_t yaml;
-  bool parsed;
 } Document;
 
 /* A value, or with `yaml` NULL the absence of one; `line` is then that of the mapping that lacks it. */
@@ -21,10 +18,13 @@ typedef struct {
 
 /* Close the document whatever these return. Nodes and their strings live until then. */
 j3d_status document_open_config(Document *document, const char *name, Node *root);
-j3d_status document_open_file(Document *document, const char *path, Node *root);
+j3d_status document_open_file(Document *document, const char *path, size_t limit, KeyCase key_case,
+                              Node *root);
+/* For a document that is zeroed but for its `source`. */
+j3d_status document_parse(Document *document, KeyCase key_case, Node *root);
 void document_close(Document *document);
 
-/* A mapping without repeated keys. `keys` lists those allowed, as "a, b, c"; NULL allows any. */
+/* A mapping. `keys` lists those allowed, as "a, b, c"; NULL allows any. */
 j3d_status node_check_mapping(Node node, const char *keys);
 /* A list, or nothing. */
 j3d_status node_check_list(Node node);
