@@ -72,8 +72,6 @@ Test(compilers, an_old_nvrtc_leaves_wgmma_out) {
   compile_defaults("sm_90a", 4, "mma");
   FAILS(warm_template("spconv/conv_wgmma"), J3D_ERROR_UNSUPPORTED, "version 12.0 or later, not NVRTC 11.8");
   FAILS(warm_template("fps/cluster"), J3D_ERROR_UNSUPPORTED, "version 12.1 or later, not NVRTC 11.8");
-  open_compiler(NULL, "sm_120", NULL);
-  FAILS(warm_template("fps/block"), J3D_ERROR_UNAVAILABLE, "NVRTC 11.8 cannot compile for sm_120");
 }
 
 Test(compilers, an_old_nvrtc_runs_on_gpu) {

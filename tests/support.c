@@ -73,7 +73,7 @@ void open_machine_with(const char *machine, j3d_context_options options) {
   const bool is_gpu = same(machine, "gpu");
   options.size = sizeof options;
   options.backend = is_gpu ? "cuda" : options.compile_only ? options.backend : "host";
-  options.target = is_gpu ? NULL : machine;
+  options.target = is_gpu ? environment("JIT3D_TEST_GPU_TARGET") : machine;
   options.tune = options.tune ? options.tune : J3D_TUNE_OFF;
   options.warn = collect_warning;
   const j3d_status status = j3d_context_open(&options, &context);

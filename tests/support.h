@@ -62,10 +62,22 @@ bool target_has(const char *feature);
   ON_MACHINE(suite, name, sm_90a)                                                                            \
   static void suite##_##name(void)
 
+/* The sanitizers would find nothing as these that they miss as the others. */
+#ifdef __SANITIZE_ADDRESS__
+#define ON_FURTHER_MACHINE(suite, name, machine)
+#else
+#define ON_FURTHER_MACHINE ON_MACHINE
+#endif
+
+/* Each pairing of wave size and features that a target has; tests/targets.c checks that. */
 #define ON_EVERY_MACHINE(suite, name)                                                                        \
   static void suite##_##name(void);                                                                          \
   ON_MACHINE(suite, name, sm_80)                                                                             \
   ON_MACHINE(suite, name, gfx942)                                                                            \
+  ON_FURTHER_MACHINE(suite, name, sm_75)                                                                     \
+  ON_FURTHER_MACHINE(suite, name, sm_120)                                                                    \
+  ON_FURTHER_MACHINE(suite, name, gfx1100)                                                                   \
+  ON_FURTHER_MACHINE(suite, name, gfx1201)                                                                   \
   ON_GPU_AND_HOST(suite, name)
 
 /* Device memory that lasts as long as the context: a copy of `host`, or all ones if that is NULL. */

@@ -73,6 +73,10 @@ ON_EVERY_MACHINE(variants, every_default) {
   j3d_manifest_destroy(manifest);
 }
 
+/* These have the features of another machine but not its shared memory, so other defaults may apply. */
+ON_FURTHER_MACHINE(variants, every_default, sm_86)
+ON_FURTHER_MACHINE(variants, every_default, sm_100)
+
 static const char *string_at(Node mapping, const char *key) {
   const char *value;
   OK(node_string(node_get(mapping, key), &value));

@@ -16,6 +16,7 @@ template <typename Message> struct Letter {
       store_release(&words[lane_index()], u64(number) << 32 | own);
     else if (lane_index() < WORDS)
       atomic_store(&words[lane_index()], u64(number) << 32 | own);
+    sync_wave(); // where lanes run in lockstep, one that went on to await would keep these from posting
   }
 
   template <bool PUBLISHES> DEVICE Message await(u32 number) const {

@@ -2,6 +2,9 @@
 // has. Both operands are 16 rows of 32 bytes of Element, which the template declares first. They come from
 // shared memory through a function that gives the address of (row, column), in which each 16 bytes are
 // contiguous and aligned.
+//
+// load_transposed<COUNT>(which, ...) gives one of the COUNT operands in DEPTH rows of 16 * COUNT values, and
+// transposed_column<COUNT>(which, row) says which column became each of its rows.
 #pragma once
 
 J3D_REQUIRE(HAS_MMA_SYNC || HAS_MFMA || HAS_WMMA || HAS_WMMA_PACKED, "the target has no matrix instruction");
@@ -51,16 +54,20 @@ template <typename Address> DEVICE Operand load(Address address) {
   return operand;
 }
 
-// From DEPTH rows of 16 values.
-template <typename Address> DEVICE Operand load_transposed(Address address) {
+// Operands take their columns in turn, so that a lane reads whole words, and the same ones for two of them.
+template <int COUNT> DEVICE int transposed_column(int which, int row) { return row * COUNT + which; }
+
+template <int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
+  constexpr int TOGETHER = COUNT % PER_WORD ? 1 : PER_WORD;
+  const int column = transposed_column<COUNT>(which - which % TOGETHER, lane_index() % 16);
   Operand operand = {};
 #pragma unroll
   for (int i = 0; i < RUN; i++) {
-    const auto value = *address(run_start() + i, lane_index() % 16);
-    if constexpr (sizeof value == 2)
-      operand.registers[i / 2] |= u32(value.bits) << i % 2 * 16;
-    else
-      operand.registers[i] = bits_of(to_float(value));
+    const Element *values = address(run_start() + i, column);
+    const u32 word = TOGETHER == PER_WORD ? *reinterpret_cast<const u32 *>(values)
+                                          : *reinterpret_cast<const u16 *>(values);
+    operand.registers[i / PER_WORD] |=
+        PER_WORD == 1 ? word : (word >> which % TOGETHER * 16 & 0xffff) << i % 2 * 16;
   }
   return operand;
 }
@@ -89,16 +96,17 @@ template <typename Address> DEVICE Operand load(Address address) {
   return operand;
 }
 
-// From DEPTH rows of 16 values.
-template <typename Address> DEVICE Operand load_transposed(Address address) {
-  const int lane = lane_index();
+template <int COUNT> DEVICE int transposed_column(int which, int row) { return which * SIZE + row; }
+
+template <int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
+  const int lane = lane_index(), first = which * SIZE;
   Operand operand;
   if constexpr (sizeof(Element) == 2)
-    ldmatrix_x4<true>(operand.registers, address(lane % 8 + lane / 16 * 8, lane & 8));
+    ldmatrix_x4<true>(operand.registers, address(lane % 8 + lane / 16 * 8, first + (lane & 8)));
   else
 #pragma unroll
     for (int i = 0; i < 4; i++)
-      operand.registers[i] = bits_of(to_float(*address(lane % 4 + i / 2 * 4, lane / 4 + i % 2 * 8)));
+      operand.registers[i] = bits_of(to_float(*address(lane % 4 + i / 2 * 4, first + lane / 4 + i % 2 * 8)));
   return operand;
 }
 

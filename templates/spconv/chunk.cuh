@@ -34,20 +34,25 @@ template <int WIDTH, int COUNT = CHUNK, bool IS_ALIGNED = ALIGNED> struct Row {
     return WIDTH % COUNT == 0 || channel + piece * PIECE < WIDTH;
   }
 
-  static DEVICE void start_copy_of(Values<COUNT> &shared, const Element *start, int channel, bool present) {
-#pragma unroll
-    for (int i = 0; i < PIECES; i++)
-      start_copy(reinterpret_cast<Piece *>(&shared) + i, reinterpret_cast<const Piece *>(start) + i,
-                 present && has_piece(channel, i));
-  }
-
-  static DEVICE Values<COUNT> load(const Element *start, int channel) {
+  static DEVICE Values<COUNT> load(const Element *start, int channel, bool present = true) {
     Values<COUNT> values = {};
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
-      if (has_piece(channel, i))
+      if (present && has_piece(channel, i))
         reinterpret_cast<Piece *>(&values)[i] = reinterpret_cast<const Piece *>(start)[i];
     return values;
+  }
+
+  // Starts a run, or zeros, on its way: to `shared` if the target copies asynchronously, else to `held`.
+  static DEVICE void fetch(Values<COUNT> &shared, Values<COUNT> &held, const Element *start, int channel,
+                           bool present) {
+    if constexpr (!HAS_ASYNC_COPY)
+      held = load(start, channel, present);
+    else
+#pragma unroll
+      for (int i = 0; i < PIECES; i++)
+        start_copy(reinterpret_cast<Piece *>(&shared) + i, reinterpret_cast<const Piece *>(start) + i,
+                   present && has_piece(channel, i));
   }
 
   static DEVICE void store(Element *start, int channel, const Values<COUNT> &values) {

@@ -12,13 +12,13 @@ J3D_CONST(SPLIT, 1);
 J3D_CONST(WAVE_COLS, min(TILE_COLS, 64));
 J3D_CONST(WAVES_ACROSS, TILE_COLS / WAVE_COLS);
 J3D_CONST(THREADS, TILE_ROWS / WAVE_ROWS * WAVES_ACROSS * WAVE);
-J3D_REQUIRE(HAS_ASYNC_COPY || STAGES == 2, "more stages only help asynchronous copies");
 J3D_CONST(STRIP_COLS, WAVE_COLS + 4); // padded against bank conflicts
-J3D_REQUIRE((THREADS / WAVE) * STRIP_COLS * 16 * 4 <= (TILE_ROWS + TILE_COLS) * STAGES * 128,
-            "the stages cannot hold 16 rows of sums for every wave");
 
 #include "prelude/tile.cuh"
 #include "spconv/implicit_gemm.cuh"
+
+J3D_REQUIRE((THREADS / WAVE) * STRIP_COLS * 16 * 4 <= SHARED_STAGES * STAGE_BYTES,
+            "the stages cannot hold 16 rows of sums for every wave");
 
 struct WaveProduct : SynchronousProduct {
   static constexpr int DOWN = WAVE_ROWS / tile::SIZE, ACROSS = WAVE_COLS / tile::SIZE;

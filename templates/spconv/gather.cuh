@@ -56,8 +56,7 @@ public:
   }
 
   DEVICE void start_copies(Stage &stage) {
-    const int first_row = int(u32(thread_index()) % GATHER_THREADS / STEP_CHUNKS);
-    const int position = (thread_index() ^ first_row) & 7;
+    const int first_row = own_row(), position = own_position();
     const bool in_range = CHUNKS_PER_TAP % STEP_CHUNKS == 0 || taps != 0;
     const int tap = in_range ? lowest_bit(taps) : 0, channel = chunk * CHUNK;
     const Element *input = static_cast<const Element *>(source.features) + channel;
@@ -75,23 +74,36 @@ public:
 #pragma unroll
     for (int offset = 0; offset < TILE_COLS; offset += ROWS_AT_ONCE) {
       const int slot = first_row + offset;
-      if (TILE_COLS % ROWS_AT_ONCE != 0 && slot >= TILE_COLS)
+      if (!has_slot(slot))
         break;
       const int further = IS_REGULAR ? Product::channel_at(offset)
                                      : Product::channel_at(slot) - Product::channel_at(first_row);
       const bool exists = OUT_CHANNELS % TILE_COLS == 0 || own_channel + further < OUT_CHANNELS;
-      Row<IN_CHANNELS>::start_copy_of(stage.weight.chunks[slot][position],
-                                      exists ? weight + further * FAN_IN : weights, channel,
-                                      exists && in_range);
+      Row<IN_CHANNELS>::fetch(stage.weight.chunks[slot][position], held_weights[offset / ROWS_AT_ONCE],
+                              exists ? weight + further * FAN_IN : weights, channel, exists && in_range);
     }
 #pragma unroll
     for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
-      Row<IN_CHANNELS>::start_copy_of(stage.input.chunks[first_row + i * ROWS_AT_ONCE][position],
-                                      row_at(input, max(rows[i], 0), source.stride), channel, rows[i] >= 0);
+      Row<IN_CHANNELS>::fetch(stage.input.chunks[first_row + i * ROWS_AT_ONCE][position], held_inputs[i],
+                              row_at(input, max(rows[i], 0), source.stride), channel, rows[i] >= 0);
     advance(STEP_CHUNKS);
   }
 
+  DEVICE void land(Stage &stage) const {
+#pragma unroll
+    for (int offset = 0; offset < TILE_COLS; offset += ROWS_AT_ONCE)
+      if (has_slot(own_row() + offset))
+        stage.weight.chunks[own_row() + offset][own_position()] = held_weights[offset / ROWS_AT_ONCE];
+#pragma unroll
+    for (int offset = 0; offset < TILE_ROWS; offset += ROWS_AT_ONCE)
+      stage.input.chunks[own_row() + offset][own_position()] = held_inputs[offset / ROWS_AT_ONCE];
+  }
+
 private:
+  static DEVICE int own_row() { return int(u32(thread_index()) % GATHER_THREADS / STEP_CHUNKS); }
+  static DEVICE int own_position() { return (thread_index() ^ own_row()) & 7; }
+  static DEVICE bool has_slot(int slot) { return TILE_COLS % ROWS_AT_ONCE == 0 || slot < TILE_COLS; }
+
   DEVICE void advance(int chunks) {
     chunk += chunks;
 #pragma unroll
@@ -108,4 +120,5 @@ private:
   int first_channel;
   u32 taps;      // the current tap and those after it
   int chunk = 0; // within the current tap
+  Chunk held_weights[ceil_div(TILE_COLS, ROWS_AT_ONCE)], held_inputs[TILE_ROWS / ROWS_AT_ONCE];
 };

@@ -10,10 +10,10 @@ J3D_CONST(GATHER_THREADS, THREADS);
 #include "spconv/gather.cuh"
 #include "spconv/pipeline.cuh"
 
-J3D_CONST(SHARED_BYTES, STAGES * STAGE_BYTES + LINKS_BYTES + 128);
+J3D_CONST(SHARED_BYTES, SHARED_STAGES * STAGE_BYTES + LINKS_BYTES + 128);
 
 struct Shared {
-  Stage stages[STAGES];
+  Stage stages[SHARED_STAGES];
   TileLinks links;
   u32 wave_taps[THREADS / WAVE];
 };
@@ -107,8 +107,7 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
     taps = load_window(tile, entries, range, window);
     const u32 share = own_share(taps & ~HAS_ROWS);
     Gather<Product> gather(args, tile.source, tile.shared.links, tile.first_channel, window, share);
-    run_pipeline(tile.shared.stages, product, step_count(share),
-                 [&](Stage &stage) { gather.start_copies(stage); });
+    run_pipeline(tile.shared.stages, gather, product, step_count(share));
     if (TAPS <= WINDOW || window + WINDOW >= range.end)
       break;
     sync_block();

@@ -11,7 +11,7 @@
 #include "spconv/gradient.h"
 #include "spconv/pipeline.cuh"
 
-J3D_CONST(SHARED_BYTES, STAGES * STEP_PAIRS * ((TILE_OUT + TILE_IN) * sizeof(Element) + PADDING * 32));
+J3D_CONST(SHARED_BYTES, SHARED_STAGES * STEP_PAIRS * ((TILE_OUT + TILE_IN) * sizeof(Element) + PADDING * 32));
 J3D_CONST(TILES_ACROSS, ceil_div(IN_CHANNELS, TILE_IN));
 J3D_CONST(TILES_DOWN, ceil_div(OUT_CHANNELS, TILE_OUT));
 
@@ -49,29 +49,64 @@ public:
       rows[i] = first_pair + pair(i) < pairs ? list[first_pair + pair(i)] : -1;
   }
 
-  DEVICE void start_copies(PairRows<WIDTH> &stage) const {
+  DEVICE void start_copies(PairRows<WIDTH> &stage) {
 #pragma unroll
     for (int i = 0; i < PASSES; i++) {
-      if (STEP_PAIRS % PAIRS_AT_ONCE != 0 && pair(i) >= STEP_PAIRS)
+      if (!has_pass(i))
         break;
       const Element *row = row_at(features, max(rows[i], 0), stride);
 #pragma unroll
       for (int chunk = 0; chunk < CHUNKS; chunk += LANES) {
         const int channel = first_channel + chunk * CHUNK;
         const bool exists = CHANNELS % WIDTH == 0 || channel < CHANNELS;
-        Row<CHANNELS>::start_copy_of(stage.chunks[stage.place(pair(i), chunk + thread_index() % LANES)],
-                                     row + (exists ? channel : 0), channel, exists && rows[i] >= 0);
+        Row<CHANNELS>::fetch(place(stage, i, chunk), held[i][chunk / LANES], row + (exists ? channel : 0),
+                             channel, exists && rows[i] >= 0);
       }
     }
   }
 
+  DEVICE void land(PairRows<WIDTH> &stage) const {
+#pragma unroll
+    for (int i = 0; i < PASSES; i++)
+#pragma unroll
+      for (int chunk = 0; chunk < CHUNKS; chunk += LANES)
+        if (has_pass(i))
+          place(stage, i, chunk) = held[i][chunk / LANES];
+  }
+
 private:
   static DEVICE int pair(int pass) { return thread_index() / LANES + pass * PAIRS_AT_ONCE; }
+  static DEVICE bool has_pass(int pass) { return STEP_PAIRS % PAIRS_AT_ONCE == 0 || pair(pass) < STEP_PAIRS; }
+  static DEVICE Chunk &place(PairRows<WIDTH> &stage, int pass, int chunk) {
+    return stage.chunks[stage.place(pair(pass), chunk + thread_index() % LANES)];
+  }
 
   const Element *features;
   const int *list;
   int stride, first_channel;
   int rows[PASSES];
+  Chunk held[PASSES][CHUNKS / LANES];
+};
+
+struct PairFeed {
+  PairGather<TILE_OUT, OUT_CHANNELS> gradients;
+  PairGather<TILE_IN, IN_CHANNELS> inputs;
+  int first_pair, pairs, spacing;
+
+  DEVICE void look_ahead() {
+    gradients.look_ahead(first_pair, pairs);
+    inputs.look_ahead(first_pair, pairs);
+    first_pair += spacing;
+  }
+  DEVICE void start_copies(Stage &stage) {
+    gradients.start_copies(stage.grad_output);
+    inputs.start_copies(stage.input);
+    look_ahead();
+  }
+  DEVICE void land(Stage &stage) const {
+    gradients.land(stage.grad_output);
+    inputs.land(stage.input);
+  }
 };
 
 // TAPS for a job that is not in use.
@@ -91,25 +126,18 @@ template <typename Product> DEVICE void pair_gemm(const WeightGradientArgs &args
             first_in = block_index() % TILES_ACROSS * TILE_IN;
   const int pairs = args.pair_counts[tap],
             spacing = (args.first_jobs[tap + 1] - args.first_jobs[tap]) * STEP_PAIRS;
-  int first_pair = (job - args.first_jobs[tap]) * STEP_PAIRS;
+  const int first_pair = (job - args.first_jobs[tap]) * STEP_PAIRS;
   const int steps = ceil_div(pairs - first_pair, spacing);
 
-  PairGather<TILE_OUT, OUT_CHANNELS> gradients(args.grad_output, args.grad_output_stride, first_out,
-                                               args.output_rows + tap * args.pitch);
-  PairGather<TILE_IN, IN_CHANNELS> inputs(args.input, args.input_stride, first_in,
-                                          args.input_rows + tap * args.pitch);
-  const auto look_ahead = [&] {
-    gradients.look_ahead(first_pair, pairs);
-    inputs.look_ahead(first_pair, pairs);
-    first_pair += spacing;
-  };
-  look_ahead();
+  PairFeed feed = {
+      {args.grad_output, args.grad_output_stride, first_out, args.output_rows + tap * args.pitch},
+      {args.input, args.input_stride, first_in, args.input_rows + tap * args.pitch},
+      first_pair,
+      pairs,
+      spacing};
+  feed.look_ahead();
   Product product = {};
-  run_pipeline(shared_memory<Stage[STAGES], SHARED_BYTES>(), product, steps, [&](Stage &stage) {
-    gradients.start_copies(stage.grad_output);
-    inputs.start_copies(stage.input);
-    look_ahead();
-  });
+  run_pipeline(shared_memory<Stage[SHARED_STAGES], SHARED_BYTES>(), feed, product, steps);
 
   constexpr int PITCH = TILES_ACROSS * TILE_IN;
   product.store(args.partials + (i64(job) * TILES_DOWN * TILE_OUT + first_out) * PITCH + first_in, PITCH);

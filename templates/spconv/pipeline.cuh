@@ -1,10 +1,18 @@
-// A block's ring of stages in shared memory, filled by asynchronous copies while a Product reads them. That
-// has:
+// A block's STAGES of operands, which a Feed fills while a Product reads them. They are a ring in shared
+// memory if the target copies asynchronously. If not, one is there and the next travels in registers.
+//
+// A Feed has:
+//   start_copies(stage)           fetches the next step, by Row::fetch
+//   land(stage)                   writes what that left in registers
+// A Product has:
 //   STAGES_IN_USE                 how many stages it may still be reading when the next step begins, plus one
 //   publish()                     called by every thread between its copies and the barrier
 //   start(stage), finish(stage)   the work of a step, before and after the next copies are issued
 //   drain()                       waits for all of its work
 #pragma once
+
+J3D_REQUIRE(HAS_ASYNC_COPY || STAGES == 2, "more stages only help asynchronous copies");
+J3D_CONST(SHARED_STAGES, HAS_ASYNC_COPY ? STAGES : 1);
 
 // For a product that does all of a step in finish().
 struct SynchronousProduct {
@@ -14,8 +22,10 @@ struct SynchronousProduct {
   DEVICE void drain() {}
 };
 
-template <typename Stage, int COUNT, typename Product, typename Fill>
-DEVICE void run_pipeline(Stage (&stages)[COUNT], Product &product, int steps, Fill start_copies) {
+#if HAS_ASYNC_COPY
+
+template <typename Stage, int COUNT, typename Feed, typename Product>
+DEVICE void run_pipeline(Stage (&stages)[COUNT], Feed &feed, Product &product, int steps) {
   constexpr int AHEAD = COUNT - Product::STAGES_IN_USE;
   static_assert(AHEAD >= 1, "no stage is left to copy into");
   if (steps <= 0) // a path to drain() without products would make the compiler run them one by one
@@ -23,7 +33,7 @@ DEVICE void run_pipeline(Stage (&stages)[COUNT], Product &product, int steps, Fi
 #pragma unroll 1
   for (int step = 0; step < AHEAD; step++) {
     if (step < steps)
-      start_copies(stages[step]);
+      feed.start_copies(stages[step]);
     commit_copies();
   }
   int reading = 0, filling = AHEAD;
@@ -34,7 +44,7 @@ DEVICE void run_pipeline(Stage (&stages)[COUNT], Product &product, int steps, Fi
     sync_block();
     product.start(stages[reading]);
     if (step + AHEAD < steps)
-      start_copies(stages[filling]);
+      feed.start_copies(stages[filling]);
     commit_copies();
     product.finish(stages[reading]);
     reading = reading + 1 == COUNT ? 0 : reading + 1;
@@ -42,3 +52,24 @@ DEVICE void run_pipeline(Stage (&stages)[COUNT], Product &product, int steps, Fi
   }
   product.drain();
 }
+
+#else
+
+template <typename Stage, typename Feed, typename Product>
+DEVICE void run_pipeline(Stage (&stages)[1], Feed &feed, Product &product, int steps) {
+  if (steps <= 0)
+    return;
+  Stage &stage = stages[0];
+  feed.start_copies(stage);
+#pragma unroll 1
+  for (int step = 1; step <= steps; step++) {
+    feed.land(stage);
+    sync_block();
+    if (step < steps)
+      feed.start_copies(stage);
+    product.finish(stage);
+    sync_block();
+  }
+}
+
+#endif

@@ -10,7 +10,6 @@ J3D_CONST(WAVES_DOWN, min(TILE_OUT / 16, 2));
 J3D_CONST(WAVES_ACROSS, min(TILE_IN / 16, 2));
 J3D_CONST(THREADS, WAVES_DOWN * WAVES_ACROSS * WAVE);
 J3D_CONST(PADDING, sizeof(Element) / 2); // spreads the rows of a load over all banks
-J3D_REQUIRE(HAS_ASYNC_COPY || STAGES == 2, "more stages only help asynchronous copies");
 
 #include "prelude/tile.cuh"
 #include "spconv/pair_gemm.cuh"
@@ -20,11 +19,12 @@ struct WaveProduct : SynchronousProduct {
                        ACROSS = TILE_IN / WAVES_ACROSS / tile::SIZE;
   tile::Sums sums[DOWN][ACROSS];
 
-  static DEVICE int first_row(int i) { return (wave_index() / WAVES_ACROSS * DOWN + i) * tile::SIZE; }
-  static DEVICE int first_column(int j) { return (wave_index() % WAVES_ACROSS * ACROSS + j) * tile::SIZE; }
+  static DEVICE int first_row() { return wave_index() / WAVES_ACROSS * DOWN * tile::SIZE; }
+  static DEVICE int first_column() { return wave_index() % WAVES_ACROSS * ACROSS * tile::SIZE; }
 
-  template <int WIDTH> static DEVICE tile::Operand load(const PairRows<WIDTH> &rows, int pair, int channel) {
-    return tile::load_transposed([&](int k, int i) { return rows.at(pair + k, channel + i); });
+  template <int COUNT, int WIDTH>
+  static DEVICE tile::Operand load(const PairRows<WIDTH> &rows, int pair, int channel, int which) {
+    return tile::load_transposed<COUNT>(which, [&](int k, int i) { return rows.at(pair + k, channel + i); });
   }
 
   DEVICE void finish(const Stage &stage) {
@@ -33,10 +33,10 @@ struct WaveProduct : SynchronousProduct {
       tile::Operand gradients[DOWN];
 #pragma unroll
       for (int i = 0; i < DOWN; i++)
-        gradients[i] = load(stage.grad_output, pair, first_row(i));
+        gradients[i] = load<DOWN>(stage.grad_output, pair, first_row(), i);
 #pragma unroll
       for (int j = 0; j < ACROSS; j++) {
-        const tile::Operand inputs = load(stage.input, pair, first_column(j));
+        const tile::Operand inputs = load<ACROSS>(stage.input, pair, first_column(), j);
 #pragma unroll
         for (int i = 0; i < DOWN; i++)
           tile::multiply_add(sums[i][j], gradients[i], inputs);
@@ -50,9 +50,11 @@ struct WaveProduct : SynchronousProduct {
 #pragma unroll
       for (int j = 0; j < ACROSS; j++)
 #pragma unroll
-        for (int s = 0; s < tile::SUMS_PER_LANE; s++)
-          partials[(first_row(i) + tile::sum_row(s)) * pitch + first_column(j) + tile::sum_column(s)] =
-              sums[i][j].at[s];
+        for (int s = 0; s < tile::SUMS_PER_LANE; s++) {
+          const int row = first_row() + tile::transposed_column<DOWN>(i, tile::sum_row(s)),
+                    column = first_column() + tile::transposed_column<ACROSS>(j, tile::sum_column(s));
+          partials[row * pitch + column] = sums[i][j].at[s];
+        }
   }
 };
 

@@ -12,7 +12,6 @@ J3D_CONST(THREADS_ACROSS, TILE_IN / SIDE);
 J3D_CONST(THREADS, THREADS_DOWN * THREADS_ACROSS);
 J3D_CONST(RUN, min(SIDE, CHUNK));
 J3D_CONST(PADDING, 1);
-J3D_REQUIRE(HAS_ASYNC_COPY || STAGES == 2, "more stages only help asynchronous copies");
 
 #include "spconv/pair_gemm.cuh"
 
