@@ -35,7 +35,7 @@ static void settle(Job *job, j3d_status status) {
     FORMAT(job->message, "%s", j3d_last_error());
 }
 
-static Digest binary_key(const j3d_context *context, const Source *source) {
+Digest modules_binary_key(const j3d_context *context, const Source *source) {
   char identity[2 * LINE_BYTES];
   FORMAT(identity, "%s %s %s", source->digest.hex, context->backend->name, context->target.name);
   Digest key = digest_of(identity, strlen(identity));
@@ -56,6 +56,7 @@ static j3d_status load_binary(j3d_context *context, Job *job) {
   for (int i = 0; status == J3D_OK && i < job->source.kernel_count; i++) {
     const KernelShape *shape = &job->source.kernels[i];
     module->kernels[i] = (Kernel){.threads = shape->threads, .shared_bytes = shape->shared_bytes};
+    FORMAT(module->kernel_names[i], "%s", shape->name);
     status = backend->find_kernel(context->device, module->handle, shape, &module->kernels[i].function);
   }
   if (status == J3D_OK) {
@@ -94,7 +95,7 @@ j3d_status compiler_check_suits(const CompilerInfo *compiler, const Source *sour
 static j3d_status look_up(const Batch *batch, Job *job, const Request *request) {
   j3d_context *context = batch->context;
   TRY(generate(request, &context->target, context->backend->vendor, &job->source));
-  job->key = binary_key(context, &job->source);
+  job->key = modules_binary_key(context, &job->source);
   for (const Job *earlier = batch->jobs; earlier < job && !job->twin; earlier++)
     if (same(earlier->key.hex, job->key.hex))
       job->twin = earlier;

@@ -10,6 +10,7 @@ struct Module {
   Params params; /* the template's, and its constants */
   void *handle;
   Kernel kernels[MAX_KERNELS]; /* in the template's order */
+  char kernel_names[MAX_KERNELS][WORD_BYTES];
 };
 
 /* Misses are compiled in parallel. A failure does not stop the other requests, and the first is returned:
@@ -19,6 +20,9 @@ j3d_status modules_load(j3d_context *context, const Request *requests, int count
 
 /* Leaves binaries from the present compiler in the cache, and loads nothing. */
 j3d_status modules_warm(j3d_context *context, const Request *requests, int count);
+
+/* What the source's binary is cached under. */
+Digest modules_binary_key(const j3d_context *context, const Source *source);
 
 void modules_unload_all(j3d_context *context);
 
