@@ -39,7 +39,7 @@ fill_in() {
 
 # each_copied_file ACTION: calls ACTION FROM TO.
 each_copied_file() {
-  for pair in include:include examples:share/jit3d/examples configs/manifests:share/jit3d/manifests \
+  for pair in include/jit3d:include/jit3d examples:share/jit3d/examples configs/manifests:share/jit3d/manifests \
     docs:share/doc/jit3d LICENSE:share/doc/jit3d/LICENSE; do
     find "${pair%:*}" -type f -not -path '*/__pycache__/*' | while read -r file; do
       "$1" "$file" "$root/${pair#*:}${file#"${pair%:*}"}"
