@@ -14,6 +14,7 @@ make_in() { quietly make CFLAGS=-O0 -C "$@"; }
 as_user() { env -i PATH="$PATH" HOME="$work/home" JIT3D_BACKEND=host "$@"; }
 samples_rightly() { [ "$(as_user "$@")" = '0 3 2' ] || fail "$* gives the wrong samples"; }
 loads_jit3d() { readelf --dynamic "$1" | grep -q 'NEEDED.*libjit3d\.so\.0]'; }
+search_path() { readelf --dynamic "$1" | sed -n 's/.*PATH).*\[\(.*\)]/\1/p' | tr : '\n'; }
 
 # From the tarball, as a user does.
 tar -xf "$tarball" -C "$work"
@@ -52,13 +53,15 @@ foreach(kind jit3d static)
 endforeach()
 END
 
-# use PREFIX LIBDIR
+# use PREFIX LIBDIR [CLOUD]
 use() {
   flags() { PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --define-variable=prefix="$prefix" "$@" jit3d; }
   prefix=$1 libdir=$2
   [ "$(readlink -f "$libdir/libjit3d.so")" = "$(realpath "$libdir")/libjit3d.so.$version" ] || fail 'wrong links'
   [ "$(flags --modversion)" = "$version" ] || fail 'pkg-config has the wrong version'
-  ! readelf --dynamic "$prefix/bin/jit3d" "$libdir/libjit3d.so" | grep 'PATH.*[[:]/' || fail 'an absolute search path'
+  for file in "$prefix/bin/jit3d" "$libdir/libjit3d.so"; do
+    [ "$(search_path "$file" | cut -d/ -f1 | uniq)" = '$ORIGIN' ] || fail "$file searches $(search_path "$file")"
+  done
 
   example=$(flags --variable=datadir)/examples/shortest.c
   cc "$example" $(flags --cflags --libs) -o shared
@@ -71,11 +74,12 @@ use() {
   samples_rightly LD_LIBRARY_PATH="$libdir" ./shared
   for program in ./static cmake/jit3d cmake/static; do samples_rightly "$program"; done
 
-  quietly as_user "$prefix/bin/jit3d" demo
+  quietly as_user "$prefix/bin/jit3d" demo ${3:+"$3"}
   grep 'matches the float64 reference' "$work/log" || fail "the demo did not finish: $(cat "$work/log")"
 }
 use "$work/plain" "$work/plain/lib"
-use "$work/moved" "$work/moved/lib/$multiarch"
+awk 'BEGIN { for (i = 0; i < 500; i++) print rand(), rand(), rand() }' >small.xyz
+use "$work/moved" "$work/moved/lib/$multiarch" small.xyz
 
 for header in plain/include/jit3d/*.h; do
   for compiler in 'cc -x c -std=c99' 'c++ -x c++ -std=c++11'; do
