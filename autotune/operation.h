@@ -46,6 +46,8 @@ typedef struct Operation {
   /* Everything that the variant launches, its own template first. It applies if that one can be generated. */
   j3d_status (*list_requests)(const Params *problem, const Variant *variant, Request *requests, int *count);
   bool tunes_every_request; /* then it applies only if they all can */
+  bool is_exact; /* every variant gives the same bits, so a deterministic context may take any that is cached
+                  */
 
   /* The rest is left out by a fixed operation: one with a single variant, and so nothing to tune. */
   size_t sample_struct_bytes;

@@ -3,7 +3,7 @@
 
 #include "cli/report.h"
 
-enum { MAX_ARGUMENTS = 128 };
+enum { MAX_ARGUMENTS = 4096 };
 
 typedef struct {
   int count; /* of positional arguments */

@@ -112,6 +112,7 @@ const Operation FPS = {
     .typical_size = 4096,
     .largest_size = MAX_POINTS,
     .list_requests = fps_requests,
+    .is_exact = true,
     .sample_struct_bytes = sizeof(FpsSample),
     .sample_device_bytes = sample_device_bytes,
     .open_sample = open_sample,
