@@ -12,7 +12,7 @@
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 JOBS ?= $(shell nproc)
-MAKEFLAGS += --jobs=$(JOBS) --no-builtin-rules
+MAKEFLAGS += $(JOBS:%=--jobs=%) --no-builtin-rules
 BUILD := build$(if $(filter thread,$(SANITIZE)),/thread,$(if $(SANITIZE),/sanitize))
 TOOLCHAINS := $(CURDIR)/.toolchains
 VERSION := $(shell sed -n 's/^.define J3D_VERSION "\(.*\)"/\1/p' include/jit3d/core.h)

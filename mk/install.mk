@@ -19,7 +19,7 @@ install: all $(BUILD)/jit3d.1
 	@linked=$$(mktemp -d) && trap 'rm -rf "$$linked"' EXIT && libraries=$$($(INSTALLER) libraries-from-bin) && \
 	$(LINK_WITHOUT_RPATH) -shared -Wl,-soname,$(SONAME) $(LIBRARY_OBJECTS) $(LIBS) \
 	  -Wl,-rpath,'$$ORIGIN/jit3d' -o "$$linked/$(SONAME)" && \
-	$(LINK_WITHOUT_RPATH) $(COMMAND_OBJECTS) "$$linked/$(SONAME)" $(COMMAND_LIBS) \
+	$(LINK_WITHOUT_RPATH) $(COMMAND_OBJECTS) "$$linked/$(SONAME)" $(COMMAND_LIBS) -Wl,-rpath-link,$(DEPS)/lib \
 	  -Wl,-rpath,"\$$ORIGIN/$$libraries:\$$ORIGIN/$$libraries/jit3d" -o "$$linked/jit3d" && \
 	$(INSTALLER) install "$$linked" $(BUILD) $(DEPS)/lib '$(LIBS)'
 
@@ -44,7 +44,7 @@ check-install: dist
 
 check-guides: all
 	@prefix=$$(mktemp -d) && trap 'rm -rf "$$prefix"' EXIT && \
-	$(MAKE) --silent install DESTDIR= PREFIX="$$prefix" LIBDIR=lib && tests/release/guides.sh "$$prefix" $(GUIDES)
+	$(MAKE) --silent install JOBS= DESTDIR= PREFIX="$$prefix" LIBDIR=lib && tests/release/guides.sh "$$prefix" $(GUIDES)
 
 check-manual: $(BUILD)/jit3d $(BUILD)/jit3d.1
 	@tests/release/manual.sh $^

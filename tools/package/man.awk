@@ -26,7 +26,10 @@ function prose(text,    label) {
     label = substr(text, RSTART + 1, RLENGTH - 1)
     text = substr(text, 1, RSTART - 1) substr(label, 1, index(label, "](") - 1) substr(text, RSTART + RLENGTH)
   }
-  return "\\&" emphasise(emphasise(literal(text), "`", "\\fB"), "[*][*]", "\\fB")
+  text = emphasise(emphasise(literal(text), "`", "\\fB"), "[*][*]", "\\fB")
+  while (match(text, /\*[A-Za-z][A-Za-z ]*\*/))
+    text = substr(text, 1, RSTART - 1) "\\fI" substr(text, RSTART + 1, RLENGTH - 2) "\\fR" substr(text, RSTART + RLENGTH)
+  return "\\&" text
 }
 
 function enter(kind) {
@@ -68,7 +71,7 @@ function heading(macro, title) {
 }
 
 BEGIN {
-  print ".TH JIT3D 1 \"\" \"jit3d " version "\"\n.nh\n.ad l"
+  print ".nr HY 0\n.TH JIT3D 1 \"\" \"jit3d " version "\"\n.nh\n.ad l"
   print ".SH NAME\njit3d \\- compile, tune and run GPU kernels for 3D perception"
 }
 
