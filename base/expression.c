@@ -12,6 +12,7 @@ typedef struct {
   const char *at;
   const Params *scope;
   int depth;
+  bool skipping; /* in an operand that C would not evaluate, where arithmetic cannot fail */
 } Parser;
 
 typedef enum {
@@ -89,18 +90,19 @@ static j3d_status size_of(Parser *parser, int64_t *value) {
 }
 
 static j3d_status call(Parser *parser, const char *function, int64_t *value) {
-  int64_t a, b;
+  int64_t a, b, padded;
   TRY(conditional(parser, &a));
   TRY(expect(parser, ","));
   TRY(conditional(parser, &b));
+  const bool rounds = same(function, "ceil_div") || same(function, "round_up");
   if (same(function, "min"))
     *value = min_i64(a, b);
   else if (same(function, "max"))
     *value = max_i64(a, b);
-  else if (same(function, "ceil_div") && b > 0)
-    *value = ceil_div(a, b);
-  else if (same(function, "round_up") && b > 0)
-    *value = round_up(a, b);
+  else if (rounds && b > 0 && !__builtin_add_overflow(a, b, &padded))
+    *value = same(function, "ceil_div") ? ceil_div(a, b) : round_up(a, b);
+  else if (rounds && parser->skipping)
+    *value = 0;
   else
     return FAIL(J3D_ERROR_CONFIG, "cannot evaluate %s(%lld, %lld)", function, (long long)a, (long long)b);
   return expect(parser, ")");
@@ -123,7 +125,8 @@ static j3d_status operand(Parser *parser, int64_t *value) {
   return J3D_OK;
 }
 
-static j3d_status apply(Op op, int64_t a, int64_t b, int64_t *value) {
+static j3d_status apply(const Parser *parser, Op op, int64_t a, int64_t b, int64_t *value) {
+  const bool divides = b != 0 && !(a == INT64_MIN && b == -1);
   bool undefined = false;
   switch (op) {
   // clang-format off
@@ -138,21 +141,33 @@ static j3d_status apply(Op op, int64_t a, int64_t b, int64_t *value) {
   case ADD:      undefined = __builtin_add_overflow(a, b, value); break;
   case SUBTRACT: undefined = __builtin_sub_overflow(a, b, value); break;
   case TIMES:    undefined = __builtin_mul_overflow(a, b, value); break;
-  case OVER:     undefined = b <= 0; *value = undefined ? 0 : a / b; break;
-  case MODULO:   undefined = b <= 0; *value = undefined ? 0 : a % b; break;
+  case OVER:     undefined = !divides; *value = undefined ? 0 : a / b; break;
+  case MODULO:   undefined = !divides; *value = undefined ? 0 : a % b; break;
     // clang-format on
   }
-  if (undefined)
+  if (undefined && !parser->skipping)
     return FAIL(J3D_ERROR_CONFIG, "cannot evaluate %lld %s %lld", (long long)a, OPERATORS[op].token,
                 (long long)b);
   return J3D_OK;
 }
 
+static j3d_status descend(Parser *parser) {
+  return ++parser->depth > MAX_DEPTH ? FAIL(J3D_ERROR_CONFIG, "nested more than %d deep", MAX_DEPTH) : J3D_OK;
+}
+
+static j3d_status unary(Parser *parser, int64_t *value) {
+  const bool is_not = accept(parser, "!");
+  if (!is_not && !accept(parser, "-"))
+    return operand(parser, value);
+  TRY(descend(parser));
+  TRY(unary(parser, value));
+  parser->depth--;
+  return apply(parser, is_not ? EQUAL : SUBTRACT, 0, *value, value);
+}
+
 static j3d_status binary(Parser *parser, int least_precedence, int64_t *value) {
-  const bool negated = accept(parser, "!");
-  TRY(operand(parser, value));
-  if (negated)
-    *value = !*value;
+  const bool was_skipping = parser->skipping;
+  TRY(unary(parser, value));
   for (;;) {
     int op = 0;
     while (op < COUNT_OF(OPERATORS) &&
@@ -161,20 +176,29 @@ static j3d_status binary(Parser *parser, int least_precedence, int64_t *value) {
     if (op == COUNT_OF(OPERATORS))
       return J3D_OK;
     int64_t right;
+    parser->skipping |= op == (*value ? OR : AND);
     TRY(binary(parser, OPERATORS[op].precedence + 1, &right));
-    TRY(apply((Op)op, *value, right, value));
+    parser->skipping = was_skipping;
+    TRY(apply(parser, (Op)op, *value, right, value));
   }
 }
 
+static j3d_status branch(Parser *parser, bool is_taken, int64_t *value) {
+  const bool was_skipping = parser->skipping;
+  parser->skipping |= !is_taken;
+  TRY(conditional(parser, value));
+  parser->skipping = was_skipping;
+  return J3D_OK;
+}
+
 static j3d_status conditional(Parser *parser, int64_t *value) {
-  if (++parser->depth > MAX_DEPTH)
-    return FAIL(J3D_ERROR_CONFIG, "nested more than %d deep", MAX_DEPTH);
+  TRY(descend(parser));
   TRY(binary(parser, 1, value));
   if (accept(parser, "?")) {
     int64_t if_true, if_false;
-    TRY(conditional(parser, &if_true));
+    TRY(branch(parser, *value, &if_true));
     TRY(expect(parser, ":"));
-    TRY(conditional(parser, &if_false));
+    TRY(branch(parser, !*value, &if_false));
     *value = *value ? if_true : if_false;
   }
   parser->depth--;
