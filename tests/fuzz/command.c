@@ -1,0 +1,108 @@
+/* The readers in cli/: clouds, scenes and cameras. */
+#include <stdlib.h>
+#include <string.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "cli/cloud_file.h"
+#include "cli/scene_file.h"
+#include "cli/view.h"
+#include "tests/fuzz/fuzz.h"
+
+static bool is_taken(bool fine) {
+  if (fine)
+    fuzz_accepted();
+  else
+    EXPECT(*failure_message());
+  record_failure(1, "%s", "");
+  return fine;
+}
+
+static void read_cloud(const char *name, int columns, const unsigned char *bytes, size_t length) {
+  Cloud cloud;
+  void *values = NULL;
+  if (is_taken(cloud_file_parse(&(File){name, bytes, length, false}, columns, &cloud) &&
+               cloud_check_shape(&cloud, AXES, true)))
+    cloud_convert(&cloud, cloud_columns(&cloud), cloud_dtype(&cloud, AXES), &values);
+  free(values);
+  cloud_free(&cloud);
+}
+
+static void read_npy(const unsigned char *bytes, size_t length) {
+  static const j3d_dtype DTYPES[] = {J3D_I32, J3D_F16, J3D_BF16, J3D_F32};
+  Array array;
+  const bool fine = array_parse_npy("a.npy", bytes, length, &array);
+  EXPECT(!fine || (array.count >= 0 && (size_t)array.count * array.item_bytes <= length));
+  for (int i = 0; fine && i < COUNT_OF(DTYPES); i++) {
+    void *values = NULL;
+    array_convert(&array, DTYPES[i], &values);
+    free(values);
+  }
+  free(array.data);
+  read_cloud("a.npy", 0, bytes, length);
+}
+
+static void read_bin(const unsigned char *bytes, size_t length) {
+  read_cloud("kitti.bin", 0, bytes, length);
+  read_cloud("nuscenes.pcd.bin", 0, bytes, length);
+  read_cloud("other.bin", 3, bytes, length);
+}
+
+static void read_ply(const unsigned char *bytes, size_t length) { read_cloud("a.ply", 0, bytes, length); }
+static void read_pcd(const unsigned char *bytes, size_t length) { read_cloud("a.pcd", 0, bytes, length); }
+
+static void read_table(const unsigned char *bytes, size_t length) {
+  read_cloud("a.csv", 0, bytes, length);
+  read_cloud("a.xyz", 0, bytes, length);
+}
+
+static void read_scene(const char *name, const unsigned char *bytes, size_t length) {
+  SceneFile file;
+  if (is_taken(scene_file_parse(&(File){name, bytes, length, false}, &file))) {
+    EXPECT(file.scene.count >= 0 && file.scene.sh_degree >= 0 && file.scene.sh_degree <= 3);
+    scene_frame(&file.scene, 640, 360);
+  }
+  scene_free(&file.scene);
+}
+
+static void read_scene_ply(const unsigned char *bytes, size_t length) { read_scene("a.ply", bytes, length); }
+static void read_splat(const unsigned char *bytes, size_t length) { read_scene("a.splat", bytes, length); }
+static void read_spz(const unsigned char *bytes, size_t length) { read_scene("a.spz", bytes, length); }
+
+/* No mutation of a gzip stream passes its checksum, so this mutates what is inside. */
+static void read_spz_content(const unsigned char *bytes, size_t length) {
+  enum { GZIP = 16, LEAST_WINDOW_BITS = 9, SPARE_BYTES = 256 };
+  const uInt room = 2 * length + SPARE_BYTES;
+  unsigned char *packed = malloc(room);
+  z_stream stream = {.next_in = bytes, .avail_in = length, .next_out = packed, .avail_out = room};
+  EXPECT(deflateInit2(&stream, 0, Z_DEFLATED, GZIP + LEAST_WINDOW_BITS, 1, Z_DEFAULT_STRATEGY) == Z_OK &&
+         deflate(&stream, Z_FINISH) == Z_STREAM_END);
+  read_spz(packed, stream.total_out);
+  deflateEnd(&stream);
+  free(packed);
+}
+
+static void read_cameras(const unsigned char *bytes, size_t length) {
+  const char *const names[] = {NULL, "front"};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    View view;
+    if (!is_taken(view_parse(&(File){"a.json", bytes, length, false}, names[i], &view)))
+      continue;
+    EXPECT(view.width > 0 && view.width <= MAX_IMAGE_SIDE && view.height > 0 &&
+           view.height <= MAX_IMAGE_SIDE);
+    view_resized(&view, 640, 360);
+  }
+}
+
+const FuzzTarget COMMAND_TARGETS[] = {{"npy", read_npy},
+                                      {"bin", read_bin},
+                                      {"ply", read_ply},
+                                      {"pcd", read_pcd},
+                                      {"table", read_table},
+                                      {"scene_ply", read_scene_ply},
+                                      {"splat", read_splat},
+                                      {"spz", read_spz},
+                                      {"spz_content", read_spz_content},
+                                      {"cameras", read_cameras},
+                                      {0}};

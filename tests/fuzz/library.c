@@ -1,0 +1,166 @@
+/* The library's readers: manifests, configuration, templates and winners. */
+#include <stdio.h>
+#include <string.h>
+
+#include <jit3d/tooling.h>
+
+#include "autotune/recording.h"
+#include "base/expression.h"
+#include "ops/subject.h"
+#include "runtime/cache/record.h"
+#include "tests/fuzz/fuzz.h"
+
+static bool is_taken(j3d_status status) {
+  if (status == J3D_OK)
+    fuzz_accepted();
+  else
+    EXPECT(*j3d_last_error());
+  set_message("%s", "");
+  return status == J3D_OK;
+}
+
+static const char *in_file(const unsigned char *bytes, size_t length) {
+  static const char PATH[] = "input";
+  remove(PATH); /* some file systems flush a file that is cut short and written again */
+  FILE *file = fopen(PATH, "wb");
+  EXPECT(file && fwrite(bytes, 1, length, file) == length && fclose(file) == 0);
+  return PATH;
+}
+
+/* Takes the place of an embedded file until the next call. An empty prelude is quicker to read. */
+static void embed_as(const char *path, const unsigned char *bytes, size_t length) {
+  static EmbeddedFile files[3] = {{"templates/prelude/prelude.cuh", NULL, 0}};
+  static ResourceSet set = {files, NULL};
+  files[1] = (EmbeddedFile){path, bytes, length};
+  resources_preview(&set);
+}
+
+static bool loads_as_manifest(const char *path) {
+  static const char SAFE[] = "abcdefghijklmnopqrstuvwxyz0123456789_= ";
+  j3d_manifest *manifest;
+  const j3d_problem *problems;
+  size_t count;
+  if (!is_taken(j3d_manifest_load(path, &manifest)))
+    return false;
+  EXPECT(j3d_manifest_problems(manifest, &problems, &count) == J3D_OK);
+  for (size_t i = 0; i < count; i++) {
+    Problem problem;
+    int64_t size;
+    EXPECT(strspn(problems[i].parameters, SAFE) == strlen(problems[i].parameters));
+    EXPECT(problem_resolve(&problems[i], &problem, &size) == J3D_OK &&
+           same(problem.text, problems[i].parameters));
+  }
+  j3d_manifest_destroy(manifest);
+  return true;
+}
+
+/* Recording must not spoil what was a manifest. */
+static void read_manifest(const unsigned char *bytes, size_t length) {
+  const char *path = in_file(bytes, length);
+  const bool was_manifest = loads_as_manifest(path);
+  Problem problem;
+  int64_t size;
+  EXPECT(problem_resolve(&(j3d_problem){"fps", "", 0}, &problem, &size) == J3D_OK);
+  if (recording_add(path, &problem, size) == J3D_OK && was_manifest)
+    EXPECT(loads_as_manifest(path));
+}
+
+static void read_targets(const unsigned char *bytes, size_t length) {
+  static const char *const NAMES[] = {"sm_90a", "sm_88", "gfx942"};
+  embed_as("configs/targets.yaml", bytes, length);
+  for (int i = 0; i < COUNT_OF(NAMES); i++) {
+    Target target;
+    if (is_taken(target_find(NAMES[i], &target)))
+      EXPECT(is_word(target.backend) && (target.wave == 32 || target.wave == 64) && target.shared_bytes > 0);
+  }
+}
+
+/* A few lines can describe a space that takes seconds to list. */
+static bool is_small(const Space *space) {
+  const Node kinds = node_get(space->root, "variants");
+  for (int i = 0; i < node_count(kinds); i++) {
+    const Node axes = node_get(node_at(kinds, i), "space");
+    int64_t combinations = 1;
+    for (int j = 0; j < node_count(axes); j++)
+      combinations *= node_count(node_at(axes, j));
+    if (combinations > 64)
+      return false;
+  }
+  return true;
+}
+
+static j3d_status list_space(Space *space, VariantList *list) {
+  TRY(space_add_listed(space, "defaults", 4096, list));
+  TRY(space_add_listed(space, "shortlist", 4096, list));
+  return is_small(space) ? space_add_all(space, 4096, list) : J3D_OK;
+}
+
+static void read_space(const unsigned char *bytes, size_t length) {
+  Problem problem;
+  Space space = {0};
+  VariantList list = {0};
+  int64_t size;
+  embed_as("configs/spaces/fps.yaml", bytes, length);
+  EXPECT(problem_resolve(&(j3d_problem){"fps", "", 0}, &problem, &size) == J3D_OK);
+  const j3d_status status = space_open(&space, &problem);
+  is_taken(status == J3D_OK ? list_space(&space, &list) : status);
+  variants_free(&list);
+  space_close(&space);
+}
+
+static void read_expression(const unsigned char *bytes, size_t length) {
+  Params scope = {0};
+  Text text = {0};
+  int64_t value;
+  EXPECT(params_add(&scope, "size=4096 dtype=f16 MOST=9223372036854775807 LEAST=-9223372036854775808") ==
+         J3D_OK);
+  text_append(&text, bytes, length);
+  is_taken(expression_evaluate(text_string(&text), &scope, &value));
+  text_free(&text);
+}
+
+static void read_template(const unsigned char *bytes, size_t length) {
+  static Target target;
+  Source source;
+  EXPECT(*target.name || target_find("sm_90a", &target) == J3D_OK);
+  embed_as("templates/fuzzed.cu", bytes, length);
+  if (!is_taken(generate(&(Request){.name = "fuzzed"}, &target, "host", &source)))
+    return;
+  EXPECT(source.kernel_count > 0 && source.kernel_count <= MAX_KERNELS);
+  for (const KernelShape *kernel = source.kernels; kernel < source.kernels + source.kernel_count; kernel++)
+    EXPECT(kernel->threads > 0 && kernel->shared_bytes >= 0 && kernel->shared_bytes <= target.shared_bytes);
+  text_free(&source.text);
+}
+
+static void expect_record_round_trip(const Winner *winner) {
+  Text first = {0}, second = {0};
+  Winner again = {0};
+  record_format(winner, &first);
+  EXPECT(record_parse(text_string(&first), &again));
+  record_format(&again, &second);
+  EXPECT(same(text_string(&first), text_string(&second)));
+  text_free(&first);
+  text_free(&second);
+}
+
+/* As it is, and then with the checksum that no mutation would find. */
+static void read_record(const unsigned char *bytes, size_t length) {
+  Text line = {0};
+  Winner winner = {0};
+  text_append(&line, bytes, length);
+  record_parse(text_string(&line), &winner);
+  text_printf(&line, "%s", digest_of(bytes, length).hex);
+  if (record_parse(text_string(&line), &winner)) {
+    fuzz_accepted();
+    expect_record_round_trip(&winner);
+  }
+  text_free(&line);
+}
+
+const FuzzTarget LIBRARY_TARGETS[] = {{"manifest", read_manifest},
+                                      {"targets", read_targets},
+                                      {"space", read_space},
+                                      {"expression", read_expression},
+                                      {"template", read_template},
+                                      {"record", read_record},
+                                      {0}};

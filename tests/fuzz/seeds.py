@@ -1,0 +1,142 @@
+"""seeds.py FOLDER: writes small, valid inputs for each fuzz target. Run it from the root of the checkout."""
+
+import gzip
+import json
+import struct
+import sys
+from pathlib import Path
+
+POINTS = [(i * 0.5, i % 3 - 1.25, 2.0, i / 8) for i in range(8)]
+
+
+def packed(code: str, rows: list[tuple[float, ...]], order: str = "<") -> bytes:
+    return b"".join(struct.pack(order + code * len(row), *row) for row in rows)
+
+
+def as_text(rows: list[tuple[float, ...]], separator: str = " ", newline: str = "\n") -> str:
+    return "".join(separator.join(map(str, row)) + newline for row in rows)
+
+
+def files(*patterns: str) -> list[bytes]:
+    return [path.read_bytes() for pattern in patterns for path in sorted(Path().glob(pattern))]
+
+
+def npy(descr: str, shape: str, data: bytes, fortran: bool = False, version: int = 1) -> bytes:
+    header = f"{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n".encode()
+    return b"\x93NUMPY" + struct.pack("<BBH" if version == 1 else "<BBI", version, 0, len(header)) + header + data
+
+
+def plys(names: list[str], rows: list[tuple[float, ...]]) -> list[bytes]:
+    """In each encoding, with an element of lists before the vertices."""
+
+    def ply(encoding: str, kind: str, body: bytes) -> bytes:
+        lines = ["ply", f"format {encoding} 1.0", "comment a", "element face 1", "property list uchar int vertex_index"]
+        lines += [f"element vertex {len(rows)}", *(f"property {kind} {name}" for name in names), "end_header\n"]
+        return "\n".join(lines).encode() + body
+
+    return [
+        ply("ascii", "float", ("3 0 1 2\n" + as_text(rows)).encode()),
+        ply("binary_little_endian", "float", struct.pack("<B3i", 3, 0, 1, 2) + packed("f", rows)),
+        ply("binary_big_endian", "double", struct.pack(">B3i", 3, 0, 1, 2) + packed("d", rows, ">")),
+    ]
+
+
+def gaussian_plys(rest: int) -> list[bytes]:
+    counts = {"f_dc": 3, "f_rest": rest, "scale": 3, "rot": 4}
+    names = ["x", "y", "z", "opacity", *(f"{stem}_{i}" for stem, count in counts.items() for i in range(count))]
+    return plys(names, [tuple(row + i / 4 for i in range(len(names))) for row in range(2)])
+
+
+def pcds() -> list[bytes]:
+    header = (
+        "# .PCD v0.7\nVERSION 0.7\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\nWIDTH 4\nHEIGHT 2\n"
+        "VIEWPOINT 0 0 0 1 0 0 0\nPOINTS 8\nDATA "
+    )
+    x, y, z, rgb = (packed("f", [column]) for column in zip(*POINTS, strict=True))
+    z_repeated = b"\x03" + z[:4] + bytes([7 << 5, 28 - 9, 3])  # one value, and a long match 4 bytes back
+    lzf = b"\x1f" + x + b"\x1f" + y + z_repeated + b"\x1f" + rgb
+    return [
+        (header + "ascii\n" + as_text(POINTS)).encode(),
+        (header + "binary\n").encode() + packed("f", POINTS),
+        (header + "binary_compressed\n").encode() + struct.pack("<II", len(lzf), 128) + lzf,
+    ]
+
+
+def spz(version: int, degree: int) -> bytes:
+    """Two Gaussians. Before version 4, what is inside the gzip stream."""
+    widths = [9, 1, 3, 3, 3 if version == 2 else 4, 3 * degree * (degree + 2)]
+    arrays = [bytes(range(100, 100 + 2 * width)) for width in widths if width]
+    header = b"NGSP" + struct.pack("<II4B", version, 2, degree, 12, 1, len(arrays) if version == 4 else 0)
+    if version < 4:
+        return header + b"".join(arrays)
+    # Zstandard frames of one raw block, which mutations can get through.
+    frames = [b"\x28\xb5\x2f\xfd\x20" + bytes([len(a)]) + (len(a) << 3 | 1).to_bytes(3, "little") + a for a in arrays]
+    table = b"".join(struct.pack("<QQ", len(frame), len(a)) for frame, a in zip(frames, arrays, strict=True))
+    return header + struct.pack("<I12x", 32) + table + b"".join(frames)
+
+
+CAMERA = [1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 3, 1400, 1400, 960, 540, 0, 0, -3, 0]
+IMAGE = {"width": 1920, "height": 1080}
+TRAINED = {"fx": 1.4e3, "fy": 1400, "position": [0, 0, -3], "rotation": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}
+MANIFEST = """Version: 1
+anchors: [&half {dtype: [FP16, bfloat16]}]
+problems:
+- {<<: [*half], operation: [conv, conv_backward], in_channels: 1_6, kernel: 3x1x1, size: 1.25e5}
+- operation: "fps"
+  few_samples: yes
+"""
+TEMPLATE = """#pragma once
+#include "fps/fps.h"
+J3D_TYPE(Element, f16, f32);
+J3D_CHOICE(THREADS, 128, 256);
+J3D_RANGE(EACH, 2, 1, max(4, WAVE));
+J3D_CONST(BYTES,
+          round_up(THREADS * EACH * sizeof(Element), 16));
+J3D_REQUIRE(BYTES > 0 && same_type(Element, f16), "a reason, with a comma");
+J3D_LEAST_COMPILER(1200);
+J3D_OPERAND_LISTS(PRODUCT, 8, 16);
+J3D_KERNEL(first, Args, THREADS, BYTES, 64) {}
+"""
+
+SEEDS: dict[str, list[bytes | str]] = {
+    "manifest": [MANIFEST, MANIFEST.encode("utf-16"), *files("configs/manifests/[bp]*.yaml")],
+    "targets": [*files("configs/targets.yaml")],
+    "space": [*files("configs/spaces/f*.yaml", "configs/spaces/bev.yaml")],
+    "expression": [
+        "!(size <= 8 || size % 3 != 1) && sizeof(dtype) >= 2 ? min(size / 2, 7) - 1 : same_type(dtype, f16)",
+        "round_up(size, MOST / 2) + ceil_div(LEAST, size) * max(0 - size, 1) == MOST",
+    ],
+    "template": [TEMPLATE, *files("templates/fps/block.cu")],
+    "record": [line[: line.rindex(b"\t") + 1] for log in files("tests/fixtures/*.log") for line in log.splitlines()],
+    "npy": [
+        npy("<f4", "(8, 4)", packed("f", POINTS)),
+        npy(">f8", "(2, 4, 4)", packed("d", POINTS, ">"), fortran=True, version=2),
+        npy("<f2", "(8, 4)", packed("e", POINTS)),
+        npy("<i8", "(1, 3)", struct.pack("<3q", 1, -2, 3)),
+        npy("|u1", "(0, 3)", b""),
+    ],
+    "bin": [packed("f", POINTS * 15)],
+    "ply": [*plys(["z", "x", "y", "intensity"], POINTS)],
+    "pcd": [*pcds()],
+    "table": [
+        as_text(POINTS),
+        "8\n" + as_text(POINTS, "\t"),
+        '# a scan\n"X","Y","Z",i,label\r\n' + as_text(POINTS, ",", ",car\r\n") + ",,,,\r\n",
+        ("x;y;z;i\n" + as_text(POINTS, ";").replace(".", ",")).encode("utf-16"),
+    ],
+    "scene_ply": [*gaussian_plys(0), *gaussian_plys(9), *gaussian_plys(72)],
+    "splat": [b"".join(struct.pack("<6f8B", *point[:3], 0.1, 0.2, 0.3, *range(120, 128)) for point in POINTS[:2])],
+    "spz": [spz(4, 0), spz(4, 4), gzip.compress(spz(3, 1), mtime=0)],
+    "spz_content": [spz(2, 0), spz(3, 3), spz(3, 4)],
+    "cameras": [
+        json.dumps([{"name": "front", **IMAGE, "camera": CAMERA, "other": {"a": [None, True, "\u00e9\n"]}}]),
+        json.dumps([{"img_name": name, **IMAGE, **TRAINED} for name in ("back", "front")]),
+    ],
+}
+
+if __name__ == "__main__":
+    for target, seeds in SEEDS.items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            (folder / str(number)).write_bytes(seed.encode() if isinstance(seed, str) else seed)
