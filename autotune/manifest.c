@@ -25,17 +25,21 @@ j3d_status manifest_entries(Node root, Node *entries) {
   return node_check_list(*entries);
 }
 
-j3d_status manifest_operation(Node entry, Node *place, const char **name) {
+static j3d_status check_values(Node values) {
+  if (values.yaml->type == YAML_MAPPING_NODE || node_count(values) == 0)
+    return NODE_FAIL(values, "expected a value or a list of values");
+  return J3D_OK;
+}
+
+j3d_status manifest_operations(Node entry, Node *names) {
   TRY(node_check_mapping(entry, NULL));
-  *place = node_get(entry, "operation");
-  for (int i = 0; !place->yaml && i < node_count(entry); i++) {
-    const Node other = node_at(entry, i);
-    if (nearest_name(other.key, "operation")) {
-      set_message("unknown key; did you mean operation?");
-      return NODE_BLAME(other);
-    }
-  }
-  return node_string(*place, name);
+  *names = node_get(entry, "operation");
+  if (names->yaml)
+    return check_values(*names);
+  for (int i = 0; i < node_count(entry); i++)
+    if (nearest_name(node_at(entry, i).key, "operation"))
+      return NODE_FAIL(node_at(entry, i), "unknown key; did you mean operation?");
+  return NODE_FAIL(*names, "the key is missing");
 }
 
 /* ---- Values ---- */
@@ -118,8 +122,6 @@ static j3d_status take_value(Expansion *expansion, Node item) {
   const ProblemField *field;
   const char *typed;
   char value[WORD_BYTES];
-  if (same(item.key, "operation"))
-    return J3D_OK;
   if (same(item.key, "size"))
     return node_integer(item, 1, expansion->operation->largest_size, &expansion->size);
   TRY(find_field(expansion->operation, item, &field));
@@ -139,6 +141,8 @@ static j3d_status expand(Expansion *expansion, int index) {
     return expansion->visit(expansion->user, &problem, expansion->size);
   }
   const Node values = node_at(expansion->entry, index);
+  if (same(values.key, "operation"))
+    return expand(expansion, index + 1);
   for (int i = 0; i < node_count(values); i++) {
     TRY(take_value(expansion, node_at(values, i)));
     TRY(expand(expansion, index + 1));
@@ -160,20 +164,26 @@ static j3d_status refuse_repeats(Node values) {
   return J3D_OK;
 }
 
+static j3d_status check_room(Node entry, int64_t problems) {
+  if (problems > MANIFEST_MAX_PROBLEMS)
+    return NODE_FAIL(entry, "the lists expand to more than the limit of %d problems", MANIFEST_MAX_PROBLEMS);
+  return J3D_OK;
+}
+
 j3d_status manifest_expand(Node entry, const Operation *operation, int *total, ProblemVisitor visit,
                            void *user) {
   int64_t combinations = 1;
   for (int i = 0; i < node_count(entry); i++) {
     const Node values = node_at(entry, i);
-    if (values.yaml->type == YAML_MAPPING_NODE || node_count(values) == 0)
-      return NODE_FAIL(values, "expected a value or a list of values");
+    if (same(values.key, "operation"))
+      continue;
+    TRY(check_values(values));
     combinations *= node_count(values);
-    if (*total + combinations > MANIFEST_MAX_PROBLEMS)
-      return NODE_FAIL(entry, "the lists expand to more than the limit of %d problems",
-                       MANIFEST_MAX_PROBLEMS);
+    TRY(check_room(entry, *total + combinations));
     TRY(refuse_repeats(values));
   }
   *total += (int)combinations;
+  TRY(check_room(entry, *total));
   return expand(&(Expansion){.entry = entry, .operation = operation, .visit = visit, .user = user}, 0);
 }
 

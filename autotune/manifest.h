@@ -9,13 +9,14 @@ enum { MANIFEST_VERSION = 1, MANIFEST_MAX_BYTES = 1 << 20, MANIFEST_MAX_PROBLEMS
 /* The list of entries of a document whose keys are in lower case. It is absent if there are none. */
 j3d_status manifest_entries(Node root, Node *entries);
 
-/* Where an entry names its operation, and the name as typed. */
-j3d_status manifest_operation(Node entry, Node *place, const char **name);
+/* An entry's `operation`: a name as typed, or a list of them. */
+j3d_status manifest_operations(Node entry, Node *names);
 
 /* `size` is 0 where the entry gives none. */
 typedef j3d_status (*ProblemVisitor)(void *user, const Problem *problem, int64_t size);
 
-/* Visits each combination of an entry's values. `total` counts them over the whole manifest. */
+/* Visits each combination of an entry's values for one of its operations. `total` counts them over the whole
+ * manifest. */
 j3d_status manifest_expand(Node entry, const Operation *operation, int *total, ProblemVisitor visit,
                            void *user);
 

@@ -66,14 +66,17 @@ static j3d_status note_if_listed(void *user, const Problem *problem, int64_t siz
 /* Entries of other operations are left unread: another program may have registered them. */
 static j3d_status search_entries(Recording *recording, Node root) {
   const Operation *operation = recording->problem->operation;
-  Node entries, place;
+  Node entries, names;
   TRY(manifest_entries(root, &entries));
   recording->indent = entries.yaml ? (int)entries.yaml->start_mark.column : 2;
   for (int i = 0, total = 0; i < node_count(entries); i++) {
-    const char *name;
-    TRY(manifest_operation(node_at(entries, i), &place, &name));
-    if (same_in_any_case(name, operation->name))
-      TRY(manifest_expand(node_at(entries, i), operation, &total, note_if_listed, recording));
+    TRY(manifest_operations(node_at(entries, i), &names));
+    for (int j = 0; j < node_count(names); j++) {
+      const char *name;
+      TRY(node_string(node_at(names, j), &name));
+      if (same_in_any_case(name, operation->name))
+        TRY(manifest_expand(node_at(entries, i), operation, &total, note_if_listed, recording));
+    }
   }
   return J3D_OK;
 }

@@ -24,6 +24,11 @@ typedef struct {
 
 static int64_t bucket_top(int bucket) { return (int64_t)1 << bucket; }
 
+/* Whether what happens to be cached may decide. */
+static bool may_make_do(const Chooser *chooser) {
+  return !chooser->context->deterministic || chooser->space.problem->operation->is_exact;
+}
+
 /* Loading gives the first failure, so a kernel that is not cached can hide that a later one does not apply.
  */
 static j3d_status load(const Chooser *chooser, const char *text, LoadedVariant *loaded) {
@@ -65,8 +70,8 @@ static j3d_status adopt_first(Chooser *chooser, int bucket, const VariantList *l
   j3d_status status = J3D_ERROR_UNSUPPORTED;
   for (int i = 0; status == J3D_ERROR_UNSUPPORTED && i < list->count; i++) {
     status = adopt(chooser, bucket, list->items[i], origin);
-    if (chooser->context->deterministic && *chooser->unavailable)
-      break; /* what happens to be cached must not decide */
+    if (*chooser->unavailable && !may_make_do(chooser))
+      break;
   }
   return status;
 }
@@ -131,7 +136,7 @@ static j3d_status adopt_default(Chooser *chooser, int bucket) {
   if (status == J3D_OK)
     status = adopt_first(chooser, bucket, &list, "default");
   /* With no way to compile, anything that has a binary will do. */
-  if (status == J3D_ERROR_UNSUPPORTED && *chooser->unavailable && !chooser->context->deterministic) {
+  if (status == J3D_ERROR_UNSUPPORTED && *chooser->unavailable && may_make_do(chooser)) {
     status = space_add_all(&chooser->space, bucket_top(bucket), &list);
     if (status == J3D_OK)
       status = adopt_first(chooser, bucket, &list, "cached");

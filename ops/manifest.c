@@ -25,23 +25,25 @@ static j3d_status add_once(void *user, const Problem *problem, int64_t size) {
   return J3D_OK;
 }
 
-static j3d_status find_operation(Node entry, const Operation **operation) {
-  Node place;
+static j3d_status find_operation(Node name, const Operation **operation) {
   const char *typed;
   char lowered[LINE_BYTES];
-  TRY(manifest_operation(entry, &place, &typed));
+  TRY(node_string(name, &typed));
   FORMAT(lowered, "%s", typed);
   make_lower_case(lowered);
-  return operation_find(lowered, operation) == J3D_OK ? J3D_OK : NODE_BLAME(place);
+  return operation_find(lowered, operation) == J3D_OK ? J3D_OK : NODE_BLAME(name);
 }
 
 static j3d_status read_manifest(Node root, j3d_manifest *manifest) {
-  Node entries;
+  Node entries, names;
   TRY(manifest_entries(root, &entries));
   for (int i = 0, total = 0; i < node_count(entries); i++) {
-    const Operation *operation;
-    TRY(find_operation(node_at(entries, i), &operation));
-    TRY(manifest_expand(node_at(entries, i), operation, &total, add_once, manifest));
+    TRY(manifest_operations(node_at(entries, i), &names));
+    for (int j = 0; j < node_count(names); j++) {
+      const Operation *operation;
+      TRY(find_operation(node_at(names, j), &operation));
+      TRY(manifest_expand(node_at(entries, i), operation, &total, add_once, manifest));
+    }
   }
   return J3D_OK;
 }
