@@ -11,12 +11,12 @@ typedef struct Device Device;     /* each backend's own */
 typedef struct {
   char name[LINE_BYTES];
   int version;      /* major * 100 + minor; orders binaries, and meets J3D_LEAST_COMPILER */
-  int least_driver; /* that can load its binaries */
+  int least_driver; /* that can load its binaries for the context's target */
 } CompilerInfo;
 
 typedef struct {
   char model[LINE_BYTES / 2];
-  int driver_version;
+  int driver_version; /* of CUDA or ROCm: major * 1000 + minor * 10 */
   int multiprocessors;
 } DeviceInfo;
 
@@ -46,9 +46,12 @@ typedef struct {
   /* `driver_version` is 0 without a device. */
   j3d_status (*open_compiler)(int driver_version, Compiler **compiler);
   void (*close_compiler)(Compiler *compiler);
+  /* Optional: names the one target that the compiler will be used for, before its info is read. */
+  void (*aim_compiler)(Compiler *compiler, const Target *target);
   j3d_status (*compile)(Compiler *compiler, const Target *target, const Source *source, Text *binary);
 
-  /* `ordinal` is -1 for the current device. A real device fills `target` in; an emulation reads it. */
+  /* `ordinal` is -1 for the current device. `target` is the one asked for, or has no name; a real device
+   * replaces it with the one that it will run. J3D_ERROR_UNAVAILABLE comes with "the reason; the cure". */
   j3d_status (*open)(int ordinal, Target *target, DeviceInfo *info, Device **device);
   void (*close)(Device *device);
 

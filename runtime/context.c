@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/modules.h"
 
@@ -13,6 +14,18 @@ const Backend *backend_named(const char *name) {
     if (same(BACKENDS[i]->name, name))
       return BACKENDS[i];
   return NULL;
+}
+
+/* Absolute, since the program may change its folder before it plans. */
+static j3d_status choose_record(j3d_context *context, const char *path) {
+  char folder[PATH_MAX] = "";
+  if (!path || !*path)
+    return J3D_OK;
+  REQUIRE(*path == '/' || getcwd(folder, sizeof folder), "cannot record to '%s': there is no current folder",
+          path);
+  REQUIRE(FORMAT(context->record, "%s%s%s", folder, *folder ? "/" : "", path),
+          "the path of the manifest to record is too long");
+  return J3D_OK;
 }
 
 static j3d_status choose_modes(j3d_context *context, const j3d_context_options *options) {
@@ -29,35 +42,65 @@ static j3d_status choose_modes(j3d_context *context, const j3d_context_options *
   context->deterministic = options->deterministic;
   context->log = options->log;
   context->progress = options->progress;
-  const char *record = options->record ? options->record : environment("JIT3D_RECORD");
-  REQUIRE(!record || FORMAT(context->record, "%s", record), "the path of the manifest to record is too long");
+  return choose_record(context, options->record ? options->record : environment("JIT3D_RECORD"));
+}
+
+static j3d_status choose_target(Target *target, const char *option) {
+  const char *name = option ? option : environment("JIT3D_TARGET");
+  const j3d_status status = name ? target_find(name, target) : J3D_OK;
+  return status == J3D_OK || option ? status : FAIL_IN(status, "JIT3D_TARGET");
+}
+
+/* Leaves it NULL if the machine's GPU is to decide. */
+static j3d_status choose_backend(j3d_context *context, const j3d_context_options *options) {
+  Target *target = &context->target;
+  TRY(choose_target(target, options->target));
+  const char *name = options->backend ? options->backend : environment("JIT3D_BACKEND");
+  if (!name && !*target->name)
+    return J3D_OK;
+  const Backend *backend = context->backend = backend_named(name ? name : target->backend);
+  REQUIRE(backend, "unknown backend '%s'; expected cuda, hip or host", name ? name : target->backend);
+  if (!*target->name)
+    return backend->default_target ? target_find(backend->default_target, target) : J3D_OK;
+  REQUIRE(backend->is_emulation || same(target->backend, backend->name),
+          "%s%s is a target of the %s backend, not of %s",
+          options->target ? "" : "JIT3D_TARGET: ", target->name, target->backend, backend->name);
   return J3D_OK;
 }
 
-static j3d_status choose_backend(j3d_context *context, const j3d_context_options *options) {
-  Target *target = &context->target;
-  if (options->target)
-    TRY(target_find(options->target, target));
-  const char *name = options->backend ? options->backend : environment("JIT3D_BACKEND");
-  if (!name)
-    name = options->target ? target->backend : CUDA_BACKEND.name;
-  const Backend *backend = context->backend = backend_named(name);
-  REQUIRE(backend, "unknown backend '%s'; expected cuda, hip or host", name);
-  if (!options->target)
-    return backend->default_target ? target_find(backend->default_target, target) : J3D_OK;
-  REQUIRE(backend->is_emulation || same(target->backend, name), "%s is a target of the %s backend, not of %s",
-          target->name, target->backend, name);
-  return J3D_OK;
+static j3d_status open_on(j3d_context *context, const Backend *backend, int ordinal) {
+  context->backend = backend;
+  return backend->open(ordinal, &context->target, &context->device_info, &context->device);
+}
+
+static j3d_status open_any_gpu(j3d_context *context, int ordinal) {
+  char cuda[MESSAGE_BYTES];
+  j3d_status status = open_on(context, &CUDA_BACKEND, ordinal);
+  if (status != J3D_ERROR_UNAVAILABLE)
+    return status;
+  FORMAT(cuda, "%s", j3d_last_error());
+  status = open_on(context, &HIP_BACKEND, ordinal);
+  if (status != J3D_ERROR_UNAVAILABLE)
+    return status;
+  /* Both reasons, and then both cures. */
+  const char *hip = j3d_last_error();
+  const int cuda_reason = (int)strcspn(cuda, ";"), hip_reason = (int)strcspn(hip, ";");
+  return FAIL(status, "%.*s, and %.*s%s%s", cuda_reason, cuda, hip_reason, hip, cuda + cuda_reason,
+              hip + hip_reason);
 }
 
 static j3d_status open_device(j3d_context *context, const j3d_context_options *options) {
   REQUIRE(options->device >= 0, "the device option is %d; expected 0 or J3D_DEVICE(ordinal)",
           options->device);
-  TRY(context->backend->open(options->device - 1, &context->target, &context->device_info, &context->device));
-  REQUIRE(
-      !options->target || same(options->target, context->target.name),
-      "the target %s was asked for, but the device is %s; the host backend can stand in for other targets",
-      options->target, context->target.name);
+  const int ordinal = options->device - 1;
+  const j3d_status status =
+      context->backend ? open_on(context, context->backend, ordinal) : open_any_gpu(context, ordinal);
+  return status == J3D_ERROR_UNAVAILABLE && !context->backend->is_emulation
+             ? FAIL(status, "%s; or set JIT3D_BACKEND=host to emulate a GPU", j3d_last_error())
+             : status;
+}
+
+static j3d_status create_fault_record(j3d_context *context) {
   /* A private stream, which waits for none of the caller's work. */
   j3d_stream stream;
   TRY(j3d_malloc(context, sizeof(Fault), (void **)&context->fault));
@@ -70,8 +113,10 @@ static j3d_status open_device(j3d_context *context, const j3d_context_options *o
 static j3d_status initialise(j3d_context *context, const j3d_context_options *options) {
   TRY(choose_modes(context, options));
   TRY(choose_backend(context, options));
-  if (!options->compile_only)
+  if (!options->compile_only) {
     TRY(open_device(context, options));
+    TRY(create_fault_record(context));
+  }
   REQUIRE(*context->target.name, "a context without a device needs a target, such as sm_90a or gfx942");
   return cache_locate(&context->cache, options);
 }
@@ -131,11 +176,17 @@ j3d_status j3d_context_query(j3d_context *context, j3d_context_info *info) {
   return J3D_OK;
 }
 
+static j3d_status open_compiler(j3d_context *context) {
+  const Backend *backend = context->backend;
+  TRY(backend->open_compiler(context->device_info.driver_version, &context->compiler));
+  if (backend->aim_compiler)
+    backend->aim_compiler(context->compiler, &context->target);
+  return J3D_OK;
+}
+
 j3d_status context_compiler(j3d_context *context, const CompilerInfo **info) {
-  j3d_status status = J3D_OK;
   pthread_mutex_lock(&context->compiler_lock);
-  if (!context->compiler)
-    status = context->backend->open_compiler(context->device_info.driver_version, &context->compiler);
+  const j3d_status status = context->compiler ? J3D_OK : open_compiler(context);
   *info = (const CompilerInfo *)context->compiler;
   pthread_mutex_unlock(&context->compiler_lock);
   return status;

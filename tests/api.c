@@ -49,8 +49,6 @@ Test(api, wrong_context_options) {
                "needs a target");
   REFUSED_WITH(good, bad.device = J3D_DEVICE(1), j3d_context_open(&bad, &opened), "device 1");
   REFUSED_WITH(good, bad.size = 0, j3d_context_open(&bad, &opened), "set it to sizeof(j3d_context_options)");
-  FAILS(j3d_context_open(&(j3d_context_options){.size = sizeof good, .backend = "hip"}, &opened),
-        J3D_ERROR_UNAVAILABLE, "cannot launch");
   setenv("JIT3D_TUNE", "yes", 1);
   REFUSED(j3d_context_open(&good, &opened), "JIT3D_TUNE is 'yes'");
 
@@ -104,16 +102,16 @@ Test(api, the_example_runs) {
 }
 
 Test(api, the_callers_context_is_used_and_left_as_found_gpu) {
-  Driver driver;
-  void *current, *primary;
+  CudaDevice cuda = {0};
+  void *current;
   open_machine("gpu");
-  OK(driver_open(&driver));
+  OK(driver_attach(&cuda, 0));
   fps_verify(&(FpsCase){.rows = 99, .samples = 9});
-  cr_assert(driver.cuCtxGetCurrent(&current) == 0 && current == NULL);
+  cr_assert(cuda.calls.cuCtxGetCurrent(&current) == 0 && current == NULL);
 
-  cr_assert(driver.cuDevicePrimaryCtxRetain(&primary, 0) == 0 && driver.cuCtxPushCurrent(primary) == 0);
+  cr_assert_eq(cuda.calls.cuCtxPushCurrent_v2(cuda.context), 0);
   open_machine("gpu");
   fps_verify(&(FpsCase){.rows = 99, .samples = 9});
   close_machine();
-  cr_assert(driver.cuCtxGetCurrent(&current) == 0 && current == primary);
+  cr_assert(cuda.calls.cuCtxGetCurrent(&current) == 0 && current == cuda.context);
 }

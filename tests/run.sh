@@ -5,7 +5,7 @@ build=$PWD/$1
 
 # The user's own settings must not reach the tests, but for where the compilers are.
 unset JIT3D_HOST_MULTIPROCESSORS JIT3D_BACKEND JIT3D_TUNE JIT3D_FROZEN JIT3D_CONFIG_DIR JIT3D_SHIPPED_CACHE JIT3D_CACHE_PER_HOST
-unset JIT3D_RECORD
+unset JIT3D_RECORD JIT3D_TARGET
 export JIT3D_TEST_BUILD="$build" JIT3D_CACHE="$build/test-cache/cache.db" JIT3D_TEMPLATE_DIR="$PWD/tests/templates"
 export JIT3D_HOST_SHUFFLE="${JIT3D_HOST_SHUFFLE:-1}"
 for pair in JIT3D_NVRTC=nvrtc/lib/libnvrtc.so.13 JIT3D_HIPRTC=rocm/lib/libhiprtc.so.6; do

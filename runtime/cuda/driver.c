@@ -1,39 +1,64 @@
 #include "runtime/cuda/driver.h"
 
-#include <dlfcn.h>
-
-#include "base/text.h"
 #include "runtime/library.h"
 
 enum { OLDEST_DRIVER = 11080 };
 
-static const char CURE[] = "install NVIDIA's driver 520 or later, or set JIT3D_BACKEND=host to emulate a GPU";
+static int enter(const Device *device, int *way_back) {
+  const CudaDevice *cuda = (const CudaDevice *)device;
+  void *current = NULL;
+  int result = cuda->calls.cuCtxGetCurrent(&current);
+  if (result != 0 || current == cuda->context)
+    return result;
+  result = cuda->calls.cuCtxPushCurrent_v2(cuda->context);
+  if (result == 0)
+    *way_back = 0; /* the driver's stack remembers it */
+  return result;
+}
 
-j3d_status driver_open(Driver *driver) {
-#define DESCRIBE(name, suffix, ...) {#name suffix, offsetof(Driver, name)},
-  static const Symbol SYMBOLS[] = {CUDA_DRIVER_CALLS(DESCRIBE)};
-#undef DESCRIBE
+static void leave(const Device *device, int way_back) {
+  (void)way_back;
+  void *popped;
+  ((const CudaDevice *)device)->calls.cuCtxPopCurrent_v2(&popped);
+}
+
+static GpuError take_error(const Device *device, int result) {
+  const CudaDevice *cuda = (const CudaDevice *)device;
+  GpuError error = {0};
+  cuda->calls.cuGetErrorName(result, &error.name);
+  cuda->calls.cuGetErrorString(result, &error.meaning);
+  return error;
+}
+
+static const GpuVendor NVIDIA = {
+    .platform = "CUDA",
+    .library = "CUDA driver",
+    .cure = "install NVIDIA's driver 520 or later",
+    .symbols = (const char *const[]){GPU_CALLS(CUDA_SYMBOL) NULL},
+    .own_symbols = (const char *const[]){CUDA_CALLS(SYMBOL) NULL},
+    .enter = enter,
+    .leave = leave,
+    .take_error = take_error,
+};
+
+j3d_status driver_attach(CudaDevice *cuda, int ordinal) {
   const char *chosen = environment("JIT3D_CUDA_DRIVER");
-  void *library = library_open(chosen ? chosen : "libcuda.so.1");
-  if (!library)
-    return FAIL(J3D_ERROR_UNAVAILABLE, "no CUDA driver (%s); %s", dlerror(), CURE);
-  TRY(library_bind(library, "the CUDA driver", SYMBOLS, COUNT_OF(SYMBOLS), driver));
-  if (driver_status(driver, driver->cuInit(0), "cuInit") != J3D_OK)
-    return FAIL(J3D_ERROR_UNAVAILABLE, "no usable CUDA device (%s); check CUDA_VISIBLE_DEVICES, %s",
-                j3d_last_error(), CURE);
-  TRY(driver_status(driver, driver->cuDriverGetVersion(&driver->version), "cuDriverGetVersion"));
-  if (driver->version < OLDEST_DRIVER)
-    return FAIL(J3D_ERROR_UNAVAILABLE, "the driver supports CUDA %d.%d only; %s", driver->version / 1000,
-                driver->version % 1000 / 10, CURE);
+  TRY(gpu_start(&cuda->gpu, &NVIDIA, library_open(chosen ? chosen : "libcuda.so.1"), &cuda->calls, ordinal));
+  const int version = cuda->gpu.version;
+  if (version < OLDEST_DRIVER)
+    return FAIL(J3D_ERROR_UNAVAILABLE, "the driver supports CUDA %d.%d only; %s", version / 1000,
+                version % 1000 / 10, NVIDIA.cure);
+  if (ordinal < 0)
+    TRY(CUDA(cuCtxGetCurrent, &cuda->context));
+  if (cuda->context)
+    return CUDA(cuCtxGetDevice, &cuda->handle);
+  TRY(CUDA(cuDeviceGet, &cuda->handle, ordinal < 0 ? 0 : ordinal));
+  TRY(CUDA(cuDevicePrimaryCtxRetain, &cuda->context, cuda->handle));
+  cuda->holds_primary = true;
   return J3D_OK;
 }
 
-j3d_status driver_status(const Driver *driver, int result, const char *call) {
-  if (result == 0)
-    return J3D_OK;
-  const char *name = NULL, *meaning = NULL;
-  driver->cuGetErrorName(result, &name);
-  driver->cuGetErrorString(result, &meaning);
-  return FAIL(result == CU_OUT_OF_MEMORY ? J3D_ERROR_MEMORY : J3D_ERROR_DEVICE, "%s failed with %s (%d): %s",
-              call, name ? name : "an error", result, meaning ? meaning : "no description");
+void driver_detach(CudaDevice *cuda) {
+  if (cuda->holds_primary)
+    cuda->calls.cuDevicePrimaryCtxRelease_v2(cuda->handle);
 }

@@ -2,11 +2,10 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 
+#include "runtime/cuda/api.h"
+#include "runtime/gpu/rtc.h"
 #include "runtime/library.h"
-#include "runtime/rtc.h"
 
 enum {
   OLDEST_VERSION = 1108,
@@ -17,10 +16,11 @@ enum {
 
 struct Compiler {
   CompilerInfo info;
-  Rtc rtc;
-  int (*version)(int *major, int *minor);
-  int (*count_archs)(int *count);
-  int (*list_archs)(int *archs);
+  RtcCalls rtc;
+  NvrtcCalls calls;
+  int driver_version;
+  int capability; /* that it compiles for; 0 if it knows none that would do */
+  bool gives_ptx;
 };
 
 const char *const NVRTC_OPTIONS[] = {"--std=c++17", NULL};
@@ -51,14 +51,17 @@ static void *find_library(int driver_version) {
   return NULL;
 }
 
-static j3d_status bind(Compiler *compiler, void *library, int driver_version) {
-  static const Symbol SYMBOLS[] = {{"nvrtcVersion", offsetof(Compiler, version)},
-                                   {"nvrtcGetNumSupportedArchs", offsetof(Compiler, count_archs)},
-                                   {"nvrtcGetSupportedArchs", offsetof(Compiler, list_archs)}};
-  TRY(library_bind(library, "NVRTC", SYMBOLS, COUNT_OF(SYMBOLS), compiler));
-  TRY(rtc_bind(&compiler->rtc, library, "nvrtc", "CUBIN"));
+static j3d_status bind(Compiler *compiler, int driver_version) {
+  const char *chosen = environment("JIT3D_NVRTC");
+  void *library = chosen ? library_open(chosen) : find_library(driver_version);
+  if (!library)
+    return FAIL(J3D_ERROR_UNAVAILABLE, "cannot load NVRTC (%s); %s",
+                chosen ? dlerror() : "no libnvrtc.so that suits the driver was found", CURE);
+  TRY(library_bind_all(library, "NVRTC", (const char *const[]){NVRTC_CALLS(SYMBOL) NULL}, &compiler->calls));
+  TRY(library_bind_all(library, "NVRTC", (const char *const[]){RTC_CALLS(CUDA_SYMBOL) NULL}, &compiler->rtc));
   int major = 0, minor = 0;
-  compiler->version(&major, &minor);
+  compiler->calls.nvrtcVersion(&major, &minor);
+  compiler->driver_version = driver_version;
   CompilerInfo *info = &compiler->info;
   FORMAT(info->name, "NVRTC %d.%d", major, minor);
   info->version = major * 100 + minor;
@@ -72,48 +75,64 @@ static j3d_status bind(Compiler *compiler, void *library, int driver_version) {
         driver_version / 1000, info->name);
   char builtins[2 * WORD_BYTES];
   FORMAT(builtins, "libnvrtc-builtins.so.%d.%d", major, minor);
-  library_preload_siblings(dlsym(library, "nvrtcVersion"), builtins);
+  library_open_siblings(library, builtins);
   return J3D_OK;
 }
 
 j3d_status nvrtc_open(int driver_version, Compiler **compiler) {
-  const char *chosen = environment("JIT3D_NVRTC");
-  void *library = chosen ? library_open(chosen) : find_library(driver_version);
-  if (!library)
-    return FAIL(J3D_ERROR_UNAVAILABLE, "cannot load NVRTC (%s); %s",
-                chosen ? dlerror() : "no libnvrtc.so that suits the driver was found", CURE);
-  Compiler *opened = calloc(1, sizeof *opened);
-  if (!opened)
-    return OUT_OF_MEMORY();
-  const j3d_status status = bind(opened, library, driver_version);
-  if (status == J3D_OK)
-    *compiler = opened;
-  else
-    free(opened);
-  return status;
+  return rtc_open(sizeof(Compiler), bind, driver_version, compiler);
 }
 
-void nvrtc_close(Compiler *compiler) { free(compiler); }
-
-static bool knows_capability(const Compiler *compiler, long capability) {
-  int count = 0, archs[MAX_ARCHS];
-  if (compiler->count_archs(&count) != 0 || count > MAX_ARCHS || compiler->list_archs(archs) != 0)
-    return true; /* let the compile itself tell */
+static int newest_known_up_to(const NvrtcCalls *calls, int capability) {
+  int count = 0, archs[MAX_ARCHS], newest = 0;
+  if (calls->nvrtcGetNumSupportedArchs(&count) != 0 || count > MAX_ARCHS ||
+      calls->nvrtcGetSupportedArchs(archs) != 0)
+    return capability; /* let the compile itself tell */
   for (int i = 0; i < count; i++)
-    if (archs[i] == capability)
-      return true;
-  return false;
+    if (archs[i] <= capability && archs[i] > newest)
+      newest = archs[i];
+  return newest;
+}
+
+/* A GPU that NVRTC does not know gets the PTX of the newest that it does. That is kept under the GPU's own
+ * name, so that a cache hit need not ask the compiler, and a later compiler's CUBIN takes its place. */
+void nvrtc_aim(Compiler *compiler, const Target *target) {
+  CompilerInfo *info = &compiler->info;
+  compiler->capability = newest_known_up_to(&compiler->calls, target_capability(target));
+  compiler->gives_ptx = target_is_virtual(target) || compiler->capability != target_capability(target);
+  if (!compiler->gives_ptx)
+    return;
+  compiler->rtc.code_size = compiler->calls.nvrtcGetPTXSize; /* which counts the NUL that the driver needs */
+  compiler->rtc.code = compiler->calls.nvrtcGetPTX;
+  info->least_driver = info->version / 100 * 1000 + info->version % 100 * 10;
+}
+
+static j3d_status check_ptx_will_do(const Compiler *compiler, const Target *target) {
+  const CompilerInfo *info = &compiler->info;
+  const int driver = compiler->driver_version;
+  if (!compiler->capability || !target_fits_in_ptx(target, compiler->capability))
+    return FAIL(J3D_ERROR_UNAVAILABLE, "%s cannot compile for %s; set JIT3D_NVRTC to one that can",
+                info->name, target->name);
+  if (driver && driver < info->least_driver)
+    return FAIL(J3D_ERROR_UNAVAILABLE,
+                "%s gives PTX for %s, which this CUDA %d.%d driver is too old to read; upgrade it, or set "
+                "JIT3D_NVRTC to an older one",
+                info->name, target->name, driver / 1000, driver % 1000 / 10);
+  return J3D_OK;
 }
 
 j3d_status nvrtc_compile(Compiler *compiler, const Target *target, const Source *source, Text *binary) {
   const int version = compiler->info.version;
-  char *suffix, arch[2 * WORD_BYTES];
-  const long capability = strtol(target->name + strcspn(target->name, "0123456789"), &suffix, 10);
-  if (!knows_capability(compiler, capability))
-    return FAIL(J3D_ERROR_UNAVAILABLE, "%s cannot compile for %s; set JIT3D_NVRTC to one that can",
-                compiler->info.name, target->name);
-  /* What needs the suffix says so with J3D_LEAST_COMPILER, and never gets here on an old compiler. */
-  FORMAT(arch, "-arch=sm_%ld%s", capability, version >= FIRST_WITH_SPECIFIC_TARGETS ? suffix : "");
+  char arch[2 * WORD_BYTES];
+  if (compiler->gives_ptx) {
+    TRY(check_ptx_will_do(compiler, target));
+    FORMAT(arch, "-arch=compute_%d", compiler->capability);
+  } else if (version >= FIRST_WITH_SPECIFIC_TARGETS) {
+    FORMAT(arch, "-arch=%s", target->name);
+  } else {
+    /* What needs a suffix says so with J3D_LEAST_COMPILER, and never gets here. */
+    FORMAT(arch, "-arch=sm_%d", compiler->capability);
+  }
   const char *const more[] = {arch, version >= FIRST_WITH_OWN_CACHE ? "--no-cache" : NULL, NULL};
   return rtc_compile(&compiler->rtc, source, NVRTC_OPTIONS, more, binary);
 }

@@ -1,32 +1,23 @@
-#include "runtime/rtc.h"
+#include "runtime/gpu/rtc.h"
 
 #include <stdlib.h>
 
-#include "runtime/library.h"
-
 enum { MAX_OPTIONS = 16 };
 
-j3d_status rtc_bind(Rtc *rtc, void *library, const char *prefix, const char *code) {
-  const struct {
-    const char *verb, *noun, *suffix;
-    size_t offset;
-  } calls[] = {
-      {"Create", "Program", "", offsetof(Rtc, create)},
-      {"Destroy", "Program", "", offsetof(Rtc, destroy)},
-      {"Compile", "Program", "", offsetof(Rtc, compile)},
-      {"Get", "ProgramLog", "Size", offsetof(Rtc, log_size)},
-      {"Get", "ProgramLog", "", offsetof(Rtc, log)},
-      {"Get", code, "Size", offsetof(Rtc, code_size)},
-      {"Get", code, "", offsetof(Rtc, code)},
-      {"Get", "ErrorString", "", offsetof(Rtc, error_string)},
-  };
-  for (int i = 0; i < COUNT_OF(calls); i++) {
-    char name[2 * WORD_BYTES];
-    FORMAT(name, "%s%s%s%s", prefix, calls[i].verb, calls[i].noun, calls[i].suffix);
-    TRY(library_bind(library, prefix, &(Symbol){name, calls[i].offset}, 1, rtc));
-  }
-  return J3D_OK;
+j3d_status rtc_open(size_t bytes, j3d_status (*bind)(Compiler *compiler, int driver_version),
+                    int driver_version, Compiler **compiler) {
+  Compiler *opened = calloc(1, bytes);
+  if (!opened)
+    return OUT_OF_MEMORY();
+  const j3d_status status = bind(opened, driver_version);
+  if (status == J3D_OK)
+    *compiler = opened;
+  else
+    free(opened);
+  return status;
 }
+
+void rtc_close(Compiler *compiler) { free(compiler); }
 
 static j3d_status read_output(void *program, int (*get_size)(void *, size_t *), int (*get)(void *, char *),
                               Text *output) {
@@ -40,7 +31,7 @@ static j3d_status read_output(void *program, int (*get_size)(void *, size_t *), 
                                          : FAIL(J3D_ERROR_COMPILE, "cannot read the compiler's output");
 }
 
-j3d_status rtc_compile(const Rtc *rtc, const Source *source, const char *const *options,
+j3d_status rtc_compile(const RtcCalls *rtc, const Source *source, const char *const *options,
                        const char *const *more_options, Text *binary) {
   const char *all[MAX_OPTIONS];
   int count = 0;
@@ -57,7 +48,7 @@ j3d_status rtc_compile(const Rtc *rtc, const Source *source, const char *const *
   error = rtc->compile(program, count, all);
   if (error) {
     Text log = {0};
-    read_output(program, rtc->log_size, rtc->log, &log);
+    read_output(program, rtc->log_size, rtc->read_log, &log);
     status = FAIL(J3D_ERROR_COMPILE, "%s\n%s", rtc->error_string(error),
                   *text_string(&log) ? log.data : "The log is empty; check that TMPDIR is writable.");
     text_free(&log);
