@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "autotune/winner_file.h"
 #include "base/numbers.h"
 
 int size_bucket(int64_t size) { return (int)min_i64(max_i64(ceil_log2(size), FIRST_BUCKET), LAST_BUCKET); }
@@ -20,63 +21,48 @@ static Winner key_of(const j3d_context *context, const Problem *problem) {
 j3d_status winners_stored(j3d_context *context, const Problem *problem, Winners *winners) {
   const Winner key = key_of(context, problem);
   Winners found = {0};
-  cache_find_winners(&context->cache, context->device ? &key : NULL, &found);
-  j3d_status status = J3D_OK;
+  j3d_status status = cache_find_winners(&context->cache, &key, &found);
   for (int i = 0; status == J3D_OK && i < found.count; i++) {
     const Winner *winner = &found.items[i];
     if (same(winner->operation, key.operation) && same(winner->problem, key.problem) &&
-        same(winner->backend, key.backend) && same(winner->target, key.target))
+        (!*key.device || same(winner->device, key.device)) && same(winner->backend, key.backend) &&
+        same(winner->target, key.target))
       status = winners_add(winners, winner);
   }
   winners_free(&found);
   return status;
 }
 
-static j3d_status add_shipped(Node entry, const Problem *problem, Winner winner, Winners *winners) {
-  const char *operation, *parameters, *variant;
-  int64_t size;
-  TRY(node_check_mapping(entry, "operation, problem, size, variant"));
-  TRY(node_string(node_get(entry, "operation"), &operation));
-  TRY(node_string(node_get(entry, "problem"), &parameters));
-  TRY(node_integer(node_get(entry, "size"), 1, INT64_MAX, &size));
-  TRY(node_string(node_get(entry, "variant"), &variant));
-  if (!same(operation, problem->operation->name))
-    return J3D_OK;
-  Params given = {0};
-  Problem shipped;
-  if (params_add(&given, "%s", parameters) != J3D_OK ||
-      problem_make(problem->operation, &given, &shipped) != J3D_OK)
-    return NODE_BLAME(node_get(entry, "problem"));
-  winner.bucket = size_bucket(size);
-  FORMAT(winner.variant, "%s", variant);
-  return same(shipped.text, problem->text) ? winners_add(winners, &winner) : J3D_OK;
-}
+typedef struct {
+  const Problem *problem;
+  Winner key;
+  bool any_device;
+  Winners found;
+} Shipped;
 
-static j3d_status read_shipped(Node devices, const Winner *key, const Problem *problem, bool any_device,
-                               Winners *winners) {
-  TRY(node_check_mapping(devices, NULL));
-  for (int i = 0; i < node_count(devices); i++) {
-    const Node device = node_at(devices, i), entries = node_get(device, "winners");
-    const char *target;
-    TRY(node_check_mapping(device, "target, winners"));
-    TRY(node_string(node_get(device, "target"), &target));
-    TRY(node_check_list(entries));
-    if (same(target, key->target) && (any_device || same(device.key, key->device)))
-      for (int j = 0; j < node_count(entries); j++)
-        TRY(add_shipped(node_at(entries, j), problem, *key, winners));
-  }
-  return J3D_OK;
+static j3d_status add_if_wanted(void *state, Winner *winner, Node entry) {
+  Shipped *shipped = state;
+  const Winner *key = &shipped->key;
+  if (!same(winner->operation, key->operation) || !same(winner->target, key->target) ||
+      !(shipped->any_device || same(winner->device, key->device)))
+    return J3D_OK;
+  TRY(winner_complete_problem(winner, shipped->problem->operation, entry));
+  return same(winner->problem, key->problem) ? winners_add(&shipped->found, winner) : J3D_OK;
 }
 
 j3d_status winners_shipped(const j3d_context *context, const Problem *problem, bool any_device,
                            Winners *winners) {
-  const Winner key = key_of(context, problem);
+  Shipped shipped = {problem, key_of(context, problem), any_device, {0}};
   Document document;
   Node root;
   j3d_status status = document_open_config(&document, "winners.yaml", &root);
   if (status == J3D_OK)
-    status = read_shipped(root, &key, problem, any_device, winners);
+    status = winner_file_read(root, add_if_wanted, &shipped);
   document_close(&document);
+  winners_settle(&shipped.found);
+  if (status == J3D_OK)
+    status = winners_add_all(winners, &shipped.found);
+  winners_free(&shipped.found);
   return status;
 }
 
@@ -93,7 +79,7 @@ void winners_demote_stale(const Space *space, Winners *stored) {
   for (Winner *final = stored->items; final && final < stored->items + stored->count; final++)
     for (Winner *later = final + 1; !final->provisional && later < stored->items + stored->count; later++)
       if (later->bucket == final->bucket && later->created_us > final->created_us &&
-          winner_is_stale(space, final)) {
+          *final->fingerprint.hex && winner_is_stale(space, final)) {
         const Winner stale = *final;
         *final = *later;
         *later = stale;
@@ -124,10 +110,15 @@ bool winners_have_final(const Space *space, const Winners *stored, int bucket) {
   return false;
 }
 
+static bool is_duration(double us) { return us >= 0 && us < 1e15; }
+
 j3d_status winner_make(j3d_context *context, const Space *space, int64_t size, const char *variant,
                        const j3d_timing *timing, bool provisional, Winner *winner) {
   Variant parsed;
   struct timespec now;
+  REQUIRE(is_duration(timing->run_us) && is_duration(timing->prepare_us),
+          "the timing is %g us and %g us to prepare; expected durations from 0 up", timing->run_us,
+          timing->prepare_us);
   *winner = key_of(context, space->problem);
   TRY(space_parse_variant(space, variant, &parsed));
   TRY(candidate_fingerprint(space, variant, &context->target, context->backend->vendor,

@@ -17,7 +17,7 @@ j3d_status winners_shipped(const j3d_context *context, const Problem *problem, b
 /* Whether the source that it was measured on is no longer what its variant generates. */
 bool winner_is_stale(const Space *space, const Winner *winner);
 
-/* Moves a stale winner behind a later one of its bucket, even a provisional one. */
+/* Moves a winner that is known to be stale behind a later one of its bucket, even a provisional one. */
 void winners_demote_stale(const Space *space, Winners *stored);
 
 /* Adds the variants of the bucket's stored and shipped winners that still apply. */

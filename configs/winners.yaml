@@ -1,69 +1,73 @@
 # Variants chosen by timing them on real scans, by device. A winner in the user's cache comes before these.
+# This is the format of `jit3d cache export`.
 
-NVIDIA H100 80GB HBM3:
-  target: sm_90a
-  winners:
-    - operation: conv
-      problem: dtype=f16 in_channels=32
-      size: 131072
-      variant: resident GROUPS=1 TILE_ROWS=16 WAVES=20 BATCH=3
-    - operation: conv
-      problem: dtype=f16 in_channels=64
-      size: 8192
-      variant: wgmma GROUPS=0 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1
-    - operation: conv
-      problem: dtype=f16 in_channels=64
-      size: 16384
-      variant: persistent GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=8 TEAMS=2
-    - operation: conv
-      problem: dtype=f16 in_channels=64
-      size: 32768
-      variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
-    - operation: conv
-      problem: dtype=f16 in_channels=64
-      size: 131072
-      variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
-    - operation: conv
-      problem: dtype=tf32 in_channels=64
-      size: 131072
-      variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
-    - operation: conv
-      problem: dtype=f16 in_channels=128
-      size: 8192
-      variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1
-    - operation: conv
-      problem: dtype=f16 in_channels=128
-      size: 131072
-      variant: persistent GROUPS=2 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=1
-    - operation: conv
-      problem: dtype=f16 in_channels=256
-      size: 8192
-      variant: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=2
-    - operation: conv
-      problem: dtype=f16 in_channels=256
-      size: 32768
-      variant: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
-    - operation: conv
-      problem: dtype=f16 in_channels=256
-      size: 65536
-      variant: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
-    - operation: conv
-      problem: dtype=f16 in_channels=256
-      size: 131072
-      variant: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
-    - operation: conv_backward
-      problem: dtype=f16 in_channels=32
-      size: 131072
-      variant: mma BLOCKS=4 TILE_OUT=32 TILE_IN=32 STAGES=2
-    - operation: conv_backward
-      problem: dtype=f16 in_channels=64
-      size: 131072
-      variant: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
-    - operation: conv_backward
-      problem: dtype=f16 in_channels=128
-      size: 131072
-      variant: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=128 STAGES=3 OVERLAP=0
-    - operation: conv_backward
-      problem: dtype=f16 in_channels=256
-      size: 131072
-      variant: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=256 STAGES=4 OVERLAP=1
+format: 1
+devices:
+  - device: NVIDIA H100 80GB HBM3
+    backend: cuda
+    target: sm_90a
+    winners:
+      - operation: conv
+        problem: dtype=f16 in_channels=32
+        size: 131072
+        variant: resident GROUPS=1 TILE_ROWS=16 WAVES=20 BATCH=3
+      - operation: conv
+        problem: dtype=f16 in_channels=64
+        size: 8192
+        variant: wgmma GROUPS=0 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1
+      - operation: conv
+        problem: dtype=f16 in_channels=64
+        size: 16384
+        variant: persistent GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=8 TEAMS=2
+      - operation: conv
+        problem: dtype=f16 in_channels=64
+        size: 32768
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
+      - operation: conv
+        problem: dtype=f16 in_channels=64
+        size: 131072
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
+      - operation: conv
+        problem: dtype=tf32 in_channels=64
+        size: 131072
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
+      - operation: conv
+        problem: dtype=f16 in_channels=128
+        size: 8192
+        variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1
+      - operation: conv
+        problem: dtype=f16 in_channels=128
+        size: 131072
+        variant: persistent GROUPS=2 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=1
+      - operation: conv
+        problem: dtype=f16 in_channels=256
+        size: 8192
+        variant: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=2
+      - operation: conv
+        problem: dtype=f16 in_channels=256
+        size: 32768
+        variant: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
+      - operation: conv
+        problem: dtype=f16 in_channels=256
+        size: 65536
+        variant: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
+      - operation: conv
+        problem: dtype=f16 in_channels=256
+        size: 131072
+        variant: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
+      - operation: conv_backward
+        problem: dtype=f16 in_channels=32
+        size: 131072
+        variant: mma BLOCKS=4 TILE_OUT=32 TILE_IN=32 STAGES=2
+      - operation: conv_backward
+        problem: dtype=f16 in_channels=64
+        size: 131072
+        variant: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
+      - operation: conv_backward
+        problem: dtype=f16 in_channels=128
+        size: 131072
+        variant: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=128 STAGES=3 OVERLAP=0
+      - operation: conv_backward
+        problem: dtype=f16 in_channels=256
+        size: 131072
+        variant: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=256 STAGES=4 OVERLAP=1

@@ -1,32 +1,45 @@
 #include "runtime/modules.h"
 
 #include <inttypes.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "runtime/trace.h"
 
-enum { MAX_COMPILER_THREADS = 16, COMPILER_STACK_BYTES = 16 << 20 };
+enum { MAX_COMPILER_THREADS = 16, COMPILER_STACK_BYTES = 16 << 20, POLL_NS = 10000000 };
+
+typedef enum { SETTLED, MISSING, COMPILING, COMPILED } Stage;
+
+typedef struct Batch Batch;
 
 typedef struct Job {
+  Batch *batch;
   Source source;
   Digest key;
   const struct Job *twin; /* an earlier job with the same key, which does the work */
-  bool must_compile;
+  _Atomic Stage stage;
+  Claim claim;
+  double waiting_since_us, compile_us;
+  pthread_t thread;
+  bool has_thread;
   Text binary;
   const Module *module;
   j3d_status status;
   char message[MESSAGE_BYTES];
 } Job;
 
-typedef struct {
+/* Other threads only compile. The caller's does the rest, and so makes every call to the application. */
+struct Batch {
   j3d_context *context;
   bool warming;
   Job *jobs;
-  int count;
-  atomic_int next;
-} Batch;
+  int count, misses, done;
+  int threads, running;
+  sem_t news; /* that a job has been compiled */
+};
 
 /* Messages are per thread and a batch goes on after a failure, so each job keeps its own. */
 static void settle(Job *job, j3d_status status) {
@@ -69,18 +82,24 @@ static j3d_status load_binary(j3d_context *context, Job *job) {
   return FAIL_IN(status, "loading %s", job->source.label);
 }
 
-static bool take_from_cache(const Batch *batch, Job *job, const char *compiler) {
+/* Warming takes only a binary of the present compiler, which must be open. */
+static bool take_from_cache(const Batch *batch, Job *job) {
   j3d_context *context = batch->context;
+  const char *compiler = batch->warming ? ((const CompilerInfo *)context->compiler)->name : NULL;
   BinaryQuery query = {job->key.hex, context->device_info.driver_version, compiler, 0};
   for (; cache_find_binary(&context->cache, query, &job->binary); query.skip++) {
     if (batch->warming || load_binary(context, job) == J3D_OK) {
       context->cache_hits++;
+      context_log(context, "took %s from the cache", job->source.label);
+      if (batch->warming)
+        cache_renew_binary(&context->cache, query.key, compiler);
       return true;
     }
     prefix_message("a cached binary was refused");
     cache_warn(&context->cache);
     text_free(&job->binary);
   }
+  text_free(&job->binary);
   return false;
 }
 
@@ -92,7 +111,7 @@ j3d_status compiler_check_suits(const CompilerInfo *compiler, const Source *sour
 }
 
 /* Finds the job's binary, or marks it for compiling. */
-static j3d_status look_up(const Batch *batch, Job *job, const Request *request) {
+static j3d_status look_up(Batch *batch, Job *job, const Request *request) {
   j3d_context *context = batch->context;
   TRY(generate(request, &context->target, context->backend->vendor, &job->source));
   job->key = modules_binary_key(context, &job->source);
@@ -102,7 +121,7 @@ static j3d_status look_up(const Batch *batch, Job *job, const Request *request) 
   for (const Module *module = context->modules; module && !batch->warming; module = module->next)
     if (same(module->key.hex, job->key.hex))
       job->module = module;
-  if (job->twin || job->module || (!batch->warming && take_from_cache(batch, job, NULL)))
+  if (job->twin || job->module || (!batch->warming && take_from_cache(batch, job)))
     return J3D_OK;
 
   if (context->frozen)
@@ -110,46 +129,71 @@ static j3d_status look_up(const Batch *batch, Job *job, const Request *request) 
   const CompilerInfo *compiler;
   TRY(context_compiler(context, &compiler));
   TRY(compiler_check_suits(compiler, &job->source));
-  job->must_compile = !(batch->warming && take_from_cache(batch, job, compiler->name));
+  if (!batch->warming || !take_from_cache(batch, job)) {
+    job->stage = MISSING;
+    batch->misses++;
+  }
   return J3D_OK;
 }
 
-static void *compile_jobs(void *state) {
-  Batch *batch = state;
-  const j3d_context *context = batch->context;
-  for (int i; (i = batch->next++) < batch->count;) {
-    Job *job = &batch->jobs[i];
-    if (!job->must_compile)
-      continue;
-    const j3d_status status =
-        context->backend->compile(context->compiler, &context->target, &job->source, &job->binary);
-    settle(job, status == J3D_OK
-                    ? J3D_OK
-                    : FAIL_IN(status, "compiling %s for %s", job->source.label, context->target.name));
-  }
+static void *compile(void *state) {
+  Job *job = state;
+  const j3d_context *context = job->batch->context;
+  TRACE("compile %s", job->source.label);
+  const double start = now_us();
+  const j3d_status status =
+      context->backend->compile(context->compiler, &context->target, &job->source, &job->binary);
+  settle(job, status == J3D_OK
+                  ? J3D_OK
+                  : FAIL_IN(status, "compiling %s for %s", job->source.label, context->target.name));
+  job->compile_us = now_us() - start;
+  job->stage = COMPILED;
+  sem_post(&job->batch->news);
   return NULL;
 }
 
-static void compile_misses(Batch *batch) {
-  int64_t wanted = 0;
-  for (int i = 0; i < batch->count; i++)
-    wanted += batch->jobs[i].must_compile;
-  if (wanted > 1) /* counting the cores reads a file, which a warm start can do without */
-    wanted =
-        batch->context->backend->compiles_in_threads ? min_i64(wanted, sysconf(_SC_NPROCESSORS_ONLN)) : 1;
-
-  pthread_t helpers[MAX_COMPILER_THREADS - 1];
+static bool start_thread(Job *job) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, COMPILER_STACK_BYTES);
-  int started = 0;
-  while (started < min_i64(wanted - 1, COUNT_OF(helpers)) &&
-         pthread_create(&helpers[started], &attributes, compile_jobs, batch) == 0)
-    started++;
+  const bool started = pthread_create(&job->thread, &attributes, compile, job) == 0;
   pthread_attr_destroy(&attributes);
-  compile_jobs(batch);
-  while (started)
-    pthread_join(helpers[--started], NULL);
+  return started;
+}
+
+/* False while another is compiling it. One that takes too long may be stopped, and is not waited for. */
+static bool claim(const Batch *batch, Job *job) {
+  j3d_context *context = batch->context;
+  if (cache_claim(&context->cache, job->key.hex, &job->claim))
+    return true;
+  if (!job->waiting_since_us) {
+    job->waiting_since_us = now_us();
+    context_log(context, "waiting for %s, which is being compiled elsewhere", job->source.label);
+  }
+  if (now_us() - job->waiting_since_us < 1e3 * context->cache.claim_patience_ms)
+    return false;
+  context_log(context, "gave up waiting for %s", job->source.label);
+  return true;
+}
+
+static void conclude(Batch *batch, Job *job) {
+  claim_release(&job->claim);
+  job->stage = SETTLED;
+  context_progress(batch->context, "compiling", ++batch->done, batch->misses);
+}
+
+static void try_to_start(Batch *batch, Job *job) {
+  if (!claim(batch, job))
+    return;
+  if (take_from_cache(batch, job)) { /* another has stored it since the miss */
+    conclude(batch, job);
+    return;
+  }
+  batch->running++;
+  job->stage = COMPILING;
+  job->has_thread = batch->threads > 1 && start_thread(job);
+  if (!job->has_thread)
+    compile(job);
 }
 
 static j3d_status keep_binary(const Batch *batch, Job *job) {
@@ -159,6 +203,8 @@ static j3d_status keep_binary(const Batch *batch, Job *job) {
                                   .backend = context->backend->name,
                                   .target = context->target.name};
   context->compiled++;
+  context_log(context, "compiled %s for %s in %.0f ms", job->source.label, context->target.name,
+              job->compile_us / 1e3);
   set_message("there is no cache to warm; set JIT3D_CACHE to a file");
   const bool stored =
       cache_store_binary(&context->cache, &entry, (const CompilerInfo *)context->compiler, &job->binary);
@@ -167,18 +213,59 @@ static j3d_status keep_binary(const Batch *batch, Job *job) {
   return stored ? J3D_OK : J3D_ERROR_IO;
 }
 
+static void finish(Batch *batch, Job *job) {
+  if (job->has_thread)
+    pthread_join(job->thread, NULL);
+  batch->running--;
+  if (job->status == J3D_OK)
+    settle(job, keep_binary(batch, job));
+  conclude(batch, job);
+}
+
+/* Nothing tells when another's claim ends, so this returns soon in any case. */
+static void wait_for_news(Batch *batch) {
+  enum { SECOND_NS = 1000000000 };
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  const long nanoseconds = now.tv_nsec + POLL_NS;
+  sem_timedwait(&batch->news,
+                &(struct timespec){now.tv_sec + nanoseconds / SECOND_NS, nanoseconds % SECOND_NS});
+}
+
+/* A claim is held only while its job compiles, and a job claimed by another is passed over for the next. So
+ * processes share out a batch, and none can wait for one that waits for it. */
+static void compile_misses(Batch *batch) {
+  batch->threads = batch->misses > 1 && batch->context->backend->compiles_in_threads
+                       ? (int)min_i64(max_i64(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_COMPILER_THREADS)
+                       : 1;
+  sem_init(&batch->news, 0, 0);
+  context_progress(batch->context, "compiling", 0, batch->misses);
+  while (batch->done < batch->misses) {
+    const int done = batch->done;
+    for (Job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
+      if (job->stage == MISSING && batch->running < batch->threads)
+        try_to_start(batch, job);
+      if (job->stage == COMPILED)
+        finish(batch, job);
+    }
+    if (batch->done == done)
+      wait_for_news(batch);
+  }
+  sem_destroy(&batch->news);
+}
+
 static j3d_status run_batch(j3d_context *context, bool warming, const Request *requests, int count,
                             const Module **modules) {
-  Batch batch = {context, warming, calloc(count, sizeof(Job)), count, 0};
+  Batch batch = {.context = context, .warming = warming, .jobs = calloc(count, sizeof(Job)), .count = count};
   if (!batch.jobs)
     return OUT_OF_MEMORY();
   pthread_mutex_lock(&context->modules_lock);
-  for (int i = 0; i < count; i++)
+  for (int i = 0; i < count; i++) {
+    batch.jobs[i].batch = &batch;
     settle(&batch.jobs[i], look_up(&batch, &batch.jobs[i], &requests[i]));
-  compile_misses(&batch);
-  for (Job *job = batch.jobs; job < batch.jobs + count; job++)
-    if (job->must_compile && job->status == J3D_OK)
-      settle(job, keep_binary(&batch, job));
+  }
+  if (batch.misses)
+    compile_misses(&batch);
   pthread_mutex_unlock(&context->modules_lock);
 
   j3d_status status = J3D_OK;

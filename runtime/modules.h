@@ -13,9 +13,10 @@ struct Module {
   char kernel_names[MAX_KERNELS][WORD_BYTES];
 };
 
-/* Misses are compiled in parallel. A failure does not stop the other requests, and the first is returned:
- * J3D_ERROR_UNSUPPORTED if it does not apply or the compiler is too old for it, J3D_ERROR_UNAVAILABLE if it
- * is not cached and cannot be compiled here. `modules` may be NULL. */
+/* Misses are compiled in parallel, and once among the processes that share the cache. A failure does not stop
+ * the other requests, and the first is returned: J3D_ERROR_UNSUPPORTED if it does not apply or the compiler
+ * is too old for it, J3D_ERROR_UNAVAILABLE if it is not cached and cannot be compiled here. `modules` may be
+ * NULL. */
 j3d_status modules_load(j3d_context *context, const Request *requests, int count, const Module **modules);
 
 /* Leaves binaries from the present compiler in the cache, and loads nothing. */

@@ -65,7 +65,7 @@ Test(yaml, malformed_configuration_gives_file_line_and_key) {
        "fps.yaml:5: use: 'blok' is none of the variants"},
       {"spaces/fps.yaml", BLOCK "defaults:\n  - {use: block, when: sise > 4}\n",
        "fps.yaml:5: when: in 'sise > 4'"},
-      {"winners.yaml", "GPU:\n  target: sm_80\n  winner: []\n", "winners.yaml:3: winner: unknown key"},
+      {"winners.yaml", "devices:\n  - device: GPU\n    winner: []\n", "winners.yaml:3: winner: unknown key"},
       {"targets.yaml", "targets:\n  sm_80: {backend: cuda, wave: 48, shared_kib: 9}\n",
        "targets.yaml:2: wave: expected 32 or 64"},
   };

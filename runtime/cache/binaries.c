@@ -2,44 +2,57 @@
 
 #include "runtime/cache/database.h"
 
-/* SQLite does not notice a flipped bit inside a blob. Queries put the checksum and the code first. */
-static bool is_intact(sqlite3_stmt *row) {
-  const void *code = sqlite3_column_blob(row, 1);
-  return code && same(column_text(row, 0), digest_of(code, (size_t)sqlite3_column_bytes(row, 1)).hex);
-}
-
 typedef struct {
-  Cache *cache;
   BinaryQuery query;
   Text *binary;
+  bool met_damage;
 } Find;
 
 static bool take_if_intact(sqlite3_stmt *row, void *state) {
   Find *find = state;
-  if (is_intact(row)) {
-    if (find->query.skip-- > 0)
-      return true;
-    text_append(find->binary, sqlite3_column_blob(row, 1), (size_t)sqlite3_column_bytes(row, 1));
-    return false;
+  if (!binary_is_intact(row) || !same(column_text(row, 2), find->query.key)) {
+    find->met_damage = true;
+    return true;
   }
-  set_message("the cached binary %s is damaged, and will be compiled again", find->query.key);
-  cache_warn(find->cache);
-  return true;
+  if (find->query.skip-- > 0)
+    return true;
+  text_append(find->binary, sqlite3_column_blob(row, 1), (size_t)sqlite3_column_bytes(row, 1));
+  return false;
 }
 
+/* A flipped bit in the index can lead to another kernel's row, so the key is read from the row itself. */
 static int find_binary(sqlite3 *database, void *state) {
   const Find *find = state;
   return database_run(database, take_if_intact, state,
-                      "SELECT checksum, code FROM binaries WHERE key = ?1 AND (?2 = 0 OR least_driver <= ?2)"
-                      " AND (?3 IS NULL OR compiler = ?3) ORDER BY compiler_version DESC, created DESC",
+                      "SELECT checksum, code, key FROM binaries"
+                      " WHERE rowid IN (SELECT rowid FROM binaries WHERE key = ?1)"
+                      " AND (?2 = 0 OR least_driver <= ?2) AND (?3 IS NULL OR compiler = ?3)"
+                      " ORDER BY compiler_version DESC, created DESC",
                       "sis", find->query.key, (int64_t)find->query.driver_version, find->query.compiler);
 }
 
+static void find_elsewhere(Cache *cache, Paths (*list)(const Cache *cache), Find *find) {
+  Paths paths = find->binary->length ? (Paths){0} : list(cache);
+  for (const char *path = NULL; !find->binary->length && next_string(&paths, &path);)
+    database_peek_elsewhere(cache, path, find_binary, find);
+  text_free(&paths);
+}
+
 bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary) {
-  Find find = {cache, query, binary};
-  database_use(cache, OWN_DATABASE, find_binary, &find);
-  if (!binary->length)
-    database_use(cache, SHIPPED_DATABASE, find_binary, &find);
+  Find find = {query, binary, false};
+  const bool peeked = database_access(cache, cache->path, PEEK, find_binary, &find) == SQLITE_OK;
+  find_elsewhere(cache, other_databases, &find);
+  find_elsewhere(cache, shipped_databases, &find);
+  if (binary->length)
+    return true;
+  if (!is_absent(cache->path) && (!peeked || can_write(cache->path))) { /* a write may have hidden it */
+    find = (Find){query, binary, false};
+    database_use(cache, find_binary, &find);
+  }
+  if (find.met_damage && !binary->length) {
+    set_message("the cached binary %s is damaged, and must be compiled again", query.key);
+    cache_warn(cache);
+  }
   return binary->length > 0;
 }
 
@@ -63,7 +76,22 @@ static int store_binary(sqlite3 *database, void *state) {
 
 bool cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,
                         const Text *binary) {
-  return database_use(cache, OWN_DATABASE, store_binary, &(Store){entry, compiler, binary});
+  return database_use(cache, store_binary, &(Store){entry, compiler, binary});
+}
+
+/* At most once a day, so that warming a warm cache writes nothing. */
+static int renew_binary(sqlite3 *database, void *state) {
+  const BinaryQuery *query = state;
+  return database_run(database, NULL, NULL,
+                      "UPDATE binaries SET created = strftime('%s', 'now')"
+                      " WHERE key = ? AND compiler = ? AND created < strftime('%s', 'now') - 86400",
+                      "ss", query->key, query->compiler);
+}
+
+void cache_renew_binary(Cache *cache, const char *key, const char *compiler) {
+  if (can_write(cache->path))
+    database_access(cache, cache->path, INSPECT, renew_binary,
+                    &(BinaryQuery){.key = key, .compiler = compiler});
 }
 
 /* Rows are copied out first, so that the caller's visitor runs with no connection open. */
@@ -74,7 +102,7 @@ typedef struct {
 } Listed;
 
 static bool copy_row(sqlite3_stmt *row, void *rows) {
-  Listed listed = {.intact = is_intact(row), .bytes = sqlite3_column_bytes(row, 1)};
+  Listed listed = {.intact = binary_is_intact(row), .bytes = sqlite3_column_bytes(row, 1)};
   for (int i = 0; i < COUNT_OF(listed.texts); i++)
     FORMAT(listed.texts[i], "%s", column_text(row, 2 + i));
   text_append(rows, &listed, sizeof listed);
@@ -82,22 +110,34 @@ static bool copy_row(sqlite3_stmt *row, void *rows) {
 }
 
 static int list_binaries(sqlite3 *database, void *rows) {
-  text_free(rows);
   return database_run(database, copy_row, rows,
                       "SELECT checksum, code, key, kernel, backend, target, compiler FROM binaries"
                       " ORDER BY backend, target, kernel",
                       "");
 }
 
+static int list_own_binaries(sqlite3 *database, void *rows) {
+  text_free(rows); /* those of a file that proved damaged */
+  return list_binaries(database, rows);
+}
+
 j3d_status cache_list_binaries(Cache *cache, j3d_status (*visit)(void *user, const j3d_binary_entry *entry),
                                void *user) {
   Text rows = {0};
-  const bool listed = !*cache->path || database_use(cache, OWN_DATABASE, list_binaries, &rows);
-  j3d_status status = listed ? text_status(&rows) : J3D_ERROR_IO;
+  Paths others = other_databases(cache);
+  j3d_status status = is_absent(cache->path) || database_use(cache, list_own_binaries, &rows)
+                          ? text_status(&others)
+                          : J3D_ERROR_IO;
+  for (const char *path = NULL; status == J3D_OK && next_string(&others, &path);)
+    database_peek_elsewhere(cache, path, list_binaries, &rows);
+  text_free(&others);
+  if (status == J3D_OK)
+    status = text_status(&rows);
   for (size_t offset = 0; status == J3D_OK && offset < rows.length; offset += sizeof(Listed)) {
     const Listed *row = (const Listed *)(rows.data + offset);
-    status = visit(user, &(j3d_binary_entry){row->texts[0], row->texts[1], row->texts[2], row->texts[3],
-                                             row->texts[4], row->bytes, row->intact});
+    status =
+        visit(user, &(j3d_binary_entry){sizeof(j3d_binary_entry), row->texts[0], row->texts[1], row->texts[2],
+                                        row->texts[3], row->texts[4], row->bytes, row->intact});
   }
   text_free(&rows);
   return status;

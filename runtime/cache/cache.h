@@ -10,14 +10,15 @@
 #include "runtime/backend.h"
 
 typedef struct {
-  char path[PATH_MAX];     /* "" if there is none */
-  char shipped[PATH_MAX];  /* likewise */
-  char log[PATH_MAX];      /* that this host appends to */
-  char log_stem[PATH_MAX]; /* how the names of all hosts' logs begin */
+  char path[PATH_MAX], log[PATH_MAX];      /* that this host writes; "" if there is no cache */
+  char stem[PATH_MAX], log_stem[PATH_MAX]; /* how the names of every host's two files begin */
+  char shipped[PATH_MAX];                  /* the stem of a cache that is only read, or "" */
   void (*warn)(void *user, const char *message);
   void *user;
+  int lock_patience_ms, claim_patience_ms;
   bool is_default; /* nobody else keeps a file at this path */
   atomic_bool warned, was_locked;
+  atomic_bool is_failing; /* the last use of its database did */
 } Cache;
 
 /* Works out the paths, and touches no file. */
@@ -25,6 +26,13 @@ j3d_status cache_locate(Cache *cache, const j3d_context_options *options);
 
 /* Passes the current message on, if it is the cache's first. */
 void cache_warn(Cache *cache);
+
+/* ---- Upkeep: as in jit3d/cache.h ---- */
+
+/* J3D_ERROR_IO if there is neither a database nor a log. */
+j3d_status cache_require_files(const Cache *cache);
+j3d_status cache_verify(Cache *cache, j3d_text_visitor report, void *user);
+j3d_status cache_prune(Cache *cache, int64_t max_bytes, int64_t *dropped);
 
 /* ---- Binaries ---- */
 
@@ -35,15 +43,29 @@ typedef struct {
   int skip;             /* how many matches to pass over */
 } BinaryQuery;
 
-/* Intact binaries only, the newest compiler's first, and the shipped cache's last. */
+/* Intact binaries only: this host's first, and of those the newest compiler's. Writes nothing on a hit. */
 bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary);
 
 /* `entry` gives the key and the descriptive columns. Returns whether it was stored. */
 bool cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,
                         const Text *binary);
 
+/* Makes it count as new when the cache is pruned. */
+void cache_renew_binary(Cache *cache, const char *key, const char *compiler);
+
 j3d_status cache_list_binaries(Cache *cache, j3d_status (*visit)(void *user, const j3d_binary_entry *entry),
                                void *user);
+
+/* ---- Claims ---- */
+
+/* The right to compile one binary, among the threads and processes of this host. It ends with its process. */
+typedef struct {
+  int file; /* -1 if it holds nothing */
+} Claim;
+
+/* False if another has it. Where claims cannot work, everyone gets one. Never waits. */
+bool cache_claim(Cache *cache, const char *key, Claim *claim);
+void claim_release(Claim *claim);
 
 /* ---- Winners ---- */
 
@@ -61,15 +83,27 @@ typedef struct {
 
 typedef struct {
   Winner *items;
-  int count;
+  int count, capacity;
 } Winners;
 
 j3d_status winners_add(Winners *winners, const Winner *winner);
+j3d_status winners_add_all(Winners *winners, const Winners *more);
 void winners_free(Winners *winners);
 
-/* Adds those with the operation, device and problem of `like`, or all if it is NULL. Final ones come first.
- */
-void cache_find_winners(Cache *cache, const Winner *like, Winners *found);
+/* Keeps the latest of each key, and sorts them by device, then problem, with final ones first. The result
+ * does not depend on the order they came in. */
+void winners_settle(Winners *winners);
 
-/* Fails if neither the log nor the database took it. */
+/* Fills an empty list with at least those that have the operation, device and problem of `like`, where "" is
+ * any device; or all if it is NULL. The shipped cache's come last. Fails only for lack of memory. */
+j3d_status cache_find_winners(Cache *cache, const Winner *like, Winners *found);
+/* All but the shipped cache's, settled. */
+j3d_status cache_own_winners(Cache *cache, Winners *found);
+
+/* It replaces any with its key. Fails if neither the log nor the database took it. */
 j3d_status cache_store_winner(Cache *cache, const Winner *winner);
+/* Stores those that are later than any with their key, and leaves only them in `winners`. */
+j3d_status cache_merge_winners(Cache *cache, Winners *winners);
+
+/* Makes this host's log and database each hold the winners of both. */
+j3d_status cache_mirror_winners(Cache *cache);

@@ -4,33 +4,19 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#define FORMAT_VERSION 1
-#define APPLICATION_ID 1244881995 /* "J3dK" */
-#define QUOTE(text) #text
-#define DIGITS(number) QUOTE(number)
+enum { FORMAT_VERSION = 1, APPLICATION_ID = 0x4a33644b /* "J3dK" */, STILL_LOCKED_PATIENCE_MS = 50 };
 
-enum { BUSY_TIMEOUT_MS = 10000, STILL_BUSY_TIMEOUT_MS = 50 };
-
-static const char SCHEMA[] =
-    "BEGIN IMMEDIATE;"
+static const char TABLES[] =
     "CREATE TABLE IF NOT EXISTS binaries (key TEXT, compiler TEXT, compiler_version INTEGER,"
-    "  least_driver INTEGER, backend TEXT, target TEXT, kernel TEXT, created INTEGER, checksum TEXT, code "
-    "BLOB,"
-    "  PRIMARY KEY (key, compiler));"
-    "CREATE TABLE IF NOT EXISTS winners (operation TEXT, device TEXT, problem TEXT, bucket INTEGER,"
-    "  provisional INTEGER, created INTEGER, record TEXT,"
-    "  PRIMARY KEY (operation, device, problem, bucket, provisional));"
-    "CREATE TABLE IF NOT EXISTS logs (name TEXT PRIMARY KEY, bytes_read INTEGER);"
-    "PRAGMA application_id = " DIGITS(APPLICATION_ID) ";"
-                                                      "PRAGMA user_version = " DIGITS(
-                                                          FORMAT_VERSION) ";"
-                                                                          "COMMIT;";
+    " least_driver INTEGER, backend TEXT, target TEXT, kernel TEXT, created INTEGER, checksum TEXT,"
+    " code BLOB, PRIMARY KEY (key, compiler));"
+    "CREATE TABLE IF NOT EXISTS winners (operation TEXT, device TEXT, problem TEXT, backend TEXT,"
+    " target TEXT, bucket INTEGER, provisional INTEGER, record TEXT,"
+    " PRIMARY KEY (operation, device, problem, backend, target, bucket, provisional));";
 
 /* Closing any descriptor of a file drops the process's locks on it, so one thread at a time opens caches.
  * A fork waits its turn too. */
@@ -44,39 +30,34 @@ void cache_warn(Cache *cache) {
     cache->warn(cache->user, j3d_last_error());
 }
 
-int open_private(const char *path, int flags) {
-  const int file = open(path, flags | O_CREAT | O_CLOEXEC, 0600);
-  if (file >= 0 || errno != ENOENT)
-    return file;
-  char folder[PATH_MAX];
-  for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
-    if (FORMAT(folder, "%.*s", (int)(slash - path), path))
-      mkdir(folder, 0700);
-  return open(path, flags | O_CREAT | O_CLOEXEC, 0600);
-}
-
 static uint32_t big_endian(const unsigned char *bytes) {
   return (uint32_t)bytes[0] << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];
 }
 
 /* Reads the header by hand: SQLite will not say whose a damaged file is, and only ours may be moved aside. */
-static int check_header(const char *path, bool create, bool must_be_ours) {
+static int check_header(const char *path, Access access, bool must_be_ours) {
   enum { USER_VERSION_AT = 60, APPLICATION_ID_AT = 68, HEADER_BYTES = 72 };
   static const char MAGIC[] = "SQLite format 3";
   unsigned char header[HEADER_BYTES];
-  const int file = create ? open_private(path, O_RDONLY) : open(path, O_RDONLY | O_CLOEXEC);
-  const ssize_t got = file < 0 ? -1 : read(file, header, sizeof header);
+  struct stat kind;
+  const int flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+  const int file = access == CREATE ? open_private(path, flags) : open(path, flags);
+  if (file < 0)
+    return FAIL(SQLITE_CANTOPEN, "%s", strerror(errno));
+  const bool is_regular = fstat(file, &kind) == 0 && S_ISREG(kind.st_mode);
+  const ssize_t got = is_regular ? read(file, header, sizeof header) : -1;
   const int error = errno;
-  if (file >= 0)
-    close(file);
+  close(file);
   if (got < 0)
-    return FAIL(SQLITE_CANTOPEN, "%s", strerror(error));
-  if (got == 0 && create)
-    return SQLITE_OK;
+    return FAIL(SQLITE_CANTOPEN, "%s", is_regular ? strerror(error) : "it is not a regular file");
+  if (got == 0)
+    return access == CREATE ? SQLITE_OK : SQLITE_EMPTY;
   if (got < HEADER_BYTES || memcmp(header, MAGIC, sizeof MAGIC) != 0 ||
       big_endian(header + APPLICATION_ID_AT) != APPLICATION_ID)
-    return FAIL(must_be_ours ? SQLITE_NOTADB : SQLITE_CANTOPEN,
-                "it is not a jit3d cache, and was left as it is; move it or choose another file");
+    return must_be_ours
+               ? FAIL(SQLITE_NOTADB, "its header is damaged")
+               : FAIL(SQLITE_CANTOPEN,
+                      "it is not a jit3d cache, and was left as it is; move it or choose another file");
   if (big_endian(header + USER_VERSION_AT) > FORMAT_VERSION)
     return FAIL(SQLITE_CANTOPEN,
                 "its format %u is newer than this jit3d's %d; upgrade or choose another file",
@@ -87,16 +68,35 @@ static int check_header(const char *path, bool create, bool must_be_ours) {
 static int ensure_schema(sqlite3 *database) {
   int64_t version = 0;
   const int code = database_run(database, read_integer, &version, "PRAGMA user_version", "");
-  return code != SQLITE_OK || version ? code : sqlite3_exec(database, SCHEMA, NULL, NULL, NULL);
+  if (code != SQLITE_OK || version)
+    return code;
+  char script[sizeof TABLES + LINE_BYTES];
+  FORMAT(script, "BEGIN IMMEDIATE; %s PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT", TABLES,
+         APPLICATION_ID, FORMAT_VERSION);
+  return sqlite3_exec(database, script, NULL, NULL, NULL);
 }
 
-static int connect_and_work(Cache *cache, const char *path, bool writable, DatabaseWork work, void *state) {
-  sqlite3 *database;
-  int code = sqlite3_open_v2(path, &database, writable ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY, NULL);
-  if (code == SQLITE_OK) {
-    sqlite3_busy_timeout(database, cache->was_locked ? STILL_BUSY_TIMEOUT_MS : BUSY_TIMEOUT_MS);
+static int open_without_locks(const char *path, sqlite3 **database) {
+  Text uri = {0};
+  text_printf(&uri, "file://");
+  for (const char *at = path; *at; at++)
+    text_printf(&uri, strchr("%?#", *at) ? "%%%02x" : "%c", *at);
+  text_printf(&uri, "?immutable=1");
+  const int code = uri.failed
+                       ? SQLITE_NOMEM
+                       : sqlite3_open_v2(uri.data, database, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
+  text_free(&uri);
+  return code;
+}
+
+static int connect_and_work(Cache *cache, const char *path, Access access, DatabaseWork work, void *state) {
+  sqlite3 *database = NULL;
+  int code = access == PEEK ? open_without_locks(path, &database)
+                            : sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL);
+  if (code == SQLITE_OK)
+    sqlite3_busy_timeout(database, cache->was_locked ? STILL_LOCKED_PATIENCE_MS : cache->lock_patience_ms);
+  if (code == SQLITE_OK && access == CREATE)
     code = ensure_schema(database);
-  }
   if (code == SQLITE_OK)
     code = work(database, state);
   sqlite3_close(database);
@@ -106,44 +106,55 @@ static int connect_and_work(Cache *cache, const char *path, bool writable, Datab
   return code;
 }
 
-/* Our statements are sound, so a plain error means that the schema is not. */
-static bool means_damage(int code) {
-  return code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
-}
-
-static bool move_aside(Cache *cache) {
-  char kept[PATH_MAX];
-  struct timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
-  if (!FORMAT(kept, "%s.damaged-%lld.%09ld", cache->path, (long long)now.tv_sec, now.tv_nsec) ||
-      rename(cache->path, kept) != 0)
-    return false;
-  set_message("the cache was damaged, and is now %s; a new one takes its winners from the log", kept);
-  cache_warn(cache);
-  return check_header(cache->path, true, false) == SQLITE_OK;
-}
-
-bool database_use(Cache *cache, Which which, DatabaseWork work, void *state) {
-  const char *path = which == OWN_DATABASE       ? cache->path
-                     : which == SHIPPED_DATABASE ? cache->shipped
-                                                 : ":memory:";
-  if (!*path)
-    return false;
+int database_access(Cache *cache, const char *path, Access access, DatabaseWork work, void *state) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, guard_forks);
   take_turn();
-  int code =
-      which == SCRATCH_DATABASE ? SQLITE_OK : check_header(path, which == OWN_DATABASE, cache->is_default);
+  int code = check_header(path, access, cache->is_default && path == cache->path);
   if (code == SQLITE_OK)
-    code = connect_and_work(cache, path, which != SHIPPED_DATABASE, work, state);
-  if (which == OWN_DATABASE && means_damage(code) && move_aside(cache))
-    code = connect_and_work(cache, path, true, work, state);
+    code = connect_and_work(cache, path, access, work, state);
   end_turn();
-  if (code != SQLITE_OK) {
-    prefix_message("cannot use the cache %s", path);
+  return code == SQLITE_EMPTY ? SQLITE_OK : code;
+}
+
+/* Our statements are sound, so a plain error means that the schema is not. */
+static bool means_damage(int code) {
+  return code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR || code == SQLITE_CONSTRAINT;
+}
+
+static void warn_unusable(Cache *cache, const char *path) {
+  prefix_message("cannot use the cache %s", path);
+  cache_warn(cache);
+}
+
+static ino_t identity_of(const char *path) {
+  struct stat file;
+  return stat(path, &file) == 0 ? file.st_ino : 0;
+}
+
+bool database_use(Cache *cache, DatabaseWork work, void *state) {
+  if (!*cache->path)
+    return false;
+  const ino_t before = identity_of(cache->path);
+  int code = database_access(cache, cache->path, CREATE, work, state);
+  char kept[PATH_MAX];
+  if (code != SQLITE_OK && identity_of(cache->path) != before) { /* another has replaced or deleted it */
+    code = database_access(cache, cache->path, CREATE, work, state);
+  } else if (means_damage(code) && set_aside(cache->path, kept)) {
+    set_message("the cache was damaged, and is now %s; a new one takes its winners from the log", kept);
     cache_warn(cache);
+    code = database_access(cache, cache->path, CREATE, work, state);
   }
+  cache->is_failing = code != SQLITE_OK;
+  if (code != SQLITE_OK)
+    warn_unusable(cache, cache->path);
   return code == SQLITE_OK;
+}
+
+void database_peek_elsewhere(Cache *cache, const char *path, DatabaseWork work, void *state) {
+  const int code = database_access(cache, path, PEEK, work, state);
+  if (code == SQLITE_CANTOPEN || (code != SQLITE_OK && !can_write(path)))
+    warn_unusable(cache, path);
 }
 
 int database_run(sqlite3 *database, RowVisitor visit, void *state, const char *sql, const char *types, ...) {
@@ -177,4 +188,10 @@ bool read_integer(sqlite3_stmt *row, void *integer) {
 const char *column_text(sqlite3_stmt *statement, int column) {
   const unsigned char *text = sqlite3_column_text(statement, column);
   return text ? (const char *)text : "";
+}
+
+/* SQLite does not notice a flipped bit inside a blob. */
+bool binary_is_intact(sqlite3_stmt *row) {
+  const void *code = sqlite3_column_blob(row, 1);
+  return code && same(column_text(row, 0), digest_of(code, (size_t)sqlite3_column_bytes(row, 1)).hex);
 }

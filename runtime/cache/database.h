@@ -4,15 +4,27 @@
 
 #include <sqlite3.h>
 
-#include "runtime/cache/cache.h"
+#include "runtime/cache/location.h"
 
 /* Returns an SQLite result code. It is called again if the file proves damaged and is replaced. */
 typedef int (*DatabaseWork)(sqlite3 *database, void *state);
 
-typedef enum { OWN_DATABASE, SHIPPED_DATABASE, SCRATCH_DATABASE } Which;
+typedef enum {
+  PEEK,    /* takes no lock and writes nothing, so it may see a write half done: believe only checksums */
+  INSPECT, /* under locks */
+  CREATE,  /* likewise, and makes the file if it is absent */
+} Access;
 
-/* Returns whether the work was done. If not, the cache has warned, unless it has no such file at all. */
-bool database_use(Cache *cache, Which which, DatabaseWork work, void *state);
+/* Returns an SQLite result code, with a message. Neither warns nor repairs. An empty file has no work done
+ * unless it is to be created. */
+int database_access(Cache *cache, const char *path, Access access, DatabaseWork work, void *state);
+
+/* Works on this host's database, which is created or replaced as needed. Returns whether the work was done.
+ * If not, the cache has warned, unless it has no path at all. */
+bool database_use(Cache *cache, DatabaseWork work, void *state);
+
+/* Peeks at another host's database or a shipped one, and warns of a fault that waiting would not cure. */
+void database_peek_elsewhere(Cache *cache, const char *path, DatabaseWork work, void *state);
 
 /* Called for each row of a result. Returns whether to go on. */
 typedef bool (*RowVisitor)(sqlite3_stmt *row, void *state);
@@ -27,5 +39,5 @@ bool read_integer(sqlite3_stmt *row, void *integer);
 /* Never NULL. */
 const char *column_text(sqlite3_stmt *statement, int column);
 
-/* Creates the file, and the folders above it, for the user alone. Returns a descriptor, or -1 with errno. */
-int open_private(const char *path, int flags);
+/* Whether a row that begins with a binary's checksum and code is intact. */
+bool binary_is_intact(sqlite3_stmt *row);

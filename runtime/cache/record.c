@@ -23,7 +23,7 @@ void record_format(const Winner *winner, Text *line) {
   for (int i = 0; i < COUNT_OF(FIELDS); i++) {
     const char *field = (const char *)winner + FIELDS[i].offset;
     if (FIELDS[i].capacity)
-      text_printf(line, "%.*s\t", (int)strcspn(field, "\t\n"), field);
+      text_printf(line, "%.*s\t", (int)strcspn(field, "\t\r\n"), field);
     else
       text_printf(line, "%" PRId64 "\t", *(const int64_t *)field);
   }
@@ -31,9 +31,13 @@ void record_format(const Winner *winner, Text *line) {
     text_printf(line, "%s", digest_of(line->data + start, line->length - start).hex);
 }
 
+bool record_is_intact(const char *line) {
+  const char *tab = strrchr(line, '\t');
+  return tab && same(tab + 1, digest_of(line, (size_t)(tab + 1 - line)).hex);
+}
+
 bool record_parse(const char *line, Winner *winner) {
-  const char *checksum = strrchr(line, '\t');
-  if (!starts_with(line, VERSION) || !same(checksum + 1, digest_of(line, (size_t)(checksum + 1 - line)).hex))
+  if (!starts_with(line, VERSION) || !record_is_intact(line))
     return false;
   const char *at = line + strlen(VERSION);
   for (int i = 0; i < COUNT_OF(FIELDS); i++) {
@@ -47,4 +51,13 @@ bool record_parse(const char *line, Winner *winner) {
     at += length + 1;
   }
   return winner->bucket >= 0 && winner->bucket < 63;
+}
+
+void record_prefix(const Winner *like, char prefix[RECORD_PREFIX_BYTES]) {
+  if (like && *like->device)
+    format_into(prefix, RECORD_PREFIX_BYTES, "%s%s\t%s\t%s\t", VERSION, like->operation, like->device,
+                like->problem);
+  else
+    format_into(prefix, RECORD_PREFIX_BYTES, "%s%s%s", VERSION, like ? like->operation : "",
+                like ? "\t" : "");
 }
