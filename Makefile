@@ -2,6 +2,7 @@
 # make demo        the main job, cold and warm, and a picture in build/demo.png; INPUT=file takes your own scan
 # make test        the tests; FILTER='conv/*' or 'python/*' picks some, and SANITIZE=1 runs those in C under ASan and UBSan
 # make test-full   every variant of every search space; SHARD=2/8 runs a part
+# make test-targets  compiles every operation for all thirteen targets, and reads the machine code
 # make bench       the benchmarks; DATA=folder takes the real scans
 # make lint        clang-format, clang-tidy, ruff and mypy
 # make install     under PREFIX and DESTDIR; mk/ has this and the other rules for a release
@@ -47,7 +48,7 @@ TEST_OBJECTS := $(call objects,tests -maxdepth 1) $(LIBRARY_OBJECTS) $(TESTED_FR
 JAX_OBJECTS := $(call objects,python)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
 
-.PHONY: all shared demo test test-c test-python test-full bench lint lint-format lint-python wheel toolchains bundle clean
+.PHONY: all shared demo test test-c test-python test-full test-targets bench lint lint-format lint-python wheel toolchains bundle clean
 .DELETE_ON_ERROR:
 
 all: shared $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
@@ -101,7 +102,7 @@ PYTHON_FILTER := $(if $(FILTER),$(filter python/%,$(FILTER)),$(if $(SANITIZE),,p
 test: $(if $(filter python/%,$(FILTER)),,test-c) $(if $(PYTHON_FILTER),test-python)
 
 test-c: all $(BUILD)/tests $(EXAMPLES)
-	@tests/run.sh $(BUILD) $(JOBS) '$(or $(FILTER),*)'
+	@tests/run.sh $(BUILD) $(JOBS) '$(or $(FILTER),!(compiled)/*)'
 
 test-python: all
 	@$(if $(SANITIZE),$(error The Python tests do not run under SANITIZE))
@@ -109,6 +110,9 @@ test-python: all
 
 test-full: all $(BUILD)/tests
 	@JIT3D_TEST_SHARD=$(or $(SHARD),1/1) tests/run.sh $(BUILD) $(JOBS) 'variants/*'
+
+test-targets: all $(BUILD)/tests
+	@tests/run.sh $(BUILD) $(JOBS) 'compiled/*'
 
 bench: all
 	@$(BUILD)/jit3d bench $(if $(DATA),--data '$(DATA)')
