@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import logging
 import os
 import sys
 import warnings
@@ -85,7 +86,7 @@ def _preload_compiler(backend: str) -> None:
 
     libjit3d asks for them by soname, so it then gets these, and still picks one that suits the driver.
     """
-    if backend not in _COMPILERS:
+    if backend not in _COMPILERS or os.environ.get("JIT3D_FROZEN") == "1":
         return
     variable, patterns = _COMPILERS[backend]
     if os.environ.get(variable):
@@ -102,12 +103,19 @@ def _report(_user: int | None, message: bytes) -> None:
     warnings.warn(f"jit3d: {message.decode(errors='replace')}", RuntimeWarning, stacklevel=2)
 
 
-_WARN = Warn(_report)
+def _log(_user: int | None, message: bytes) -> None:
+    _LOGGER.debug("%s", message.decode(errors="replace"))
+
+
+_LOGGER = logging.getLogger("jit3d")
+_WARN, _LOG = Warn(_report), Warn(_log)
 
 
 def open_context(backend: str, ordinal: int = 0, **options: Any) -> ctypes.c_void_p:
     """A new context on a device of "cuda", "hip" or "host". `options` are further fields of ContextOptions."""
     _preload_compiler(backend)
+    if _LOGGER.isEnabledFor(logging.DEBUG):  # only then, since ctypes drops a Ctrl-C that arrives in a callback
+        options["log"] = _LOG
     return create(
         lib.j3d_context_open, ContextOptions(backend=backend.encode(), device=ordinal + 1, warn=_WARN, **options)
     )

@@ -13,7 +13,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 HAS_GPU = torch.cuda.is_available()
 
 # Through the environment, so that the processes which tests start have the same settings.
-for setting in "BACKEND", "FROZEN", "CONFIG_DIR", "TEMPLATE_DIR", "SHIPPED_CACHE", "CACHE_PER_HOST":
+for setting in "BACKEND", "FROZEN", "CONFIG_DIR", "TEMPLATE_DIR", "SHIPPED_CACHE", "CACHE_PER_HOST", "RECORD", "TARGET":
     os.environ.pop(f"JIT3D_{setting}", None)
 if not HAS_GPU:
     os.environ["JIT3D_BACKEND"] = "host"

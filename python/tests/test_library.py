@@ -1,6 +1,7 @@
 """Loading libjit3d, its errors and warnings, and finding the compilers in torch's wheels."""
 
 import ctypes
+import logging
 import os
 import pickle
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 import jit3d
 from conftest import CHECKOUT
-from jit3d._abi import ContextOptions, Dtype, FpsDesc
+from jit3d._abi import ContextOptions, Dtype, FpsDesc, Sizes
 from jit3d._library import create, lib, library_path, open_context
 
 TOOLCHAINS = CHECKOUT / ".toolchains"
@@ -17,18 +18,40 @@ TOOLCHAINS = CHECKOUT / ".toolchains"
 # Compiles a kernel, then prints the file that libjit3d gets when it asks for a soname.
 COMPILE = """
 import ctypes, sys
-from jit3d._abi import Problem, TextVisitor, VariantSet
 from jit3d._library import lib, open_context
 
 backend, target, soname = sys.argv[1:]
 context = open_context(backend, target=target.encode(), compile_only=True, cache=b"cache.db")
-problem, variants = Problem(b"voxelize", b""), []
-lib.j3d_variants(context, problem, VariantSet.DEFAULT, TextVisitor(lambda _, text: variants.append(text) or 0), None)
-lib.j3d_compile(context, problem, variants[0])
+problem = (ctypes.c_char_p * 3)(b"fps", b"")  # a j3d_problem of size 0
+assert lib.j3d_compile(context, problem, b"block THREADS=64 POINTS=1") == 0, lib.j3d_last_error()
 symbol = ctypes.CDLL(soname)["nvrtcVersion" if backend == "cuda" else "hiprtcVersion"]
 place = (ctypes.c_char_p * 4)()
 ctypes.CDLL(None).dladdr(symbol, place)
 print(place[0].decode())
+"""
+
+
+# Dresses torch as a ROCm build whose runtime is the stand-in, with two GPUs, and waits for a stream of the second.
+ROCM_TORCH = """
+import ctypes, sys, torch
+from jit3d._abi import ContextInfo
+from jit3d._library import lib
+from jit3d._runtime import Device
+
+class Gpu(ctypes.Structure):
+    _fields_ = [("arch", ctypes.c_char_p), ("limits", ctypes.c_int * 3), ("cannot_cooperate", ctypes.c_bool)]
+
+runtime, stream = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
+(Gpu * 2).in_dll(runtime, "standin")[:] = Gpu(b"gfx1100", (32, 64, 48)), Gpu(b"gfx942:xnack-", (64, 64, 304))
+runtime.hipInit(0), runtime.hipSetDevice(1), runtime.hipStreamCreateWithFlags(ctypes.byref(stream), 1)
+runtime.hipSetDevice(0)
+torch.version.hip, torch._C._cuda_getCurrentRawStream = "7.1", lambda index: stream.value
+
+device, info, compiler = Device(1, False), ContextInfo(), ctypes.c_char_p()
+device.check()
+lib.j3d_context_query(device.context, info)
+lib.j3d_context_compiler(device.context, compiler)
+print(info.backend.decode(), info.target.decode(), compiler.value.decode())
 """
 
 
@@ -74,6 +97,16 @@ def test_a_fault_of_the_cache_is_a_warning(tmp_path):
     lib.j3d_context_close(context)
 
 
+@pytest.mark.parametrize("level", [logging.DEBUG, logging.INFO])
+def test_planning_is_logged_for_debugging(caplog, level):
+    with caplog.at_level(level, "jit3d"):
+        context = open_context("host")
+        plan = create(lib.j3d_fps_plan_create, context, FpsDesc(dtype=Dtype.F32, points=Sizes(100, 100)))
+    assert any("block THREADS=" in message for message in caplog.messages) == (level == logging.DEBUG)
+    lib.j3d_fps_plan_destroy(plan)
+    lib.j3d_context_close(context)
+
+
 def first_with(name: str, *folders: Path) -> Path:
     for folder in folders:
         if (folder / name).exists():
@@ -115,3 +148,18 @@ def test_a_compiler_that_the_user_names_comes_first(monkeypatch, tmp_path):
     with pytest.raises(jit3d.Error, match=r"mine\.so"):
         lib.j3d_context_compiler(context, ctypes.c_char_p())
     lib.j3d_context_close(context)
+
+
+def test_a_rocm_torch_lends_its_runtime_and_streams(python):
+    runtime = first_with("libamdhip64.so.7", CHECKOUT / "build/standin") / "libamdhip64.so.7"
+    assert python("-c", ROCM_TORCH, runtime, JIT3D_HIP_RUNTIME="", JIT3D_HIPRTC="") == "hip gfx942 hipRTC 7"
+
+
+def test_a_frozen_run_loads_no_compiler(python, tmp_path):
+    folder = tmp_path / "nvidia/cu13/lib"
+    folder.mkdir(parents=True)
+    (folder / "libnvrtc.so.13").symlink_to(first_with("libcuda.so.1", CHECKOUT / "build/standin") / "libcuda.so.1")
+    script = """from jit3d._library import open_context
+open_context("cuda", target=b"sm_80", compile_only=True)
+print("standin" in open("/proc/self/maps").read())"""
+    assert [python("-c", script, JIT3D_NVRTC="", JIT3D_FROZEN=frozen) for frozen in "01"] == ["True", "False"]
