@@ -30,12 +30,24 @@ static j3d_status blame(const Builder *builder, yaml_mark_t mark) {
 
 /* ---- Events ---- */
 
-static j3d_status encoding_error(const Builder *builder) {
-  const char *text = text_string(&builder->source->text);
+static yaml_mark_t mark_at(const Text *text, size_t offset) {
   yaml_mark_t mark = {0};
-  for (size_t i = 0; i < builder->parser.problem_offset && i < builder->source->text.length; i++)
-    mark.line += text[i] == '\n';
-  return FAIL_AT(builder, mark, "%s; save the file as UTF-8 text", builder->parser.problem);
+  for (size_t i = 0; i < offset && i < text->length; i++)
+    mark.line += text->data[i] == '\n';
+  return mark;
+}
+
+static j3d_status encoding_error(const Builder *builder) {
+  return FAIL_AT(builder, mark_at(&builder->source->text, builder->parser.problem_offset),
+                 "%s; save the file as UTF-8 text", builder->parser.problem);
+}
+
+/* Text pasted from a web page has these, and they cannot be seen. */
+static void mention_no_break_space(const Text *text) {
+  const char *space = strstr(text_string(text), "\xc2\xa0");
+  if (space)
+    set_message("%s; line %zu has a no-break space, which YAML does not take for a space", j3d_last_error(),
+                mark_at(text, (size_t)(space - text->data)).line + 1);
 }
 
 /* No key is known while the syntax is broken, so quote the line on which the broken construct began. */
@@ -54,7 +66,9 @@ static j3d_status syntax_error(const Builder *builder) {
   int length = 0;
   while (length < 200 && (unsigned char)text[length] >= ' ')
     length++;
-  return FAIL_AT(builder, mark, "malformed YAML at '%.*s': %s", length, text, parser->problem);
+  set_message("malformed YAML at '%.*s': %s", length, text, parser->problem);
+  mention_no_break_space(&builder->source->text);
+  return blame(builder, mark);
 }
 
 static j3d_status advance(Builder *builder) {

@@ -108,6 +108,7 @@ Test(manifests, a_slip_gets_its_line_and_the_nearest_name) {
     CONTAINS(j3d_last_error(), CASES[i][2]);
     FAILS(j3d_manifest_load(in_utf16(CASES[i][0], false), &manifest), J3D_ERROR_CONFIG, CASES[i][1]);
   }
+  FAILS(load_text("version:\u00a01\nproblems:\n"), J3D_ERROR_CONFIG, "line 1 has a no-break space");
   FAILS(load_text(CONV "    activation: relu\n"), J3D_ERROR_CONFIG, "unknown key; conv takes dtype, ");
   cr_assert_null(strstr(j3d_last_error(), "did you mean"));
 }
