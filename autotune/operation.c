@@ -1,10 +1,26 @@
 #include "autotune/operation.h"
 
+#include <inttypes.h>
+
+/* Each value has one spelling, so that each problem has one text. */
+static bool accepts(const Operation *operation, int index, const char *value) {
+  if (!operation->declared)
+    return operation->fields[index].accepts(value);
+  const DeclaredField *field = &operation->declared[index];
+  for (int i = 0; i < field->value_count; i++)
+    if (same(field->values[i], value))
+      return true;
+  int64_t number;
+  char plain[WORD_BYTES];
+  return !field->value_count && parse_integer(value, &number) && FORMAT(plain, "%" PRId64, number) &&
+         same(plain, value) && number >= field->least && number <= field->most;
+}
+
 j3d_status problem_check_field(const Operation *operation, const char *name, const char *value) {
   for (int i = 0; i < operation->field_count; i++) {
     const ProblemField *field = &operation->fields[i];
     if (same(field->name, name)) {
-      REQUIRE(field->accepts(value), "%s is %s, but must be %s", name, value, field->expected);
+      REQUIRE(accepts(operation, i, value), "%s is %s, but must be %s", name, value, field->expected);
       return J3D_OK;
     }
   }
@@ -25,7 +41,7 @@ j3d_status problem_make(const Operation *operation, const Params *given, Problem
     const ProblemField *field = &operation->fields[i];
     const char *value = params_get(given, field->name);
     REQUIRE(value || field->fallback, "%s needs %s: %s", operation->name, field->name, field->expected);
-    if (!value)
+    if (!value && !operation->declared)
       value = params_get(&problem->params, field->fallback);
     TRY(params_set(&problem->params, field->name, value ? value : field->fallback));
   }

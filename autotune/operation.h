@@ -3,7 +3,7 @@
 
 #include "runtime/modules.h"
 
-enum { MAX_REQUESTS = 10 };
+enum { MAX_REQUESTS = 10, MAX_FIELD_VALUES = 16 };
 
 /* One way to run an operation, written "kind NAME=VALUE ...". Its search space maps the kind to a template.
  */
@@ -24,6 +24,15 @@ typedef struct {
   const char *fallback; /* a value, or the name of an earlier field to copy, or NULL if it is required */
 } ProblemField;
 
+/* A field as an application's space declares it. Its ProblemField points into this, and has no `accepts`. */
+typedef struct {
+  char name[WORD_BYTES], fallback[WORD_BYTES], expected[LINE_BYTES];
+  char parameter[WORD_BYTES]; /* of the templates, which it sets; or "" */
+  char values[MAX_FIELD_VALUES][WORD_BYTES];
+  int value_count;
+  int64_t least, most; /* if it has no values */
+} DeclaredField;
+
 struct j3d_tuning_data;
 
 /* An input to tune on. An operation embeds this at the start of its own. */
@@ -42,6 +51,10 @@ typedef struct Operation {
   const ProblemField *fields;
   int field_count;
   int64_t typical_size, largest_size;
+
+  /* For an application's operation alone, which has no list_requests: a variant is then its one template. */
+  const DeclaredField *declared; /* beside `fields` */
+  const struct Operation *registered_before;
 
   /* Everything that the variant launches, its own template first. It applies if that one can be generated. */
   j3d_status (*list_requests)(const Params *problem, const Variant *variant, Request *requests, int *count);

@@ -55,11 +55,14 @@ static j3d_status check_kind(Node kind) {
 }
 
 j3d_status space_open(Space *space, const Problem *problem) {
+  const Operation *operation = problem->operation;
+  const bool has_own = operation->declared || !operation_is_fixed(operation);
   char name[2 * WORD_BYTES];
-  FORMAT(name, "spaces/%s.yaml", operation_is_fixed(problem->operation) ? "fixed" : problem->operation->name);
+  FORMAT(name, "spaces/%s.yaml", has_own ? operation->name : "fixed");
   space->problem = problem;
   TRY(document_open_config(&space->document, name, &space->root));
-  TRY(node_check_mapping(space->root, "variants, defaults, shortlist"));
+  TRY(node_check_mapping(space->root, operation->declared ? "fields, variants, defaults, shortlist"
+                                                          : "variants, defaults, shortlist"));
   const Node kinds = node_get(space->root, "variants");
   TRY(node_check_mapping(kinds, NULL));
   for (int i = 0; i < node_count(kinds); i++)

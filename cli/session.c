@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "cli/plugins.h"
 
 static int warnings;
 
@@ -18,12 +19,23 @@ static void warn(void *user, const char *message) {
   note("warning: %s", message);
 }
 
+static void show_log(void *user, const char *message) {
+  (void)user;
+  note("%s", message);
+}
+
+static bool variable_is(const char *name, const char *value) {
+  const char *set = getenv(name);
+  return strcmp(set ? set : "", value) == 0;
+}
+
 j3d_context_options session_options(const Arguments *arguments) {
   return (j3d_context_options){.size = sizeof(j3d_context_options),
                                .backend = option(arguments, "--backend"),
                                .target = option(arguments, "--target"),
                                .cache = option(arguments, "--cache"),
-                               .warn = warn};
+                               .warn = warn,
+                               .log = variable_is("JIT3D_LOG", "1") ? show_log : NULL};
 }
 
 static j3d_status open_context(Session *session, const j3d_context_options *options) {
@@ -40,9 +52,12 @@ bool session_open_with(Session *session, const j3d_context_options *options) {
 }
 
 bool session_open(Session *session, const Arguments *arguments, Need need) {
+  if (!variable_is("JIT3D_LOG", "") && !variable_is("JIT3D_LOG", "0") && !variable_is("JIT3D_LOG", "1"))
+    return MISUSED("JIT3D_LOG is '%s'; expected 0 or 1", getenv("JIT3D_LOG"));
+  if (!plugins_load())
+    return false;
   j3d_context_options options = session_options(arguments);
-  const char *from_environment = getenv("JIT3D_BACKEND");
-  const bool backend_is_named = options.backend || (from_environment && *from_environment);
+  const bool backend_is_named = options.backend || !variable_is("JIT3D_BACKEND", "");
   options.compile_only = need != NEEDS_DEVICE && options.target;
   session->json = option(arguments, "--json");
   const j3d_status status = open_context(session, &options);

@@ -1,4 +1,4 @@
-/* The J3D_ declarations by which a template talks to the generator; docs/architecture.md lists them. */
+/* The J3D_ declarations by which a template talks to the generator; docs/templates.md lists them. */
 #pragma once
 
 #include "gen/generate.h"

@@ -17,15 +17,19 @@ typedef struct {
 
 static j3d_status include_once(Generator *generator, const char *name);
 
-static j3d_status expand_include(Generator *generator, const char *quoted) {
+/* A name without a folder is beside the file that includes it. */
+static j3d_status expand_include(Generator *generator, const char *includer, const char *quoted) {
   static const char VENDOR_FOLDER[] = "prelude/vendor/";
   const int length = (int)strcspn(quoted + 1, "\"\n");
   char written[3 * WORD_BYTES], resolved[4 * WORD_BYTES];
   if (quoted[0] != '"' || !FORMAT(written, "%.*s", length, quoted + 1))
-    return FAIL(J3D_ERROR_CONFIG, "a template may only include other templates, as \"folder/name\"");
-  if (!starts_with(written, VENDOR_FOLDER))
-    return include_once(generator, written);
-  FORMAT(resolved, "prelude/%s/%s", generator->vendor, written + strlen(VENDOR_FOLDER));
+    return FAIL(J3D_ERROR_CONFIG,
+                "a template may only include other templates, as \"name\" or \"folder/name\"");
+  const char *slash = strchr(written, '/') ? NULL : strrchr(includer, '/');
+  if (starts_with(written, VENDOR_FOLDER))
+    FORMAT(resolved, "prelude/%s/%s", generator->vendor, written + strlen(VENDOR_FOLDER));
+  else
+    FORMAT(resolved, "%.*s%s", slash ? (int)(slash + 1 - includer) : 0, includer, written);
   return include_once(generator, resolved);
 }
 
@@ -37,7 +41,7 @@ static j3d_status expand_file(Generator *generator, const char *name, const char
     const char *rest = text;
     j3d_status status = J3D_OK;
     if (starts_with(text, "#include ")) {
-      status = expand_include(generator, text + strlen("#include "));
+      status = expand_include(generator, name, text + strlen("#include "));
       in_step = false;
     } else if (starts_with(text, "#pragma once")) {
       in_step = false;

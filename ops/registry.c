@@ -15,15 +15,30 @@ static const Operation *const OPERATIONS[] = {&MAP,        &CONVOLUTION, &CONVOL
                                               &SPARSE_ADD, &VOXELIZE,    &BEV,
                                               &BEV_FUSED,  &FPS,         &SPLAT};
 
+static const Operation *_Atomic last_registered;
+
+void operation_add(Operation *operation) {
+  operation->registered_before = last_registered;
+  last_registered = operation;
+}
+
+/* The built-in operations in order, and then the application's, from the newest. Start with NULL and 0. */
+static const Operation *next_operation(const Operation *previous, int index) {
+  return index < COUNT_OF(OPERATIONS)    ? OPERATIONS[index]
+         : index == COUNT_OF(OPERATIONS) ? last_registered
+                                         : previous->registered_before;
+}
+
 j3d_status operation_find(const char *name, const Operation **operation) {
-  for (int i = 0; i < COUNT_OF(OPERATIONS); i++)
-    if (same(OPERATIONS[i]->name, name)) {
-      *operation = OPERATIONS[i];
+  const Operation *each = NULL;
+  for (int i = 0; (each = next_operation(each, i)); i++)
+    if (same(each->name, name)) {
+      *operation = each;
       return J3D_OK;
     }
   Text known = {0};
-  for (int i = 0; i < COUNT_OF(OPERATIONS); i++)
-    text_printf(&known, " %s", OPERATIONS[i]->name);
+  for (int i = 0; (each = next_operation(each, i)); i++)
+    text_printf(&known, " %s", each->name);
   set_message("unknown operation '%s'; the known ones are%s", name, text_string(&known));
   text_free(&known);
   return J3D_ERROR_ARGUMENT;

@@ -1,7 +1,8 @@
 /* Status codes, contexts and tensors: what every kernel family shares.
  *
  * A struct that begins with `size` can grow. Zero it, set `size` to its sizeof, and fill in what you need:
- * zero is the default of every optional field. Destroying or closing NULL does nothing. */
+ * zero is the default of every optional field. Destroying or closing NULL does nothing.
+ * The other structs that callers allocate never change. Enums may gain values. */
 #ifndef JIT3D_CORE_H
 #define JIT3D_CORE_H
 
@@ -15,6 +16,7 @@
 #endif
 
 #define J3D_VERSION "0.1.0"
+#define J3D_VERSION_NUMBER 100 /* 10000 * major + 100 * minor + patch */
 
 typedef enum j3d_status {
   J3D_OK = 0,
@@ -66,7 +68,8 @@ typedef struct j3d_tensor {
 /* A CUstream or cudaStream_t, or one from j3d_stream_create. NULL is the default stream. */
 typedef void *j3d_stream;
 
-/* Where a convenience call gets device memory, aligned to 16 bytes. */
+/* Where a convenience call gets device memory, aligned to 16 bytes. A stream-ordered allocator keeps its
+ * stream in `user`. */
 typedef struct j3d_allocator {
   void *(*allocate)(void *user, size_t bytes); /* NULL if it cannot */
   void (*release)(void *user, void *memory);

@@ -7,6 +7,7 @@
 #include "core.h"
 #include "device.h"
 #include "fps.h"
+#include "operation.h"
 #include "sparse.h"
 #include "spconv.h"
 #include "splat.h"
