@@ -1,0 +1,21 @@
+# What the tests of embedding load: the example as a plugin, and a profiler written against NVIDIA's headers.
+NVTX_INCLUDE := $(patsubst %/nvtx3,%,$(firstword \
+  $(wildcard /usr/local/cuda/include/nvtx3 $(TOOLCHAINS)/nvtx/targets/*/include/nvtx3)))
+COMMAND_LIBS += -ldl
+
+test-c: $(BUILD)/examples/own_kernel.so $(if $(NVTX_INCLUDE),$(BUILD)/nvtx_profiler.so)
+
+$(BUILD)/examples/own_kernel.so: $(BUILD)/obj/examples/own_kernel.o $(BUILD)/libjit3d.so
+	@mkdir -p $(@D) && $(LINK) -shared $< -L$(BUILD) -ljit3d -lm -o $@
+
+$(BUILD)/nvtx_profiler.so lint/tests/nvtx/profiler.c: LANGUAGE += $(NVTX_INCLUDE:%=-isystem %)
+$(BUILD)/nvtx_profiler.so: tests/nvtx/profiler.c runtime/nvtx.h
+	@mkdir -p $(@D) && $(COMPILE) -shared $< -o $@
+
+# ThreadSanitizer keeps one call stack a thread, which fibers would tangle. These files run only under their
+# device's lock, on the thread that launched, as do the kernels.
+ifeq ($(SANITIZE),thread)
+$(patsubst %,$(BUILD)/obj/runtime/host/%.o,fiber scheduler instructions): SANITIZERS :=
+endif
+
+-include $(BUILD)/obj/examples/own_kernel.d

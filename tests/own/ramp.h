@@ -1,0 +1,4 @@
+typedef struct {
+  int *values;
+  long long count;
+} RampArgs;
