@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/spelling.h"
+
 /* Each value has one spelling, so that each problem has one text. */
 static bool accepts(const Operation *operation, int index, const char *value) {
   if (!operation->declared)
@@ -28,6 +30,7 @@ j3d_status problem_check_field(const Operation *operation, const char *name, con
   for (int i = 0; i < operation->field_count; i++)
     text_printf(&known, " %s", operation->fields[i].name);
   set_message("%s has no parameter %s; it has%s", operation->name, name, text_string(&known));
+  suggest_nearest(name, text_string(&known));
   text_free(&known);
   return J3D_ERROR_ARGUMENT;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/spelling.h"
 #include "ops/bev/bev.h"
 #include "ops/fps/fps.h"
 #include "ops/sparse/plan.h"
@@ -40,6 +41,7 @@ j3d_status operation_find(const char *name, const Operation **operation) {
   for (int i = 0; (each = next_operation(each, i)); i++)
     text_printf(&known, " %s", each->name);
   set_message("unknown operation '%s'; the known ones are%s", name, text_string(&known));
+  suggest_nearest(name, text_string(&known));
   text_free(&known);
   return J3D_ERROR_ARGUMENT;
 }

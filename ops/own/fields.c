@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "autotune/space.h"
+#include "base/spelling.h"
 #include "ops/own/own.h"
 
 static bool is_lower_case_word(const char *word) {
@@ -24,8 +25,11 @@ static j3d_status read_values(Node list, DeclaredField *field) {
     if (!is_lower_case_word(value))
       return NODE_FAIL(node_at(list, i), "'%s' is not up to 31 of a-z, 0-9 and _", value);
     FORMAT(field->values[i], "%s", value);
+    int64_t number; /* as a manifest will spell it */
+    if (parse_typed_integer(value, &number))
+      FORMAT(field->values[i], "%" PRId64, number);
     const size_t used = strlen(field->expected);
-    format_into(field->expected + used, sizeof field->expected - used, " %s", value);
+    format_into(field->expected + used, sizeof field->expected - used, " %s", field->values[i]);
   }
   return J3D_OK;
 }
