@@ -39,8 +39,9 @@ static bool verb_info(Session *session, const Arguments *arguments) {
   }
   printf("jit3d      %s\nbackend    %s\n", j3d_version(), info->backend);
   if (info->driver_version)
-    printf("device     %s, %d multiprocessors, driver for CUDA %d.%d\n", info->device, info->multiprocessors,
-           info->driver_version / 1000, info->driver_version % 1000 / 10);
+    printf("device     %s, %d multiprocessors, driver for %s %d.%d\n", info->device, info->multiprocessors,
+           strcmp(info->backend, "hip") == 0 ? "ROCm" : "CUDA", info->driver_version / 1000,
+           info->driver_version % 1000 / 10);
   printf("target     %s, waves of %d, %d KiB of shared memory a block\n", info->target, info->wave_size,
          info->shared_bytes / 1024);
   printf("compiler   %s\ncache      %s\ntemplates ", compiler, *info->cache ? info->cache : "none");

@@ -5,7 +5,7 @@
 
 #include "base/expression.h"
 
-enum { MAX_ARGUMENTS = 16, MAX_THREADS = 1024 };
+enum { MAX_ARGUMENTS = 16, MAX_THREADS = 1024, MAX_OPERAND_WIDTH = 256 };
 
 typedef struct {
   char storage[1024];
@@ -149,6 +149,8 @@ static j3d_status operand_lists(Specialisation *state, const Arguments *argument
   for (int i = 1; i < arguments->count; i++) {
     int count;
     TRY(evaluate(state, arguments->at[i], &count));
+    if (count < 2 || count > MAX_OPERAND_WIDTH)
+      return FAIL(J3D_ERROR_CONFIG, "the width is %d, but must be from 2 to %d", count, MAX_OPERAND_WIDTH);
     text_printf(out, "%s(%s, \"{", arguments->at[0], arguments->at[i]);
     for (int r = 0; r < count / 2; r++)
       text_printf(out, "%s%%%d", r ? ", " : "", r);

@@ -43,7 +43,8 @@ static bool let_profiler_in(void) {
   const Slot *calls = slots[MODULE_DOMAINS];
   Inject inject;
   return profiler &&
-         library_bind(profiler, path, &(Symbol){"InitializeInjectionNvtx2", 0}, 1, &inject) == J3D_OK &&
+         library_bind_all(profiler, path, (const char *const[]){"InitializeInjectionNvtx2", NULL}, &inject) ==
+             J3D_OK &&
          inject(find_export) && calls[SLOT_CREATE_DOMAIN] && calls[SLOT_PUSH] && calls[SLOT_POP];
 }
 

@@ -56,6 +56,7 @@ Test(generator, broken_templates_give_their_line) {
       {"J3D_RANGE(A, 1);\n", "cannot take 2 arguments"},
       {"J3D_CONST(A, (1);\n", "closing parenthesis"},
       {"#include <stdint.h>\n", "t.cu:1: a template may only include other templates"},
+      {"J3D_OPERAND_LISTS(M, 2000000000);\n", "t.cu:1: the width is 2000000000"},
       {"int nothing;\n", "declares no J3D_KERNEL"},
   };
   setenv("JIT3D_TEMPLATE_DIR", scratch(""), 1);

@@ -39,7 +39,6 @@ Test(observing, log_and_progress_follow_the_work) {
   const j3d_operation_desc desc = ramp_description("ramp");
   OK(j3d_operation_register(&desc));
   Watcher cold = watch_planning(), warm = watch_planning();
-  cr_log_warn("%s\n%s\n--\n%s", cold.log.data, cold.progress.data, warm.log.data);
   const char *log = text_string(&cold.log);
   CONTAINS(log, "compiled ramp/ramp STEP=3 THREADS=128");
   CONTAINS(text_string(&cold.progress), "compiling 1/1\n");

@@ -65,7 +65,7 @@ typedef struct j3d_tensor {
   const int32_t *device_rows; /* optional: the number of rows in use, in device memory */
 } j3d_tensor;
 
-/* A CUstream or cudaStream_t, or one from j3d_stream_create. NULL is the default stream. */
+/* A CUstream, cudaStream_t or hipStream_t, or one from j3d_stream_create. NULL is the default stream. */
 typedef void *j3d_stream;
 
 /* Where a convenience call gets device memory, aligned to 16 bytes. A stream-ordered allocator keeps its
@@ -105,9 +105,13 @@ typedef enum j3d_tune_mode {
 
 typedef struct j3d_context_options {
   size_t size;
-  const char *backend;       /* "cuda", "hip" or "host". Default: JIT3D_BACKEND, else the target's, or cuda */
-  const char *target;        /* what to compile for without a device, or what the host stands in for */
-  int32_t device;            /* J3D_DEVICE(n). Default: the thread's current context, else device 0 */
+  /* "cuda", "hip" or "host". Default: JIT3D_BACKEND, else the target's, else cuda or hip, whichever has a
+   * device. */
+  const char *backend;
+  /* What to compile for without a device, what the host stands in for, or an older NVIDIA target to run as
+   * PTX, which is then named compute_NN. Default: JIT3D_TARGET, else the device's. */
+  const char *target;
+  int32_t device;            /* J3D_DEVICE(n). Default: the thread's context or device, else device 0 */
   int32_t compile_only;      /* open no device: enough for j3d_emit, j3d_compile and the cache calls */
   const char *cache;         /* Default: JIT3D_CACHE, else under XDG_CACHE_HOME. "" keeps nothing */
   const char *shipped_cache; /* read-only, consulted after `cache`. Default: JIT3D_SHIPPED_CACHE */
@@ -138,11 +142,11 @@ typedef struct j3d_context_info {
   const char *cache;  /* "" without one */
   int32_t wave_size;
   int32_t multiprocessors;
-  int32_t shared_bytes; /* the most that one block may use */
-  int32_t driver_version;
-  int64_t compiled;   /* binaries compiled since the context opened */
-  int64_t cache_hits; /* binaries taken from the cache */
-  int64_t tuned;      /* winners found */
+  int32_t shared_bytes;   /* the most that one block may use */
+  int32_t driver_version; /* of CUDA or ROCm: 1000 * major + 10 * minor */
+  int64_t compiled;       /* binaries compiled since the context opened */
+  int64_t cache_hits;     /* binaries taken from the cache */
+  int64_t tuned;          /* winners found */
 } j3d_context_info;
 
 J3D_API j3d_status j3d_context_query(j3d_context *context, j3d_context_info *info);

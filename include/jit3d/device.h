@@ -1,5 +1,5 @@
 /* Memory, streams, events and graphs on any backend, for callers without a GPU runtime of their own.
- * On the cuda backend the handles are CUDA's own, and mix freely with the caller's. */
+ * On the cuda and hip backends the handles are the vendor's own, and mix freely with the caller's. */
 #ifndef JIT3D_DEVICE_H
 #define JIT3D_DEVICE_H
 

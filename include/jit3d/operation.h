@@ -27,8 +27,9 @@ J3D_API j3d_status j3d_variant_launch(const j3d_variant *variant, const j3d_laun
 
 /* ---- Registering ---- */
 
-/* An input to tune on. The library makes it, and may add fields at its end. */
+/* An input to tune on. The library makes it, and its `size` tells which fields this release has. */
 typedef struct j3d_sample {
+  size_t size;
   j3d_context *context;
   j3d_stream stream;
   const char *const *fields; /* the problem's values, in the order of the space's `fields` */

@@ -32,7 +32,8 @@ static j3d_status open_sample(Sample *base, const Params *problem, int64_t size)
   OwnSample *sample = (OwnSample *)base;
   for (int i = 0; i < problem->count; i++)
     sample->fields[i] = problem->items[i].value;
-  sample->shown = (j3d_sample){.context = base->context,
+  sample->shown = (j3d_sample){.size = sizeof(j3d_sample),
+                               .context = base->context,
                                .stream = base->stream,
                                .fields = sample->fields,
                                .problem_size = size,
