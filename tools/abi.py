@@ -111,9 +111,10 @@ def functions(library: Path, header: Path) -> Iterator[tuple[str, str]]:
     text = " ".join(compile_c("-E", "-P", header).split())
     declared = re.findall(r'visibility\("default"\)\)\) ([^;(]*?)(\w+)(\([^;]*\));', text)
     signatures = {name: result + parameters.replace("( ", "(") for result, name, parameters in declared}
-    for line in output("nm", "--dynamic", "--defined-only", library).splitlines():
-        name = line.split()[-1]
-        yield f"function {name}", signatures.get(name, "not in the headers")
+    exported = {line.split()[-1] for line in output("nm", "--dynamic", "--defined-only", library).splitlines()}
+    for name in sorted(exported | signatures.keys()):
+        remark = "" if name in exported else ", not exported"  # such as what a plugin defines
+        yield f"function {name}", signatures.get(name, "not in the headers") + remark
 
 
 def macros(header: Path) -> Iterator[tuple[str, str]]:

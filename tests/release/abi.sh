@@ -36,6 +36,7 @@ expect 'BREAK *field j3d_allocator.allocate was' 's/(\*allocate)(void \*user, si
 expect 'BREAK *function j3d_malloc was' '/j3d_malloc(/s/size_t bytes/int32_t bytes/'
 expect 'BREAK *function j3d_map_bytes was' 's/int64_t sites, int64_t outputs,/int64_t outputs, int64_t sites,/'
 expect 'BREAK *function j3d_free is gone' '/ j3d_free(/d' '/ j3d_free(/d'
+expect 'BREAK *function j3d_free was.*not exported' '' '/ j3d_free(/d'
 expect 'BREAK *constant J3D_RELU was' 's/J3D_RELU = 1/J3D_RELU = 9/'
 expect 'BREAK *macro J3D_SPLAT_CAMERA_FLOATS was' 's/CAMERA_FLOATS 20/CAMERA_FLOATS 21/'
 expect 'BREAK *field j3d_splat_pairs.more is new' 's/^} j3d_splat_pairs;/int64_t more; &/'
