@@ -236,17 +236,19 @@ static bool is_same_choice(const Selection *selection, int a, int b) {
 
 /* A line for each run of buckets that chose alike. */
 static void log_choices(const j3d_context *context, const Problem *problem, const Selection *selection) {
-  for (int first = selection->first_bucket, last = first; last <= selection->last_bucket; last++) {
-    if (last < selection->last_bucket && is_same_choice(selection, last, last + 1))
+  int64_t least = 0;
+  for (int bucket = FIRST_BUCKET; bucket <= selection->last_bucket; bucket++) {
+    const bool is_planned = bucket >= selection->first_bucket;
+    if (is_planned && bucket < selection->last_bucket && is_same_choice(selection, bucket, bucket + 1))
       continue;
     char sizes[LINE_BYTES] = "";
     if (!operation_is_fixed(problem->operation))
-      FORMAT(sizes, ", sizes %" PRId64 " to %" PRId64, first > FIRST_BUCKET ? bucket_top(first - 1) + 1 : 0,
-             bucket_top(last));
-    context_log(context, "%s %s%s: %s (%s)", problem->operation->name, problem->text, sizes,
-                selection->variants[selection->buckets[last].variant].variant.text,
-                selection->buckets[last].origin);
-    first = last + 1;
+      FORMAT(sizes, ", sizes %" PRId64 " to %" PRId64, least, bucket_top(bucket));
+    if (is_planned)
+      context_log(context, "%s %s%s: %s (%s)", problem->operation->name, problem->text, sizes,
+                  selection->variants[selection->buckets[bucket].variant].variant.text,
+                  selection->buckets[bucket].origin);
+    least = bucket_top(bucket) + 1;
   }
 }
 

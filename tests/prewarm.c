@@ -26,14 +26,14 @@ static void voxelize_and_combine(int64_t size) {
   const j3d_voxelize_args args =
       voxelize_args(&desc, random_points(1, size, 4, 2.5f, true), size, 4, size, 0);
   voxelize_both_ways(&desc, &args);
-  setting = (Setting){.dtype = J3D_F16, .channels = 72, .margin = size % 2};
+  setting = (Setting){.dtype = J3D_F16, .channels = 72, .margin = (int)(size % 2)};
   verify_all(random_sparse(3, size, 2));
 }
 
 /* An odd size also puts the tensors off their alignment. */
 static void pool_into_bev(int64_t size) {
   Random random = {size};
-  const BevSpacing spacing = {.lead = size % 2};
+  const BevSpacing spacing = {.lead = (int)(size % 2)};
   j3d_bev_map map = {.batch = 1, .z = 1, .x = 7, .y = 5, .points = 6 * size};
   for (int fused = 0; fused < 2; fused++) {
     const BevGeometry geometry = bev_scattered(&random, map);

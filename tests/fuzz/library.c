@@ -5,6 +5,7 @@
 #include <jit3d/tooling.h>
 
 #include "autotune/recording.h"
+#include "autotune/winner_file.h"
 #include "base/expression.h"
 #include "ops/subject.h"
 #include "runtime/cache/record.h"
@@ -157,10 +158,41 @@ static void read_record(const unsigned char *bytes, size_t length) {
   text_free(&line);
 }
 
-const FuzzTarget LIBRARY_TARGETS[] = {{"manifest", read_manifest},
-                                      {"targets", read_targets},
-                                      {"space", read_space},
-                                      {"expression", read_expression},
-                                      {"template", read_template},
-                                      {"record", read_record},
-                                      {0}};
+/* What is merged goes into the log, so it must make a line that can be read back. */
+static j3d_status keep_winner(void *winners, Winner *winner, Node entry) {
+  const Operation *operation;
+  if (operation_find(winner->operation, &operation) == J3D_OK)
+    TRY(winner_complete_problem(winner, operation, entry));
+  expect_record_round_trip(winner);
+  return winners_add(winners, winner);
+}
+
+/* Reads winners, and exports them again. */
+static j3d_status rewrite_winners(const void *bytes, size_t length, Text *exported) {
+  Document document = {0};
+  Winners winners = {0};
+  Node root;
+  text_append(&document.source.text, bytes, length);
+  j3d_status status = document_parse(&document, KEYS_AS_TYPED, &root);
+  if (status == J3D_OK)
+    status = winner_file_read(root, keep_winner, &winners);
+  if (status == J3D_OK)
+    EXPECT(winner_file_write(&winners, exported) == J3D_OK);
+  winners_free(&winners);
+  document_close(&document);
+  return status;
+}
+
+static void read_winners(const unsigned char *bytes, size_t length) {
+  Text first = {0}, second = {0};
+  if (is_taken(rewrite_winners(bytes, length, &first)))
+    EXPECT(rewrite_winners(first.data, first.length, &second) == J3D_OK &&
+           same(text_string(&first), text_string(&second)));
+  text_free(&first);
+  text_free(&second);
+}
+
+const FuzzTarget LIBRARY_TARGETS[] = {{"manifest", read_manifest}, {"targets", read_targets},
+                                      {"space", read_space},       {"expression", read_expression},
+                                      {"template", read_template}, {"record", read_record},
+                                      {"winners", read_winners},   {0}};

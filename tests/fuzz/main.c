@@ -23,9 +23,9 @@ static void report(void) { printf("%s: %ld inputs, %ld accepted\n", chosen->name
 /* Without a target, lists them. */
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
   (void)argc, (void)argv;
-  const FuzzTarget *const lists[] = {LIBRARY_TARGETS, COMMAND_TARGETS};
+  const FuzzTarget *const lists[] = {LIBRARY_TARGETS, COMMAND_TARGETS, NULL};
   const char *name = getenv("FUZZ_TARGET");
-  for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+  for (int i = 0; lists[i]; i++)
     for (const FuzzTarget *target = lists[i]; target->name; target++)
       if (!name)
         puts(target->name);

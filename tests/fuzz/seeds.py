@@ -107,7 +107,8 @@ SEEDS: dict[str, list[bytes | str]] = {
         "round_up(size, MOST / 2) + ceil_div(LEAST, size) * max(0 - size, 1) == MOST",
     ],
     "template": [TEMPLATE, *files("templates/fps/block.cu")],
-    "record": [line[: line.rindex(b"\t") + 1] for log in files("tests/fixtures/*.log") for line in log.splitlines()],
+    "record": [line[: line.rfind(b"\t") + 1] for log in files("tests/fixtures/*.log") for line in log.splitlines()],
+    "winners": [*files("tests/fixtures/export-*.yaml")],
     "npy": [
         npy("<f4", "(8, 4)", packed("f", POINTS)),
         npy(">f8", "(2, 4, 4)", packed("d", POINTS, ">"), fortran=True, version=2),
