@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "base/contest.h"
+#include "runtime/trace.h"
 
 enum { POISON = 0xff, BATCHES = 5, BATCH_US = 1000, MAX_RUNS_PER_BATCH = 50 };
 
@@ -54,7 +55,7 @@ static j3d_status load_default(j3d_tuner *tuner, int64_t size, LoadedVariant *lo
   return status;
 }
 
-static j3d_status set_up(j3d_tuner *tuner, int64_t size) {
+static j3d_status set_up(j3d_tuner *tuner, int64_t size, const j3d_tuning_data *data) {
   const Operation *operation = tuner->problem.operation;
   LoadedVariant baseline;
   j3d_timing unused;
@@ -67,7 +68,8 @@ static j3d_status set_up(j3d_tuner *tuner, int64_t size) {
   tuner->sample = calloc(1, operation->sample_struct_bytes);
   if (!tuner->sample)
     return OUT_OF_MEMORY();
-  *tuner->sample = (Sample){.context = tuner->context, .stream = tuner->stream};
+  *tuner->sample =
+      (Sample){.operation = operation, .context = tuner->context, .stream = tuner->stream, .data = data};
   TRY(operation->open_sample(tuner->sample, &tuner->problem.params, size));
   tuner->expected = malloc(tuner->sample->output_bytes);
   tuner->output = malloc(tuner->sample->output_bytes);
@@ -81,7 +83,8 @@ static j3d_status set_up(j3d_tuner *tuner, int64_t size) {
              : FAIL_IN(status, "the default, %s, differs from the reference", baseline.variant.text);
 }
 
-j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t size, j3d_tuner **tuner) {
+j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t size,
+                        const j3d_tuning_data *data, j3d_tuner **tuner) {
   TRY(context_require_device(context));
   if (operation_is_fixed(problem->operation))
     return FAIL(J3D_ERROR_UNSUPPORTED, "%s has nothing to tune", problem->operation->name);
@@ -90,7 +93,7 @@ j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t si
     return OUT_OF_MEMORY();
   created->context = context;
   created->problem = *problem;
-  const j3d_status status = set_up(created, size);
+  const j3d_status status = set_up(created, size, data);
   if (status == J3D_OK)
     *tuner = created;
   else
@@ -113,10 +116,7 @@ void j3d_tuner_destroy(j3d_tuner *tuner) {
   free(tuner);
 }
 
-j3d_status j3d_tuner_try(j3d_tuner *tuner, const char *variant, j3d_timing *timing) {
-  REQUIRE_POINTER(tuner);
-  REQUIRE_POINTER(variant);
-  REQUIRE_POINTER(timing);
+static j3d_status check_and_time(j3d_tuner *tuner, const char *variant, j3d_timing *timing) {
   const Operation *operation = tuner->problem.operation;
   LoadedVariant loaded;
   TRY(candidate_load(tuner->context, &tuner->space, variant, &loaded));
@@ -134,6 +134,22 @@ j3d_status j3d_tuner_try(j3d_tuner *tuner, const char *variant, j3d_timing *timi
   return J3D_OK;
 }
 
+j3d_status j3d_tuner_try(j3d_tuner *tuner, const char *variant, j3d_timing *timing) {
+  REQUIRE_POINTER(tuner);
+  REQUIRE_POINTER(variant);
+  REQUIRE_POINTER(timing);
+  TRACE("try %s", variant);
+  const Problem *problem = &tuner->problem;
+  const j3d_status status = check_and_time(tuner, variant, timing);
+  if (status == J3D_OK)
+    context_log(tuner->context, "timed %s for %s %s: %.2f us", variant, problem->operation->name,
+                problem->text, timing->run_us);
+  else
+    context_log(tuner->context, "rejected %s for %s %s: %s", variant, problem->operation->name, problem->text,
+                j3d_last_error());
+  return status;
+}
+
 j3d_status tuner_list_candidates(j3d_context *context, const Space *space, int64_t size, Breadth breadth,
                                  VariantList *list) {
   VariantList listed = {0};
@@ -148,48 +164,82 @@ j3d_status tuner_list_candidates(j3d_context *context, const Space *space, int64
 }
 
 typedef struct {
-  int best, settled;
-  j3d_timing timing;
-} Standing;
+  j3d_tuner *tuner;
+  VariantList list;
+  j3d_timing *timings; /* one for each of the list */
+  double deadline_us;
+  int settled;
+  Contest contest;
+} Search;
 
-static j3d_status try_each(j3d_tuner *tuner, const VariantList *list, double deadline_us,
-                           Standing *standing) {
-  const int at_once = (int)max_i64(1, min_i64(sysconf(_SC_NPROCESSORS_ONLN), 16));
-  for (int i = 0; i < list->count && (i == 0 || now_us() < deadline_us); i++) {
+static j3d_status try_one(Search *search, int index) {
+  const j3d_status status = j3d_tuner_try(search->tuner, search->list.items[index], &search->timings[index]);
+  search->settled += status == J3D_OK || status == J3D_ERROR_MISMATCH;
+  if (status == J3D_OK)
+    contest_enter(&search->contest, index, search->timings[index].run_us);
+  if (status == J3D_OK || candidate_is_skippable(status))
+    return J3D_OK;
+  prefix_message("tuning rejected %s", search->list.items[index]);
+  if (status == J3D_ERROR_DEVICE || status == J3D_ERROR_MEMORY)
+    return status;
+  context_warn(search->tuner->context);
+  return J3D_OK;
+}
+
+static j3d_status try_each(Search *search) {
+  j3d_context *context = search->tuner->context;
+  const int count = search->list.count, at_once = (int)max_i64(1, min_i64(sysconf(_SC_NPROCESSORS_ONLN), 16));
+  j3d_status status = J3D_OK;
+  for (int i = 0; status == J3D_OK && i < count && (i == 0 || now_us() < search->deadline_us); i++) {
+    context_progress(context, "tuning", i, count);
     if (i % at_once == 0)
-      candidates_preload(tuner->context, &tuner->space, list, i, at_once);
-    j3d_timing timing;
-    const j3d_status status = j3d_tuner_try(tuner, list->items[i], &timing);
-    standing->settled += status == J3D_OK || status == J3D_ERROR_MISMATCH;
-    if (status == J3D_OK && (standing->best < 0 || timing.run_us < standing->timing.run_us)) {
-      standing->best = i;
-      standing->timing = timing;
-    } else if (status != J3D_OK && !candidate_is_skippable(status)) {
-      prefix_message("tuning rejected %s", list->items[i]);
-      if (status == J3D_ERROR_DEVICE || status == J3D_ERROR_MEMORY)
-        return status;
-      context_warn(tuner->context);
-    }
+      candidates_preload(context, &search->tuner->space, &search->list, i, at_once);
+    status = try_one(search, i);
   }
-  return standing->best >= 0 ? J3D_OK : FAIL_IN(J3D_ERROR_UNAVAILABLE, "no candidate could be timed");
+  context_progress(context, "tuning", count, count); /* even if cut short, so that a bar can close */
+  TRY(status);
+  return search->contest.finalists ? J3D_OK : FAIL_IN(J3D_ERROR_UNAVAILABLE, "no candidate could be timed");
+}
+
+static j3d_status hold_contest(Search *search) {
+  Contest *contest = &search->contest;
+  while (contest->finalists > 1 && contest->rounds < CONTEST_ROUNDS && now_us() < search->deadline_us) {
+    double us[MAX_FINALISTS];
+    for (int place = 0; place < contest->finalists; place++) {
+      const int index = contest->candidates[place];
+      TRY(j3d_tuner_try(search->tuner, search->list.items[index], &search->timings[index]));
+      us[place] = search->timings[index].run_us;
+    }
+    contest_add_round(contest, us);
+  }
+  return J3D_OK;
+}
+
+static j3d_status find_winner(Search *search, const Space *space, int64_t size, Breadth breadth,
+                              Winner *winner) {
+  if (!(search->timings = calloc(search->list.count, sizeof *search->timings)))
+    return OUT_OF_MEMORY();
+  TRY(try_each(search));
+  TRY(hold_contest(search));
+  const int place = contest_winner(&search->contest), index = search->contest.candidates[place];
+  const j3d_timing timing = {contest_time(&search->contest, place), search->timings[index].prepare_us};
+  return winner_make(search->tuner->context, space, size, search->list.items[index], &timing,
+                     breadth != WHOLE_SPACE || search->settled < search->list.count, winner);
 }
 
 j3d_status tune_in_process(j3d_context *context, const Space *space, int64_t size, Breadth breadth,
                            double deadline_us, Winner *winner) {
-  VariantList list = {0};
-  j3d_tuner *tuner = NULL;
-  Standing standing = {.best = -1};
-  j3d_status status = tuner_list_candidates(context, space, size, breadth, &list);
-  if (status == J3D_OK && breadth != WHOLE_SPACE && list.count == 1)
+  TRACE("tune %s %s", space->problem->operation->name, space->problem->text);
+  Search search = {.deadline_us = deadline_us};
+  j3d_status status = tuner_list_candidates(context, space, size, breadth, &search.list);
+  if (status == J3D_OK && breadth != WHOLE_SPACE && search.list.count == 1)
     status = FAIL(J3D_ERROR_UNSUPPORTED, "the short list has nothing to set against the default");
   if (status == J3D_OK)
-    status = tuner_create(context, space->problem, size, &tuner);
+    status = tuner_create(context, space->problem, size, NULL, &search.tuner);
   if (status == J3D_OK)
-    status = try_each(tuner, &list, deadline_us, &standing);
-  if (status == J3D_OK)
-    status = winner_make(context, space, size, list.items[standing.best], &standing.timing,
-                         breadth != WHOLE_SPACE || standing.settled < list.count, winner);
-  j3d_tuner_destroy(tuner);
-  variants_free(&list);
+    status = find_winner(&search, space, size, breadth, winner);
+  j3d_tuner_destroy(search.tuner);
+  variants_free(&search.list);
+  free(search.timings);
   return status;
 }

@@ -13,39 +13,25 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "cli/interrupt.h"
+#include "cli/scratch.h"
 
-typedef struct {
-  Tasks *tasks;
-  Task model;
-  bool out_of_memory;
-} Adding;
+enum { TICK_MS = 200 };
 
-static j3d_status add_task(void *user, const char *variant) {
-  Adding *adding = user;
-  Tasks *tasks = adding->tasks;
+bool tasks_add(Tasks *tasks, const Task *task) {
   if (tasks->count == tasks->capacity) {
     const int capacity = 2 * tasks->capacity + 16;
     Task *items = realloc(tasks->items, capacity * sizeof *items);
     tasks->items = items ? items : tasks->items;
     Outcome *outcomes = realloc(tasks->outcomes, capacity * sizeof *outcomes);
     tasks->outcomes = outcomes ? outcomes : tasks->outcomes;
-    adding->out_of_memory = !items || !outcomes;
-    if (adding->out_of_memory)
-      return J3D_ERROR_MEMORY;
+    if (!items || !outcomes)
+      return FAILED("out of memory");
     tasks->capacity = capacity;
   }
-  snprintf(adding->model.variant, sizeof adding->model.variant, "%s", variant);
-  tasks->items[tasks->count++] = adding->model;
-  return J3D_OK;
-}
-
-bool tasks_add_variants(Tasks *tasks, Session *session, TaskKind kind, const j3d_problem *problem,
-                        j3d_variant_set set) {
-  Adding adding = {.tasks = tasks, .model = {.kind = kind, .size = problem->size}};
-  snprintf(adding.model.operation, sizeof adding.model.operation, "%s", problem->operation);
-  snprintf(adding.model.parameters, sizeof adding.model.parameters, "%s", problem->parameters);
-  const j3d_status status = j3d_variants(session->context, problem, set, add_task, &adding);
-  return adding.out_of_memory ? FAILED("out of memory") : ok(status);
+  tasks->outcomes[tasks->count].ran = false;
+  tasks->items[tasks->count++] = *task;
+  return true;
 }
 
 void tasks_free(Tasks *tasks) {
@@ -57,21 +43,22 @@ void tasks_free(Tasks *tasks) {
 bool pool_open(Pool *pool, Session *session, const Arguments *arguments, bool needs_device) {
   *pool = (Pool){.session = session,
                  .needs_device = needs_device,
+                 .verb = needs_device ? "device-worker" : "worker",
+                 .end_us = INFINITY,
                  .size = (int32_t)sysconf(_SC_NPROCESSORS_ONLN),
                  .deadline_seconds = DEFAULT_DEADLINE_SECONDS};
   const bool fine = integer_option(arguments, "--jobs", 1, 1, &pool->size) &&
                     integer_option(arguments, "--deadline", 1, 1, &pool->deadline_seconds);
   pool->size = needs_device ? 1 : (int32_t)min_i64(max_i64(pool->size, 1), MAX_WORKERS);
-  for (int i = 0; i < pool->size; i++)
+  for (int i = 0; i < MAX_WORKERS; i++)
     pool->workers[i].task = -1;
   return fine;
 }
 
-static bool start_worker(const Pool *pool, Worker *worker) {
+static bool start_worker(Pool *pool, Worker *worker) {
   const Session *session = pool->session;
   char program[PATH_MAX] = {0};
-  const char *words[10] = {program, pool->needs_device ? "device-worker" : "worker", "--backend",
-                           session->info.backend};
+  const char *words[11 + MAX_WORKER_WORDS] = {program, pool->verb, "--backend", session->info.backend};
   int count = 4, ends[2];
   if (session->options.target || session_is_emulated(session) || !pool->needs_device) {
     words[count++] = "--target";
@@ -79,8 +66,15 @@ static bool start_worker(const Pool *pool, Worker *worker) {
   }
   if (session->options.cache) {
     words[count++] = "--cache";
-    words[count] = session->options.cache;
+    words[count++] = session->options.cache;
   }
+  if (!pool->needs_device && session_is_emulated(session) &&
+      (*pool->scratch || scratch_make(pool->scratch))) {
+    words[count++] = "--scratch";
+    words[count++] = pool->scratch;
+  }
+  for (int i = 0; pool->words && pool->words[i]; i++)
+    words[count++] = pool->words[i];
   if (readlink("/proc/self/exe", program, sizeof program - 1) < 0 ||
       socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
     return FAILED("cannot start a worker: %s", strerror(errno));
@@ -114,15 +108,24 @@ void pool_close(Pool *pool) {
   for (Worker *worker = pool->workers; worker < pool->workers + pool->size; worker++)
     if (worker->process)
       stop_worker(worker, worker->task >= 0);
+  scratch_remove(pool->scratch);
 }
 
-static bool assign(const Pool *pool, Worker *worker, const Tasks *tasks, int index) {
+bool pool_is_over(const Pool *pool) { return was_interrupted() || now_us() >= pool->end_us; }
+
+static bool assign(Pool *pool, Worker *worker, const Tasks *tasks, int index) {
   if (!worker->process && !start_worker(pool, worker))
     return false;
   worker->task = index;
   worker->deadline_us = now_us() + pool->deadline_seconds * 1e6;
   send(worker->socket, &tasks->items[index], sizeof(Task), MSG_NOSIGNAL); /* a dead worker shows on reading */
   return true;
+}
+
+/* As by a scheduler, the terminal or a lack of memory: that says nothing of the task. */
+static bool was_killed(int wait_status) {
+  const int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+  return number == SIGKILL || number == SIGTERM || number == SIGINT || number == SIGHUP;
 }
 
 static void collect(const Pool *pool, Worker *worker, bool is_overdue, Outcome *outcome) {
@@ -138,7 +141,10 @@ static void collect(const Pool *pool, Worker *worker, bool is_overdue, Outcome *
     return;
   }
   const int status = stop_worker(worker, is_overdue);
-  *outcome = (Outcome){.ran = true, .status = J3D_ERROR_DEVICE};
+  *outcome =
+      (Outcome){.ran = true,
+                .was_overdue = is_overdue,
+                .status = !is_overdue && was_killed(status) ? J3D_ERROR_UNAVAILABLE : J3D_ERROR_DEVICE};
   if (is_overdue)
     snprintf(outcome->message, sizeof outcome->message, "no answer within %d s; --deadline allows more",
              pool->deadline_seconds);
@@ -147,19 +153,20 @@ static void collect(const Pool *pool, Worker *worker, bool is_overdue, Outcome *
              WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "see its message above");
 }
 
-/* Waits until some busy worker answers or is overdue. Returns how many tasks ended. */
+/* Waits until some busy worker answers or is overdue, but for a tick at most. Returns how many tasks ended.
+ */
 static int await_outcomes(Pool *pool, const Tasks *tasks) {
   struct pollfd sockets[MAX_WORKERS];
-  double first_deadline = INFINITY;
+  double first_deadline = pool->end_us;
   for (int i = 0; i < pool->size; i++) {
     const Worker *worker = &pool->workers[i];
     sockets[i] = (struct pollfd){.fd = worker->task >= 0 ? worker->socket : -1, .events = POLLIN};
     if (worker->task >= 0)
       first_deadline = fmin(first_deadline, worker->deadline_us);
   }
-  poll(sockets, pool->size, (int)fmin(fmax((first_deadline - now_us()) / 1000 + 1, 0), INT_MAX));
+  poll(sockets, pool->size, (int)fmin(fmax((first_deadline - now_us()) / 1000 + 1, 0), TICK_MS));
   int ended = 0;
-  for (int i = 0; i < pool->size; i++) {
+  for (int i = 0; i < pool->size && !was_interrupted(); i++) { /* the signal may have hit workers too */
     Worker *worker = &pool->workers[i];
     if (worker->task >= 0 && (sockets[i].revents || now_us() > worker->deadline_us)) {
       collect(pool, worker, !sockets[i].revents, &tasks->outcomes[worker->task]);
@@ -173,12 +180,18 @@ bool pool_run(Pool *pool, const Tasks *tasks, const char *progress, double stop_
   for (int i = 0; i < tasks->count; i++)
     tasks->outcomes[i].ran = false;
   for (int started = 0, ended = 0;; ended += await_outcomes(pool, tasks)) {
+    if (pool_is_over(pool)) {
+      pool_close(pool);
+      return true;
+    }
     for (Worker *worker = pool->workers; worker < pool->workers + pool->size && started < tasks->count;
          worker++)
-      if (worker->task < 0 && (started == 0 || (ended > 0 && now_us() < stop_us)) &&
-          !assign(pool, worker, tasks, started++))
+      if (worker->task < 0 && (started == 0 || now_us() < stop_us) && !assign(pool, worker, tasks, started++))
         return false;
-    show_progress(progress, ended, tasks->count);
+    if (pool->tick)
+      pool->tick(pool->user);
+    else
+      show_progress(progress, ended, tasks->count);
     if (ended == started)
       return true;
   }

@@ -23,6 +23,9 @@ void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* One line that rewrites itself, on a terminal only. A NULL `what` clears it. */
 void show_progress(const char *what, int done, int total);
 
+/* For long work. Off a terminal, as in a scheduler's log, it gives a plain line every half minute. */
+void show_lasting_progress(const char *what, int done, int total);
+
 /* A key is NULL for the outermost object and inside a list. */
 void json_open(const char *key, char bracket);
 void json_close(char bracket);

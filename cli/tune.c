@@ -1,171 +1,192 @@
-/* jit3d tune: for each problem, compiles the search space in parallel, times it in one process, and stores
- * the winner. */
-#include <inttypes.h>
+/* jit3d tune: shares a budget among a manifest's problems, which take turns at the machine. */
 #include <math.h>
-#include <stdio.h>
+#include <stdlib.h>
 
 #include "base/numbers.h"
-#include "cli/pool.h"
+#include "cli/interrupt.h"
+#include "cli/own_data.h"
+#include "cli/shard.h"
+#include "cli/tune_table.h"
+#include "cli/turn.h"
 #include "cli/verbs.h"
 
 typedef struct {
-  int candidates, timed, rejected, best;
-  int wrong; /* of the rejected, those that ran: the others may only have been unlucky */
-} Result;
+  Session *session;
+  Machine machine;
+  const char *data_words[OWN_DATA_WORDS];
+  bool afresh;
+  Search *searches;
+  int count;
+  Search **queue; /* those that have work left */
+  int queued, current;
+} Tuning;
 
-static bool is_provisional(const Result *result) {
-  return result->timed + result->wrong < result->candidates;
-}
+/* ---- Which problems, on which input ---- */
 
-/* Turns the tasks that compiled into timing tasks, in order, and drops the rest. */
-static void keep_compiled(Tasks *tasks, Result *result) {
-  int kept = 0;
-  for (int i = 0; i < tasks->count; i++) {
-    const Outcome *outcome = &tasks->outcomes[i];
-    if (outcome->ran && outcome->status == J3D_OK) {
-      tasks->items[kept] = tasks->items[i];
-      tasks->items[kept++].kind = TASK_TIME;
-    } else if (outcome->ran) {
-      note("rejected %s: %s", tasks->items[i].variant, outcome->message);
-      result->rejected++;
-    }
+/* Gives the problems that the data suits its size. */
+static bool size_by_data(Problems *problems, const OwnData *own, const char *path) {
+  int suited = 0;
+  for (j3d_problem *problem = problems->items; problem < problems->items + problems->count; problem++) {
+    int64_t size;
+    const j3d_status status = j3d_tuning_data_size(problem, &own->data, &size);
+    if (status != J3D_OK && status != J3D_ERROR_UNSUPPORTED)
+      return FAILED("%s: %s", path, j3d_last_error());
+    suited += status == J3D_OK;
+    problem->size = status == J3D_OK ? size : problem->size;
   }
-  tasks->count = kept;
+  return suited || FAILED("%s suits none of the manifest's problems: conv takes coordinates, or points with "
+                          "--voxel; fps takes either; bev takes coordinates with --grid; splat takes a scene",
+                          path);
 }
 
-static void rank(const Tasks *tasks, bool verbose, Result *result) {
-  for (int i = 0; i < tasks->count && tasks->outcomes[i].ran; i++) {
-    const Outcome *outcome = &tasks->outcomes[i];
-    if (outcome->status != J3D_OK) {
-      note("rejected %s: %s", tasks->items[i].variant, outcome->message);
-      result->rejected++;
-      result->wrong += outcome->status == J3D_ERROR_MISMATCH || outcome->status == J3D_ERROR_DEVICE;
-      continue;
-    }
-    if (verbose)
-      note("%10.2f us  %s", outcome->timing.run_us, tasks->items[i].variant);
-    result->timed++;
-    if (outcome->timing.run_us < tasks->outcomes[result->best].timing.run_us)
-      result->best = i;
-  }
-}
-
-/* Candidates are judged against the default, so nothing can go on without it. */
-static bool run_in_pool(Session *session, const Arguments *arguments, const Tasks *tasks, double stop_us) {
-  const bool timing = tasks->items[0].kind == TASK_TIME;
-  char progress[2 * TEXT_BYTES];
-  snprintf(progress, sizeof progress, "%s %s", timing ? "timing" : "compiling", tasks->items[0].parameters);
-  Pool pool;
-  const Tasks only_default = {tasks->items, tasks->outcomes, 1, 1},
-              others = {tasks->items + 1, tasks->outcomes + 1, tasks->count - 1, 0};
-  const bool fine =
-      pool_open(&pool, session, arguments, timing) && pool_run(&pool, &only_default, progress, stop_us) &&
-      (tasks->outcomes[0].status == J3D_OK ||
-       FAILED("the default, %s, failed: %s", tasks->items[0].variant, tasks->outcomes[0].message)) &&
-      pool_run(&pool, &others, progress, stop_us);
-  pool_close(&pool);
-  return fine;
-}
-
-static void show_result(Session *session, const j3d_problem *problem, const Tasks *tasks,
-                        const Result *result) {
-  show_progress(NULL, 0, 0);
-  if (!session->json) {
-    printf("%s %s, size %" PRId64 ": ", problem->operation, problem->parameters, problem->size);
-    if (!result)
-      puts("already tuned");
-    else
-      printf("%d of %d variants timed, %d rejected%s\n  default %10.1f us  %s\n  winner  %10.1f us  %s\n",
-             result->timed, result->candidates, result->rejected,
-             is_provisional(result) ? "; the winner is provisional" : "", tasks->outcomes[0].timing.run_us,
-             tasks->items[0].variant, tasks->outcomes[result->best].timing.run_us,
-             tasks->items[result->best].variant);
-    fflush(stdout);
-    return;
-  }
-  json_open(NULL, '{');
-  json_string("operation", problem->operation);
-  json_string("problem", problem->parameters);
-  json_integer("size", problem->size);
-  json_bool("already_tuned", !result);
-  if (result) {
-    json_integer("candidates", result->candidates);
-    json_integer("timed", result->timed);
-    json_integer("rejected", result->rejected);
-    json_bool("provisional", is_provisional(result));
-    json_number("default_us", tasks->outcomes[0].timing.run_us);
-    json_number("winner_us", tasks->outcomes[result->best].timing.run_us);
-    json_string("winner", tasks->items[result->best].variant);
-  }
-  json_close('}');
-}
-
-/* Compiling may take up to half of the time. A search that runs out of it leaves a provisional winner. */
-static bool search(Session *session, const Arguments *arguments, const j3d_problem *problem, double stop_us,
-                   Tasks *tasks) {
-  if (!tasks_add_variants(tasks, session, TASK_COMPILE, problem, J3D_VARIANTS_ALL))
+static bool open_search(Tuning *tuning, Search *search, const OwnData *own, uint64_t data_hash) {
+  const j3d_problem *problem = &search->problem;
+  char unsuited[TEXT_BYTES];
+  search->is_on_own_data = own && j3d_tuning_data_size(problem, &own->data, &(int64_t){0}) == J3D_OK;
+  snprintf(unsuited, sizeof unsuited, "%s", j3d_last_error());
+  if (!search_open(search, tuning->session, data_hash, tuning->afresh))
     return false;
-  Result result = {.candidates = tasks->count};
-  if (!run_in_pool(session, arguments, tasks, (now_us() + stop_us) / 2))
-    return false;
-  keep_compiled(tasks, &result);
-  if (!run_in_pool(session, arguments, tasks, stop_us))
-    return false;
-  rank(tasks, option(arguments, "--verbose"), &result);
-
-  if (!ok(j3d_winner_store(session->context, problem, tasks->items[result.best].variant,
-                           &tasks->outcomes[result.best].timing, is_provisional(&result))))
-    return false;
-  show_result(session, problem, tasks, &result);
+  if (search->standing == ALREADY_TUNED)
+    return true;
+  if (own && !search->is_on_own_data)
+    note("%s %s gets a generated input: %s", problem->operation, problem->parameters, unsuited);
+  tuning->queue[tuning->queued++] = search;
   return true;
 }
 
-static bool tune_problem(Session *session, const Arguments *arguments, const j3d_problem *problem,
-                         double stop_us) {
-  int tuned = 0;
-  if (!option(arguments, "--force") && !ok(j3d_is_tuned(session->context, problem, &tuned)))
-    return false;
-  if (tuned) {
-    show_result(session, problem, NULL, NULL);
-    return true;
+/* Those that earlier runs did least for go first, so that many short runs reach every problem. */
+static int by_progress(const void *left, const void *right) {
+  const Search *a = *(Search *const *)left, *b = *(Search *const *)right;
+  return a->journal.count != b->journal.count ? a->journal.count - b->journal.count : (int)(a - b);
+}
+
+static bool open_searches(Tuning *tuning, const Problems *problems, const OwnData *own) {
+  tuning->searches = calloc(problems->count + 1, sizeof(Search));
+  tuning->queue = (Search **)calloc(problems->count + 1, sizeof(Search *));
+  if (!tuning->searches || !tuning->queue)
+    return FAILED("out of memory");
+  const uint64_t data_hash = own ? own_data_hash(own) : 0;
+  for (int i = 0; i < problems->count; i++) {
+    Search *search = &tuning->searches[tuning->count++];
+    search->problem = problems->items[i];
+    if (!open_search(tuning, search, own, data_hash))
+      return false;
   }
-  Tasks tasks = {0};
-  const bool fine = search(session, arguments, problem, stop_us, &tasks);
-  tasks_free(&tasks);
-  return fine || (failure_exit_code() != EXIT_WRONG_CALL &&
-                  FAILED("%s %s: %s", problem->operation, problem->parameters, failure_message()));
+  qsort((void *)tuning->queue, tuning->queued, sizeof(Search *), by_progress);
+  return true;
+}
+
+static bool plan_searches(Tuning *tuning, const Arguments *arguments, const j3d_manifest *manifest) {
+  const char *path = option(arguments, "--data");
+  Problems problems = {0};
+  OwnData own;
+  const bool fine = own_data_read(arguments, &own) && problems_copy(manifest, &problems) &&
+                    (!path || size_by_data(&problems, &own, path)) &&
+                    problems_keep_shard(&problems, BY_PARAMETERS_AND_BUCKET, arguments) &&
+                    open_searches(tuning, &problems, path ? &own : NULL);
+  own_data_free(&own);
+  free(problems.items);
+  return fine;
+}
+
+/* ---- Taking turns ---- */
+
+static void show_turn(void *user) {
+  const Tuning *tuning = user;
+  const Search *search = tuning->queue[tuning->current];
+  const double seconds = ceil((tuning->machine.end_us - now_us()) / 1e6);
+  char left[32] = "", line[2 * TEXT_BYTES];
+  if (isfinite(seconds))
+    snprintf(left, sizeof left, ", %d:%02d left", (int)seconds / 60, (int)seconds % 60);
+  snprintf(line, sizeof line, "candidates, problem %d/%d%s: %s %s", tuning->current + 1, tuning->queued, left,
+           search->problem.operation, search->problem.parameters);
+  show_lasting_progress(line, search->count - search_count(search, UNTRIED), search->count);
+}
+
+static bool has_time(const Machine *machine) {
+  return !was_interrupted() && !machine->is_spent && now_us() < machine->end_us;
+}
+
+/* Each gets an even share of the time left, so what one leaves goes to the next. One that fails stops no
+ * other. */
+static void take_turns(Tuning *tuning) {
+  Machine *machine = &tuning->machine;
+  for (tuning->current = 0; tuning->current < tuning->queued && has_time(machine); tuning->current++) {
+    Search *search = tuning->queue[tuning->current];
+    const double stop_us = now_us() + (machine->end_us - now_us()) / (tuning->queued - tuning->current);
+    if ((search->candidates ||
+         search_list(search, tuning->session, tuning->afresh, machine->chosen_deadline_us)) &&
+        take_turn(machine, search, stop_us))
+      continue;
+    search->standing = BROKEN;
+    note("%s %s: %s", search->problem.operation, search->problem.parameters, failure_message());
+  }
+}
+
+static void keep_unfinished(Tuning *tuning) {
+  int kept = 0;
+  for (int i = 0; i < tuning->queued; i++) {
+    Search *search = tuning->queue[i];
+    if (search->standing != BROKEN && (!search->candidates || search_count(search, UNTRIED)))
+      tuning->queue[kept++] = search;
+  }
+  tuning->queued = kept;
+}
+
+static int count_standing(const Tuning *tuning, Standing standing) {
+  int count = 0;
+  for (int i = 0; i < tuning->count; i++)
+    count += tuning->searches[i].standing == standing;
+  return count;
+}
+
+/* What the last problems leave of the budget goes to those that were cut short, in a further round. */
+static bool search_all(Tuning *tuning) {
+  interrupts_catch();
+  for (; tuning->queued && has_time(&tuning->machine); keep_unfinished(tuning))
+    take_turns(tuning);
+  show_searches(tuning->session, tuning->searches, tuning->count);
+  const int unfinished = count_standing(tuning, NO_WINNER) + count_standing(tuning, PROVISIONAL),
+            broken = count_standing(tuning, BROKEN);
+  if (unfinished)
+    note("%s%d of %d problems are unfinished; run it again%s to go on",
+         was_interrupted()            ? "interrupted: "
+         : has_time(&tuning->machine) ? ""
+                                      : "the budget is spent: ",
+         unfinished, tuning->count, tuning->afresh ? " without --force" : "");
+  return !broken || FAILED("%d of %d problems could not be tuned; see above", broken, tuning->count);
+}
+
+static bool open_machine(Tuning *tuning, const Arguments *arguments) {
+  Machine *machine = &tuning->machine;
+  int32_t budget = 0;
+  if (!integer_option(arguments, "--budget", 1, 1, &budget) ||
+      !pool_open(&machine->compilers, tuning->session, arguments, false) ||
+      !pool_open(&machine->timer, tuning->session, arguments, true))
+    return false;
+  machine->compilers.tick = machine->timer.tick = show_turn;
+  machine->compilers.user = machine->timer.user = tuning;
+  machine->end_us = budget ? now_us() + budget * 1e6 : INFINITY;
+  machine->chosen_deadline_us = option(arguments, "--deadline") ? machine->timer.deadline_seconds * 1e6 : 0;
+  machine->verbose = option(arguments, "--verbose");
+  machine->data_words = tuning->data_words;
+  own_data_words(arguments, tuning->data_words);
+  return true;
 }
 
 static bool verb_tune(Session *session, const Arguments *arguments) {
+  Tuning tuning = {.session = session, .afresh = option(arguments, "--force")};
   j3d_manifest *manifest = NULL;
-  const j3d_problem *problems;
-  size_t count;
-  int32_t budget = 0;
-  if (!integer_option(arguments, "--budget", 1, 1, &budget) ||
-      !ok(j3d_manifest_load(arguments->positional[0], &manifest)))
-    return false;
-  const double end_us = budget ? now_us() + budget * 1e6 : INFINITY;
-  if (session->json) {
-    json_open(NULL, '{');
-    json_open("problems", '[');
-  }
-  bool fine = ok(j3d_manifest_problems(manifest, &problems, &count));
-  for (size_t i = 0; fine && i < count; i++) {
-    if (now_us() > end_us) {
-      note("the budget ran out with %zu problems left untuned; give a larger one", count - i);
-      break;
-    }
-    fine =
-        tune_problem(session, arguments, &problems[i], now_us() + (end_us - now_us()) / (double)(count - i));
-  }
-  if (session->json) {
-    json_close(']');
-    session_describe(session);
-    json_close('}');
-  } else if (fine) {
-    session_print_counts(session);
-  }
+  const bool fine = open_machine(&tuning, arguments) &&
+                    ok(j3d_manifest_load(arguments->positional[0], &manifest)) &&
+                    plan_searches(&tuning, arguments, manifest) && search_all(&tuning);
+  pool_close(&tuning.machine.compilers);
+  for (int i = 0; i < tuning.count; i++)
+    search_close(&tuning.searches[i]);
+  free(tuning.searches);
+  free((void *)tuning.queue);
   j3d_manifest_destroy(manifest);
+  interrupts_honour();
   return fine;
 }
 
@@ -175,7 +196,10 @@ const Verb VERB_TUNE = {
     .need = NEEDS_DEVICE,
     .least_positional = 1,
     .most_positional = 1,
-    .options = "--target= --jobs= --deadline= --budget= --force --verbose",
-    .usage = " MANIFEST.yaml [--budget SECONDS] [--jobs N] [--deadline SECONDS] [--force] [--verbose]",
-    .summary = "time every variant of a manifest's problems and store the winners",
+    .options = "--target= --jobs= --deadline= --budget= --shard= --force --verbose " OWN_DATA_OPTIONS,
+    .usage = " MANIFEST.yaml [--budget SECONDS] [--shard I/N] [--jobs N] [--deadline SECONDS] [--force]\n"
+             "             [--verbose] [--data CLOUD [--columns N] [--voxel X,Y,Z] | --data COORDS.npy "
+             "[--grid B,Z,X,Y] |\n"
+             "             --data SCENE [--cameras FILE.json [--view NAME]]]",
+    .summary = "time the variants of a manifest's problems and store the winners; run again, it resumes",
 };

@@ -1,28 +1,62 @@
 /* The far end of a Pool: takes tasks from its standard input, a socket, and answers on it. */
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/numbers.h"
+#include "cli/own_data.h"
 #include "cli/pool.h"
 #include "cli/start_up.h"
 #include "cli/verbs.h"
 
 /* A pool times one problem in its life, so the first task's tuner serves them all. */
-static j3d_status perform(Session *session, j3d_tuner **tuner, const Task *task, Outcome *outcome) {
+typedef struct {
+  Session *session;
+  const Arguments *arguments;
+  j3d_tuner *tuner;
+} Bench;
+
+static j3d_status noted(j3d_status status, Outcome *outcome) {
+  if (status != J3D_OK)
+    snprintf(outcome->message, sizeof outcome->message, "%s", j3d_last_error());
+  return status;
+}
+
+static j3d_status open_tuner(Bench *bench, const Task *task, Outcome *outcome) {
   const j3d_problem problem = {task->operation, task->parameters, task->size};
+  j3d_context *context = bench->session->context;
+  if (!option(bench->arguments, "--data"))
+    return noted(j3d_tuner_create(context, &problem, &bench->tuner), outcome);
+  OwnData own;
+  j3d_status status = J3D_ERROR_IO;
+  if (own_data_read(bench->arguments, &own))
+    status = noted(j3d_tuner_create_on(context, &problem, &own.data, &bench->tuner), outcome);
+  else
+    snprintf(outcome->message, sizeof outcome->message, "%s", failure_message());
+  own_data_free(&own);
+  return status;
+}
+
+static j3d_status perform(Bench *bench, const Task *task, Outcome *outcome) {
   if (task->kind == TASK_COMPILE)
-    return j3d_compile(session->context, &problem, task->variant);
-  const j3d_status status = *tuner ? J3D_OK : j3d_tuner_create(session->context, &problem, tuner);
-  return status == J3D_OK ? j3d_tuner_try(*tuner, task->variant, &outcome->timing) : status;
+    return noted(j3d_compile_template(bench->session->context, task->operation, task->parameters), outcome);
+  j3d_status status = bench->tuner ? J3D_OK : open_tuner(bench, task, outcome);
+  const double start_us = now_us();
+  if (status == J3D_OK)
+    status = noted(j3d_tuner_try(bench->tuner, task->variant, &outcome->timing), outcome);
+  outcome->wall_us = now_us() - start_us;
+  return status;
 }
 
 static bool verb_worker(Session *session, const Arguments *arguments) {
-  (void)arguments;
   prctl(PR_SET_PDEATHSIG, SIGKILL); /* a hung kernel must not outlive the command */
-  j3d_tuner *tuner = NULL;
+  const char *scratch = option(arguments, "--scratch");
+  if (scratch)
+    setenv("TMPDIR", scratch, 1);
+  Bench bench = {session, arguments, NULL};
   Task task;
   while (recv(STDIN_FILENO, &task, sizeof task, 0) == sizeof task) {
     Outcome outcome = {.ran = true};
@@ -30,15 +64,13 @@ static bool verb_worker(Session *session, const Arguments *arguments) {
       start_up_perform(session, &task, &outcome);
     } else {
       const Counts before = session_counts(session);
-      outcome.status = perform(session, &tuner, &task, &outcome);
-      snprintf(outcome.message, sizeof outcome.message, "%s",
-               outcome.status == J3D_OK ? "" : j3d_last_error());
+      outcome.status = perform(&bench, &task, &outcome);
       const Counts after = session_counts(session);
       outcome.counts = (Counts){after.compiled - before.compiled, after.cache_hits - before.cache_hits, 0};
     }
     send(STDIN_FILENO, &outcome, sizeof outcome, MSG_NOSIGNAL);
   }
-  j3d_tuner_destroy(tuner);
+  j3d_tuner_destroy(bench.tuner);
   return true;
 }
 
@@ -46,7 +78,7 @@ const Verb VERB_WORKER = {
     .name = "worker",
     .run = verb_worker,
     .need = NEEDS_TARGET,
-    .options = "--target=",
+    .options = "--target= --scratch=",
     .usage = "",
 };
 
@@ -54,6 +86,6 @@ const Verb VERB_DEVICE_WORKER = {
     .name = "device-worker",
     .run = verb_worker,
     .need = NEEDS_DEVICE,
-    .options = "--target=",
+    .options = "--target= " OWN_DATA_OPTIONS,
     .usage = "",
 };

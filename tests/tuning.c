@@ -2,6 +2,7 @@
 #include "autotune/tuner.h"
 #include "ops/registry.h"
 #include "tests/jobs.h"
+#include "tests/planted.h"
 
 static const char DEFAULT[] = "block THREADS=256 POINTS=4", OTHER[] = "block THREADS=128 POINTS=4",
                   THIRD[] = "block THREADS=64 POINTS=8";
@@ -30,11 +31,6 @@ static void open_own(const char *machine, j3d_context_options options) {
   open_machine_with(machine, options);
 }
 
-static void overlay(const char *name, const char *content) {
-  setenv("JIT3D_CONFIG_DIR", scratch("configs"), 1);
-  write_scratch(text_of("configs/%s", name), content);
-}
-
 /* A space of the tests' own, so that tuning the shipped one changes nothing here. */
 static void use_fixed_space(void) {
   overlay("spaces/fps.yaml",
@@ -51,34 +47,15 @@ static void use_fixed_space(void) {
 
 TestSuite(tuning, .init = use_fixed_space);
 
-static void edit_template(const char *name, const char *old, const char *replacement) {
-  const char *source = read_whole(text_of("templates/%s", name)).data, *at = strstr(source, old);
-  cr_assert(at, "%s no longer has '%s'", name, old);
-  setenv("JIT3D_TEMPLATE_DIR", scratch("templates"), 1);
-  write_scratch(text_of("templates/%s", name),
-                text_of("%.*s%s%s", (int)(at - source), source, replacement, at + strlen(old)));
-}
-
-/* Two right variants, and a planted one for each flaw. */
-static void plant(const char *flaws) {
-  overlay("winners.yaml", "{}");
-  overlay("spaces/fps.yaml",
-          text_of("variants:\n  hasty: {template: planted/hasty, space: {FLAW: [%s]}}\n"
-                  "  block: {template: fps/block, space: {THREADS: [64, 128], POINTS: [4]}}\n"
-                  "defaults: [{use: block THREADS=128 POINTS=4}]\nshortlist: [{use: hasty FLAW=0}]\n",
-                  flaws));
-  write_scratch("m.yaml", "problems: [{operation: fps, few_samples: 1, size: 256}]\n");
-}
-
 Test(tuning, lookup_goes_stored_shipped_nearest_default) {
   open_own("sm_80", (j3d_context_options){0});
   expect_choice_at(500, DEFAULT, "default");
-  overlay(
-      "winners.yaml",
-      text_of(
-          "host as sm_80: {target: sm_80, winners: [{operation: fps, problem: '', size: 512, variant: %s}]}\n"
-          "Another: {target: sm_80, winners: [{operation: fps, problem: '', size: 1024, variant: %s}]}\n",
-          OTHER, THIRD));
+  overlay("winners.yaml", text_of("devices:\n"
+                                  "- {device: host as sm_80, backend: host, target: sm_80, winners: "
+                                  "[{operation: fps, problem: '', size: 512, variant: %s}]}\n"
+                                  "- {device: Another, backend: host, target: sm_80, winners: [{operation: "
+                                  "fps, problem: '', size: 1024, variant: %s}]}\n",
+                                  OTHER, THIRD));
   expect_choice_at(500, OTHER, "shipped");
   expect_choice_at(513, DEFAULT, "default"); /* where the neighbour is not worth trying */
   store(512, THIRD, true);
@@ -163,17 +140,6 @@ static void verify_wrong_candidates_lose(const char *machine, const char *flags)
 Test(tuning, a_fast_wrong_candidate_is_rejected) { verify_wrong_candidates_lose("sm_90a", "--backend host"); }
 Test(tuning, a_fast_wrong_candidate_is_rejected_gpu) {
   verify_wrong_candidates_lose("gpu", "--backend cuda");
-}
-
-Test(tuning, the_search_outlives_a_crash_a_hang_and_a_compile_error) {
-  plant("2, 3, 4");
-  const Run run = shell("jit3d tune m.yaml --cache cache.db --backend host --deadline 10");
-  cr_assert_eq(run.exit_code, 0, "%s", run.err);
-  CONTAINS(run.err, "rejected hasty FLAW=2: its worker process ended");
-  CONTAINS(run.err, "rejected hasty FLAW=3: no answer within 10 s");
-  CONTAINS(run.err, "rejected hasty FLAW=4: compiling");
-  CONTAINS(run.out, "2 of 6 variants timed, 4 rejected; the winner is provisional"); /* the short list has a
-                                                                                        wrong one too */
 }
 
 Test(tuning, a_wrong_default_stops_the_search) {
@@ -278,13 +244,85 @@ Test(tuning, a_frozen_context_takes_what_has_a_binary) {
   expect_choice_at(300, THIRD, "cached");
 
   unsetenv("JIT3D_CXX");
-  open_own("sm_80", (j3d_context_options){0});
-  OK(j3d_compile(context, &(j3d_problem){"fps", "", 0}, "block THREADS=512 POINTS=8")); /* the next default */
   open_own("sm_80", (j3d_context_options){.deterministic = true, .frozen = true});
-  FAILS(j3d_fps_plan_create(
-            context, &(j3d_fps_desc){.size = sizeof(j3d_fps_desc), .dtype = J3D_F32, .points = {300, 300, 0}},
-            &plan),
-        J3D_ERROR_UNAVAILABLE, "frozen");
+  expect_choice_at(300, THIRD, "cached"); /* since every variant of sampling gives the same bits */
+}
+
+/* Where variants round differently, what happens to be cached must not decide the result. */
+Test(tuning, a_frozen_deterministic_context_takes_nothing_but_the_default) {
+  const j3d_problem problem = {"conv", "dtype=f32 in_channels=8", 300};
+  const j3d_conv_desc desc = {.size = sizeof desc,
+                              .dtype = J3D_F32,
+                              .in_channels = 8,
+                              .out_channels = 8,
+                              .dims = 3,
+                              .kernel = {3, 3, 3},
+                              .sites = {300, 300, 0}};
+  j3d_conv_plan *plan;
+  open_own("sm_80", (j3d_context_options){0});
+  const Variants *variants = list_variants(&problem, J3D_VARIANTS_ALL);
+  OK(j3d_compile(context, &problem, variants->items[variants->count - 1]));
+  open_own("sm_80", (j3d_context_options){.frozen = true});
+  OK(j3d_conv_plan_create(context, &desc, &plan));
+  j3d_conv_plan_destroy(plan);
+  open_own("sm_80", (j3d_context_options){.deterministic = true, .frozen = true});
+  FAILS(j3d_conv_plan_create(context, &desc, &plan), J3D_ERROR_UNAVAILABLE, "frozen");
+}
+
+Test(tuning, a_target_reaches_the_winners_of_all_its_devices_and_the_defaults) {
+  static const char FOURTH[] = "block THREADS=512 POINTS=1",
+                    OF_ANOTHER_TARGET[] = "block THREADS=512 POINTS=2";
+  overlay("winners.yaml", text_of("devices:\n"
+                                  "- {device: One, backend: host, target: sm_80, winners: [{operation: fps, "
+                                  "problem: '', size: 512, variant: %s}]}\n"
+                                  "- {device: Two, backend: host, target: sm_80, winners: [{operation: fps, "
+                                  "problem: '', size: 512, variant: %s}]}\n",
+                                  OTHER, FOURTH));
+  open_own("sm_90a", (j3d_context_options){0});
+  store(1024, OF_ANOTHER_TARGET, false);
+  write_scratch("w.yaml", text_of("devices: [{device: Three, backend: host, target: sm_80, winners: "
+                                  "[{operation: fps, problem: '', size: 512, variant: %s}]}]\n",
+                                  THIRD));
+  cr_assert_eq(shell("jit3d cache merge w.yaml --cache cache.db").exit_code, 0);
+  open_own("sm_80", (j3d_context_options){.backend = "host", .compile_only = true});
+  const Variants *reached = list_variants(&(j3d_problem){"fps", "", 0}, J3D_VARIANTS_REACHABLE);
+  const char *const wanted[] = {
+      DEFAULT, "block THREADS=512 POINTS=8", "block THREADS=1024 POINTS=8", THIRD, OTHER, FOURTH};
+  for (int i = 0; i < COUNT_OF(wanted) && i < reached->count; i++)
+    cr_assert_str_eq(reached->items[i], wanted[i]);
+  cr_assert_eq(reached->count, COUNT_OF(wanted));
+}
+
+static void log_line(void *user, const char *message) { text_printf(user, "%s\n", message); }
+
+static void log_progress(void *user, const char *stage, int64_t done, int64_t total) {
+  if (same(stage, "tuning"))
+    text_printf(user, "[%d/%d]\n", (int)done, (int)total);
+}
+
+Test(tuning, the_application_hears_of_each_candidate) {
+  Text heard = {0};
+  plant("0");
+  OK(j3d_context_open(&(j3d_context_options){.size = sizeof(j3d_context_options),
+                                             .backend = "host",
+                                             .cache = "",
+                                             .tune = J3D_TUNE_FULL,
+                                             .log = log_line,
+                                             .progress = log_progress,
+                                             .user = &heard},
+                      &context));
+  expect_choice_at(256, "block", "stored");
+  const char *rest = text_string(&heard);
+  for (const char *const *line =
+           (const char *[]){"[0/3]", "timed block THREADS=128", "[1/3]", "rejected hasty FLAW=0 for fps",
+                            "[2/3]", "timed block THREADS=64", "[3/3]", "timed block THREADS=128",
+                            "timed block THREADS=64", NULL};
+       *line; line++) {
+    CONTAINS(rest, *line);
+    rest = strstr(rest, *line);
+  }
+  close_machine();
+  text_free(&heard);
 }
 
 /* On a GPU the cache is warmed by target name alone, as a build machine would. */

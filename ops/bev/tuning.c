@@ -1,8 +1,11 @@
-/* BEV pooling as the tuner sees it: both passes over a generated camera rig, with the map ready. */
+/* BEV pooling as the tuner sees it: both passes over the user's cells or a generated camera rig, with the map
+ * ready. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include <jit3d/tooling.h>
 
 #include "ops/bev/bev.h"
 #include "reference/bev.h"
@@ -15,7 +18,7 @@ enum { GRID, FEATURES, DEPTH, TENSORS };
 typedef struct {
   Sample base;
   Pooling pooling;
-  Frustum frustum;
+  int32_t *cells; /* each point's, or -1; on the host */
   j3d_bev_map map;
   j3d_bev_source source;
   j3d_tensor inputs[TENSORS], outputs[TENSORS];
@@ -32,17 +35,42 @@ static size_t output_offset(const BevSample *sample, int which) {
   return arena.used;
 }
 
+static j3d_bev_map map_of_data(const j3d_tuning_data *data) {
+  return (j3d_bev_map){.batch = data->grid[0],
+                       .z = data->grid[1],
+                       .x = data->grid[2],
+                       .y = data->grid[3],
+                       .points = data->cells.rows};
+}
+
+static j3d_status size_of_data(const Params *problem, const j3d_tuning_data *data, int64_t *size) {
+  (void)problem;
+  const j3d_bev_map map = map_of_data(data);
+  *size = map.points;
+  if (!*size)
+    return FAIL(J3D_ERROR_UNSUPPORTED, "the data has no cells of a grid");
+  REQUIRE(map.batch > 0 && map.z > 0 && map.x > 0 && map.y > 0 &&
+              (double)map.batch * map.z * map.x * map.y <= INT32_MAX,
+          "the grid is %d x %d x %d x %d, but must have from 1 to 2^31 - 1 cells", map.batch, map.z, map.x,
+          map.y);
+  return tensor_check("cells", &data->cells, J3D_I32, *size, 4);
+}
+
+static j3d_bev_map map_of_rig(int64_t size) {
+  const Frustum frustum = frustum_generate(1, size);
+  return (j3d_bev_map){.batch = 1,
+                       .z = frustum.extent[2],
+                       .x = frustum.extent[0],
+                       .y = frustum.extent[1],
+                       .points = frustum_points(&frustum),
+                       .depths = frustum.depths,
+                       .height = frustum.height,
+                       .width = frustum.width};
+}
+
 static void shape_sample(BevSample *sample, const Params *problem, bool fused, int64_t size) {
-  const Frustum frustum = sample->frustum = frustum_generate(1, size);
   sample->pooling = pooling_of(sample->base.context, problem, fused);
-  sample->map = (j3d_bev_map){.batch = 1,
-                              .z = frustum.extent[2],
-                              .x = frustum.extent[0],
-                              .y = frustum.extent[1],
-                              .points = frustum_points(&frustum),
-                              .depths = frustum.depths,
-                              .height = frustum.height,
-                              .width = frustum.width};
+  sample->map = sample->base.data ? map_of_data(sample->base.data) : map_of_rig(size);
   sample->inputs[GRID] = bev_grid_shape(&sample->pooling, &sample->map);
   sample->inputs[FEATURES] = bev_features_shape(&sample->pooling, &sample->map);
   sample->inputs[DEPTH] =
@@ -60,20 +88,42 @@ static size_t device_bytes(const Params *problem, bool fused, int64_t size) {
          sample.map.points * 3 * sizeof(float);
 }
 
-static j3d_status upload_positions(BevSample *sample) {
+static j3d_status upload_positions(BevSample *sample, int64_t size) {
+  const Frustum frustum = frustum_generate(1, size);
   j3d_bev_source *source = &sample->source;
   for (int axis = 0; axis < 3; axis++) {
-    source->lower[axis] = sample->frustum.lower[axis];
-    source->step[axis] = sample->frustum.step[axis];
+    source->lower[axis] = frustum.lower[axis];
+    source->step[axis] = frustum.step[axis];
   }
   source->positions = (j3d_tensor){.dtype = J3D_F32, .rows = sample->map.points, .cols = 3};
-  float *positions = frustum_positions(&sample->frustum);
+  float *positions = frustum_positions(&frustum);
+  sample->cells = frustum_cells(&frustum);
   const j3d_status status =
-      positions ? device_copy_of(sample->base.context, positions, tensor_bytes(&source->positions),
-                                 sample->base.stream, &source->positions.data)
-                : OUT_OF_MEMORY();
+      positions && sample->cells
+          ? device_copy_of(sample->base.context, positions, tensor_bytes(&source->positions),
+                           sample->base.stream, &source->positions.data)
+          : OUT_OF_MEMORY();
   free(positions);
   return status;
+}
+
+static int32_t cell_at(const j3d_bev_map *map, const int32_t *coords) {
+  const int32_t x = coords[0], y = coords[1], z = coords[2], batch = coords[3];
+  const bool is_inside =
+      (x | y | z | batch) >= 0 && x < map->x && y < map->y && z < map->z && batch < map->batch;
+  return is_inside ? ((batch * map->z + z) * map->x + x) * map->y + y : -1;
+}
+
+static j3d_status upload_cells(BevSample *sample, const j3d_tensor *given) {
+  j3d_tensor *coords = &sample->source.coords;
+  if (!(sample->cells = calloc(given->rows, sizeof *sample->cells)))
+    return OUT_OF_MEMORY();
+  for (int64_t row = 0; row < given->rows; row++)
+    sample->cells[row] = cell_at(&sample->map, (const int32_t *)given->data + row * tensor_stride(given));
+  *coords = (j3d_tensor){
+      .dtype = J3D_I32, .rows = given->rows, .cols = given->cols, .row_stride = given->row_stride};
+  const size_t bytes = ((given->rows - 1) * tensor_stride(given) + given->cols) * sizeof(int32_t);
+  return device_copy_of(sample->base.context, given->data, bytes, sample->base.stream, &coords->data);
 }
 
 static j3d_status open_sample(Sample *base, const Params *problem, bool fused, int64_t size) {
@@ -91,7 +141,7 @@ static j3d_status open_sample(Sample *base, const Params *problem, bool fused, i
       return OUT_OF_MEMORY();
     TRY(device_copy_of(base->context, sample->values[i], tensor_bytes(input), base->stream, &input->data));
   }
-  return upload_positions(sample);
+  return base->data ? upload_cells(sample, &base->data->cells) : upload_positions(sample, size);
 }
 
 static void close_sample(Sample *base) {
@@ -100,6 +150,8 @@ static void close_sample(Sample *base) {
   j3d_free(base->context, sample->map.memory);
   j3d_free(base->context, sample->source.workspace);
   j3d_free(base->context, sample->source.positions.data);
+  j3d_free(base->context, sample->source.coords.data);
+  free(sample->cells);
   for (int i = 0; i < TENSORS; i++) {
     j3d_free(base->context, sample->inputs[i].data);
     free(sample->values[i]);
@@ -128,8 +180,9 @@ static j3d_status run(Sample *base, const LoadedVariant *variant) {
 /* From an element's place in channel-last order to its place in memory. */
 static int64_t stored_at(const BevSample *sample, int which, int64_t place) {
   const int channels = sample->pooling.channels;
+  const int64_t cells = cell_count(&sample->map) / sample->map.batch, cell = place / channels;
   return which == GRID && sample->pooling.channels_first
-             ? place % channels * cell_count(&sample->map) + place / channels
+             ? (cell / cells * channels + place % channels) * cells + cell % cells
              : place;
 }
 
@@ -157,16 +210,16 @@ static j3d_status compare(const Sample *base, const void *expected, const void *
   return J3D_OK;
 }
 
-static j3d_status check_with(const BevSample *sample, const void *output, const int32_t *cells,
-                             float *const *inputs, double *const *expected) {
+static j3d_status check_with(const BevSample *sample, const void *output, float *const *inputs,
+                             double *const *expected) {
   for (int which = 0; which < TENSORS; which++)
     for (int64_t i = 0; i < elements(&sample->inputs[which]); i++)
       inputs[which][i] =
           (float)value_load(sample->pooling.dtype, sample->values[which], stored_at(sample, which, i));
   const j3d_bev_map *map = &sample->map;
-  const BevCase bev = {map->points, cell_count(map),         sample->pooling.channels,
-                       cells,       inputs[FEATURES],        sample->pooling.fused ? inputs[DEPTH] : NULL,
-                       map->depths, map->height * map->width};
+  const BevCase bev = {map->points,   cell_count(map),         sample->pooling.channels,
+                       sample->cells, inputs[FEATURES],        sample->pooling.fused ? inputs[DEPTH] : NULL,
+                       map->depths,   map->height * map->width};
   bev_reference(&bev, expected[GRID], NULL);
   bev_reference_backward(&bev, inputs[GRID], expected[FEATURES], expected[DEPTH]);
   for (int which = 0; which < TENSORS; which++) {
@@ -180,22 +233,19 @@ static j3d_status check_with(const BevSample *sample, const void *output, const 
 
 static j3d_status check_against_reference(const Sample *base, const void *output) {
   const BevSample *sample = (const BevSample *)base;
-  int32_t *cells = frustum_cells(&sample->frustum);
   float *inputs[TENSORS];
   double *expected[TENSORS];
-  bool has_memory = cells;
+  bool has_memory = true;
   for (int i = 0; i < TENSORS; i++) {
     inputs[i] = calloc(elements(&sample->inputs[i]) + 1, sizeof(float));
     expected[i] = calloc(elements(&sample->inputs[i]) + 1, sizeof(double));
     has_memory &= inputs[i] && expected[i];
   }
-  const j3d_status status =
-      has_memory ? check_with(sample, output, cells, inputs, expected) : OUT_OF_MEMORY();
+  const j3d_status status = has_memory ? check_with(sample, output, inputs, expected) : OUT_OF_MEMORY();
   for (int i = 0; i < TENSORS; i++) {
     free(inputs[i]);
     free(expected[i]);
   }
-  free(cells);
   return status;
 }
 
@@ -217,6 +267,7 @@ static j3d_status open_fused(Sample *base, const Params *problem, int64_t size) 
 const Operation BEV = {.name = "bev",
                        .list_requests = bev_requests,
                        .sample_device_bytes = plain_bytes,
+                       .size_of_data = size_of_data,
                        .open_sample = open_plain,
                        BOTH_FORMS};
 const Operation BEV_FUSED = {.name = "bev_fused",

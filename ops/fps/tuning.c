@@ -1,5 +1,8 @@
-/* Farthest point sampling as the tuner sees it: a small batch of uniform clouds. */
+/* Farthest point sampling as the tuner sees it: the user's clouds, or a small batch of uniform clouds. */
+#include <inttypes.h>
 #include <stdlib.h>
+
+#include <jit3d/tooling.h>
 
 #include "ops/common/fields.h"
 #include "ops/fps/fps.h"
@@ -20,10 +23,26 @@ static const ProblemField FIELDS[] = {{"dtype", "f16, bf16, f32 or f64", is_poin
                                       CHANNELS_FIELD("dims", "3"),
                                       FLAG_FIELD("few_samples")};
 
-static j3d_fps_args sized_args(const Params *problem, int64_t size) {
+static int64_t clouds_in(const j3d_tuning_data *data) { return data->clouds ? data->clouds : 1; }
+
+static j3d_status size_of_data(const Params *problem, const j3d_tuning_data *data, int64_t *size) {
+  const j3d_tensor *points = &data->points;
+  if (!points->rows)
+    return FAIL(J3D_ERROR_UNSUPPORTED, "the data has no points");
+  TRY(tensor_check("points", points, points->dtype == J3D_F64 ? J3D_F64 : J3D_F32, ANY_EXTENT, ANY_EXTENT));
+  REQUIRE(data->clouds >= 0 && points->rows % clouds_in(data) == 0,
+          "%" PRId64 " points do not make %" PRId64 " equal clouds", points->rows, data->clouds);
+  if (points->cols < params_number(problem, "dims"))
+    return FAIL(J3D_ERROR_UNSUPPORTED, "the data's points have %" PRId64 " columns, not %s", points->cols,
+                params_get(problem, "dims"));
+  *size = points->rows / clouds_in(data);
+  return J3D_OK;
+}
+
+static j3d_fps_args sized_args(const Params *problem, int64_t size, const j3d_tuning_data *data) {
   j3d_dtype dtype = J3D_F32;
   j3d_dtype_parse(params_get(problem, "dtype"), &dtype);
-  const int64_t clouds = min_i64(ceil_div(BATCH_POINTS, size), MAX_CLOUDS),
+  const int64_t clouds = data ? clouds_in(data) : min_i64(ceil_div(BATCH_POINTS, size), MAX_CLOUDS),
                 samples = params_number(problem, "few_samples") ? FEW_SAMPLES / 2 : MANY_SAMPLES;
   return (j3d_fps_args){
       .points = {.dtype = dtype, .rows = clouds * size, .cols = params_number(problem, "dims")},
@@ -35,14 +54,26 @@ static size_t workspace_bytes(const j3d_context *context, const j3d_fps_args *ar
 }
 
 static size_t sample_device_bytes(const Params *problem, int64_t size) {
-  const j3d_fps_args args = sized_args(problem, size);
+  const j3d_fps_args args = sized_args(problem, size, NULL);
   return tensor_bytes(&args.points) + workspace_bytes(NULL, &args);
+}
+
+/* A new array of the first columns in the dtype of `shape`, or NULL. */
+static void *convert_points(const j3d_tensor *given, const j3d_tensor *shape) {
+  void *values = malloc(tensor_bytes(shape));
+  for (int64_t i = 0; values && i < shape->rows * shape->cols; i++)
+    value_store(
+        shape->dtype, values, i,
+        value_load(given->dtype, given->data, i / shape->cols * tensor_stride(given) + i % shape->cols));
+  return values;
 }
 
 static j3d_status upload_points(FpsSample *sample) {
   j3d_tensor *points = &sample->args.points;
   const int64_t count = points->rows * points->cols;
-  void *values = values_random(&(Random){1}, points->dtype, count, 1);
+  const j3d_tuning_data *data = sample->base.data;
+  void *values =
+      data ? convert_points(&data->points, points) : values_random(&(Random){1}, points->dtype, count, 1);
   sample->points = calloc(count, sizeof *sample->points);
   j3d_status status = values && sample->points ? J3D_OK : OUT_OF_MEMORY();
   for (int64_t i = 0; status == J3D_OK && i < count; i++)
@@ -57,7 +88,7 @@ static j3d_status upload_points(FpsSample *sample) {
 static j3d_status open_sample(Sample *base, const Params *problem, int64_t size) {
   FpsSample *sample = (FpsSample *)base;
   j3d_fps_args *args = &sample->args;
-  *args = sized_args(problem, size);
+  *args = sized_args(problem, size, base->data);
   base->output_bytes = tensor_bytes(&args->indices);
   TRY(j3d_malloc(base->context, base->output_bytes, &base->output));
   args->indices.data = base->output;
@@ -115,6 +146,7 @@ const Operation FPS = {
     .is_exact = true,
     .sample_struct_bytes = sizeof(FpsSample),
     .sample_device_bytes = sample_device_bytes,
+    .size_of_data = size_of_data,
     .open_sample = open_sample,
     .close_sample = close_sample,
     .run = run,

@@ -1,8 +1,11 @@
-/* The two convolution operations as the tuner sees them. Their sample is a submanifold layer on a generated
- * sweep. */
+/* The two convolution operations as the tuner sees them. Their sample is a submanifold layer on the user's
+ * sites or a generated sweep. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include <jit3d/tooling.h>
 
 #include "ops/spconv/derived.h"
 #include "ops/spconv/gradient.h"
@@ -37,6 +40,42 @@ static size_t sample_device_bytes(const Params *problem, int64_t size) {
   return values * j3d_dtype_bytes(layer.dtype) + map_buffer_bytes(&geometry, size, size);
 }
 
+static j3d_status size_of_data(const Params *problem, const j3d_tuning_data *data, int64_t *size) {
+  const j3d_tensor *coords = &data->coords;
+  Layer layer;
+  TRY(layer_from_problem(problem, &layer));
+  if (!coords->rows)
+    return FAIL(J3D_ERROR_UNSUPPORTED, "the data has no voxel coordinates");
+  TRY(tensor_check("coords", coords, J3D_I32, ANY_EXTENT, ANY_EXTENT));
+  if (coords->cols != layer.window.dims && coords->cols != 1 + layer.window.dims)
+    return FAIL(J3D_ERROR_UNSUPPORTED, "coordinates of %" PRId64 " columns do not suit a %d-D kernel",
+                coords->cols, layer.window.dims);
+  *size = coords->rows;
+  return J3D_OK;
+}
+
+/* Their grid is the smallest that holds them. */
+static j3d_status copy_sites(const j3d_tensor *coords, int dims, Sites *sites) {
+  *sites = (Sites){.dims = dims,
+                   .batch = 1,
+                   .count = coords->rows,
+                   .coords = calloc(coords->rows, (1 + dims) * sizeof(int32_t))};
+  if (!sites->coords)
+    return OUT_OF_MEMORY();
+  for (int64_t row = 0; row < coords->rows; row++) {
+    int32_t *site = site_at(sites, row);
+    memcpy(site + 1 + dims - coords->cols, (const int32_t *)coords->data + row * tensor_stride(coords),
+           coords->cols * sizeof *site);
+    for (int column = 0; column <= dims; column++) {
+      int32_t *extent = column ? &sites->shape[column - 1] : &sites->batch;
+      REQUIRE(site[column] >= 0 && site[column] < INT32_MAX,
+              "row %" PRId64 " of the coordinates holds %d, which is outside any grid", row, site[column]);
+      *extent = (int32_t)max_i64(*extent, site[column] + 1);
+    }
+  }
+  return J3D_OK;
+}
+
 /* `host` may be NULL. */
 static j3d_status add_tensor(ConvSample *sample, const void *host, j3d_dtype dtype, int64_t rows,
                              int64_t cols, j3d_tensor *tensor) {
@@ -67,7 +106,11 @@ static j3d_status open_layer(ConvSample *sample, const Params *problem, int64_t 
                      .in_channels = layer->in_channels,
                      .out_channels = layer->out_channels};
   memcpy(host->kernel, layer->window.size, sizeof host->kernel);
-  if (!sites_generate(&random, layer->window.dims, size, &host->sites) || !conv_case_randomise(host, &random))
+  if (sample->base.data)
+    TRY(copy_sites(&sample->base.data->coords, layer->window.dims, &host->sites));
+  else if (!sites_generate(&random, layer->window.dims, size, &host->sites))
+    return OUT_OF_MEMORY();
+  if (!conv_case_randomise(host, &random))
     return OUT_OF_MEMORY();
 
   j3d_map_args *map_args = &sample->map_args;
@@ -174,6 +217,7 @@ const Operation CONVOLUTION = {
     .list_requests = conv_list_requests,
     .sample_struct_bytes = sizeof(ConvSample),
     .sample_device_bytes = sample_device_bytes,
+    .size_of_data = size_of_data,
     .open_sample = open_forward,
     .close_sample = close_sample,
     .prepare = prepare_forward,
@@ -242,6 +286,7 @@ const Operation CONVOLUTION_BACKWARD = {
     .list_requests = gradient_list_requests,
     .sample_struct_bytes = sizeof(ConvSample),
     .sample_device_bytes = sample_device_bytes,
+    .size_of_data = size_of_data,
     .open_sample = open_backward,
     .close_sample = close_sample,
     .prepare = prepare_backward,

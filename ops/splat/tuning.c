@@ -1,13 +1,18 @@
-/* The rasterizer as the tuner sees it: a generated scene, and with `backward` a whole training step. */
+/* The rasterizer as the tuner sees it: the user's scene or a generated one, and with `backward` a whole
+ * training step. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include <jit3d/tooling.h>
 
 #include "ops/splat/splat.h"
 #include "reference/scene.h"
 #include "reference/splat.h"
 #include "reference/values.h"
 
-enum { MAX_BUFFERS = 10, CHECKED_TILES = 64, TILE = 16 };
+enum { MAX_BUFFERS = 10, CHECKED_TILES = 64, TILE = 16, LEAST_BIN_PIXELS = 16 * 16 };
 
 typedef struct {
   j3d_splat_args args;
@@ -22,6 +27,7 @@ typedef struct {
   float *features, *upstream;
   Job on_host, on_device; /* the first has no outputs */
   int tile_step;
+  bool must_count_pairs;
   void *buffers[MAX_BUFFERS];
   int buffer_count;
 } SplatSample;
@@ -80,6 +86,60 @@ static size_t sample_device_bytes(const Params *problem, int64_t size) {
   return (inputs + ends[OUTPUTS - 1]) * sizeof(float) + buffers.state + buffers.workspace;
 }
 
+static j3d_status size_of_data(const Params *problem, const j3d_tuning_data *data, int64_t *size) {
+  (void)problem;
+  *size = data->means.rows;
+  if (!*size)
+    return FAIL(J3D_ERROR_UNSUPPORTED, "the data has no Gaussians");
+  TRY(tensor_check("means", &data->means, J3D_F32, *size, 3));
+  TRY(tensor_check("scales", &data->scales, J3D_F32, *size, 3));
+  TRY(tensor_check("quats", &data->quats, J3D_F32, *size, 4));
+  TRY(tensor_check("opacities", &data->opacities, J3D_F32, *size, 1));
+  if (tensor_is_given(&data->sh))
+    TRY(tensor_check("sh", &data->sh, J3D_F32, *size, ANY_EXTENT));
+  if (!tensor_is_given(&data->camera))
+    return J3D_OK;
+  TRY(tensor_check("camera", &data->camera, J3D_F32, 1, J3D_SPLAT_CAMERA_FLOATS));
+  return splat_check_sizes(&(j3d_splat_args){
+      .means.rows = *size, .cameras.rows = 1, .width = data->width, .height = data->height});
+}
+
+static void copy_columns(const j3d_tensor *from, float *to, int64_t cols) {
+  for (int64_t row = 0; from->data && row < from->rows; row++)
+    memcpy(to + row * cols, (const float *)from->data + row * tensor_stride(from),
+           min_i64(cols, from->cols) * sizeof *to);
+}
+
+static bool copy_scene(const j3d_tuning_data *data, int sh_degree, Scene *scene) {
+  if (!scene_allocate(scene, data->means.rows, sh_degree))
+    return false;
+  copy_columns(&data->means, scene->means, 3);
+  copy_columns(&data->scales, scene->scales, 3);
+  copy_columns(&data->quats, scene->quats, 4);
+  copy_columns(&data->opacities, scene->opacities, 1);
+  copy_columns(&data->sh, scene->sh, scene_sh_floats(scene));
+  return true;
+}
+
+/* Also sets the camera, and the size of its image if it is the user's. */
+static bool make_scene(SplatSample *sample, int64_t size) {
+  const j3d_tuning_data *data = sample->base.data;
+  const int sh_degree = sample->rasterizer.desc.sh_degree;
+  j3d_splat_args *args = &sample->on_host.args;
+  if (!(data ? copy_scene(data, sh_degree, &sample->scene)
+             : scene_generate(&sample->scene, 1, size, sh_degree)))
+    return false;
+  sample->must_count_pairs = data;
+  if (data && tensor_is_given(&data->camera)) {
+    memcpy(&sample->camera, data->camera.data, sizeof sample->camera);
+    args->width = data->width;
+    args->height = data->height;
+  } else {
+    sample->camera = scene_frame(&sample->scene, args->width, args->height);
+  }
+  return true;
+}
+
 /* The reference renders only some tiles. Elsewhere the upstream gradient is too small to count, yet as
  * costly. */
 static void fade_unchecked_tiles(SplatSample *sample) {
@@ -97,12 +157,13 @@ static j3d_status make_inputs(SplatSample *sample, int64_t size) {
   Random random = {1};
   sample->on_host = sized_job(desc, size);
   j3d_splat_args *args = &sample->on_host.args;
+  if (!make_scene(sample, size))
+    return OUT_OF_MEMORY();
   const int64_t lines = splat_colours(desc) * args->height;
   sample->features = values_random(&random, J3D_F32, size * desc->features + 1, 1);
   sample->upstream = values_random(&random, J3D_F32, lines * args->width, 1);
-  if (!scene_generate(&sample->scene, 1, size, desc->sh_degree) || !sample->features || !sample->upstream)
+  if (!sample->features || !sample->upstream)
     return OUT_OF_MEMORY();
-  sample->camera = scene_frame(scene, args->width, args->height);
   sample->tile_step = (int)(ceil_div(args->width, TILE) * ceil_div(args->height, TILE) / CHECKED_TILES) | 1;
   const int64_t pair_capacity = args->pair_capacity;
   *args = scene_args(scene, &sample->camera, args->width, args->height);
@@ -114,6 +175,18 @@ static j3d_status make_inputs(SplatSample *sample, int64_t size) {
   sample->on_host.gradients.image = floats_at(sample->upstream, desc->backward * lines, args->width);
   fade_unchecked_tiles(sample);
   return J3D_OK;
+}
+
+static j3d_status allocate_for_pairs(SplatSample *sample, int64_t pairs) {
+  j3d_context *context = sample->base.context;
+  j3d_splat_args *args = &sample->on_device.args;
+  j3d_free(context, args->state);
+  j3d_free(context, args->workspace);
+  args->state = args->workspace = NULL;
+  args->pair_capacity = min_i64(pairs, INT32_MAX);
+  const SplatBytes buffers = splat_bytes(&sample->rasterizer, NULL, args);
+  TRY(j3d_malloc(context, buffers.state, &args->state));
+  return j3d_malloc(context, buffers.workspace, &args->workspace);
 }
 
 static j3d_status open_sample(Sample *base, const Params *problem, int64_t size) {
@@ -136,9 +209,7 @@ static j3d_status open_sample(Sample *base, const Params *problem, int64_t size)
   base->output_bytes = ends[OUTPUTS - 1] * sizeof(float);
   TRY(j3d_malloc(base->context, base->output_bytes, &base->output));
   place_outputs(&sample->rasterizer.desc, job, base->output, ends);
-  const SplatBytes buffers = splat_bytes(&sample->rasterizer, NULL, args);
-  TRY(j3d_malloc(base->context, buffers.state, &args->state));
-  return j3d_malloc(base->context, buffers.workspace, &args->workspace);
+  return allocate_for_pairs(sample, args->pair_capacity);
 }
 
 static void close_sample(Sample *base) {
@@ -153,9 +224,25 @@ static void close_sample(Sample *base) {
   free(sample->upstream);
 }
 
+/* The user's scene may need any number of pairs. One variant's count bounds that of the smallest bins. */
+static j3d_status count_pairs(SplatSample *sample, const LoadedVariant *variant) {
+  const j3d_splat_args *args = &sample->on_device.args;
+  const Params *shape = &splat_module(&sample->rasterizer, variant, BLEND)->params;
+  uint64_t pairs; /* a workspace begins with their count */
+  sample->must_count_pairs = false;
+  TRY(splat_launch_forward(&sample->rasterizer, variant, args, false, sample->base.stream));
+  TRY(j3d_download(sample->base.context, &pairs, args->workspace, sizeof pairs, sample->base.stream));
+  REQUIRE(pairs, "none of the scene's Gaussians is in sight of the camera");
+  REQUIRE(pairs <= INT32_MAX, "the scene needs %" PRIu64 " pairs, but a call takes fewer than 2^31", pairs);
+  return allocate_for_pairs(sample, (int64_t)pairs * params_number(shape, "BIN_WIDTH") *
+                                        params_number(shape, "BIN_HEIGHT") / LEAST_BIN_PIXELS);
+}
+
 static j3d_status run(Sample *base, const LoadedVariant *variant) {
-  const SplatSample *sample = (SplatSample *)base;
+  SplatSample *sample = (SplatSample *)base;
   const Job *job = &sample->on_device;
+  if (sample->must_count_pairs)
+    TRY(count_pairs(sample, variant));
   TRY(splat_launch_forward(&sample->rasterizer, variant, &job->args, false, base->stream));
   return sample->rasterizer.desc.backward
              ? splat_launch_backward(&sample->rasterizer, variant, &job->args, &job->gradients, base->stream)
@@ -210,6 +297,7 @@ const Operation SPLAT = {
     .tunes_every_request = true,
     .sample_struct_bytes = sizeof(SplatSample),
     .sample_device_bytes = sample_device_bytes,
+    .size_of_data = size_of_data,
     .open_sample = open_sample,
     .close_sample = close_sample,
     .run = run,
