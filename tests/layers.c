@@ -1,9 +1,8 @@
 #include "tests/layers.h"
 
 #include <inttypes.h>
-#include <math.h>
 
-#include "reference/links.h"
+#include "reference/pool.h"
 #include "reference/values.h"
 
 ConvCase usual_layer(Random *random, j3d_map_kind kind, int64_t sites) {
@@ -69,59 +68,13 @@ void pool_execute(const PoolRun *run) {
   OK(j3d_check(context, NULL));
 }
 
-typedef struct {
-  double value, magnitude; /* of its terms together; 0 if it must be exact */
-  int terms;
-} Pooled;
-
-static void add_term(Pooled *sum, double term) {
-  *sum = (Pooled){sum->value + term, sum->magnitude + fabs(term), sum->terms + 1};
-}
-
-static void expect_pooled(const j3d_tensor *tensor, const Pooled *expected, const char *name) {
-  const void *values = gathered(tensor);
-  for (int64_t i = 0; i < tensor->rows * tensor->cols; i++) {
-    const Pooled exact = expected[i];
-    const double actual = value_load(tensor->dtype, values, i);
-    const double rounding = fmax(value_rounding(tensor->dtype) * fabs(exact.value), 0x1p-25);
-    const double tolerance = exact.magnitude ? rounding + 0x1p-24 * (exact.terms + 1) * exact.magnitude : 0;
-    if (isnan(exact.value) ? !isnan(actual) : !(fabs(actual - exact.value) <= tolerance))
-      cr_assert_fail("%s[%" PRId64 "][%" PRId64 "] is %g, not %g", name, i / tensor->cols, i % tensor->cols,
-                     actual, exact.value);
-  }
-}
-
 void pool_verify_run(const ConvCase *layer, const PoolRun *run) {
-  const int64_t channels = layer->in_channels, outputs = conv_case_outputs(layer)->count;
-  Pooled *output = keep(calloc(outputs * channels + 1, sizeof *output)),
-         *grad_input = keep(calloc(layer->sites.count * channels + 1, sizeof *grad_input));
-  int *inputs_read = keep(calloc(outputs + 1, sizeof *inputs_read));
-  Links links;
-  cr_assert(links_list(layer, &links));
-  for (int64_t i = 0; i < links.count; i++)
-    inputs_read[links.items[i].output]++;
-
-  for (int64_t i = 0; run->mode == J3D_POOL_MAX && i < outputs * channels; i++)
-    output[i].value = -INFINITY;
-
-  for (int backward = 0; backward < 2; backward++)
-    for (int64_t i = 0; i < links.count * channels; i++) {
-      const Link link = links.items[i / channels];
-      const int64_t from = link.input * channels + i % channels, to = link.output * channels + i % channels;
-      const double input = value_load(layer->dtype, layer->input, from),
-                   gradient = value_load(layer->dtype, layer->grad_output, to);
-      if (run->mode == J3D_POOL_AVERAGE)
-        add_term(backward ? &grad_input[from] : &output[to],
-                 (backward ? gradient : input) / inputs_read[link.output]);
-      else if (!backward && (isnan(input) || input > output[to].value))
-        output[to].value = input;
-      else if (backward && input == output[to].value)
-        add_term(&grad_input[from], gradient);
-    }
-  free(links.items);
-
+  ConvVerdict verdicts[2];
   pool_execute(run);
-  const char *label = text_of("mode %d, kind %d, %" PRId64 " channels", run->mode, layer->kind, channels);
-  expect_pooled(&run->args.output, output, text_of("%s: output", label));
-  expect_pooled(&run->args.grad_input, grad_input, text_of("%s: grad_input", label));
+  cr_assert(pool_check(layer, run->mode, gathered(&run->args.output), gathered(&run->args.grad_input),
+                       &verdicts[0], &verdicts[1]));
+  for (int i = 0; i < 2; i++)
+    cr_assert_leq(verdicts[i].worst, 1, "mode %d, kind %d, %d channels: %s[%" PRId64 "][%d] is %g, not %g",
+                  run->mode, layer->kind, layer->in_channels, i ? "grad_input" : "output", verdicts[i].row,
+                  verdicts[i].channel, verdicts[i].actual, verdicts[i].expected);
 }
