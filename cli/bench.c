@@ -1,12 +1,12 @@
 /* jit3d bench: the workloads and their names. Every one's output is checked against the reference. */
 #include "cli/bench.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "cli/pattern.h"
 #include "cli/verbs.h"
 
 static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {80, 1600, 1600}},
@@ -274,18 +274,10 @@ static void run_workload(Bench *bench, const Arguments *arguments) {
     passed(bench, run_variant(bench, path));
 }
 
-/* A pattern may match anywhere in the name, unless it ends in '$'. */
-static bool matches(const char *pattern, const char *name) {
-  char whole[256];
-  const int length = (int)strlen(pattern), is_anchored = length && pattern[length - 1] == '$';
-  snprintf(whole, sizeof whole, "*%.*s%s", length - is_anchored, pattern, is_anchored ? "" : "*");
-  return fnmatch(whole, name, 0) == 0;
-}
-
 static bool any_workload_matches(Bench *bench, const char *pattern) {
   for (bench->workload = WORKLOADS; bench->workload < WORKLOADS + COUNT_OF(WORKLOADS); bench->workload++) {
     name_workload(bench);
-    if (matches(pattern, bench->name))
+    if (pattern_matches(pattern, bench->name))
       return true;
   }
   return MISUSED("no workload matches '%s'", pattern);
@@ -302,7 +294,7 @@ static bool verb_bench(Session *session, const Arguments *arguments) {
     name_workload(&bench);
     bool wanted = !arguments->count;
     for (int pattern = 0; pattern < arguments->count; pattern++)
-      wanted |= matches(arguments->positional[pattern], bench.name);
+      wanted |= pattern_matches(arguments->positional[pattern], bench.name);
     for (int earlier = 0; earlier < matched; earlier++) /* generated data makes several into one */
       wanted &= strcmp(names[earlier], bench.name) != 0;
     if (!wanted)

@@ -86,29 +86,6 @@ static bool stage_scene(Bench *bench, const char *path) {
 
 /* ---- Workloads ---- */
 
-static bool new_features(const BevJob *job, Session *session, j3d_tensor *features, j3d_tensor *depth) {
-  const j3d_bev_desc *desc = &job->desc;
-  const int64_t points = job->map.points, rows = desc->fused ? points / job->map.depths : points;
-  return session_tensor(session, NULL, desc->dtype, rows, desc->channels, features) &&
-         (!desc->fused || session_tensor(session, NULL, desc->dtype, points, 1, depth));
-}
-
-static bool make_features(BevJob *job, Session *session, const BevValues *values) {
-  j3d_bev_args *args = &job->args;
-  return new_features(job, session, &args->features, &args->depth) &&
-         bev_values_fill(values, session, &args->features) &&
-         (!job->desc.fused || bev_values_fill_depth(values, session, &args->depth));
-}
-
-static bool make_tensors(BevJob *job, Session *session, const BevValues *values) {
-  j3d_bev_gradients *gradients = &job->gradients;
-  if (!bev_job_is_backward(job))
-    return make_features(job, session, values) && bev_job_grid(job, session, &job->args.grid);
-  return (!job->desc.fused || make_features(job, session, values)) &&
-         bev_job_grid(job, session, &gradients->grid) && bev_values_fill(values, session, &gradients->grid) &&
-         new_features(job, session, &gradients->features, &gradients->depth);
-}
-
 static bool make_job(BevBench *bev, Session *session, const Workload *work) {
   BevJob *job = &bev->job;
   *job = (BevJob){.desc = {.dtype = bev->values.dtype,
@@ -119,8 +96,7 @@ static bool make_job(BevBench *bev, Session *session, const Workload *work) {
                   .map = bev->scene.map};
   job->map.passes = work->bev.backward ? J3D_BEV_BACKWARD_ONLY : J3D_BEV_FORWARD_ONLY;
   bev_answers_free(&bev->answers);
-  return bev_scene_upload(&bev->scene, session, &job->source) && make_tensors(job, session, &bev->values) &&
-         bev_answers_find(&bev->answers, job, &bev->scene, &bev->values);
+  return bev_prepare_checked(job, session, &bev->scene, &bev->values, &bev->answers);
 }
 
 bool bench_bev_prepare(Bench *bench, const char *path) {

@@ -8,7 +8,6 @@
 #include "cli/scene_file.h"
 #include "cli/scene_grid.h"
 #include "cli/splat_check.h"
-#include "reference/values.h"
 
 struct SplatBench {
   int copies;
@@ -110,25 +109,6 @@ static bool stage_scene(Bench *bench, const char *path) {
 
 /* ---- Workloads ---- */
 
-static bool tensor_like(Session *session, const j3d_tensor *model, j3d_tensor *tensor) {
-  return session_tensor(session, NULL, J3D_F32, model->rows, model->cols, tensor);
-}
-
-static bool make_gradients(SplatBench *splat, Session *session) {
-  const j3d_splat_args *args = &splat->job.args;
-  j3d_splat_gradients *gradients = &splat->job.gradients;
-  gradients->size = sizeof *gradients;
-  splat->upstream = values_random(&(Random){4}, J3D_F32, args->image.rows * args->image.cols, 1);
-  return (splat->upstream || FAILED("out of memory")) &&
-         tensor_like(session, &args->image, &gradients->image) &&
-         tensor_like(session, &args->means, &gradients->means) &&
-         tensor_like(session, &args->scales, &gradients->scales) &&
-         tensor_like(session, &args->quats, &gradients->quats) &&
-         tensor_like(session, &args->opacities, &gradients->opacities) &&
-         tensor_like(session, &args->sh, &gradients->sh) &&
-         session_tensor(session, NULL, J3D_F32, args->means.rows, 2, &gradients->means2d);
-}
-
 /* The fast mode answers to the exact plan's whole image, and the others to the reference's sample of tiles.
  */
 static bool find_answers(SplatBench *splat, Session *session, Measure measure) {
@@ -147,7 +127,8 @@ static bool find_answers(SplatBench *splat, Session *session, Measure measure) {
   }
   const j3d_splat_args inputs =
       scene_args(&splat->scene, &splat->view.camera, splat->view.width, splat->view.height);
-  return (!job->desc.backward || splat->upstream || make_gradients(splat, session)) &&
+  return (!job->desc.backward || splat->upstream ||
+          splat_job_add_gradients(job, session, &splat->upstream)) &&
          splat_answers_from_reference(&splat->answers, job, &inputs,
                                       job->desc.backward ? splat->upstream : NULL,
                                       inputs.width < SMALL_IMAGE_WIDTH ? SMALL_IMAGE_TILE_STEP : TILE_STEP);

@@ -224,8 +224,8 @@ static void sort_answers(AnswerList *list) {
     qsort(list->items, list->count, sizeof *list->items, by_index);
 }
 
-bool bev_answers_find(BevAnswers *answers, const BevJob *job, const BevScene *scene,
-                      const BevValues *values) {
+static bool find_answers(BevAnswers *answers, const BevJob *job, const BevScene *scene,
+                         const BevValues *values) {
   Sample sample = {.job = job, .scene = scene, .values = values, .channels = job->desc.channels};
   *answers = (BevAnswers){0};
   const bool fine = bev_job_is_backward(job) ? choose_rows(&sample, job->gradients.features.rows, false) &&
@@ -273,6 +273,36 @@ static bool compare(Session *session, const char *name, const j3d_tensor *tensor
   }
   free(window);
   return fine;
+}
+
+static bool new_features(const BevJob *job, Session *session, j3d_tensor *features, j3d_tensor *depth) {
+  const j3d_bev_desc *desc = &job->desc;
+  const int64_t points = job->map.points, rows = desc->fused ? points / job->map.depths : points;
+  return session_tensor(session, NULL, desc->dtype, rows, desc->channels, features) &&
+         (!desc->fused || session_tensor(session, NULL, desc->dtype, points, 1, depth));
+}
+
+static bool make_features(BevJob *job, Session *session, const BevValues *values) {
+  j3d_bev_args *args = &job->args;
+  return new_features(job, session, &args->features, &args->depth) &&
+         bev_values_fill(values, session, &args->features) &&
+         (!job->desc.fused || bev_values_fill_depth(values, session, &args->depth));
+}
+
+static bool make_tensors(BevJob *job, Session *session, const BevValues *values) {
+  j3d_bev_gradients *gradients = &job->gradients;
+  if (!bev_job_is_backward(job))
+    return make_features(job, session, values) && bev_job_grid(job, session, &job->args.grid);
+  return (!job->desc.fused || make_features(job, session, values)) &&
+         bev_job_grid(job, session, &gradients->grid) && bev_values_fill(values, session, &gradients->grid) &&
+         new_features(job, session, &gradients->features, &gradients->depth);
+}
+
+bool bev_prepare_checked(BevJob *job, Session *session, const BevScene *scene, const BevValues *values,
+                         BevAnswers *answers) {
+  *answers = (BevAnswers){0};
+  return bev_scene_upload(scene, session, &job->source) && make_tensors(job, session, values) &&
+         find_answers(answers, job, scene, values);
 }
 
 bool bev_run_checked(BevJob *job, Session *session, const BevAnswers *answers) {

@@ -1,4 +1,4 @@
-/* Holds a BEV benchmark's outputs against the float64 reference, on a seeded sample of stretches of rows. */
+/* Holds a BEV job's outputs against the float64 reference, on a seeded sample of stretches of rows. */
 #pragma once
 
 #include "cli/bev_job.h"
@@ -20,8 +20,10 @@ typedef struct {
   AnswerList grid, feature_gradient, depth_gradient;
 } BevAnswers;
 
-/* For a job whose inputs hold `values`. They serve every variant. Free them whatever this returns. */
-bool bev_answers_find(BevAnswers *answers, const BevJob *job, const BevScene *scene, const BevValues *values);
+/* Gives a job that has its `desc` and `map` the scene, and tensors that hold `values`. The answers serve
+ * every variant. Free them whatever this returns. */
+bool bev_prepare_checked(BevJob *job, Session *session, const BevScene *scene, const BevValues *values,
+                         BevAnswers *answers);
 void bev_answers_free(BevAnswers *answers);
 
 /* Poisons the outputs of a started job, builds its map, pools and compares. */

@@ -92,8 +92,8 @@ static bool make_outputs(ConvJob *job, Session *session) {
   return session_tensor(session, NULL, layer->dtype, rows, layer->out_channels, &job->args.output);
 }
 
-static bool tensor_like(Session *session, const j3d_tensor *model, const void *host, j3d_tensor *tensor) {
-  return session_tensor(session, host, model->dtype, model->rows, model->cols, tensor);
+static bool tensor_like(Session *session, const j3d_tensor *model, j3d_tensor *tensor) {
+  return session_tensor(session, NULL, model->dtype, model->rows, model->cols, tensor);
 }
 
 static bool make_gradients(ConvJob *job, Session *session) {
@@ -101,10 +101,14 @@ static bool make_gradients(ConvJob *job, Session *session) {
   j3d_conv_backward_args *backward = &job->backward;
   *backward = (j3d_conv_backward_args){
       .size = sizeof *backward, .map = args->map, .input = args->input, .weight = args->weight};
-  return tensor_like(session, &args->output, job->layer->grad_output, &backward->grad_output) &&
-         tensor_like(session, &args->input, NULL, &backward->grad_input) &&
-         tensor_like(session, &args->weight, NULL, &backward->grad_weight) &&
-         tensor_like(session, &args->bias, NULL, &backward->grad_bias);
+  const size_t bytes_in_use =
+      conv_case_outputs(job->layer)->count * args->output.cols * j3d_dtype_bytes(args->output.dtype);
+  return tensor_like(session, &args->output, &backward->grad_output) &&
+         ok(j3d_upload(session->context, backward->grad_output.data, job->layer->grad_output, bytes_in_use,
+                       NULL)) &&
+         tensor_like(session, &args->input, &backward->grad_input) &&
+         tensor_like(session, &args->weight, &backward->grad_weight) &&
+         tensor_like(session, &args->bias, &backward->grad_bias);
 }
 
 bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, const ConvJob *previous) {
@@ -126,7 +130,7 @@ bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, cons
          (!layer->backward || make_gradients(job, session));
 }
 
-static bool plan_map(ConvJob *job, Session *session) {
+bool conv_job_plan_map(ConvJob *job, Session *session) {
   const j3d_map_desc desc = conv_case_map_desc(job->layer);
   j3d_map_args *args = &job->map_args;
   return ok(j3d_map_plan_create(session->context, &desc, &job->map_plan)) &&
@@ -139,14 +143,16 @@ bool conv_job_start(ConvJob *job, Session *session, const char *variant) {
   const int64_t outputs = conv_case_outputs(layer)->count;
   j3d_conv_backward_args *backward = &job->backward;
   j3d_conv_desc desc = conv_case_desc(layer);
+  desc.variant = desc.input_gradient_variant = job->forward_variant;
   *(layer->backward ? &desc.weight_gradient_variant : &desc.variant) = variant;
   /* The convolution's plan first: it compiles a submanifold map's kernels along with its own. */
   return ok(j3d_conv_plan_create(session->context, &desc, &job->plan)) &&
          ok(j3d_conv_plan_choice(job->plan, layer->backward ? J3D_WEIGHT_GRADIENT : J3D_FORWARD, outputs,
                                  &job->choice)) &&
-         (job->shares_map || plan_map(job, session)) &&
-         (!layer->backward || (ok(j3d_conv_workspace_bytes(job->plan, outputs, &backward->workspace_bytes)) &&
-                               session_allocate(session, backward->workspace_bytes, &backward->workspace))) &&
+         (job->shares_map || conv_job_plan_map(job, session)) &&
+         (!layer->backward ||
+          (ok(j3d_conv_workspace_bytes(job->plan, job->args.output.rows, &backward->workspace_bytes)) &&
+           session_allocate(session, backward->workspace_bytes, &backward->workspace))) &&
          ok(conv_job_build_and_convolve(job));
 }
 
@@ -169,7 +175,9 @@ j3d_status conv_job_build_and_convolve(void *state) {
   return status == J3D_OK ? conv_job_convolve(state) : status;
 }
 
-static bool check_sites(const ConvJob *job, Session *session) {
+bool conv_job_check_sites(const ConvJob *job, Session *session) {
+  if (job->layer->kind == J3D_SUBMANIFOLD)
+    return true;
   const Sites *expected = &job->layer->out_sites;
   void *coords = NULL;
   int32_t rows;
@@ -182,36 +190,48 @@ static bool check_sites(const ConvJob *job, Session *session) {
   return fine;
 }
 
-typedef enum { OUTPUT, INPUT_GRADIENT, WEIGHT_GRADIENT, BIAS_GRADIENT } Result;
+bool conv_verdict_passes(const ConvVerdict *verdict, const char *result) {
+  return verdict->worst <= 1 ||
+         FAILED("the %s has %g at [%" PRId64 ", %d], where the reference has %g", result, verdict->actual,
+                verdict->row, verdict->channel, verdict->expected);
+}
 
-static bool check_result(const ConvJob *job, Session *session, Result result, const j3d_tensor *tensor) {
+static bool find_verdict(const ConvCase *layer, ConvResult result, const void *values, bool in_full,
+                         ConvVerdict *verdict) {
+  const int64_t rows = in_full ? INT32_MAX : ROWS_CHECKED;
+  if (result == CONV_OUTPUT)
+    return conv_check(layer, values, rows, verdict);
+  if (result == CONV_INPUT_GRADIENT)
+    return conv_check_input_gradient(layer, values, rows, verdict);
+  if (result == CONV_WEIGHT_GRADIENT)
+    return conv_check_weight_gradient(layer, values, layer->dtype, in_full ? INT16_MAX : CHANNELS_CHECKED,
+                                      verdict);
+  conv_check_bias_gradient(layer, values, layer->dtype, verdict);
+  return true;
+}
+
+const j3d_tensor *conv_job_result(const ConvJob *job, ConvResult result) {
+  return (const j3d_tensor *[CONV_RESULTS]){&job->args.output, &job->backward.grad_input,
+                                            &job->backward.grad_weight, &job->backward.grad_bias}[result];
+}
+
+bool conv_job_check_result(const ConvJob *job, Session *session, ConvResult result, bool in_full) {
   static const char *const NAMES[] = {"output", "input gradient", "weight gradient", "bias gradient"};
-  const ConvCase *layer = job->layer;
   ConvVerdict verdict;
   void *values;
-  bool fine = session_fetch(session, tensor, &values);
-  if (fine && result == BIAS_GRADIENT)
-    conv_check_bias_gradient(layer, values, tensor->dtype, &verdict);
-  else if (fine)
-    fine = (result == OUTPUT ? conv_check(layer, values, ROWS_CHECKED, &verdict)
-            : result == INPUT_GRADIENT
-                ? conv_check_input_gradient(layer, values, ROWS_CHECKED, &verdict)
-                : conv_check_weight_gradient(layer, values, tensor->dtype, CHANNELS_CHECKED, &verdict)) ||
-           FAILED("out of memory");
+  const bool fine = session_fetch(session, conv_job_result(job, result), &values) &&
+                    (find_verdict(job->layer, result, values, in_full, &verdict) || FAILED("out of memory"));
   free(values);
-  return fine && (verdict.worst <= 1 ||
-                  FAILED("with %s the %s has %g at [%" PRId64 ", %d], where the reference has %g",
-                         job->choice.variant, NAMES[result], verdict.actual, verdict.row, verdict.channel,
-                         verdict.expected));
+  return fine && conv_verdict_passes(&verdict, NAMES[result]);
 }
 
 bool conv_job_check(const ConvJob *job, Session *session) {
-  const j3d_conv_backward_args *backward = &job->backward;
-  return (job->layer->kind == J3D_SUBMANIFOLD || check_sites(job, session)) &&
-         check_result(job, session, OUTPUT, &job->args.output) &&
-         (!job->layer->backward || (check_result(job, session, INPUT_GRADIENT, &backward->grad_input) &&
-                                    check_result(job, session, WEIGHT_GRADIENT, &backward->grad_weight) &&
-                                    check_result(job, session, BIAS_GRADIENT, &backward->grad_bias)));
+  if (!conv_job_check_sites(job, session))
+    return false;
+  for (ConvResult result = 0; result < (job->layer->backward ? CONV_RESULTS : 1); result++)
+    if (!conv_job_check_result(job, session, result, false))
+      return FAILED("with %s %s", job->choice.variant, failure_message());
+  return true;
 }
 
 void conv_job_end(ConvJob *job) {

@@ -1,5 +1,7 @@
 #include "cli/splat_job.h"
 
+#include "reference/values.h"
+
 static bool move_to_device(Session *session, j3d_tensor *tensor) {
   return session_tensor(session, tensor->data, tensor->dtype, tensor->rows, tensor->cols, tensor);
 }
@@ -19,6 +21,25 @@ bool splat_job_upload(SplatJob *job, Session *session, const Scene *scene, const
          session_tensor(session, NULL, J3D_I32, scene->count, convention == J3D_SPLAT_GSPLAT ? 2 : 1,
                         &args->radii) &&
          session_allocate(session, sizeof *args->pairs, (void **)&args->pairs);
+}
+
+static bool tensor_like(Session *session, const j3d_tensor *model, const float *host, j3d_tensor *tensor) {
+  return session_tensor(session, host, J3D_F32, model->rows, model->cols, tensor);
+}
+
+bool splat_job_add_gradients(SplatJob *job, Session *session, float **upstream) {
+  const j3d_splat_args *args = &job->args;
+  j3d_splat_gradients *gradients = &job->gradients;
+  gradients->size = sizeof *gradients;
+  *upstream = values_random(&(Random){4}, J3D_F32, args->image.rows * args->image.cols, 1);
+  return (*upstream || FAILED("out of memory")) &&
+         tensor_like(session, &args->image, *upstream, &gradients->image) &&
+         tensor_like(session, &args->means, NULL, &gradients->means) &&
+         tensor_like(session, &args->scales, NULL, &gradients->scales) &&
+         tensor_like(session, &args->quats, NULL, &gradients->quats) &&
+         tensor_like(session, &args->opacities, NULL, &gradients->opacities) &&
+         tensor_like(session, &args->sh, NULL, &gradients->sh) &&
+         session_tensor(session, NULL, J3D_F32, args->means.rows, 2, &gradients->means2d);
 }
 
 bool splat_job_start(SplatJob *job, Session *session) {

@@ -19,6 +19,9 @@ typedef struct {
 bool splat_job_upload(SplatJob *job, Session *session, const Scene *scene, const View *view,
                       j3d_splat_convention convention);
 
+/* Room for a training step's gradients, and a random one for the image. The caller frees its host copy. */
+bool splat_job_add_gradients(SplatJob *job, Session *session, float **upstream);
+
 /* Plans, sizes the buffers and renders once. End the job whatever this returns. */
 bool splat_job_start(SplatJob *job, Session *session);
 
