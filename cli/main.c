@@ -7,9 +7,10 @@
 
 #define COMMON_OPTIONS "--backend= --cache= --json --help -h "
 
-static const Verb *const VERBS[] = {
-    &VERB_INFO, &VERB_EMIT, &VERB_WARM, &VERB_TUNE,     &VERB_CACHE,  &VERB_BENCH,  &VERB_DEMO,
-    &VERB_CONV, &VERB_BEV,  &VERB_FPS,  &VERB_VOXELIZE, &VERB_RENDER, &VERB_WORKER, &VERB_DEVICE_WORKER};
+static const Verb *const VERBS[] = {&VERB_INFO,   &VERB_EMIT,     &VERB_WARM,          &VERB_TUNE,
+                                    &VERB_CACHE,  &VERB_SELFTEST, &VERB_BENCH,         &VERB_DEMO,
+                                    &VERB_CONV,   &VERB_BEV,      &VERB_FPS,           &VERB_VOXELIZE,
+                                    &VERB_RENDER, &VERB_WORKER,   &VERB_DEVICE_WORKER, &VERB_SELFTEST_WORKER};
 
 static void print_help(FILE *to, const Verb *only) {
   fputs("Usage:\n", to);
@@ -17,7 +18,7 @@ static void print_help(FILE *to, const Verb *only) {
     if (VERBS[i]->summary && (!only || VERBS[i] == only))
       fprintf(to, "  jit3d %s%s\n      %s\n", VERBS[i]->name, VERBS[i]->usage, VERBS[i]->summary);
   fputs("\nEvery verb takes:\n"
-        "  --backend cuda|hip|host   default: cuda, or host if there is no GPU\n"
+        "  --backend cuda|hip|host   default: cuda, else hip, else host\n"
         "  --target T                sm_90a, gfx942, ...: what to compile for, or what host stands in for\n"
         "  --cache FILE              default: JIT3D_CACHE, else ~/.cache/jit3d/cache.db\n"
         "  --json                    print one JSON object\n",

@@ -1,0 +1,107 @@
+#include "cli/selftest/findings.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "cli/selftest/redact.h"
+
+enum { LINE = 256, RESULTS = CHECK_PENDING };
+
+static const char *const RESULT_NAMES[RESULTS] = {"passed", "failed", "skipped"};
+
+static void name_distribution(char name[LINE]) {
+  char line[LINE];
+  FILE *file = fopen("/etc/os-release", "re");
+  snprintf(name, LINE, "unknown");
+  while (file && fgets(line, sizeof line, file))
+    (void)sscanf(line, "PRETTY_NAME=\"%255[^\"\n]", name);
+  if (file)
+    fclose(file);
+}
+
+void findings_print_machine(Session *session) {
+  const j3d_context_info *info = &session->info;
+  struct utsname system = {0};
+  char distribution[LINE], compiler[LINE];
+  const char *name;
+  uname(&system);
+  name_distribution(distribution);
+  redact(j3d_context_compiler(session->context, &name) == J3D_OK ? name : "none", compiler, sizeof compiler);
+  if (session->json) {
+    json_open(NULL, '{');
+    json_string("version", j3d_version());
+    json_string("os", distribution);
+    json_string("os_kernel", system.release);
+    json_string("machine", system.machine);
+    json_bool("emulated", session_is_emulated(session));
+    json_integer("wave_size", info->wave_size);
+    json_integer("multiprocessors", info->multiprocessors);
+    json_integer("shared_bytes", info->shared_bytes);
+    json_integer("driver_version", info->driver_version);
+    json_string("compiler", compiler);
+  } else {
+    printf("jit3d      %s\nsystem     %s, %s %s, %s\n", j3d_version(), distribution, system.sysname,
+           system.release, system.machine);
+    printf("backend    %s%s\n", info->backend,
+           session_is_emulated(session) ? ", an emulation: no GPU is tested" : "");
+    printf("device     %s, %d multiprocessors\n", info->device, info->multiprocessors);
+    printf("target     %s, waves of %d, %d KiB of shared memory a block\n", info->target, info->wave_size,
+           info->shared_bytes / 1024);
+    if (info->driver_version)
+      printf("driver     %d.%d\n", info->driver_version / 1000, info->driver_version % 1000 / 10);
+    printf("compiler   %s\n\n", compiler);
+  }
+  fflush(stdout);
+}
+
+static void print_json(const Finding *finding, const char *message) {
+  json_open(NULL, '{');
+  json_string("name", finding->check->name);
+  json_string("result", RESULT_NAMES[finding->result]);
+  json_open("variants", '[');
+  for (int i = 0; i < MOST_VARIANTS && *finding->variants.texts[i]; i++)
+    json_string(NULL, finding->variants.texts[i]);
+  json_close(']');
+  if (*message)
+    json_string("message", message);
+  json_close('}');
+}
+
+static void print_text(const Finding *finding, char *message) {
+  const char *first = finding->variants.texts[0], *second = finding->variants.texts[1];
+  printf("%-7s  %-20s  %s%s%s\n", finding->result == CHECK_FAILED ? "FAILED" : RESULT_NAMES[finding->result],
+         finding->check->name, finding->result == CHECK_SKIPPED ? "no such variant applies" : first,
+         *second ? "; " : "", second);
+  char *rest;
+  for (const char *line = strtok_r(message, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+    printf("         %s\n", line);
+}
+
+int findings_print(Session *session, const Finding *findings, int count) {
+  int totals[RESULTS] = {0};
+  show_progress(NULL, 0, 0);
+  if (session->json) {
+    session_describe(session);
+    json_open("checks", '[');
+  }
+  for (const Finding *finding = findings; finding < findings + count; finding++) {
+    char message[sizeof finding->message];
+    redact(finding->message, message, sizeof message);
+    totals[finding->result]++;
+    if (session->json)
+      print_json(finding, message);
+    else
+      print_text(finding, message);
+  }
+  if (session->json) {
+    json_close(']');
+    for (int result = 0; result < RESULTS; result++)
+      json_integer(RESULT_NAMES[result], totals[result]);
+    json_close('}');
+  } else {
+    printf("\n%d passed, %d failed, %d skipped\n", totals[CHECK_PASSED], totals[CHECK_FAILED],
+           totals[CHECK_SKIPPED]);
+  }
+  return totals[CHECK_FAILED];
+}
