@@ -217,7 +217,7 @@ static j3d_status hold_contest(Search *search) {
 
 static j3d_status find_winner(Search *search, const Space *space, int64_t size, Breadth breadth,
                               Winner *winner) {
-  if (!(search->timings = calloc(search->list.count, sizeof *search->timings)))
+  if (!(search->timings = calloc(search->list.count + 1, sizeof *search->timings)))
     return OUT_OF_MEMORY();
   TRY(try_each(search));
   TRY(hold_contest(search));

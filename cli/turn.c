@@ -58,9 +58,10 @@ static bool is_compiled(const Turn *turn, int index) {
 /* NULL if all of the candidate's kernels are there. */
 static const Outcome *compile_failure(const Turn *turn, int index) {
   const Needs *needs = &turn->needs[index];
-  for (int i = 0; i < needs->count; i++)
-    if (turn->kernels.outcomes[needs->at[i]].status != J3D_OK)
-      return &turn->kernels.outcomes[needs->at[i]];
+  const Outcome *outcomes = turn->kernels.outcomes;
+  for (int i = 0; outcomes && i < needs->count; i++)
+    if (outcomes[needs->at[i]].status != J3D_OK)
+      return &outcomes[needs->at[i]];
   return NULL;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/kernels.h"
 #include "cli/shard.h"
@@ -17,7 +18,11 @@ typedef struct {
 /* One cause often fails many kernels, so only the first few are told. */
 static void count_failure(Result *result, const char *name, const char *parameters, const char *message) {
   enum { MOST_TOLD = 3 };
-  if (result->failures++ < MOST_TOLD)
+  if (result->failures++ >= MOST_TOLD)
+    return;
+  if (strstr(message, parameters))
+    note("%s: %s", result->target, message);
+  else
     note("%s: %s %s: %s", result->target, name, parameters, message);
 }
 
