@@ -55,10 +55,3 @@ j3d_status library_bind_all(void *library, const char *what, const char *const *
   }
   return J3D_OK;
 }
-
-j3d_status library_bind(void *library, const char *what, const Symbol *symbols, int count, void *table) {
-  for (int i = 0; i < count; i++)
-    TRY(library_bind_all(library, what, (const char *const[]){symbols[i].name, NULL},
-                         (char *)table + symbols[i].offset));
-  return J3D_OK;
-}

@@ -18,10 +18,3 @@ const char *library_path(void *library);
 
 /* Fills a struct of function pointers, given their symbols in its order and then NULL. */
 j3d_status library_bind_all(void *library, const char *what, const char *const *symbols, void *table);
-
-typedef struct {
-  const char *name;
-  size_t offset; /* of the function pointer in the caller's table */
-} Symbol;
-
-j3d_status library_bind(void *library, const char *what, const Symbol *symbols, int count, void *table);

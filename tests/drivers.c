@@ -232,14 +232,23 @@ Test(drivers, hiprtc_code_reaches_the_runtime_whole) {
   expect_standin_clean();
 }
 
-/* Getting that far shows that it exports every symbol. */
+/* Getting that far shows that it exports every symbol. It needs the libstdc++ beside it, and a sanitizer
+ * would have loaded the system's. */
 Test(drivers, the_real_hip_runtime_says_that_it_has_no_device) {
   use_real_rocm();
-  setenv("ROCR_VISIBLE_DEVICES", "", 1);
+  const Run run = shell(
+      "ROCR_VISIBLE_DEVICES= JIT3D_HIP_RUNTIME= LD_LIBRARY_PATH=$ROCM_PATH/lib jit3d info --backend hip");
+  cr_assert_eq(run.exit_code, 1, "%s", run.err);
+  CONTAINS(run.err, "no usable HIP device (hipInit failed with hipErrorNoDevice (100)");
+  CONTAINS(run.err, "JIT3D_BACKEND=host");
+}
+
+Test(drivers, a_rocm_that_cannot_be_loaded_is_named) {
+  const char *broken = write_scratch("lib/libamdhip64.so", "not a library");
+  setenv("ROCM_PATH", scratch("."), 1);
   unsetenv("JIT3D_HIP_RUNTIME");
   const j3d_context_options options = {.size = sizeof options, .backend = "hip"};
   FAILS(j3d_context_open(&options, &context), J3D_ERROR_UNAVAILABLE,
-        "no usable HIP device (hipInit failed with hipErrorNoDevice (100)");
-  CONTAINS(j3d_last_error(), "JIT3D_BACKEND=host");
-  cr_assert_null(context);
+        text_of("no HIP runtime (%s", scratch(".")));
+  CONTAINS(j3d_last_error(), basename(broken));
 }

@@ -89,7 +89,9 @@ Test(other_gpus, hiprtc_compiles_for_the_relatives_that_it_knows) {
     open_real_compiler(CASES[i][0], NULL);
     const char *variant = list_variants(&conv, J3D_VARIANTS_DEFAULT)->items[0];
     cr_assert(starts_with(variant, CASES[i][1]), "%s on %s", variant, CASES[i][0]);
-    OK(j3d_compile(context, &conv, variant));
+    Request request = {0};
+    FORMAT(request.name, "spconv/conv_%s", CASES[i][1]);
+    OK(modules_warm(context, &request, 1));
   }
 }
 
@@ -183,6 +185,24 @@ Test(other_gpus, each_target_keeps_its_own_winners) {
   cr_assert_str_eq(origin_as("sm_80"), "default");
   cr_assert_str_eq(origin_as(NULL), "default");
   expect_standin_clean();
+}
+
+/* Emulated, since a stand-in runs no kernel. */
+Test(other_gpus, an_unlisted_one_can_be_tuned) {
+  static const char *const TARGETS[] = {"sm_130", "gfx1250"}, VARIANT[] = "block THREADS=64 POINTS=4";
+  const j3d_problem problem = {"fps", "", 200};
+  for (int i = 0; i < COUNT_OF(TARGETS); i++) {
+    j3d_tuner *tuner;
+    j3d_timing timing;
+    int is_tuned;
+    open_machine_with(TARGETS[i], (j3d_context_options){.cache = scratch("cache.db")});
+    OK(j3d_tuner_create(context, &problem, &tuner));
+    OK(j3d_tuner_try(tuner, VARIANT, &timing));
+    j3d_tuner_destroy(tuner);
+    OK(j3d_winner_store(context, &problem, VARIANT, &timing, false));
+    OK(j3d_is_tuned(context, &problem, &is_tuned));
+    cr_assert(is_tuned, "%s", TARGETS[i]);
+  }
 }
 
 Test(other_gpus, a_variable_names_the_default_target) {

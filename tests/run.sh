@@ -5,14 +5,15 @@ build=$PWD/$1
 
 # The user's own settings must not reach the tests, but for where the compilers are.
 unset JIT3D_HOST_MULTIPROCESSORS JIT3D_BACKEND JIT3D_TUNE JIT3D_FROZEN JIT3D_CONFIG_DIR JIT3D_SHIPPED_CACHE JIT3D_CACHE_PER_HOST
-unset JIT3D_RECORD JIT3D_TARGET
+unset JIT3D_RECORD JIT3D_TARGET JIT3D_PLUGINS JIT3D_LOG NVTX_INJECTION64_PATH
 export JIT3D_TEST_BUILD="$build" JIT3D_CACHE="$build/test-cache/cache.db" JIT3D_TEMPLATE_DIR="$PWD/tests/templates"
 export JIT3D_HOST_SHUFFLE="${JIT3D_HOST_SHUFFLE:-1}"
 for pair in JIT3D_NVRTC=nvrtc/lib/libnvrtc.so.13 JIT3D_HIPRTC=rocm/lib/libhiprtc.so.6; do
   [ ! -e ".toolchains/${pair#*=}" ] || printenv "${pair%=*}" >/dev/null || export "${pair%=*}=$PWD/.toolchains/${pair#*=}"
 done
-# Without these, Criterion passes a test that leaks. The CUDA driver maps memory in ASan's shadow gap.
+# Without these, Criterion passes a test that leaks or races. The CUDA driver maps memory in ASan's shadow gap.
 export ASAN_OPTIONS=abort_on_error=1:protect_shadow_gap=0 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+export TSAN_OPTIONS=halt_on_error=1:abort_on_error=1
 export LSAN_OPTIONS="suppressions=$PWD/tests/leaks.txt:print_suppressions=0"
 
 rm -rf "$build/test-scratch"

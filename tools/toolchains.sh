@@ -43,6 +43,7 @@ from_pypi python ruff==0.17.8 mypy==2.5.0 pytest==9.2.0 jax==0.11.2 spconv==2.3.
 
 [ -d nvrtc-11.8 ] || from_pypi nvrtc-11.8 --no-deps --target nvrtc-11.8 nvidia-cuda-nvrtc-cu11==11.8.89
 [ -e /usr/local/cuda/lib64/libnvrtc.so.13 ] || from_conda nvrtc cuda-nvrtc=13.0
+[ -e /usr/local/cuda/include/nvtx3/nvToolsExt.h ] || from_conda nvtx cuda-nvtx-dev=13.0
 from_conda rocm hip-runtime-amd=6.3.3
 from_conda binutils cuda-cuobjdump=13.0 cuda-nvdisasm=13.0 llvm-tools=19
 

@@ -1,6 +1,7 @@
 #include "runtime/hip/runtime.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 #include "runtime/library.h"
 
@@ -8,24 +9,20 @@ enum { OLDEST_ROCM = 6, NEWEST_ROCM = 7 };
 
 static const char RUNTIME[] = "libamdhip64.so";
 
-static void *open_in(const char *rocm, const char *name) {
-  char path[PATH_MAX];
-  return rocm && FORMAT(path, "%s/lib/%s", rocm, name) ? library_open(path) : NULL;
-}
-
 void *rocm_library(const char *name) {
-  char pattern[2 * WORD_BYTES], soname[2 * WORD_BYTES];
+  const char *rocm = environment("ROCM_PATH");
+  char path[PATH_MAX];
   void *library = library_loaded(name), *runtime = library_loaded(RUNTIME);
-  FORMAT(pattern, "%s*", name);
-  if (!library && runtime)
-    library = library_open_siblings(runtime, pattern);
-  if (!library)
-    library = open_in(environment("ROCM_PATH"), name);
+  if (!library && runtime && FORMAT(path, "%s*", name))
+    library = library_open_siblings(runtime, path);
+  if (!library && rocm && FORMAT(path, "%s/lib/%s", rocm, name) && access(path, F_OK) == 0)
+    return library_open(path); /* if that fails, its reason is the one to give */
   for (int major = NEWEST_ROCM; !library && major >= OLDEST_ROCM; major--) {
-    FORMAT(soname, "%s.%d", name, major);
-    library = library_open(soname);
+    FORMAT(path, "%s.%d", name, major);
+    library = library_open(path);
   }
-  return library ? library : open_in("/opt/rocm", name);
+  FORMAT(path, "/opt/rocm/lib/%s", name);
+  return library ? library : library_open(path);
 }
 
 static int enter(const Device *device, int *way_back) {

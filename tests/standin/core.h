@@ -48,7 +48,7 @@ int complain(const char *call, const char *expectation);
       return passed;                                                                                         \
   } while (0)
 #define MAY_FAIL() PASS(injected(__func__, WORKING))
-#define EXPECT(condition) PASS((condition) ? 0 : complain(__func__, #condition))
+#define EXPECT(condition) PASS((condition) ? 0 : (complain(__func__, #condition), INVALID_VALUE))
 
 int gpu_count(void);
 bool is_gpu(int device);

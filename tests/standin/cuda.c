@@ -15,7 +15,7 @@ const bool IS_CUDA = true;
 const char *const KNOWN_ARCHS[] = {"sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", NULL};
 
 static int retained[sizeof standin.gpus / sizeof *standin.gpus]; /* a context is its element's address */
-static int pushed_aside[MAX_DEPTH], depth;
+static _Thread_local int pushed_aside[MAX_DEPTH], depth;
 
 int cuGetErrorName(int result, const char **name) {
   *name = result == NO_DEVICE           ? "CUDA_ERROR_NO_DEVICE"

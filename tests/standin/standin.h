@@ -1,5 +1,5 @@
 /* Stand-ins for the CUDA driver and the HIP runtime, each with its compiler. They run no kernel. They check
- * every call, count what is alive, and fail on request. One thread at a time may call a driver. */
+ * every call, count what is alive, and fail on request. */
 #pragma once
 
 #include <stdbool.h>
