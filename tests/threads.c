@@ -3,6 +3,7 @@
 
 #include "tests/fps_job.h"
 #include "tests/ramp.h"
+#include "tests/standins.h"
 
 enum { THREADS = 4, ROUNDS = 3 };
 
@@ -184,4 +185,45 @@ ON_GPU_AND_HOST(threads, open_and_close_contexts_on_one_cache) {
   cr_assert(!warned);
   OK(plan_one_of_two(0));
   cr_assert_eq(machine_info().compiled, 0);
+}
+
+enum { DEVICES = 3 };
+
+/* A stand-in runs no kernel, but refuses memory, a stream or a function of another device. */
+static j3d_status launch_once(j3d_context *own) {
+  j3d_operation_plan *plan;
+  const j3d_variant *variant;
+  void *values;
+  TRY(ramp_plan(own, "ramp", 3, 100, &plan));
+  TRY(j3d_operation_plan_pick(plan, 100, &variant));
+  TRY(j3d_malloc(own, 100 * sizeof(int), &values));
+  TRY(j3d_fill(own, values, 0, 100 * sizeof(int), NULL));
+  TRY(ramp_launch(variant, values, 100, NULL));
+  j3d_free(own, values);
+  j3d_operation_plan_destroy(plan);
+  return J3D_OK;
+}
+
+static j3d_status visit_each_device(int thread) {
+  for (int round = 0; round < DEVICES; round++) {
+    j3d_context_options elsewhere = options;
+    j3d_context *own;
+    elsewhere.device = J3D_DEVICE((thread + round) % DEVICES);
+    TRY(j3d_context_open(&elsewhere, &own));
+    TRY(launch_once(own));
+    TRY(launch_once(context));
+    j3d_context_close(own);
+  }
+  return J3D_OK;
+}
+
+ON_BOTH_STANDINS(threads, use_several_devices) {
+  standin->gpus[1] = standin->gpus[2] = standin->gpus[0];
+  OK(open_standin((j3d_context_options){0}));
+  register_ramp();
+  reopen(J3D_TUNE_OFF);
+  run_together(visit_each_device);
+  for (int device = 0; device < DEVICES; device++)
+    cr_assert_eq(standin->launches[device].all, THREADS + (device == 0 ? THREADS * DEVICES : 0));
+  cr_assert(!warned);
 }
