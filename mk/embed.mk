@@ -16,10 +16,4 @@ $(BUILD)/nvtx_profiler.so: tests/nvtx/profiler.c runtime/nvtx.h
 $(patsubst %,$(BUILD)/obj/tests/standin/%.o,core compiler cuda hip): private CPPFLAGS += -finstrument-functions
 $(BUILD)/standin/libcuda.so.1 $(BUILD)/standin/libamdhip64.so.7: $(BUILD)/obj/tests/standin/turns.o
 
-# ThreadSanitizer keeps one call stack a thread, which fibers would tangle. These files run only under their
-# device's lock, on the thread that launched, as do the kernels.
-ifeq ($(SANITIZE),thread)
-$(patsubst %,$(BUILD)/obj/runtime/host/%.o,fiber scheduler instructions): SANITIZERS :=
-endif
-
 -include $(BUILD)/obj/examples/own_kernel.d

@@ -35,6 +35,7 @@ ON_GPU_AND_HOST(own, a_plan_picks_by_size) {
     OK(ramp_verify(context, plan, 3, size));
   }
   j3d_operation_plan_destroy(plan);
+  OK(ramp_plan_and_verify(context, "ramp", -2, 100));
 }
 
 ON_GPU_AND_HOST(own, a_graph_keeps_a_launch_and_its_arguments) {
@@ -183,16 +184,16 @@ static const char *replaced(const char *text, const char *old, const char *fresh
 
 Test(own, mistakes_are_given_with_file_and_line) {
   static const char *const CASES[][3] = {
-      {"[1, 99], parameter: STEP}", "[-9, 99", "spaces/ramp.yaml:3: malformed YAML"},
+      {"[-9, 99], parameter: STEP}", "[-9, 99", "spaces/ramp.yaml:3: malformed YAML"},
       {"fields:", "feilds:", "ramp.yaml:1: feilds: unknown key"},
       {"  step:", "  size:", "ramp.yaml:3: size: a field's name"},
       {"[step, other]", "[step, Other]", "ramp.yaml:2: values: 'Other' is not"},
       {"[step, other]", "[]", "ramp.yaml:2: values: expected 1 to 16"},
       {"default: step", "default: none", "ramp.yaml:2: default: use is none, but must be one of step other"},
       {"default: step", "parameter: STEP", "ramp.yaml:3: parameter: STEP is set by use already"},
-      {"[1, 99]", "[9, 1]", "ramp.yaml:3: range: '1' is not an integer from 9"},
-      {"[1, 99]", "[9]", "ramp.yaml:3: range: expected [least, most]"},
-      {"range: [1, 99], ", "", "ramp.yaml:3: step: expected either"},
+      {"[-9, 99]", "[9, 1]", "ramp.yaml:3: range: '1' is not an integer from 9"},
+      {"[-9, 99]", "[9]", "ramp.yaml:3: range: expected [least, most]"},
+      {"range: [-9, 99], ", "", "ramp.yaml:3: step: expected either"},
       {"parameter: STEP", "parameter: STRIDE", "ramp/ramp has no parameter STRIDE"},
       {"parameter: STEP", "parameter: THREADS", "ramp.yaml:5: THREADS: THREADS is given twice"},
       {"ramp/ramp", "ramp/slope", "ramp.yaml:5: template: there is no templates/ramp/slope.cu"},
@@ -238,8 +239,8 @@ Test(own, wrong_plans_and_launches) {
   REFUSED_WITH(good, change, j3d_operation_plan_create(context, &bad, &plan), fragment)
   PLAN_REFUSED(bad.operation = NULL, "operation is NULL");
   PLAN_REFUSED((bad.operation = "fps", bad.parameters = ""), "fps is built in");
-  PLAN_REFUSED(bad.parameters = NULL, "ramp needs step: from 1 to 99");
-  PLAN_REFUSED(bad.parameters = "step=100", "step is 100, but must be from 1 to 99");
+  PLAN_REFUSED(bad.parameters = NULL, "ramp needs step: from -9 to 99");
+  PLAN_REFUSED(bad.parameters = "step=100", "step is 100, but must be from -9 to 99");
   PLAN_REFUSED(bad.parameters = "step=03", "step is 03");
   PLAN_REFUSED(bad.parameters = "step=3 use=0", "use is 0, but must be one of step other");
   PLAN_REFUSED(bad.variant = "right THREADS=64 STEP=4", "STEP is given twice");

@@ -46,7 +46,7 @@ j3d_operation_desc ramp_description(const char *name) {
                                read_whole("tests/own/ramp.h").data, NULL};
   const char *space = text_of("fields:\n"
                               "  use: {values: [step, other], default: step}\n"
-                              "  step: {range: [1, 99], parameter: STEP}\n"
+                              "  step: {range: [-9, 99], parameter: STEP}\n"
                               "variants:\n"
                               "  right: {template: %s/ramp, space: {THREADS: [64, 128]}}\n"
                               "  wrong: {template: %s/ramp, space: {SLIP: [1]}}\n"

@@ -1,4 +1,4 @@
-/* Many threads and contexts in one process. With SANITIZE=thread, these run under ThreadSanitizer. */
+/* Many threads and contexts in one process. `make check-threads` runs these under ThreadSanitizer. */
 #include <pthread.h>
 
 #include "tests/fps_job.h"

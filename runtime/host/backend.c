@@ -70,14 +70,20 @@ static void close_device(Device *device) {
   free(device);
 }
 
+/* One context's kernels may be mapped where another's were. The loader's own lock orders the two, but
+ * ThreadSanitizer cannot see that one. */
+static pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
+
 /* The loader knows libraries by path, so a descriptor's number is only given up once its library is gone. */
 static void unload(Device *device, void *handle) {
   (void)device;
   HostModule *module = handle;
+  pthread_mutex_lock(&loader_lock);
   if (module->library)
     dlclose(module->library);
   if (module->file >= 0 && !dlopen(module->path, RTLD_NOW | RTLD_NOLOAD))
     close(module->file);
+  pthread_mutex_unlock(&loader_lock);
   free(module);
 }
 
@@ -98,7 +104,9 @@ static j3d_status load(Device *device, const Text *binary, void **loaded) {
   HostModule *module = calloc(1, sizeof *module);
   if (!module)
     return OUT_OF_MEMORY();
+  pthread_mutex_lock(&loader_lock);
   const j3d_status status = load_from_memory(module, binary);
+  pthread_mutex_unlock(&loader_lock);
   if (status == J3D_OK)
     *loaded = module;
   else

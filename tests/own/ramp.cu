@@ -1,5 +1,5 @@
 // values[i] = STEP * i. With SLIP, the last is one too many.
-J3D_RANGE(STEP, 1, 1, 99);
+J3D_RANGE(STEP, 1, -9, 99);
 J3D_CHOICE(THREADS, 64, 128);
 J3D_CHOICE(SLIP, 0, 1);
 J3D_CONST(VALUES_A_BLOCK, THREADS);
