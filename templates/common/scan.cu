@@ -16,7 +16,7 @@ struct Shared {
   int ticket;
 };
 
-J3D_KERNEL(scan, ScanArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(scan, ScanArgs, THREADS, SHARED_BYTES, 48) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   const int count = rows_in_use(args.device_count, args.capacity);
   const int tile = take_ticket(args.ticket, shared.ticket);

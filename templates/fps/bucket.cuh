@@ -44,6 +44,13 @@ struct Bucket {
 
   DEVICE int index_at(int place) const { return int(rows[place]) - cloud.rows.first; }
 
+  DEVICE Point point_or_none(int place) const {
+    Point point = {{}, RETIRED};
+    if (place < count)
+      point = points[place];
+    return point;
+  }
+
   // Fills the bucket with `count` rows from `order`, as they are after the first sample.
   DEVICE void load(const u32 *order, u32 *row_copies, const Sample &start) {
 #pragma unroll 4
@@ -143,7 +150,7 @@ struct Bucket {
 #pragma unroll
       for (int i = 0; i < BATCH; i++) {
         const int place = first + i * WAVE;
-        batch[i] = place < count ? points[place] : Point{{}, RETIRED};
+        batch[i] = point_or_none(place);
         indices[i] = place < count ? index_at(place) : NO_INDEX;
       }
 #pragma unroll 1
@@ -170,7 +177,7 @@ struct Bucket {
     second = wave_max(has_top ? second : best.distance);
     top_place = has_top && count ? best_place : -1;
     if (has_top) {
-      summary.top = count ? points[best_place] : Point{{}, RETIRED};
+      summary.top = point_or_none(best_place);
       summary.second = distance_of(second);
       summary.index = top.index;
     }

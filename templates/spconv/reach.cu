@@ -108,7 +108,7 @@ struct Shared {
   int ticket;
 };
 
-J3D_KERNEL(reach_number, ReachArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(reach_number, ReachArgs, THREADS, SHARED_BYTES, 64) {
   constexpr int ITEMS = REACH_TILE / THREADS;
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   follow_previous_launch();

@@ -10,6 +10,8 @@ J3D_CONST(WAVES_DOWN, min(TILE_OUT / 16, 2));
 J3D_CONST(WAVES_ACROSS, min(TILE_IN / 16, 2));
 J3D_CONST(THREADS, WAVES_DOWN * WAVES_ACROSS * WAVE);
 J3D_CONST(PADDING, sizeof(Element) / 2); // spreads the rows of a load over all banks
+J3D_REQUIRE(HAS_ASYNC_COPY || TILE_OUT * TILE_IN + 32 * (TILE_OUT + TILE_IN) <= 160 * THREADS,
+            "the sums and a stage do not fit in registers");
 
 #include "prelude/tile.cuh"
 #include "spconv/pair_gemm.cuh"

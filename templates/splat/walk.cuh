@@ -17,7 +17,7 @@ J3D_CONST(SLICE_COLOURS, SLICES > 1 ? round_up(ceil_div(COLOURS, SLICES), 4) : C
 J3D_CONST(CHANNELS, SLICE_COLOURS + DEPTH + INVERSE_DEPTH + ALPHA);
 J3D_CONST(QUEUE, 2 * SCANS * WAVE);
 J3D_CONST(PACK, CHANNELS > 8 ? 1 : 4); // splats that are read together, with no padding between them
-J3D_CONST(WALK_BYTES, BATCH / PACK * round_up(PACK * (24 + 4 * CHANNELS), 16) + 4 * BATCH + 4 * QUEUE);
+J3D_CONST(WALK_BYTES, BATCH / PACK * round_up(PACK * (24 + 4 * CHANNELS), 16) + 4 * BATCH + 4 * QUEUE + 32);
 
 static_assert(SPLAT_PAIR_ROUND % (SCANS * WAVE) == 0);
 
@@ -41,7 +41,13 @@ struct alignas(16) Pack {
   Staged at[PACK];
 };
 
+// What staging needs of the patch, kept here to leave the blending its registers.
+struct alignas(16) Setting {
+  float left, top, background[3];
+};
+
 struct WalkShared {
+  Setting setting;
   Pack packs[BATCH / PACK];
   u32 splats[BATCH]; // the numbers of those, or NO_SPLAT
   u32 queue[QUEUE];
@@ -137,9 +143,9 @@ public:
       : args(args), patch(patch), shared(shared), most_log_opacity(most_log_opacity),
         pairs(args.state.pairs + patch.bin.first + lane_index()), unscanned(int(patch.bin.count)) {
     load_pairs();
-#pragma unroll
-    for (int channel = 0; channel < 3; channel++)
-      background[channel] = FEATURES ? 0 : patch.background(channel);
+    const auto background = [&](int channel) { return FEATURES ? 0 : patch.background(channel); };
+    if (lane_index() == 0)
+      shared.setting = {float(patch.left), float(patch.top), {background(0), background(1), background(2)}};
   }
 
   // Returns how many splats are staged, 0 at the end. Invisible ones fill the rest of the batch.
@@ -186,7 +192,8 @@ private:
   DEVICE void stage(u32 number, bool is_real) const {
     const Splat splat = args.state.splats[number];
     const SplatShape &shape = splat.shape;
-    const float dx = float(patch.left) - shape.left - shape.u, dy = float(patch.top) - shape.top - shape.v;
+    const Setting &setting = shared.setting;
+    const float dx = setting.left - shape.left - shape.u, dy = setting.top - shape.top - shape.v;
     Staged staged = {shape.a * dx + shape.b * dy,
                      shape.c * dy,
                      shape.a,
@@ -199,7 +206,7 @@ private:
       if constexpr (FEATURES)
         staged.channels[channel] = -patch.background(channel); // stage_features adds the rest
       else
-        staged.channels[channel] = splat.colour[channel] - background[channel];
+        staged.channels[channel] = splat.colour[channel] - setting.background[channel];
     if constexpr (DEPTH)
       staged.channels[DEPTH_CHANNEL] = splat.z;
     if constexpr (INVERSE_DEPTH)
@@ -232,6 +239,5 @@ private:
   const SplatPair *pairs;
   int unscanned;
   SplatPair loaded[SCANS];
-  float background[3];
   u32 head = 0, tail = 0;
 };
