@@ -1,12 +1,12 @@
 #include "runtime/host/compiler.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,30 +44,32 @@ const char *const CXX_OPTIONS[] = {
     "-ffp-contract=off",
     NULL};
 
-/* Runs a program with both of its outputs collected. J3D_ERROR_UNAVAILABLE if it cannot start. */
+/* Runs a program with both of its outputs collected. J3D_ERROR_UNAVAILABLE if it cannot start.
+ * They go to a file, since a pipe would stay open for as long as a child that another thread forks. */
 static j3d_status run(const char *const *arguments, Text *output, bool *succeeded) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0)
-    return FAIL(J3D_ERROR_IO, "cannot make a pipe: %s", strerror(errno));
+  const int file = memfd_create("jit3d-compiler-output", MFD_CLOEXEC);
+  if (file < 0)
+    return FAIL(J3D_ERROR_IO, "cannot make a memory file: %s", strerror(errno));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, file, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, file, STDERR_FILENO);
   pid_t child;
   const int error = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
   posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
+  int exit_status = 0; /* stays 0 if the application ignores SIGCHLD; a missing output then tells */
+  if (!error)
+    (void)TEMP_FAILURE_RETRY(waitpid(child, &exit_status, 0));
+  lseek(file, 0, SEEK_SET);
   char block[4096];
-  for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(ends[0], block, sizeof block))) > 0;)
+  for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(file, block, sizeof block))) > 0;)
     text_append(output, block, (size_t)got);
-  close(ends[0]);
+  close(file);
   if (error)
     return FAIL(J3D_ERROR_UNAVAILABLE,
                 "the host backend needs a C++ compiler, and '%s' cannot be run (%s); install g++, or set "
                 "JIT3D_CXX to one",
                 arguments[0], strerror(error));
-  int exit_status = 0; /* stays 0 if the application ignores SIGCHLD; a missing output then tells */
-  (void)TEMP_FAILURE_RETRY(waitpid(child, &exit_status, 0));
   *succeeded = exit_status == 0;
   return J3D_OK;
 }
