@@ -16,10 +16,10 @@ typedef struct {
 
 static const Products TURING = {.f16 = "HMMA.1688.F32"},
                       AMPERE = {"HMMA.16816.F32 ", "HMMA.16816.F32.BF16", "HMMA.1688.F32.TF32", NULL},
-                      CDNA2 = {"v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x16bf16_1k", "v_mfma_f32_16x16x4f32",
-                               "v_mfma_f32_16x16x4f32"},
-                      CDNA3 = {"v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16", "v_mfma_f32_16x16x4_f32",
-                               "v_mfma_f32_16x16x4_f32"},
+                      CDNA2 = {"v_mfma_f32_16x16x16f16", "v_mfma_f32_16x16x16bf16_1k",
+                               "v_mfma_f32_16x16x4f32", "v_mfma_f32_16x16x4f32"},
+                      CDNA3 = {"v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16_bf16",
+                               "v_mfma_f32_16x16x4_f32", "v_mfma_f32_16x16x4_f32"},
                       RDNA = {.f16 = "v_wmma_f32_16x16x16_f16", .bf16 = "v_wmma_f32_16x16x16_bf16"};
 
 typedef struct {
@@ -52,10 +52,12 @@ static long number_after(const char *text, const char *label) {
   return strtol(strstr(text, label) + strlen(label), NULL, 10);
 }
 
-/* A spill shows as a frame in memory. AMD's scalar registers overflow into lanes of vector ones, not there. */
+/* A spill shows as a frame in memory. AMD's scalar registers overflow into lanes of vector ones, not there.
+ */
 static void audit_resources(Audit *audit, const Source *source) {
   const char *report = read_binary(audit, audit->is_amd ? "llvm-readelf --notes" : "cuobjdump -res-usage");
-  for (const KernelShape *kernel = source->kernels; kernel < source->kernels + source->kernel_count; kernel++) {
+  for (const KernelShape *kernel = source->kernels; kernel < source->kernels + source->kernel_count;
+       kernel++) {
     const char *own = strstr(report, text_of(audit->is_amd ? " %s\n    .private" : " %s:\n", kernel->name));
     cr_assert(own, "%s is not in %s", kernel->name, report);
     const long frame = audit->is_amd ? number_after(own, ".private_segment_fixed_size:") +
@@ -99,7 +101,8 @@ static const char *intended_instruction(Audit *audit, const Request *request, bo
 static void audit_instructions(Audit *audit, const Request *request, const Source *source, bool is_own) {
   const char *instruction = intended_instruction(audit, request, is_own);
   const char *dtype = params_get(&request->params, "Element");
-  if (instruction && (audit->is_amd || is_first(&audit->kinds_disassembled, text_of("%s %s", request->name, dtype))) &&
+  if (instruction &&
+      (audit->is_amd || is_first(&audit->kinds_disassembled, text_of("%s %s", request->name, dtype))) &&
       !strstr(read_binary(audit, audit->is_amd ? "llvm-objdump -d" : "nvdisasm -c"), instruction))
     FAULT(audit, source, "it has no %s", instruction);
 }
@@ -131,7 +134,8 @@ static void audit_problem(Audit *audit, const j3d_problem *problem) {
     /* The short list may set plain arithmetic against the matrix instruction; a default may not use it. */
     const bool is_default = i == 0;
     for (int j = 0; j < requests.count; j++)
-      audit_request(audit, &requests.items[j], j == 0 && (is_default || !starts_with(variant.text, "portable")));
+      audit_request(audit, &requests.items[j],
+                    j == 0 && (is_default || !starts_with(variant.text, "portable")));
   }
   space_close(&subject.space);
 }
@@ -141,7 +145,8 @@ static void audit_target(const char *target, const Products *products) {
   if (access(TOOLS, F_OK) != 0)
     skip_for_lack_of("the disassemblers");
   audit.tools = keep(realpath(TOOLS, NULL));
-  const Run warm = shell("jit3d warm '%s' --target %s --jobs 1", (char *)keep(realpath(MANIFEST, NULL)), target);
+  const Run warm =
+      shell("jit3d warm '%s' --target %s --jobs 1", (char *)keep(realpath(MANIFEST, NULL)), target);
   cr_assert_eq(warm.exit_code, 0, "%s", warm.err);
 
   j3d_manifest *manifest;

@@ -86,9 +86,10 @@ static const char *string_at(Node mapping, const char *key) {
 Test(variants, every_shipped_winner) {
   Random random = {2};
   Document document;
-  Node devices;
+  Node root;
   int verified = 0;
-  OK(document_open_config(&document, "winners.yaml", &devices));
+  OK(document_open_config(&document, "winners.yaml", &root));
+  const Node devices = node_get(root, "devices");
   for (int i = 0; i < node_count(devices); i++) {
     const Node winners = node_get(node_at(devices, i), "winners");
     open_machine(string_at(node_at(devices, i), "target"));
