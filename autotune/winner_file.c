@@ -8,6 +8,8 @@
 
 enum { FORMAT_VERSION = 1, MILLION = 1000000, TIME_BYTES = 64 };
 
+static const int64_t YEAR_9999 = 253370764800; /* in seconds since 1970 */
+
 static void format_time(int64_t microseconds, char text[TIME_BYTES]) {
   const time_t seconds = microseconds / MILLION;
   struct tm parts = {0};
@@ -42,6 +44,13 @@ static j3d_status read_word(Node node, char word[WORD_BYTES]) {
   return is_word(word) ? J3D_OK : NODE_FAIL(node, "'%s' is not a word", word);
 }
 
+static j3d_status read_lower_case_word(Node node, char word[WORD_BYTES]) {
+  TRY(read_word(node, word));
+  for (char *at = word; *at; at++)
+    *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+  return J3D_OK;
+}
+
 static j3d_status check_pairs(Node node, const char *pairs) {
   Params params;
   params.count = 0;
@@ -65,7 +74,7 @@ static j3d_status read_flag(Node node, int64_t *flag) {
                                                  : NODE_FAIL(node, "'%s' is neither true nor false", word);
 }
 
-/* Takes a space for the T and +00:00 for the Z too, as other programs write a YAML timestamp back. */
+/* Takes a space for the T and an offset for the Z too, as other programs write a YAML timestamp back. */
 static bool parse_time(const char *text, int64_t *microseconds) {
   struct tm parts = {0};
   const char *at = strptime(text, "%Y-%m-%d", &parts);
@@ -77,7 +86,10 @@ static bool parse_time(const char *text, int64_t *microseconds) {
   if (*at == '.')
     for (int64_t place = MILLION / 10; *++at >= '0' && *at <= '9'; place /= 10)
       *microseconds += place * (*at - '0');
-  return *microseconds >= 0 && parts.tm_mday == day && (same(at, "Z") || same(at, "+00:00"));
+  struct tm zone = {0};
+  at = strptime(at, "%z", &zone);
+  *microseconds -= zone.tm_gmtoff * MILLION;
+  return at && !*at && parts.tm_mday == day && *microseconds >= 0 && *microseconds < YEAR_9999 * MILLION;
 }
 
 static j3d_status read_time(Node node, int64_t *microseconds) {
@@ -85,7 +97,7 @@ static j3d_status read_time(Node node, int64_t *microseconds) {
   TRY(READ_TEXT(node, text));
   return parse_time(text, microseconds)
              ? J3D_OK
-             : NODE_FAIL(node, "'%s' is not a time in UTC, such as 2026-01-31T12:00:00Z", text);
+             : NODE_FAIL(node, "'%s' is not a time with its zone, such as 2026-01-31T12:00:00Z", text);
 }
 
 static j3d_status read_fingerprint(Node node, Digest *digest) {
@@ -128,8 +140,8 @@ static j3d_status read_device(Node device, WinnerVisitor visit, void *state) {
   TRY(READ_TEXT(name, shared.device));
   if (!*shared.device)
     return NODE_FAIL(name, "the name is empty");
-  TRY(read_word(node_get(device, "backend"), shared.backend));
-  TRY(read_word(node_get(device, "target"), shared.target));
+  TRY(read_lower_case_word(node_get(device, "backend"), shared.backend));
+  TRY(read_lower_case_word(node_get(device, "target"), shared.target));
   TRY(node_check_list(entries));
   for (int i = 0; i < node_count(entries); i++) {
     Winner winner = shared;

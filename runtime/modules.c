@@ -87,12 +87,12 @@ static bool take_from_cache(const Batch *batch, Job *job) {
   j3d_context *context = batch->context;
   const char *compiler = batch->warming ? ((const CompilerInfo *)context->compiler)->name : NULL;
   BinaryQuery query = {job->key.hex, context->device_info.driver_version, compiler, 0};
+  if (batch->warming) /* first, so that a binary which a killed writer left unfinished does not count */
+    cache_renew_binary(&context->cache, query.key, compiler);
   for (; cache_find_binary(&context->cache, query, &job->binary); query.skip++) {
     if (batch->warming || load_binary(context, job) == J3D_OK) {
       context->cache_hits++;
       context_log(context, "took %s from the cache", job->source.label);
-      if (batch->warming)
-        cache_renew_binary(&context->cache, query.key, compiler);
       return true;
     }
     prefix_message("a cached binary was refused");

@@ -99,7 +99,7 @@ Test(cache_export, the_later_wins_but_a_provisional_one_never_beats_a_final_one)
   OK(merge_text(DEVICE FPS "variant: " RUNNER_UP ", measured: '2999-01-01T00:00:00Z', provisional: true}\n",
                 NULL));
   cr_assert_str_eq(chosen_variant(), WINNER);
-  OK(merge_text(DEVICE FPS "variant: " RUNNER_UP ", measured: '2998-01-01 00:00:00.5+00:00'}\n", NULL));
+  OK(merge_text(DEVICE FPS "variant: " RUNNER_UP ", measured: '2998-01-01 05:30:00.5+05:30'}\n", NULL));
   cr_assert_str_eq(chosen_variant(), RUNNER_UP);
   CONTAINS(exported(), "2998-01-01T00:00:00.500000Z");
 
@@ -110,12 +110,12 @@ Test(cache_export, the_later_wins_but_a_provisional_one_never_beats_a_final_one)
 
 Test(cache_export, one_device_keeps_a_winner_for_each_target) {
   fill_cache();
-  OK(merge_text("devices: [{device: host as sm_80, backend: host, target: sm_75, winners: [{operation: fps, "
+  OK(merge_text("devices: [{device: host as sm_80, backend: HOST, target: SM_75, winners: [{operation: fps, "
                 "problem: '', size: 200, "
                 "variant: " RUNNER_UP ", measured: '2999-01-01T00:00:00Z'}]}]",
                 NULL));
   cr_assert_str_eq(chosen_variant(), WINNER);
-  CONTAINS(exported(), RUNNER_UP);
+  CONTAINS(exported(), "backend: \"host\"\n    target: \"sm_75\"");
 }
 
 Test(cache_export, a_bad_file_is_located_and_nothing_is_merged) {
@@ -140,7 +140,7 @@ Test(cache_export, a_bad_file_is_located_and_nothing_is_merged) {
       {AFTER_GOOD FPS "variant: block, provisional: maybe}", ":8: provisional: 'maybe'"},
       {AFTER_GOOD FPS "variant: block, fingerprint: abc}", ":8: fingerprint: 'abc'"},
       {AFTER_GOOD FPS "variant: block, measured: '2026-02-30T00:00:00Z'}", ":8: measured: '2026-02-30"},
-      {AFTER_GOOD FPS "variant: block, measured: '2026-02-03T00:00:00+01:00'}", ":8: measured: "},
+      {AFTER_GOOD FPS "variant: block, measured: '2026-02-03T00:00:00'}", ":8: measured: "},
       {AFTER_GOOD "  - {operation: fps, problem: dims=0, size: 1, variant: a}", ":8: problem: dims is 0"},
       {AFTER_GOOD "  - {operation: mine, problem: 'a=$(id)', size: 1, variant: a}",
        ":8: problem: a is '$(id)'"},

@@ -252,6 +252,24 @@ Test(cache_faults, a_read_only_frozen_fleet_gives_no_warning) {
 
 /* ---- kill -9 ---- */
 
+/* A writer that dies just before it deletes its journal leaves a row that looks whole, and will be undone. */
+Test(cache_faults, warming_does_not_count_an_unfinished_write) {
+  sqlite3 *writer;
+  fill_cache();
+  run_sql("UPDATE binaries SET key = '-' || key");
+  cr_assert(sqlite3_open(scratch("cache.db"), &writer) == SQLITE_OK &&
+            sqlite3_exec(writer, "BEGIN; UPDATE binaries SET key = substr(key, 2)", NULL, NULL, NULL) ==
+                SQLITE_OK &&
+            link(scratch("cache.db-journal"), scratch("journal")) == 0 &&
+            sqlite3_exec(writer, "COMMIT", NULL, NULL, NULL) == SQLITE_OK);
+  sqlite3_close(writer);
+  cr_assert_eq(rename(scratch("journal"), scratch("cache.db-journal")), 0);
+  reopen();
+  OK(j3d_compile(context, PROBLEM, WINNER));
+  cr_assert_eq(machine_info().compiled, 1);
+  expect_winner_survives(0, "");
+}
+
 enum { KILLS = 200, WRITES_PER_LIFE = 1000 };
 
 static int receipts[2];

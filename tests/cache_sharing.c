@@ -300,8 +300,10 @@ Test(cache_sharing, a_strangers_file_in_an_open_folder_is_not_run) {
   setenv("JIT3D_CACHE_PER_HOST", "stranger", 1);
   fill_cache();
   unsetenv("JIT3D_CACHE_PER_HOST");
-  if (shell("chown 12345 cache.db@*").exit_code != 0)
-    skip_for_lack_of("root, to give a file away");
+  const bool given_away = shell("chown 12345 cache.db@*").exit_code == 0;
+  if (!given_away && !environment("CI"))
+    cr_skip_test("skipped: needs root, to give a file away");
+  cr_assert(given_away);
   expect_winner_survives(0, "");
   cr_assert_eq(chmod(scratch(""), 01777), 0);
   reopen();

@@ -50,7 +50,7 @@ bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary);
 bool cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,
                         const Text *binary);
 
-/* Makes it count as new when the cache is pruned. */
+/* Makes it count as new when the cache is pruned, and undoes any write that was cut short. */
 void cache_renew_binary(Cache *cache, const char *key, const char *compiler);
 
 j3d_status cache_list_binaries(Cache *cache, j3d_status (*visit)(void *user, const j3d_binary_entry *entry),
@@ -107,3 +107,5 @@ j3d_status cache_merge_winners(Cache *cache, Winners *winners);
 
 /* Makes this host's log and database each hold the winners of both. */
 j3d_status cache_mirror_winners(Cache *cache);
+/* Whether losing this host's database would lose no winner. */
+bool cache_log_is_complete(Cache *cache);

@@ -160,6 +160,15 @@ Paths shipped_databases(const Cache *cache) {
   return paths;
 }
 
+j3d_status cache_require_files(const Cache *cache) {
+  Paths databases = other_databases(cache), logs = other_logs(cache);
+  const bool found = !is_absent(cache->path) || !is_absent(cache->log) || databases.length || logs.length;
+  const j3d_status status = text_status(logs.failed ? &logs : &databases);
+  text_free(&databases);
+  text_free(&logs);
+  return found || status != J3D_OK ? status : FAIL(J3D_ERROR_IO, "there is no cache at '%s'", cache->stem);
+}
+
 bool has_log(const Cache *cache, const char *database) {
   const char *tag = database + strlen(cache->stem);
   const int length = *tag ? (int)(strlen(tag) - strlen(DATABASE_ENDING)) : 0;

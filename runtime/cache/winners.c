@@ -155,6 +155,18 @@ static j3d_status read_this_host(Cache *cache, const Winner *like, Winners *foun
   return status;
 }
 
+bool cache_log_is_complete(Cache *cache) {
+  Winners held = {0}, logged = {0};
+  const bool read = database_use(cache, select_winners, &(Find){.found = &held}) &&
+                    log_read(cache->log, NULL, &logged) == J3D_OK;
+  winners_settle(&logged);
+  winners_keep_new(&held, &logged);
+  const bool complete = read && !held.count;
+  winners_free(&held);
+  winners_free(&logged);
+  return complete;
+}
+
 /* A log is quicker to read than a database, which serves where it was copied without one. */
 static j3d_status read_other_hosts(Cache *cache, const Winner *like, Winners *found) {
   Paths logs = other_logs(cache), databases = other_databases(cache);
