@@ -18,8 +18,8 @@ variants:
   rounds:
     template: fps/rounds
     space:
-      THREADS: [512, 1024]
-      POINTS: [1, 2, 4, 8, 16]
+      THREADS: [512, 896, 1024]
+      POINTS: [1, 2, 4, 9, 16]
     worth_trying: size > 2048
 
 # The first that applies to the problem and the target.
@@ -32,8 +32,8 @@ defaults:
   - {use: cluster THREADS=128 POINTS=8 BLOCKS=8, when: few_samples && size <= 8192}
   - {use: cluster THREADS=128 POINTS=16 BLOCKS=8, when: few_samples && size <= 16384}
   - {use: cluster THREADS=128 POINTS=32 BLOCKS=8, when: few_samples && size <= 32768}
-  - {use: rounds THREADS=1024 POINTS=8, when: sizeof(dtype) < 8 && size > 262144 && size <= 1048576}
-  - {use: rounds THREADS=1024 POINTS=2, when: sizeof(dtype) < 8}
+  - {use: rounds THREADS=896 POINTS=9, when: sizeof(dtype) < 8 && size > 262144 && size <= 1048576}
+  - {use: rounds THREADS=896 POINTS=2, when: sizeof(dtype) < 8}
   - {use: rounds THREADS=512 POINTS=2}
   - {use: rounds THREADS=512 POINTS=1}
   - {use: rounds THREADS=256 POINTS=1}

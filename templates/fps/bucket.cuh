@@ -22,7 +22,7 @@ struct alignas(16) Summary {
 // Where the curve leaves the cloud and comes back, a bucket's box can span it all. So a bucket is also cut
 // into parts at its longest steps, and a sample must reach one of their boxes to be applied.
 constexpr int PARTS = 4;
-constexpr int BATCH = POINTS < 4 ? POINTS : 4; // points that a lane updates together
+constexpr int BATCH = POINTS % 3 == 0 ? 3 : POINTS < 4 ? POINTS : 4; // points that a lane updates together
 
 enum Leftover : unsigned char { TAKEN, AT_NO_DISTANCE, WITH_NO_PLACE };
 
