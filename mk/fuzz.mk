@@ -5,7 +5,7 @@ FUZZ_CC ?= clang
 FUZZ := build/fuzz
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/obj/%.o,$(call sources,base gen runtime autotune ops reference tests/fuzz) \
-  $(TESTED_FROM_CLI:%=cli/%.c))
+  $(patsubst %,cli/%.c,$(sort $(TESTED_FROM_CLI) hash journal)))
 
 .PHONY: fuzz
 

@@ -71,6 +71,15 @@ Test(recording, holds_each_planned_problem_once_with_its_size) {
   }
 }
 
+Test(recording, a_relative_path_outlasts_a_change_of_folder) {
+  write_scratch("elsewhere/.keep", "");
+  cr_assert_eq(chdir(scratch("")), 0);
+  open_machine_with("sm_90a", (j3d_context_options){.record = "run.yaml"});
+  cr_assert_eq(chdir("elsewhere"), 0);
+  OK(plan_sampling((j3d_sizes){.max = 100}, NULL));
+  cr_assert_eq(count_problems(scratch("run.yaml")), 1);
+}
+
 Test(recording, run_calls_leave_the_file_alone) {
   open_machine_with("sm_90a", (j3d_context_options){.record = scratch("run.yaml")});
   const FpsJob job = fps_set_up(&(FpsCase){.rows = 100, .samples = 9});

@@ -1,4 +1,5 @@
-/* The readers in cli/: clouds, scenes and cameras. */
+/* The readers in cli/: clouds, scenes, cameras and the tuning journal. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,6 +7,8 @@
 #include <zlib.h>
 
 #include "cli/cloud_file.h"
+#include "cli/hash.h"
+#include "cli/journal.h"
 #include "cli/scene_file.h"
 #include "cli/view.h"
 #include "tests/fuzz/fuzz.h"
@@ -95,14 +98,35 @@ static void read_cameras(const unsigned char *bytes, size_t length) {
   }
 }
 
-const FuzzTarget COMMAND_TARGETS[] = {{"npy", read_npy},
-                                      {"bin", read_bin},
-                                      {"ply", read_ply},
-                                      {"pcd", read_pcd},
-                                      {"table", read_table},
-                                      {"scene_ply", read_scene_ply},
-                                      {"splat", read_splat},
-                                      {"spz", read_spz},
-                                      {"spz_content", read_spz_content},
-                                      {"cameras", read_cameras},
-                                      {0}};
+/* Each line as it is, and then behind the checksum that no mutation would find. */
+static void read_journal(const unsigned char *bytes, size_t length) {
+  char *text = strndup((const char *)bytes, length), *lines;
+  size_t lines_length;
+  FILE *to = open_memstream(&lines, &lines_length);
+  fprintf(to, "%s\n", text);
+  for (const char *at = text; *at;) {
+    char *line = strndup(at, strcspn(at, "\n") + 1);
+    fprintf(to, "%016" PRIx64 " %s", hash_text(0, line), line);
+    at += strlen(line);
+    free(line);
+  }
+  fclose(to);
+
+  Journal journal = {.setting = 7};
+  FILE *from = fmemopen(lines, lines_length, "r");
+  EXPECT(journal_read(&journal, from));
+  for (int i = 0; i < journal.count; i++)
+    EXPECT(journal.entries[i].timing.run_us >= 0 && strlen(journal.entries[i].variant) <= length);
+  if (journal.count)
+    fuzz_accepted();
+  journal_close(&journal);
+  fclose(from);
+  free(lines);
+  free(text);
+}
+
+const FuzzTarget COMMAND_TARGETS[] = {
+    {"npy", read_npy},         {"bin", read_bin},         {"ply", read_ply},
+    {"pcd", read_pcd},         {"table", read_table},     {"scene_ply", read_scene_ply},
+    {"splat", read_splat},     {"spz", read_spz},         {"spz_content", read_spz_content},
+    {"cameras", read_cameras}, {"journal", read_journal}, {0}};

@@ -107,8 +107,16 @@ SEEDS: dict[str, list[bytes | str]] = {
         "round_up(size, MOST / 2) + ceil_div(LEAST, size) * max(0 - size, 1) == MOST",
     ],
     "template": [TEMPLATE, *files("templates/fps/block.cu")],
-    "record": [line[: line.rfind(b"\t") + 1] for log in files("tests/fixtures/*.log") for line in log.splitlines()],
+    "record": [
+        line[: line.rfind(b"\t") + 1] for log in files("tests/fixtures/*.log") for line in log.splitlines() if line
+    ],
     "winners": [*files("tests/fixtures/export-*.yaml")],
+    "journal": [
+        "".join(
+            f"{7:016x} {key:016x} {kind} 1.125 0 3e8 block THREADS=64\ta reason\n"
+            for key, kind in enumerate(["timed", "rejected", "overdue", "finished"])
+        )
+    ],
     "npy": [
         npy("<f4", "(8, 4)", packed("f", POINTS)),
         npy(">f8", "(2, 4, 4)", packed("d", POINTS, ">"), fortran=True, version=2),
