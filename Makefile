@@ -3,6 +3,7 @@
 # make test        the tests; FILTER='conv/*' or 'python/*' picks some, and SANITIZE=1 runs those in C under ASan and UBSan
 # make test-full   every variant of every search space; SHARD=2/8 runs a part
 # make test-targets  compiles every operation for all thirteen targets, and reads the machine code
+# make check-threads  the suite `threads` under ThreadSanitizer; `make test SANITIZE=thread` is the same
 # make bench       the benchmarks; DATA=folder takes the real scans
 # make lint        clang-format, clang-tidy, ruff and mypy
 # make install     under PREFIX and DESTDIR; mk/ has this and the other rules for a release
@@ -99,7 +100,8 @@ demo: all
 
 # The two suites run side by side, since pytest takes one core.
 PYTHON_FILTER := $(if $(FILTER),$(filter python/%,$(FILTER)),$(if $(SANITIZE),,python/*))
-test: $(if $(filter python/%,$(FILTER)),,test-c) $(if $(PYTHON_FILTER),test-python)
+C_TESTS := $(if $(filter thread,$(SANITIZE)),check-threads,test-c)
+test: $(if $(filter python/%,$(FILTER)),,$(C_TESTS)) $(if $(PYTHON_FILTER),test-python)
 
 test-c: all $(BUILD)/tests $(EXAMPLES)
 	@tests/run.sh $(BUILD) $(JOBS) '$(or $(FILTER),!(compiled)/*)'

@@ -44,7 +44,7 @@ Test(generator, bad_parameters_are_named) {
 
 Test(generator, what_cannot_be_met_does_not_apply) {
   FAILS(emit("sm_80", "spconv/conv_wgmma", ""), J3D_ERROR_UNSUPPORTED, "HAS_WGMMA is false on sm_80");
-  FAILS(emit("sm_80", "spconv/conv_mma", "Element=f32"), J3D_ERROR_UNSUPPORTED, "Element is f32");
+  FAILS(emit("sm_80", "spconv/conv_mma", "Element=f64"), J3D_ERROR_UNSUPPORTED, "Element is f64");
   FAILS(emit("gfx942", "spconv/conv_mma", "TILE_ROWS=128 TILE_COLS=128"), J3D_ERROR_UNSUPPORTED,
         "but gfx942 has 65536");
 }

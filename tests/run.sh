@@ -11,9 +11,8 @@ export JIT3D_HOST_SHUFFLE="${JIT3D_HOST_SHUFFLE:-1}"
 for pair in JIT3D_NVRTC=nvrtc/lib/libnvrtc.so.13 JIT3D_HIPRTC=rocm/lib/libhiprtc.so.6; do
   [ ! -e ".toolchains/${pair#*=}" ] || printenv "${pair%=*}" >/dev/null || export "${pair%=*}=$PWD/.toolchains/${pair#*=}"
 done
-# Without these, Criterion passes a test that leaks or races. The CUDA driver maps memory in ASan's shadow gap.
+# Without these, Criterion passes a test that leaks. The CUDA driver maps memory in ASan's shadow gap.
 export ASAN_OPTIONS=abort_on_error=1:protect_shadow_gap=0 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
-export TSAN_OPTIONS=halt_on_error=1:abort_on_error=1
 export LSAN_OPTIONS="suppressions=$PWD/tests/leaks.txt:print_suppressions=0"
 
 rm -rf "$build/test-scratch"
