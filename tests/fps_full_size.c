@@ -33,7 +33,7 @@ Test(full_size, sampling_ten_million_points_gpu) {
   expect_same_indices(indices, expected, BY_REFERENCE, NULL);
   expect_shrinking_gaps(job.fps.points, indices, SAMPLES);
 
-  static const char *const VARIANTS[] = {"rounds THREADS=128 POINTS=1", "rounds THREADS=512 POINTS=8"};
+  static const char *const VARIANTS[] = {"rounds THREADS=128 POINTS=1", "rounds THREADS=256 POINTS=8"};
   for (int i = 0; i < COUNT_OF(VARIANTS); i++) {
     FpsCase fps = job.fps;
     fps.variant = VARIANTS[i];

@@ -157,14 +157,14 @@ ON_GPU_AND_HOST(golden, sampling_a_batch) {
 Test(full_size, sampling_gpu) {
   static const Strict *const ALL[] = {&TINY, &SMALL, &MEDIUM, &BUNNY, &KITTI, &LARGE};
   open_machine("gpu");
-  const bool has_clusters = strstr(fps_kinds()[0], "cluster");
+  const bool has_clusters = strstr(fps_kinds()[0], "cluster"), has_room = machine_info().shared_bytes > 65536;
   for (int i = 0; i < COUNT_OF(ALL); i++) {
     const Strict *strict = ALL[i];
     expect_strict(strict, strict->samples, NULL);
     expect_strict(strict, strict->samples, "rounds THREADS=128 POINTS=1");
     /* These two visit every point for every sample, which would take them seconds on the largest cloud. */
     const int64_t samples = strict == &LARGE ? 512 : strict->samples;
-    expect_strict(strict, samples, "block THREADS=1024 POINTS=8");
+    expect_strict(strict, samples, text_of("block THREADS=1024 POINTS=%d", has_room ? 8 : 4));
     if (has_clusters)
       expect_strict(strict, samples, "cluster THREADS=512 POINTS=8 BLOCKS=8");
   }

@@ -140,6 +140,7 @@ Test(prewarm, an_application_never_loads_nvrtc_gpu) {
   write_scan("small.bin", 40);
   write_scan("large.bin", 400000);
   setenv("JIT3D_TUNE", "off", 1);
+  setenv("JIT3D_TARGET", machine_info().target, 1);
   const char *backbone = "LD_DEBUG=files $JIT3D_TEST_BUILD/examples/backbone";
   const Run recorded = shell("JIT3D_CACHE=cold.db JIT3D_RECORD=run.yaml %s recorded.bin", backbone);
   cr_assert_eq(recorded.exit_code, 0, "%s", recorded.out);

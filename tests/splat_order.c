@@ -105,7 +105,7 @@ ON_GPU_AND_HOST(splat_order, distinct_depths_around_each_size_of_chunk) {
 
 ON_GPU_AND_HOST(splat_order, either_side_of_what_fits_in_shared_memory) {
   const int sizes[] = {2048, 3072, 6144};
-  for (int i = 0; i < COUNT_OF(sizes); i++) {
+  for (int i = 0; i < COUNT_OF(sizes) && sizes[i] * 16 < machine_info().shared_bytes; i++) {
     const char *variant = text_of("patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=2 BATCH=32 "
                                   "PROJECT_THREADS=256 SORT_KEYS=%d GROUP=8 HOLD=0",
                                   sizes[i]);

@@ -42,7 +42,8 @@ static void use_fixed_space(void) {
           "defaults:\n"
           "  - {use: block THREADS=256 POINTS=4, when: size <= 1024}\n"
           "  - {use: block THREADS=512 POINTS=8, when: size <= 4096}\n"
-          "  - {use: block THREADS=1024 POINTS=8}\n");
+          "  - {use: block THREADS=1024 POINTS=8}\n"
+          "  - {use: block THREADS=1024 POINTS=4}\n");
 }
 
 TestSuite(tuning, .init = use_fixed_space);
@@ -157,7 +158,7 @@ ON_GPU_AND_HOST(tuning, a_slightly_wrong_convolution_is_rejected) {
   static const char *const FLAWS[][3] = {
       {"!(flags & ORDER_HAS_EARLIER)", "!(flags & ORDER_HAS_LATER)", "output["},
       {"? args.bias", "? nullptr", "output["},
-      {"return a + b;", "return a + b + 0.006f;", "RMS error"},
+      {"return a + b;", "return a + b + 0.004f;", "RMS error"},
   };
   j3d_tuner *tuner;
   j3d_timing timing;
@@ -351,5 +352,5 @@ static void verify_warm_covers_every_size(const char *machine) {
   conv_verify(&layer, NULL);
 }
 
-Test(tuning, warm_covers_every_size) { verify_warm_covers_every_size("sm_80"); }
+Test(tuning, warm_covers_every_size) { verify_warm_covers_every_size("sm_75"); }
 Test(tuning, warm_covers_every_size_gpu) { verify_warm_covers_every_size("gpu"); }
