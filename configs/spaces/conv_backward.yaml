@@ -43,7 +43,7 @@ defaults:
   - {use: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=128 STAGES=3 OVERLAP=0, when: &wide out_channels > 64 && in_channels > 64}
   - {use: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0, when: &medium out_channels > 32 || in_channels > 32}
 
-  - {use: mma BLOCKS=2 TILE_OUT=128 TILE_IN=64 STAGES=2, when: *wide}
+  - {use: mma BLOCKS=4 TILE_OUT=128 TILE_IN=64 STAGES=2, when: *wide}
   - {use: mma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=2, when: *medium}
   - {use: mma BLOCKS=4 TILE_OUT=32 TILE_IN=32 STAGES=2, when: &narrow out_channels > 16 || in_channels > 16}
   - {use: mma BLOCKS=8 TILE_OUT=16 TILE_IN=16 STAGES=2}
