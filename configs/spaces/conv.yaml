@@ -66,7 +66,7 @@ defaults:
     when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32 && size > 32768
   - use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=8
     when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32
-  - use: resident GROUPS=1 TILE_ROWS=16 WAVES=20 BATCH=3
+  - use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=4
     when: in_channels * sizeof(dtype) <= 64 && out_channels <= 32
 
   - use: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1

@@ -19,7 +19,7 @@ variants:
     template: fps/rounds
     space:
       THREADS: [512, 896, 1024]
-      POINTS: [1, 2, 4, 9, 16]
+      POINTS: [1, 2, 4, 8, 9, 16]
     worth_trying: size > 2048
 
 # The first that applies to the problem and the target.

@@ -22,7 +22,8 @@ struct alignas(16) Summary {
 // Where the curve leaves the cloud and comes back, a bucket's box can span it all. So a bucket is also cut
 // into parts at its longest steps, and a sample must reach one of their boxes to be applied.
 constexpr int PARTS = 4;
-constexpr int BATCH = POINTS % 3 == 0 ? 3 : POINTS < 4 ? POINTS : 4; // points that a lane updates together
+// Points that a lane updates together. The largest block has registers for only two.
+constexpr int BATCH = POINTS < 4 ? POINTS : THREADS == 1024 ? 2 : POINTS % 3 ? 4 : 3;
 
 enum Leftover : unsigned char { TAKEN, AT_NO_DISTANCE, WITH_NO_PLACE };
 
@@ -124,6 +125,7 @@ struct Bucket {
 
   // Once no point is at any distance.
   DEVICE void report(Leftover *by_index) const {
+#pragma unroll 1
     for (int place = lane_index(); place < count; place += WAVE) {
       const Real distance = points[place].distance;
       by_index[index_at(place)] = distance == RETIRED      ? TAKEN

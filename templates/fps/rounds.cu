@@ -9,7 +9,7 @@
 //  3. blocks tell each other what they took, and each wave applies the samples that can reach its box.
 // A sample is settled once its claim beats all that remain. Those that settle in one round follow those of
 // the round before, so at the end each needs ranking only among its own round's.
-J3D_CHOICE(THREADS, 512, 128, 256, 896, 1024); // 896 is the most that leaves each enough registers
+J3D_CHOICE(THREADS, 512, 128, 256, 896, 1024); // with 1024, registers spill on some targets
 J3D_RANGE(POINTS, 1, 1, 16); // a thread has room for in shared memory; larger buckets stay in global
 
 #include "common/prefix.cuh"
