@@ -13,6 +13,8 @@ J3D_CONST(THREAD_COLS, 8);
 J3D_CONST(THREADS_DOWN, TILE_ROWS / THREAD_ROWS);
 J3D_CONST(THREADS_ACROSS, TILE_COLS / THREAD_COLS);
 J3D_CONST(THREADS, TILE_ROWS / THREAD_ROWS * THREADS_ACROSS);
+// Where a stage passes through registers, the compiler would otherwise spill a few to fit one more block.
+J3D_CONST(REGISTERS, HAS_ASYNC_COPY ? 0 : 255);
 
 #include "spconv/implicit_gemm.cuh"
 
@@ -56,4 +58,4 @@ struct ThreadProduct : SynchronousProduct {
   }
 };
 
-J3D_KERNEL(conv_portable, ConvArgs, THREADS, SHARED_BYTES) { implicit_gemm<ThreadProduct>(args); }
+J3D_KERNEL(conv_portable, ConvArgs, THREADS, SHARED_BYTES, REGISTERS) { implicit_gemm<ThreadProduct>(args); }
