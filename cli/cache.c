@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/file.h"
 #include "cli/verbs.h"
@@ -174,10 +175,21 @@ static j3d_status copy_text(void *copy, const char *text) {
   return J3D_OK;
 }
 
+static bool is_database(const char *path) {
+  struct stat kind;
+  File file = {0};
+  const bool found = stat(path, &kind) == 0 && S_ISREG(kind.st_mode) && file_open(path, &file) &&
+                     file_starts_with(&file, "SQLite format 3");
+  file_close(&file);
+  return found;
+}
+
 static bool export(Session *session, const Arguments *arguments) {
   const char *path = option(arguments, "-o");
   if (session->json && !path)
     return MISUSED("with --json, -o must name a file for the winners");
+  if (path && is_database(path))
+    return MISUSED("-o would replace the database %s with YAML; --cache names the one to export", path);
   char *yaml = NULL;
   int64_t count;
   bool fine =

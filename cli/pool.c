@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -40,12 +41,19 @@ void tasks_free(Tasks *tasks) {
   *tasks = (Tasks){0};
 }
 
+/* A scheduler may grant a few of a large machine's. */
+static int32_t usable_cores(void) {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                         : (int32_t)sysconf(_SC_NPROCESSORS_ONLN);
+}
+
 bool pool_open(Pool *pool, Session *session, const Arguments *arguments, bool needs_device) {
   *pool = (Pool){.session = session,
                  .needs_device = needs_device,
                  .verb = needs_device ? "device-worker" : "worker",
                  .end_us = INFINITY,
-                 .size = (int32_t)sysconf(_SC_NPROCESSORS_ONLN),
+                 .size = usable_cores(),
                  .deadline_seconds = DEFAULT_DEADLINE_SECONDS};
   const bool fine = integer_option(arguments, "--jobs", 1, 1, &pool->size) &&
                     integer_option(arguments, "--deadline", 1, 1, &pool->deadline_seconds);

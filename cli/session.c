@@ -1,10 +1,14 @@
 #include "cli/session.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/numbers.h"
 #include "cli/plugins.h"
@@ -59,6 +63,7 @@ bool session_open(Session *session, const Arguments *arguments, Need need) {
   j3d_context_options options = session_options(arguments);
   const bool backend_is_named = options.backend || !variable_is("JIT3D_BACKEND", "");
   options.compile_only = need != NEEDS_DEVICE && options.target;
+  options.shipped_cache = need == NEEDS_COMPILER ? "" : NULL;
   session->json = option(arguments, "--json");
   const j3d_status status = open_context(session, &options);
   if (status == J3D_OK)
@@ -67,8 +72,9 @@ bool session_open(Session *session, const Arguments *arguments, Need need) {
                           : status != J3D_ERROR_UNAVAILABLE || backend_is_named)
     return false;
   if (need != NEEDS_CACHE)
-    note("using the host backend, which emulates a GPU on the CPU: %.*s",
-         (int)strcspn(failure_message(), ";"), failure_message());
+    note("using the host backend, which emulates a GPU on the CPU: %.*s%s",
+         (int)strcspn(failure_message(), ";"), failure_message(),
+         need == NEEDS_TARGET ? "; --target names a GPU that is not here" : "");
   options.backend = "host";
   return session_open_with(session, &options);
 }
@@ -80,6 +86,22 @@ void session_close(Session *session) {
 }
 
 bool session_is_emulated(const Session *session) { return strcmp(session->info.backend, "host") == 0; }
+
+bool require_unfrozen(void) {
+  return !variable_is("JIT3D_FROZEN", "1") || FAILED("JIT3D_FROZEN=1 forbids compiling; unset it first");
+}
+
+void session_leave_cache(const Session *session) {
+  const char *path = session->info.cache;
+  char folder[PATH_MAX];
+  for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+    snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+    mkdir(folder, 0700);
+  }
+  const int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (file >= 0)
+    close(file);
+}
 
 Counts session_counts(Session *session) {
   j3d_context_query(session->context, &session->info);

@@ -20,9 +20,10 @@ typedef struct {
 } Session;
 
 typedef enum {
-  NEEDS_DEVICE, /* falls back to the host backend unless one was named, and says so */
-  NEEDS_TARGET, /* a --target will do in place of a device */
-  NEEDS_CACHE,  /* any backend will do */
+  NEEDS_DEVICE,   /* falls back to the host backend unless one was named, and says so */
+  NEEDS_TARGET,   /* a --target will do in place of a device */
+  NEEDS_COMPILER, /* as that, to fill the cache: a binary in the shipped one does not count */
+  NEEDS_CACHE,    /* any backend will do */
 } Need;
 
 /* From the common options. Close the session whatever these return. */
@@ -32,6 +33,10 @@ void session_close(Session *session);
 
 j3d_context_options session_options(const Arguments *arguments);
 bool session_is_emulated(const Session *session);
+/* For verbs whose job is to compile: a shell that has tested a frozen cache may still have the variable. */
+bool require_unfrozen(void);
+/* Makes an empty cache if there is none. A shard with no work must leave one for its script's next step. */
+void session_leave_cache(const Session *session);
 Counts session_counts(Session *session);
 /* How many the library has given in this process. */
 int session_warnings(void);

@@ -3,6 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool manifest_load(const char *path, j3d_manifest **manifest) {
+  if (j3d_manifest_load(path, manifest) == J3D_OK)
+    return true;
+  const char *message = j3d_last_error();
+  const bool may_be_own = strstr(message, "unknown operation") && !strstr(message, "did you mean");
+  return FAILED("%s%s", message,
+                may_be_own ? "; for an application's own, name its plugin in JIT3D_PLUGINS" : "");
+}
+
 bool problems_copy(const j3d_manifest *manifest, Problems *problems) {
   const j3d_problem *all;
   size_t count;

@@ -9,6 +9,9 @@ typedef struct {
   int count;
 } Problems;
 
+/* j3d_manifest_load, with advice that only the command can give. */
+bool manifest_load(const char *path, j3d_manifest **manifest);
+
 /* A copy of the manifest's. Free `items` whatever this returns. */
 bool problems_copy(const j3d_manifest *manifest, Problems *problems);
 

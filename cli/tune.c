@@ -177,10 +177,12 @@ static bool open_machine(Tuning *tuning, const Arguments *arguments) {
 static bool verb_tune(Session *session, const Arguments *arguments) {
   Tuning tuning = {.session = session, .afresh = option(arguments, "--force")};
   j3d_manifest *manifest = NULL;
-  const bool fine = open_machine(&tuning, arguments) &&
-                    ok(j3d_manifest_load(arguments->positional[0], &manifest)) &&
+  const bool fine = open_machine(&tuning, arguments) && require_unfrozen() &&
+                    manifest_load(arguments->positional[0], &manifest) &&
                     plan_searches(&tuning, arguments, manifest) && search_all(&tuning);
   pool_close(&tuning.machine.compilers);
+  if (fine)
+    session_leave_cache(session);
   for (int i = 0; i < tuning.count; i++)
     search_close(&tuning.searches[i]);
   free(tuning.searches);

@@ -127,9 +127,12 @@ static bool warm_targets(Session *session, const Arguments *arguments, const Pro
 static bool verb_warm(Session *session, const Arguments *arguments) {
   j3d_manifest *manifest = NULL;
   Problems problems = {0};
-  const bool fine =
-      ok(j3d_manifest_load(arguments->positional[0], &manifest)) && problems_copy(manifest, &problems) &&
-      problems_keep_shard(&problems, BY_PARAMETERS, arguments) && warm_targets(session, arguments, &problems);
+  const bool fine = require_unfrozen() && manifest_load(arguments->positional[0], &manifest) &&
+                    problems_copy(manifest, &problems) &&
+                    problems_keep_shard(&problems, BY_PARAMETERS, arguments) &&
+                    warm_targets(session, arguments, &problems);
+  if (fine && !problems.count)
+    session_leave_cache(session);
   free(problems.items);
   j3d_manifest_destroy(manifest);
   return fine;

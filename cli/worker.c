@@ -77,7 +77,7 @@ static bool verb_worker(Session *session, const Arguments *arguments) {
 const Verb VERB_WORKER = {
     .name = "worker",
     .run = verb_worker,
-    .need = NEEDS_TARGET,
+    .need = NEEDS_COMPILER,
     .options = "--target= --scratch=",
     .usage = "",
 };

@@ -39,6 +39,16 @@ Test(cache_export, winners_move_between_machines) {
   cr_assert_str_eq(exported(), yaml);
 }
 
+Test(cache_export, no_database_is_written_over) {
+  fill_cache();
+  const char *before = snapshot();
+  const Run run = shell("jit3d cache export -o cache.db");
+  cr_assert_eq(run.exit_code, 2);
+  CONTAINS(run.err, "would replace the database cache.db");
+  cr_assert_str_eq(snapshot(), before);
+  cr_assert_eq(shell("jit3d cache export -o w.yaml && jit3d cache export -o w.yaml").exit_code, 0);
+}
+
 /* Every later release must read the fixture, and lose nothing of it. */
 Test(cache_export, format_1_is_read) {
   reopen();

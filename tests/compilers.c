@@ -67,6 +67,18 @@ static void use_old_nvrtc(void) {
   setenv("JIT3D_NVRTC", keep(realpath(PATH, NULL)), 1);
 }
 
+Test(compilers, one_command_warms_for_both_vendors_without_a_gpu) {
+  open_compiler("hip", "gfx942", "");
+  open_compiler("cuda", "sm_80", "");
+  write_scratch("m.yaml", "problems: [{operation: sparse_add, dtype: f16, channels: 8}]");
+  const Run run =
+      shell("env -u JIT3D_BACKEND CUDA_VISIBLE_DEVICES= jit3d warm m.yaml --target sm_80 --target gfx942 "
+            "--cache app.db && jit3d cache list --cache app.db");
+  cr_assert_eq(run.exit_code, 0, "%s", run.err);
+  CONTAINS(run.out, "binary  cuda sm_80");
+  CONTAINS(run.out, "binary  hip  gfx942");
+}
+
 Test(compilers, an_old_nvrtc_leaves_wgmma_out) {
   use_old_nvrtc();
   compile_defaults("sm_90a", 4, "mma");

@@ -18,6 +18,7 @@ static void expect_record_warm_and_tune(const char *backend) {
   setenv("JIT3D_CACHE", "cache.db", 1);
   CONTAINS(expect(1, shell("JIT3D_FROZEN=1 " EXAMPLE)).err, "{operation: row_norm, columns: 2");
   CONTAINS(expect(1, shell("jit3d warm used.yaml")).err, "unknown operation 'row_norm'");
+  CONTAINS(expect(1, shell("jit3d tune used.yaml")).err, "name its plugin in JIT3D_PLUGINS");
   cr_assert_eq(json_field(expect(0, shell(WITH_PLUGIN " warm used.yaml --json")).out, "compiled"), 1);
   CONTAINS(expect(0, shell("JIT3D_FROZEN=1 " EXAMPLE)).out, "(default): 5 13 25\n");
 

@@ -130,6 +130,18 @@ Test(tune_command, shards_cover_each_problem_and_bucket_once) {
              text_of("--shard is '%s'", WRONG[i]));
 }
 
+Test(tune_command, a_shard_with_nothing_to_tune_can_be_exported) {
+  write_scratch("m.yaml", "problems: [{operation: voxelize}]\n");
+  const Run run = ends_with_code(
+      0,
+      shell("export JIT3D_BACKEND=host; for i in 1 2; do jit3d tune m.yaml --shard $i/2 --cache new/$i.db && "
+            "jit3d cache export --cache new/$i.db -o $i.yaml || exit; done; "
+            "jit3d cache merge 1.yaml 2.yaml --cache fleet.db && jit3d cache verify --cache new/2.db"));
+  cr_assert_eq(occurrences(run.out, "0 winners exported"), 2, "%s", run.out);
+  cr_assert_str_empty(run.err);
+  cr_assert_str_empty(shell("find new -perm /077").out);
+}
+
 Test(tune_command, warm_compiles_each_kernel_once_and_goes_past_a_failing_target) {
   use_blocks("128", "");
   edit_template("fps/serial.cuh", "struct Post", "static_assert(WAVE == 32, \"planted\");\nstruct Post");
