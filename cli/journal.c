@@ -1,4 +1,5 @@
-/* A line is "CHECKSUM SETTING KEY KIND RUN_US PREPARE_US AGAINST_US VARIANT<tab>REASON". */
+/* In format 1, a line is "CHECKSUM SETTING KEY KIND RUN_US PREPARE_US AGAINST_US VARIANT<tab>REASON". Any
+ * other is skipped, so a later format can share the file by using kinds of its own. */
 #include "cli/journal.h"
 
 #include <errno.h>

@@ -170,4 +170,6 @@ Test(cache, format_1_opens) {
                        "THREADS=64 POINTS=4, 12.5 us");
     cr_assert_str_empty(run->err);
   }
+  run_sql("DELETE FROM binaries"); /* the fixture's has no code */
+  expect_winner_survives(1, "");
 }

@@ -64,6 +64,13 @@ Test(manifests, every_way_to_write_one_problem) {
   cr_assert_str_eq(listing(write_scratch("m.yaml", "problems:\n# - operation: fps\n")), "");
 }
 
+/* Every later release must read the fixture. Winners are stored under these texts, so one that changes, as by
+ * a new field, loses its winners. */
+Test(manifests, version_1_gives_the_same_problems) {
+  cr_assert_str_eq(listing("tests/fixtures/manifest-version-1.yaml"),
+                   read_whole("tests/fixtures/manifest-version-1.txt").data);
+}
+
 Test(manifests, integers_are_exact_or_refused) {
   static const struct {
     const char *typed;

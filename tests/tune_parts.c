@@ -107,3 +107,20 @@ Test(tune_parts, a_journal_is_private_and_follows_a_job_to_another_host) {
   journal_close(&moved);
   journal_close(&other);
 }
+
+/* Every later release must resume from the fixture. Its last line is of a kind that format 1 does not have.
+ */
+Test(tune_parts, a_journal_of_format_1_is_read) {
+  const Text fixture = read_whole("tests/fixtures/journal-format-1.txt");
+  write_scratch("cache.db.tuning/fps-4820a74a9ec4b501", fixture.data);
+  Journal journal = open_journal("cache.db", SETTING);
+  cr_assert(journal.count == 4 && journal.is_latest);
+  const Entry *timed = journal_find(&journal, 1), *overdue = journal_find(&journal, 3),
+              *last = &journal.entries[3];
+  cr_assert(timed->kind == ENTRY_TIMED && timed->timing.run_us == 12.5 && timed->timing.prepare_us == 0.25);
+  cr_assert_eq(journal_find(&journal, 2)->kind, ENTRY_REJECTED);
+  cr_assert(overdue->kind == ENTRY_OVERDUE && overdue->against_us == 3e8);
+  cr_assert(last->kind == ENTRY_FINISHED && last->against_us == 20);
+  cr_assert_str_eq(last->variant, "block THREADS=64 POINTS=4");
+  journal_close(&journal);
+}
