@@ -66,7 +66,9 @@ static j3d_status start_tuning(const void *problem) {
 
 ON_BOTH_STANDINS(driver_faults, tuning_each_family) {
   static const j3d_problem PROBLEMS[] = {{"conv", "dtype=f16 in_channels=32", 64},
+                                         {"conv_backward", "dtype=f16 in_channels=32", 64},
                                          {"bev", "dtype=f16 channels=16", 256},
+                                         {"bev_fused", "dtype=f16 channels=16", 256},
                                          {"fps", "", 256},
                                          {"splat", "", 16}};
   standin->current = 0;

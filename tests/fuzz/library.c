@@ -2,12 +2,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include <jit3d/tooling.h>
+#include <jit3d/cache.h>
 
 #include "autotune/recording.h"
 #include "autotune/winner_file.h"
 #include "base/expression.h"
+#include "ops/own/own.h"
 #include "ops/subject.h"
+#include "runtime/cache/log.h"
 #include "runtime/cache/record.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -109,6 +111,27 @@ static void read_space(const unsigned char *bytes, size_t length) {
   space_close(&space);
 }
 
+/* As j3d_operation_register does it, but leaving nothing registered. */
+static void read_own_space(const unsigned char *bytes, size_t length) {
+  static const char TEMPLATE[] = "J3D_TYPE(Element, f32, f16);\nJ3D_CHOICE(THREADS, 128, 256);\n"
+                                 "J3D_KERNEL(scale, Args, THREADS, 0) {}\n";
+  const EmbeddedFile files[] = {
+      {"configs/spaces/mine.yaml", bytes, length},
+      {"templates/mine/scale.cu", (const unsigned char *)TEMPLATE, sizeof TEMPLATE - 1},
+      {"templates/prelude/prelude.cuh", NULL, 0},
+      {0}};
+  OwnOperation own = {.name = "mine", .resources.files = files};
+  own.operation = (Operation){.name = own.name,
+                              .fields = own.fields,
+                              .declared = own.declared,
+                              .typical_size = 4096,
+                              .largest_size = 4096};
+  resources_preview(&own.resources);
+  const j3d_status status = own_read_fields(&own);
+  is_taken(status == J3D_OK ? own_check(&own) : status);
+  resources_preview(NULL);
+}
+
 static void read_expression(const unsigned char *bytes, size_t length) {
   Params scope = {0};
   Text text = {0};
@@ -158,6 +181,41 @@ static void read_record(const unsigned char *bytes, size_t length) {
   text_free(&line);
 }
 
+static void read_log(const unsigned char *bytes, size_t length) {
+  const char *path = in_file(bytes, length);
+  Winners winners = {0};
+  int damaged;
+  EXPECT(log_read(path, NULL, &winners) == J3D_OK && log_count_damaged(path, &damaged) == J3D_OK);
+  for (int i = 0; i < winners.count; i++)
+    expect_record_round_trip(&winners.items[i]);
+  if (winners.count)
+    fuzz_accepted();
+  winners_free(&winners);
+}
+
+static j3d_status measure_binary(void *bytes, const j3d_binary_entry *entry) {
+  *(size_t *)bytes += strlen(entry->key) + strlen(entry->kernel) + strlen(entry->compiler);
+  return J3D_OK;
+}
+
+/* The header, and rows of any type. As another host's file it is only read, so no run changes the next. */
+static void read_database(const unsigned char *bytes, size_t length) {
+  Cache cache = {0};
+  Winners winners = {0};
+  Text binary = {0};
+  EXPECT(rename(in_file(bytes, length), "cache@other.db") == 0 &&
+         cache_locate(&cache, &(j3d_context_options){.cache = "cache", .shipped_cache = ""}) == J3D_OK);
+  is_taken(cache_verify(&cache, NULL, NULL));
+  EXPECT(cache_list_binaries(&cache, measure_binary, &(size_t){0}) == J3D_OK &&
+         cache_find_winners(&cache, NULL, &winners) == J3D_OK);
+  for (int i = 0; i < winners.count; i++)
+    expect_record_round_trip(&winners.items[i]);
+  if (cache_find_binary(&cache, (BinaryQuery){.key = "9aec914636b1dd1209b8422fc0d0f903"}, &binary))
+    EXPECT(binary.length == 1 && !*binary.data); /* the fixture's, since no other has its checksum */
+  text_free(&binary);
+  winners_free(&winners);
+}
+
 /* What is merged goes into the log, so it must make a line that can be read back. */
 static j3d_status keep_winner(void *winners, Winner *winner, Node entry) {
   const Operation *operation;
@@ -192,7 +250,14 @@ static void read_winners(const unsigned char *bytes, size_t length) {
   text_free(&second);
 }
 
-const FuzzTarget LIBRARY_TARGETS[] = {{"manifest", read_manifest}, {"targets", read_targets},
-                                      {"space", read_space},       {"expression", read_expression},
-                                      {"template", read_template}, {"record", read_record},
-                                      {"winners", read_winners},   {0}};
+const FuzzTarget LIBRARY_TARGETS[] = {{"manifest", read_manifest},
+                                      {"targets", read_targets},
+                                      {"space", read_space},
+                                      {"expression", read_expression},
+                                      {"template", read_template},
+                                      {"record", read_record},
+                                      {"winners", read_winners},
+                                      {"own_space", read_own_space},
+                                      {"log", read_log},
+                                      {"database", read_database},
+                                      {0}};

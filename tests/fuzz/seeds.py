@@ -2,8 +2,11 @@
 
 import gzip
 import json
+import sqlite3
 import struct
 import sys
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 POINTS = [(i * 0.5, i % 3 - 1.25, 2.0, i / 8) for i in range(8)]
@@ -75,6 +78,13 @@ def spz(version: int, degree: int) -> bytes:
     return header + struct.pack("<I12x", 32) + table + b"".join(frames)
 
 
+def database(script: bytes) -> bytes:
+    """In small pages, to fit the fuzzer's limit."""
+    with tempfile.NamedTemporaryFile() as file, closing(sqlite3.connect(file.name)) as connection:
+        connection.executescript("PRAGMA page_size = 512;" + script.decode())
+        return Path(file.name).read_bytes()
+
+
 CAMERA = [1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 3, 1400, 1400, 960, 540, 0, 0, -3, 0]
 IMAGE = {"width": 1920, "height": 1080}
 TRAINED = {"fx": 1.4e3, "fy": 1400, "position": [0, 0, -3], "rotation": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}
@@ -84,6 +94,14 @@ problems:
 - {<<: [*half], operation: [conv, conv_backward], in_channels: 1_6, kernel: 3x1x1, size: 1.25e5}
 - operation: "fps"
   few_samples: yes
+"""
+OWN_SPACE = """fields:
+  dtype: {values: [f32, f16], default: f32, parameter: Element}
+  columns: {range: [1, 4096]}
+variants:
+  plain: {template: mine/scale, space: {THREADS: [128, 256]}, worth_trying: THREADS <= size}
+defaults: [{use: plain THREADS=128, when: columns < 64}, {use: plain THREADS=256}]
+shortlist: [{use: plain THREADS=256}]
 """
 TEMPLATE = """#pragma once
 #include "fps/fps.h"
@@ -99,7 +117,7 @@ J3D_KERNEL(first, Args, THREADS, BYTES, 64) {}
 """
 
 SEEDS: dict[str, list[bytes | str]] = {
-    "manifest": [MANIFEST, MANIFEST.encode("utf-16"), *files("configs/manifests/[bp]*.yaml")],
+    "manifest": [MANIFEST, MANIFEST.encode("utf-16"), *files("configs/manifests/[bp]*.yaml", "tests/fixtures/m*.yaml")],
     "targets": [*files("configs/targets.yaml")],
     "space": [*files("configs/spaces/f*.yaml", "configs/spaces/bev.yaml")],
     "expression": [
@@ -110,6 +128,9 @@ SEEDS: dict[str, list[bytes | str]] = {
     "record": [
         line[: line.rfind(b"\t") + 1] for log in files("tests/fixtures/*.log") for line in log.splitlines() if line
     ],
+    "own_space": [OWN_SPACE],
+    "log": [*files("tests/fixtures/*.log")],
+    "database": [*map(database, files("tests/fixtures/*.sql"))],
     "winners": [*files("tests/fixtures/export-*.yaml")],
     "journal": [
         "".join(
