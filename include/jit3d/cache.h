@@ -53,8 +53,8 @@ typedef struct j3d_prune_options {
  * NULL. */
 J3D_API j3d_status j3d_cache_prune(j3d_context *context, const j3d_prune_options *options, int64_t *dropped);
 
-/* Gives the winners of every device as one YAML text, leaving out the shipped cache's. `count` may be NULL.
- */
+/* Gives the winners of every device as YAML, in one visit, leaving out the shipped cache's. `count` may be
+ * NULL. */
 J3D_API j3d_status j3d_cache_export(j3d_context *context, j3d_text_visitor visit, void *user, int64_t *count);
 
 /* ---- Merging ---- */

@@ -2,7 +2,10 @@
  *
  * A struct that begins with `size` can grow. Zero it, set `size` to its sizeof, and fill in what you need:
  * zero is the default of every optional field. Destroying or closing NULL does nothing.
- * The other structs that callers allocate never change. Enums may gain values. */
+ * The other structs that callers allocate never change. Enums may gain values.
+ *
+ * No call keeps a string or struct that it is given, unless its comment says so. A callback must return:
+ * it may not throw or jump out. The wording of messages may change. */
 #ifndef JIT3D_CORE_H
 #define JIT3D_CORE_H
 
@@ -114,13 +117,15 @@ typedef struct j3d_context_options {
   int32_t device;            /* J3D_DEVICE(n). Default: the thread's context or device, else device 0 */
   int32_t compile_only;      /* open no device: enough for j3d_emit, j3d_compile and the cache calls */
   const char *cache;         /* Default: JIT3D_CACHE, else under XDG_CACHE_HOME. "" keeps nothing */
-  const char *shipped_cache; /* read-only, consulted after `cache`. Default: JIT3D_SHIPPED_CACHE */
+  const char *shipped_cache; /* read after `cache`, never written. "": none. Default: JIT3D_SHIPPED_CACHE */
   j3d_tune_mode tune;
   int32_t frozen;        /* never compile or tune. Also set by JIT3D_FROZEN=1 */
   int32_t deterministic; /* take the target's default variants, whatever the cache holds */
-  const char *record;    /* a manifest to add each planned problem to. Default: JIT3D_RECORD */
+  const char *record;    /* a manifest to add each planned problem to. "": none. Default: JIT3D_RECORD */
 
-  /* Optional. Each runs on a thread that is inside a call on this context, and must not call jit3d. */
+  /* Optional, and kept with `user` until the context closes. Each runs on a thread that is inside a call on
+   * this context, perhaps on several at once, and must not call jit3d. Its text is valid during the call.
+   * Later releases may add stages. */
   void (*warn)(void *user, const char *message); /* faults that fail nothing */
   void (*log)(void *user, const char *message);  /* what is compiled, loaded, timed and chosen */
   void (*progress)(void *user, const char *stage, int64_t done, int64_t total); /* "compiling", "tuning" */

@@ -64,8 +64,8 @@ typedef struct j3d_operation_desc {
 } j3d_operation_desc;
 
 /* Adds an operation for the rest of the process's life, from any thread. The texts are copied; the callbacks
- * must stay loaded. A mistake in the space or in a template's directives is J3D_ERROR_CONFIG, with its file
- * and line. A call that fails registers nothing. */
+ * and `user` must stay valid. A mistake in the space or in a template's directives is J3D_ERROR_CONFIG, with
+ * its file and line. A call that fails registers nothing. */
 J3D_API j3d_status j3d_operation_register(const j3d_operation_desc *desc);
 
 /* Not in the library: a plugin defines this, to register its operations. The jit3d command calls it in each

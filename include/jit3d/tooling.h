@@ -12,11 +12,12 @@ typedef j3d_status (*j3d_text_visitor)(void *user, const char *text);
 
 J3D_API j3d_status j3d_templates(j3d_text_visitor visit, void *user);
 
-/* The source of a template for the context's target. `parameters` is "NAME=VALUE ...". */
+/* A template's source for the context's target, in one visit. `parameters` is "NAME=VALUE ...". */
 J3D_API j3d_status j3d_emit(j3d_context *context, const char *name, const char *parameters,
                             j3d_text_visitor visit, void *user);
 
-/* Puts that source's binary in the cache, unless this compiler's is there. Needs no device. */
+/* Puts that source's binary in the cache, unless this compiler's is there or in the shipped cache. Needs no
+ * device. */
 J3D_API j3d_status j3d_compile_template(j3d_context *context, const char *name, const char *parameters);
 
 /* ---- Problems and manifests ---- */
@@ -41,11 +42,10 @@ J3D_API j3d_status j3d_manifest_problems(const j3d_manifest *manifest, const j3d
 /* ---- Variants ---- */
 
 typedef enum j3d_variant_set {
-  J3D_VARIANTS_DEFAULT = 1, /* the target's default at the problem's size */
-  J3D_VARIANTS_REACHABLE =
-      2,                   /* all that planning may load on this target at any size, short of full tuning */
-  J3D_VARIANTS_LIKELY = 3, /* the default, the known winners and the short list at the problem's size */
-  J3D_VARIANTS_ALL = 4     /* those, in that order, and then the rest of the search space */
+  J3D_VARIANTS_DEFAULT = 1,   /* the target's default at the problem's size */
+  J3D_VARIANTS_REACHABLE = 2, /* all that a plan may load on this target at any size, but for full tuning */
+  J3D_VARIANTS_LIKELY = 3,    /* the default, the known winners and the short list at the problem's size */
+  J3D_VARIANTS_ALL = 4        /* those, in that order, and then the rest of the search space */
 } j3d_variant_set;
 
 J3D_API j3d_status j3d_variants(j3d_context *context, const j3d_problem *problem, j3d_variant_set set,
@@ -58,13 +58,14 @@ typedef j3d_status (*j3d_template_visitor)(void *user, const char *name, const c
 J3D_API j3d_status j3d_variant_templates(j3d_context *context, const j3d_problem *problem,
                                          const char *variant, j3d_template_visitor visit, void *user);
 
-/* Puts a variant's kernels in the cache, rebuilding those made by another compiler. Needs no device.
+/* j3d_compile_template for each of a variant's kernels, so those of another compiler are rebuilt.
  * J3D_ERROR_UNSUPPORTED means that the compiler is too old for this variant. */
 J3D_API j3d_status j3d_compile(j3d_context *context, const j3d_problem *problem, const char *variant);
 
 /* ---- Tuning ---- */
 
-/* A sample input on the device, with the default variant's output, checked against a float64 reference. */
+/* A sample input on the device, with the default variant's output, checked against a float64 reference.
+ * One thread at a time may use it. Destroy it before its context. */
 typedef struct j3d_tuner j3d_tuner;
 
 typedef struct j3d_timing {
