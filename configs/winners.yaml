@@ -1,4 +1,4 @@
-# Variants chosen by timing them on real scans, by device. A winner in the user's cache comes before these.
+# Variants chosen by timing them on the benchmarks, by device. A winner in the user's cache comes before these.
 # This is the format of `jit3d cache export`.
 
 format: 1
@@ -71,3 +71,23 @@ devices:
         problem: dtype=f16 in_channels=256
         size: 131072
         variant: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=256 STAGES=4 OVERLAP=1
+      - operation: fps
+        problem: dtype=f32
+        size: 4096
+        variant: block THREADS=128 POINTS=32
+      - operation: fps
+        problem: dtype=f32
+        size: 16384
+        variant: rounds THREADS=1024 POINTS=2
+      - operation: fps
+        problem: dtype=f32
+        size: 131072
+        variant: rounds THREADS=1024 POINTS=2
+      - operation: fps
+        problem: dtype=f32
+        size: 1048576
+        variant: rounds THREADS=1024 POINTS=8
+      - operation: fps
+        problem: dtype=f32
+        size: 16777216
+        variant: rounds THREADS=1024 POINTS=2
