@@ -53,9 +53,10 @@ j3d_status candidate_check_applies(j3d_context *context, const Space *space, con
   Source source;
   const CompilerInfo *compiler;
   TRY(describe_source(space, text, &context->target, context->backend->vendor, &source));
-  if (!source.least_compiler || context_compiler(context, &compiler) != J3D_OK)
+  if (!source.least_compiler)
     return J3D_OK;
-  return compiler_check_suits(compiler, &source);
+  const j3d_status status = context_compiler(context, &compiler);
+  return status == J3D_OK ? compiler_check_suits(compiler, &source) : only_lack_of_memory(status);
 }
 
 j3d_status candidate_load(j3d_context *context, const Space *space, const char *text, LoadedVariant *loaded) {

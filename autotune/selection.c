@@ -153,6 +153,21 @@ static bool has_winner_for(const Chooser *chooser, const Winners *winners, int b
   return false;
 }
 
+static void warn_untuned(const Chooser *chooser) {
+  const Problem *problem = chooser->space.problem;
+  prefix_message("%s %s is left untuned", problem->operation->name, problem->text);
+  context_warn(chooser->context);
+}
+
+/* Where memory is too short to tell, it is too short to tune. */
+static bool lacks_final_winner(const Chooser *chooser, int bucket) {
+  bool has;
+  if (winners_have_final(&chooser->space, &chooser->stored, bucket, &has) == J3D_OK)
+    return !has;
+  warn_untuned(chooser);
+  return false;
+}
+
 static bool wants_tuning(const Chooser *chooser, int64_t size) {
   const j3d_context *context = chooser->context;
   const Problem *problem = chooser->space.problem;
@@ -160,7 +175,7 @@ static bool wants_tuning(const Chooser *chooser, int64_t size) {
   if (context->frozen || context->tune == J3D_TUNE_OFF || size > problem->operation->largest_size)
     return false;
   if (context->tune == J3D_TUNE_FULL)
-    return !winners_have_final(&chooser->space, &chooser->stored, bucket);
+    return lacks_final_winner(chooser, bucket);
   return !context->backend->is_emulation && context->auto_tuning_us < AUTO_BUDGET_US &&
          !has_winner_for(chooser, &chooser->stored, bucket) &&
          !has_winner_for(chooser, &chooser->shipped, bucket) &&
@@ -185,11 +200,12 @@ static void tune_if_wanted(Chooser *chooser, int64_t size, j3d_stream stream) {
     memmove(items + 1, items, (chooser->stored.count - 1) * sizeof *items);
     items[0] = winner;
     context->tuned++;
-    cache_store_winner(&context->cache, &winner);
+    if (cache_store_winner(&context->cache, &winner) == J3D_ERROR_MEMORY) { /* it warns of other faults */
+      prefix_message("the winner of %s %s is not stored", winner.operation, winner.problem);
+      context_warn(context);
+    }
   } else if (!candidate_is_skippable(status)) {
-    prefix_message("%s %s is left untuned", chooser->space.problem->operation->name,
-                   chooser->space.problem->text);
-    context_warn(context);
+    warn_untuned(chooser);
   }
 }
 
@@ -219,7 +235,7 @@ static j3d_status choose(Chooser *chooser, const Problem *problem, const Wishes 
     const int64_t size = stated_size(problem->operation, &wishes->sizes);
     TRY(winners_stored(chooser->context, problem, &chooser->stored));
     TRY(winners_shipped(chooser->context, problem, false, &chooser->shipped));
-    winners_demote_stale(&chooser->space, &chooser->stored);
+    TRY(winners_demote_stale(&chooser->space, &chooser->stored));
     tune_if_wanted(chooser, size ? size : problem->operation->typical_size, wishes->stream);
   }
   for (int bucket = selection->first_bucket; bucket <= selection->last_bucket; bucket++) {

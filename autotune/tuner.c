@@ -78,8 +78,8 @@ static j3d_status set_up(j3d_tuner *tuner, int64_t size, const j3d_tuning_data *
 
   TRY(run_on_poison(tuner, &baseline, tuner->expected, &unused));
   const j3d_status status = operation->check_against_reference(tuner->sample, tuner->expected);
-  return status == J3D_OK
-             ? J3D_OK
+  return status == J3D_OK || status == J3D_ERROR_MEMORY
+             ? status
              : FAIL_IN(status, "the default, %s, differs from the reference", baseline.variant.text);
 }
 

@@ -66,24 +66,30 @@ j3d_status winners_shipped(const j3d_context *context, const Problem *problem, b
   return status;
 }
 
-bool winner_is_stale(const Space *space, const Winner *winner) {
+j3d_status winner_is_stale(const Space *space, const Winner *winner, bool *is_stale) {
   const Backend *backend = backend_named(winner->backend);
   Target target;
   Digest today;
-  return !backend || target_find(winner->target, &target) != J3D_OK ||
-         candidate_fingerprint(space, winner->variant, &target, backend->vendor, &today) != J3D_OK ||
-         !same(today.hex, winner->fingerprint.hex);
+  j3d_status status = backend ? target_find(winner->target, &target) : J3D_ERROR_UNSUPPORTED;
+  if (status == J3D_OK)
+    status = candidate_fingerprint(space, winner->variant, &target, backend->vendor, &today);
+  *is_stale = status != J3D_OK || !same(today.hex, winner->fingerprint.hex);
+  return only_lack_of_memory(status);
 }
 
-void winners_demote_stale(const Space *space, Winners *stored) {
+j3d_status winners_demote_stale(const Space *space, Winners *stored) {
   for (Winner *final = stored->items; final && final < stored->items + stored->count; final++)
-    for (Winner *later = final + 1; !final->provisional && later < stored->items + stored->count; later++)
-      if (later->bucket == final->bucket && later->created_us > final->created_us &&
-          *final->fingerprint.hex && winner_is_stale(space, final)) {
+    for (Winner *later = final + 1; !final->provisional && later < stored->items + stored->count; later++) {
+      bool is_stale = false;
+      if (later->bucket == final->bucket && later->created_us > final->created_us && *final->fingerprint.hex)
+        TRY(winner_is_stale(space, final, &is_stale));
+      if (is_stale) {
         const Winner stale = *final;
         *final = *later;
         *later = stale;
       }
+    }
+  return J3D_OK;
 }
 
 j3d_status winners_add_variants(j3d_context *context, const Space *space, int bucket, VariantList *list) {
@@ -93,21 +99,25 @@ j3d_status winners_add_variants(j3d_context *context, const Space *space, int bu
     status = winners_shipped(context, space->problem, true, &winners);
   for (int i = 0; status == J3D_OK && i < winners.count; i++) {
     const Winner *winner = &winners.items[i];
-    if ((bucket == ANY_BUCKET || winner->bucket == bucket) &&
-        candidate_check_applies(context, space, winner->variant) == J3D_OK)
-      status = variants_add(list, winner->variant);
+    if (bucket != ANY_BUCKET && winner->bucket != bucket)
+      continue;
+    status = candidate_check_applies(context, space, winner->variant);
+    status = status == J3D_OK ? variants_add(list, winner->variant) : only_lack_of_memory(status);
   }
   winners_free(&winners);
   return status;
 }
 
-bool winners_have_final(const Space *space, const Winners *stored, int bucket) {
-  for (int i = 0; i < stored->count; i++) {
+j3d_status winners_have_final(const Space *space, const Winners *stored, int bucket, bool *have) {
+  *have = false;
+  for (int i = 0; !*have && i < stored->count; i++) {
     const Winner *winner = &stored->items[i];
-    if (winner->bucket == bucket && !winner->provisional && !winner_is_stale(space, winner))
-      return true;
+    bool is_stale = true;
+    if (winner->bucket == bucket && !winner->provisional)
+      TRY(winner_is_stale(space, winner, &is_stale));
+    *have = !is_stale;
   }
-  return false;
+  return J3D_OK;
 }
 
 static bool is_duration(double us) { return us >= 0 && us < 1e15; }

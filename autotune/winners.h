@@ -15,15 +15,15 @@ j3d_status winners_shipped(const j3d_context *context, const Problem *problem, b
                            Winners *winners);
 
 /* Whether the source that it was measured on is no longer what its variant generates. */
-bool winner_is_stale(const Space *space, const Winner *winner);
+j3d_status winner_is_stale(const Space *space, const Winner *winner, bool *is_stale);
 
 /* Moves a winner that is known to be stale behind a later one of its bucket, even a provisional one. */
-void winners_demote_stale(const Space *space, Winners *stored);
+j3d_status winners_demote_stale(const Space *space, Winners *stored);
 
 /* Adds the variants of the bucket's stored and shipped winners that still apply. */
 j3d_status winners_add_variants(j3d_context *context, const Space *space, int bucket, VariantList *list);
 
-bool winners_have_final(const Space *space, const Winners *stored, int bucket);
+j3d_status winners_have_final(const Space *space, const Winners *stored, int bucket, bool *have);
 
 /* Describes a measurement made just now on the context's device. */
 j3d_status winner_make(j3d_context *context, const Space *space, int64_t size, const char *variant,

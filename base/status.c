@@ -1,5 +1,6 @@
 #include "base/status.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -27,6 +28,8 @@ void prefix_message(const char *format, ...) {
   va_end(arguments);
   set_message("%s: %s", prefix, message);
 }
+
+j3d_status status_of_errno(int error) { return error == ENOMEM ? J3D_ERROR_MEMORY : J3D_ERROR_IO; }
 
 j3d_status read_sized(void *known, size_t known_size, const void *given, const char *type) {
   enum { LARGEST_PLAUSIBLE = 4096 };

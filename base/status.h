@@ -16,6 +16,11 @@ void prefix_message(const char *format, ...) PRINTF_LIKE(1);
 #define FAIL_IN(status, ...) (prefix_message(__VA_ARGS__), (status))
 #define OUT_OF_MEMORY() FAIL(J3D_ERROR_MEMORY, "out of host memory in %s", __func__)
 
+/* For a failure that would otherwise be taken as an answer, such as "it does not apply". */
+static inline j3d_status only_lack_of_memory(j3d_status status) {
+  return status == J3D_ERROR_MEMORY ? status : J3D_OK;
+}
+
 #define TRY(call)                                                                                            \
   do {                                                                                                       \
     const j3d_status tried = (call);                                                                         \
@@ -30,6 +35,9 @@ void prefix_message(const char *format, ...) PRINTF_LIKE(1);
   } while (0)
 
 #define REQUIRE_POINTER(pointer) REQUIRE(pointer, "%s: `%s` is NULL", __func__, #pointer)
+
+/* J3D_ERROR_MEMORY or J3D_ERROR_IO, for an errno. */
+j3d_status status_of_errno(int error);
 
 /* Copies a caller's struct that begins with its size, zeroing the fields that its release lacked. */
 j3d_status read_sized(void *known, size_t known_size, const void *given, const char *type);

@@ -51,10 +51,14 @@ void text_free(Text *text) {
   *text = (Text){0};
 }
 
+static j3d_status unreadable(const char *path, int error) {
+  return FAIL(status_of_errno(error), "cannot read %s: %s", path, strerror(error));
+}
+
 j3d_status text_read_file(Text *text, const char *path, size_t limit) {
   FILE *file = fopen(path, "rbe");
   if (!file)
-    return FAIL(J3D_ERROR_IO, "cannot read %s: %s", path, strerror(errno));
+    return unreadable(path, errno);
   char block[16384];
   size_t total = 0;
   for (size_t got; total <= limit && (got = fread(block, 1, sizeof block, file)) > 0; total += got)
@@ -62,7 +66,7 @@ j3d_status text_read_file(Text *text, const char *path, size_t limit) {
   const int error = ferror(file) ? errno : 0;
   fclose(file);
   if (error)
-    return FAIL(J3D_ERROR_IO, "cannot read %s: %s", path, strerror(error));
+    return unreadable(path, error);
   if (total > limit)
     return FAIL(J3D_ERROR_IO, "%s is longer than the limit of %zu bytes", path, limit);
   return text_status(text);

@@ -181,14 +181,15 @@ j3d_status target_fit_to_device(const Target *native, Target *target) {
   return J3D_OK;
 }
 
-bool target_fits_in_ptx(const Target *target, int capability) {
+j3d_status target_fits_in_ptx(const Target *target, int capability, bool *fits) {
   char name[WORD_BYTES];
   Target ptx;
   FORMAT(name, "compute_%d", capability);
-  bool fits = target_find(name, &ptx) == J3D_OK;
-  for (int i = 0; fits && i < target->features.count; i++) {
+  const j3d_status status = target_find(name, &ptx);
+  *fits = status == J3D_OK;
+  for (int i = 0; *fits && i < target->features.count; i++) {
     const char *feature = target->features.items[i].name;
-    fits = params_number(&target->features, feature) <= params_number(&ptx.features, feature);
+    *fits = params_number(&target->features, feature) <= params_number(&ptx.features, feature);
   }
-  return fits;
+  return only_lack_of_memory(status);
 }

@@ -31,4 +31,4 @@ int target_capability(const Target *target);
 bool target_is_virtual(const Target *target);
 
 /* Whether the PTX of that capability has all of the target's features. */
-bool target_fits_in_ptx(const Target *target, int capability);
+j3d_status target_fits_in_ptx(const Target *target, int capability, bool *fits);

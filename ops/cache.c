@@ -14,20 +14,23 @@ j3d_status j3d_cache_binaries(j3d_context *context,
   return cache_list_binaries(&context->cache, visit, user);
 }
 
-static j3d_winner_entry describe_winner(const j3d_context *context, const Winner *winner) {
-  j3d_winner_entry entry = {.size = sizeof entry,
-                            .problem = {winner->operation, winner->problem, (int64_t)1 << winner->bucket},
-                            .device = winner->device,
-                            .target = winner->target,
-                            .variant = winner->variant,
-                            .timing = {(double)winner->run_ns / 1e3, (double)winner->prepare_ns / 1e3},
-                            .provenance = winner->provenance,
-                            .provisional = winner->provisional != 0};
+static j3d_status describe_winner(const j3d_context *context, const Winner *winner, j3d_winner_entry *entry) {
+  *entry = (j3d_winner_entry){.size = sizeof *entry,
+                              .problem = {winner->operation, winner->problem, (int64_t)1 << winner->bucket},
+                              .device = winner->device,
+                              .target = winner->target,
+                              .variant = winner->variant,
+                              .timing = {(double)winner->run_ns / 1e3, (double)winner->prepare_ns / 1e3},
+                              .provenance = winner->provenance,
+                              .provisional = winner->provisional != 0};
   Subject subject;
-  entry.stale =
-      subject_open(context, &entry.problem, &subject) != J3D_OK || winner_is_stale(&subject.space, winner);
+  bool is_stale = true;
+  j3d_status status = subject_open(context, &entry->problem, &subject);
+  if (status == J3D_OK)
+    status = winner_is_stale(&subject.space, winner, &is_stale);
   space_close(&subject.space);
-  return entry;
+  entry->stale = is_stale;
+  return only_lack_of_memory(status);
 }
 
 j3d_status j3d_cache_winners(j3d_context *context,
@@ -37,8 +40,10 @@ j3d_status j3d_cache_winners(j3d_context *context,
   Winners winners = {0};
   j3d_status status = cache_find_winners(&context->cache, NULL, &winners);
   for (int i = 0; status == J3D_OK && i < winners.count; i++) {
-    const j3d_winner_entry entry = describe_winner(context, &winners.items[i]);
-    status = visit(user, &entry);
+    j3d_winner_entry entry;
+    status = describe_winner(context, &winners.items[i], &entry);
+    if (status == J3D_OK)
+      status = visit(user, &entry);
   }
   winners_free(&winners);
   return status;

@@ -168,10 +168,11 @@ j3d_status j3d_is_tuned(j3d_context *context, const j3d_problem *problem, int32_
   j3d_status status = subject_open(context, problem, &subject);
   if (status == J3D_OK)
     status = winners_stored(context, &subject.problem, &stored);
-  if (status == J3D_OK && operation_is_fixed(subject.problem.operation))
-    *tuned = J3D_NOTHING_TO_TUNE;
-  else
-    *tuned = status == J3D_OK && winners_have_final(&subject.space, &stored, size_bucket(subject.size));
+  bool has_final = false;
+  if (status == J3D_OK)
+    status = winners_have_final(&subject.space, &stored, size_bucket(subject.size), &has_final);
+  *tuned =
+      status == J3D_OK && operation_is_fixed(subject.problem.operation) ? J3D_NOTHING_TO_TUNE : has_final;
   winners_free(&stored);
   space_close(&subject.space);
   return status;

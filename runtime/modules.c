@@ -82,25 +82,29 @@ static j3d_status load_binary(j3d_context *context, Job *job) {
   return FAIL_IN(status, "loading %s", job->source.label);
 }
 
-/* Warming takes only a binary of the present compiler, which must be open. */
-static bool take_from_cache(const Batch *batch, Job *job) {
+/* Warming takes only a binary of the present compiler, which must be open. Lack of memory is no miss,
+ * or a frozen context would go on to another variant. */
+static j3d_status take_from_cache(const Batch *batch, Job *job, bool *taken) {
   j3d_context *context = batch->context;
   const char *compiler = batch->warming ? ((const CompilerInfo *)context->compiler)->name : NULL;
   BinaryQuery query = {job->key.hex, context->device_info.driver_version, compiler, 0};
+  *taken = false;
   if (batch->warming) /* first, so that a binary which a killed writer left unfinished does not count */
-    cache_renew_binary(&context->cache, query.key, compiler);
+    TRY(cache_renew_binary(&context->cache, query.key, compiler));
   for (; cache_find_binary(&context->cache, query, &job->binary); query.skip++) {
-    if (batch->warming || load_binary(context, job) == J3D_OK) {
+    const j3d_status status = batch->warming ? J3D_OK : load_binary(context, job);
+    TRY(only_lack_of_memory(status));
+    if (status == J3D_OK) {
       context->cache_hits++;
       context_log(context, "took %s from the cache", job->source.label);
-      return true;
+      *taken = true;
+      return J3D_OK;
     }
     prefix_message("a cached binary was refused");
     cache_warn(&context->cache);
     text_free(&job->binary);
   }
-  text_free(&job->binary);
-  return false;
+  return text_status(&job->binary);
 }
 
 j3d_status compiler_check_suits(const CompilerInfo *compiler, const Source *source) {
@@ -121,7 +125,10 @@ static j3d_status look_up(Batch *batch, Job *job, const Request *request) {
   for (const Module *module = context->modules; module && !batch->warming; module = module->next)
     if (same(module->key.hex, job->key.hex))
       job->module = module;
-  if (job->twin || job->module || (!batch->warming && take_from_cache(batch, job)))
+  bool found = job->twin || job->module;
+  if (!found && !batch->warming)
+    TRY(take_from_cache(batch, job, &found));
+  if (found)
     return J3D_OK;
 
   if (context->frozen)
@@ -129,7 +136,9 @@ static j3d_status look_up(Batch *batch, Job *job, const Request *request) {
   const CompilerInfo *compiler;
   TRY(context_compiler(context, &compiler));
   TRY(compiler_check_suits(compiler, &job->source));
-  if (!batch->warming || !take_from_cache(batch, job)) {
+  if (batch->warming)
+    TRY(take_from_cache(batch, job, &found));
+  if (!found) {
     job->stage = MISSING;
     batch->misses++;
   }
@@ -185,7 +194,9 @@ static void conclude(Batch *batch, Job *job) {
 static void try_to_start(Batch *batch, Job *job) {
   if (!claim(batch, job))
     return;
-  if (take_from_cache(batch, job)) { /* another has stored it since the miss */
+  bool taken; /* another may have stored it since the miss */
+  settle(job, take_from_cache(batch, job, &taken));
+  if (taken || job->status != J3D_OK) {
     conclude(batch, job);
     return;
   }
@@ -206,11 +217,9 @@ static j3d_status keep_binary(const Batch *batch, Job *job) {
   context_log(context, "compiled %s for %s in %.0f ms", job->source.label, context->target.name,
               job->compile_us / 1e3);
   set_message("there is no cache to warm; set JIT3D_CACHE to a file");
-  const bool stored =
+  const j3d_status stored =
       cache_store_binary(&context->cache, &entry, (const CompilerInfo *)context->compiler, &job->binary);
-  if (!batch->warming)
-    return load_binary(context, job);
-  return stored ? J3D_OK : J3D_ERROR_IO;
+  return batch->warming ? stored : load_binary(context, job);
 }
 
 static void finish(Batch *batch, Job *job) {

@@ -62,8 +62,8 @@ Test(cache, takes_the_newest_binary_that_the_driver_accepts) {
   const Digest key = digest_of("key", 3);
   reopen();
   for (int i = 0; i < COUNT_OF(COMPILERS); i++)
-    cr_assert(cache_store_binary(&context->cache, &(j3d_binary_entry){.key = key.hex}, &COMPILERS[i],
-                                 &(Text){.data = (char *)COMPILERS[i].name, .length = 10}));
+    OK(cache_store_binary(&context->cache, &(j3d_binary_entry){.key = key.hex}, &COMPILERS[i],
+                          &(Text){.data = (char *)COMPILERS[i].name, .length = 10}));
   for (int i = 0; i < COUNT_OF(CASES); i++) {
     Text binary = {0};
     cache_find_binary(&context->cache, (BinaryQuery){.key = key.hex, .driver_version = CASES[i].driver},

@@ -42,8 +42,8 @@ Test(cache_faults, a_flipped_bit_in_the_index_never_gives_another_kernel) {
   static const char *const KEYS[] = {"one", "two", "three"};
   reopen();
   for (int i = 0; i < COUNT_OF(KEYS); i++)
-    cr_assert(cache_store_binary(&context->cache, &(j3d_binary_entry){.key = KEYS[i]}, &COMPILER,
-                                 &(Text){.data = (char *)KEYS[i], .length = strlen(KEYS[i])}));
+    OK(cache_store_binary(&context->cache, &(j3d_binary_entry){.key = KEYS[i]}, &COMPILER,
+                          &(Text){.data = (char *)KEYS[i], .length = strlen(KEYS[i])}));
   flip_bit_in("cache.db", "twoc++\2", 7);
   Text binary = {0};
   cr_assert(!cache_find_binary(&context->cache, (BinaryQuery){.key = "two"}, &binary), "got %s", binary.data);
@@ -280,7 +280,7 @@ static bool write_both_kinds(int number) {
   FORMAT(key, "%d", number % 5);
   memset(code, number, sizeof code);
   return cache_store_binary(&context->cache, &(j3d_binary_entry){.key = key}, &(CompilerInfo){"c++", 0, 0},
-                            &(Text){.data = code, .length = sizeof code}) &&
+                            &(Text){.data = code, .length = sizeof code}) == J3D_OK &&
          store_numbered(context, number);
 }
 

@@ -51,8 +51,8 @@ static bool has_binary(int number) {
 static void add_binaries(void) {
   const Text code = {.data = keep(calloc(1, BINARY_BYTES)), .length = BINARY_BYTES};
   for (int i = 0; i < BINARIES; i++)
-    cr_assert(cache_store_binary(&context->cache, &(j3d_binary_entry){.key = text_of("%d", i)},
-                                 &(CompilerInfo){"old", 0, 0}, &code));
+    OK(cache_store_binary(&context->cache, &(j3d_binary_entry){.key = text_of("%d", i)},
+                          &(CompilerInfo){"old", 0, 0}, &code));
   run_sql("UPDATE binaries SET created = 1000 - key WHERE compiler = 'old'");
 }
 

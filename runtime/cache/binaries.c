@@ -31,29 +31,40 @@ static int find_binary(sqlite3 *database, void *state) {
                       "sis", find->query.key, (int64_t)find->query.driver_version, find->query.compiler);
 }
 
-static void find_elsewhere(Cache *cache, Paths (*list)(const Cache *cache), Find *find) {
+static j3d_status find_elsewhere(Cache *cache, Paths (*list)(const Cache *cache), Find *find) {
   Paths paths = find->binary->length ? (Paths){0} : list(cache);
-  for (const char *path = NULL; !find->binary->length && next_string(&paths, &path);)
-    database_peek_elsewhere(cache, path, find_binary, find);
+  j3d_status status = text_status(&paths);
+  for (const char *path = NULL; status == J3D_OK && !find->binary->length && next_string(&paths, &path);)
+    status = database_peek_elsewhere(cache, path, find_binary, find);
   text_free(&paths);
+  return status;
 }
 
-bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary) {
+static j3d_status find_anywhere(Cache *cache, BinaryQuery query, Text *binary) {
   Find find = {query, binary, false};
-  const bool peeked = database_access(cache, cache->path, PEEK, find_binary, &find) == SQLITE_OK;
-  find_elsewhere(cache, other_databases, &find);
-  find_elsewhere(cache, shipped_databases, &find);
+  const int code = database_access(cache, cache->path, PEEK, find_binary, &find);
+  if (code == SQLITE_NOMEM)
+    return OUT_OF_MEMORY();
+  TRY(find_elsewhere(cache, other_databases, &find));
+  TRY(find_elsewhere(cache, shipped_databases, &find));
   if (binary->length)
-    return true;
-  if (!is_absent(cache->path) && (!peeked || can_write(cache->path))) { /* a write may have hidden it */
+    return J3D_OK;
+  if (!is_absent(cache->path) &&
+      (code != SQLITE_OK || can_write(cache->path))) { /* a write may have hidden it */
     find = (Find){query, binary, false};
-    database_use(cache, find_binary, &find);
+    TRY(only_lack_of_memory(database_use(cache, find_binary, &find)));
   }
   if (find.met_damage && !binary->length) {
     set_message("the cached binary %s is damaged, and must be compiled again", query.key);
     cache_warn(cache);
   }
-  return binary->length > 0;
+  return J3D_OK;
+}
+
+bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary) {
+  if (find_anywhere(cache, query, binary) != J3D_OK)
+    binary->failed = true;
+  return binary->length && !binary->failed;
 }
 
 typedef struct {
@@ -74,8 +85,8 @@ static int store_binary(sqlite3 *database, void *state) {
       store->entry->kernel, checksum.hex, store->binary);
 }
 
-bool cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,
-                        const Text *binary) {
+j3d_status cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,
+                              const Text *binary) {
   return database_use(cache, store_binary, &(Store){entry, compiler, binary});
 }
 
@@ -88,10 +99,12 @@ static int renew_binary(sqlite3 *database, void *state) {
                       "ss", query->key, query->compiler);
 }
 
-void cache_renew_binary(Cache *cache, const char *key, const char *compiler) {
-  if (can_write(cache->path))
-    database_access(cache, cache->path, INSPECT, renew_binary,
-                    &(BinaryQuery){.key = key, .compiler = compiler});
+j3d_status cache_renew_binary(Cache *cache, const char *key, const char *compiler) {
+  BinaryQuery query = {.key = key, .compiler = compiler};
+  if (can_write(cache->path) &&
+      database_access(cache, cache->path, INSPECT, renew_binary, &query) == SQLITE_NOMEM)
+    return OUT_OF_MEMORY();
+  return J3D_OK;
 }
 
 /* Rows are copied out first, so that the caller's visitor runs with no connection open. */
@@ -125,11 +138,11 @@ j3d_status cache_list_binaries(Cache *cache, j3d_status (*visit)(void *user, con
                                void *user) {
   Text rows = {0};
   Paths others = other_databases(cache);
-  j3d_status status = is_absent(cache->path) || database_use(cache, list_own_binaries, &rows)
-                          ? text_status(&others)
-                          : J3D_ERROR_IO;
+  j3d_status status = text_status(&others);
+  if (status == J3D_OK && !is_absent(cache->path))
+    status = database_use(cache, list_own_binaries, &rows);
   for (const char *path = NULL; status == J3D_OK && next_string(&others, &path);)
-    database_peek_elsewhere(cache, path, list_binaries, &rows);
+    status = database_peek_elsewhere(cache, path, list_binaries, &rows);
   text_free(&others);
   if (status == J3D_OK)
     status = text_status(&rows);

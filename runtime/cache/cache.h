@@ -1,5 +1,6 @@
 /* Binaries and tuning winners on disk; docs/cache.md has the format.
- * Reading never fails and storing a binary never fails: a fault costs one warning, and acts as a miss. */
+ * A fault in reading costs one warning, and acts as a miss. Only lack of memory is an error, since it says
+ * nothing of what the cache holds. */
 #pragma once
 
 #include <limits.h>
@@ -43,15 +44,17 @@ typedef struct {
   int skip;             /* how many matches to pass over */
 } BinaryQuery;
 
-/* Intact binaries only: this host's first, and of those the newest compiler's. Writes nothing on a hit. */
+/* Intact binaries only: this host's first, and of those the newest compiler's. Writes nothing on a hit.
+ * After a miss, text_status(binary) tells whether memory ran out. */
 bool cache_find_binary(Cache *cache, BinaryQuery query, Text *binary);
 
-/* `entry` gives the key and the descriptive columns. Returns whether it was stored. */
-bool cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,
-                        const Text *binary);
+/* `entry` gives the key and the descriptive columns. */
+j3d_status cache_store_binary(Cache *cache, const j3d_binary_entry *entry, const CompilerInfo *compiler,
+                              const Text *binary);
 
-/* Makes it count as new when the cache is pruned, and undoes any write that was cut short. */
-void cache_renew_binary(Cache *cache, const char *key, const char *compiler);
+/* Makes it count as new when the cache is pruned, and undoes any write that was cut short. Fails
+ * only for lack of memory. */
+j3d_status cache_renew_binary(Cache *cache, const char *key, const char *compiler);
 
 j3d_status cache_list_binaries(Cache *cache, j3d_status (*visit)(void *user, const j3d_binary_entry *entry),
                                void *user);

@@ -132,9 +132,9 @@ static ino_t identity_of(const char *path) {
   return stat(path, &file) == 0 ? file.st_ino : 0;
 }
 
-bool database_use(Cache *cache, DatabaseWork work, void *state) {
+j3d_status database_use(Cache *cache, DatabaseWork work, void *state) {
   if (!*cache->path)
-    return false;
+    return J3D_ERROR_IO;
   const ino_t before = identity_of(cache->path);
   int code = database_access(cache, cache->path, CREATE, work, state);
   char kept[PATH_MAX];
@@ -145,16 +145,21 @@ bool database_use(Cache *cache, DatabaseWork work, void *state) {
     cache_warn(cache);
     code = database_access(cache, cache->path, CREATE, work, state);
   }
-  cache->is_failing = code != SQLITE_OK;
-  if (code != SQLITE_OK)
-    warn_unusable(cache, cache->path);
-  return code == SQLITE_OK;
+  if (code != SQLITE_NOMEM) /* which says nothing of the file */
+    cache->is_failing = code != SQLITE_OK;
+  if (code == SQLITE_OK)
+    return J3D_OK;
+  warn_unusable(cache, cache->path);
+  return code == SQLITE_NOMEM ? J3D_ERROR_MEMORY : J3D_ERROR_IO;
 }
 
-void database_peek_elsewhere(Cache *cache, const char *path, DatabaseWork work, void *state) {
+j3d_status database_peek_elsewhere(Cache *cache, const char *path, DatabaseWork work, void *state) {
   const int code = database_access(cache, path, PEEK, work, state);
+  if (code == SQLITE_NOMEM)
+    return OUT_OF_MEMORY();
   if (code == SQLITE_CANTOPEN || (code != SQLITE_OK && !can_write(path)))
     warn_unusable(cache, path);
+  return J3D_OK;
 }
 
 int database_run(sqlite3 *database, RowVisitor visit, void *state, const char *sql, const char *types, ...) {
@@ -176,8 +181,8 @@ int database_run(sqlite3 *database, RowVisitor visit, void *state, const char *s
     do
       code = sqlite3_step(statement);
     while (code == SQLITE_ROW && visit(statement, state));
-  sqlite3_finalize(statement);
-  return code == SQLITE_ROW || code == SQLITE_DONE ? SQLITE_OK : code;
+  const int last_code = sqlite3_finalize(statement); /* tells of a column that there was no memory to read */
+  return code == SQLITE_ROW || code == SQLITE_DONE ? last_code : code;
 }
 
 bool read_integer(sqlite3_stmt *row, void *integer) {
@@ -188,6 +193,29 @@ bool read_integer(sqlite3_stmt *row, void *integer) {
 const char *column_text(sqlite3_stmt *statement, int column) {
   const unsigned char *text = sqlite3_column_text(statement, column);
   return text ? (const char *)text : "";
+}
+
+typedef struct {
+  char *fault;
+  bool lacked_memory;
+} Verdict;
+
+/* SQLite reports a page that it had no memory to read as a fault of the file. Only errno tells them apart. */
+static bool read_verdict(sqlite3_stmt *row, void *state) {
+  Verdict *verdict = state;
+  verdict->lacked_memory = errno == ENOMEM;
+  const char *text = column_text(row, 0), *newline = strrchr(text, '\n');
+  if (!same(text, "ok"))
+    format_into(verdict->fault, LINE_BYTES, "%s", newline ? newline + 1 : text);
+  return false;
+}
+
+int database_find_damage(sqlite3 *database, char fault[LINE_BYTES]) {
+  Verdict verdict = {fault, false};
+  *fault = '\0';
+  errno = 0;
+  const int code = database_run(database, read_verdict, &verdict, "PRAGMA integrity_check(1)", "");
+  return *fault && verdict.lacked_memory ? SQLITE_NOMEM : code;
 }
 
 /* SQLite does not notice a flipped bit inside a blob. */

@@ -19,12 +19,13 @@ typedef enum {
  * unless it is to be created. */
 int database_access(Cache *cache, const char *path, Access access, DatabaseWork work, void *state);
 
-/* Works on this host's database, which is created or replaced as needed. Returns whether the work was done.
- * If not, the cache has warned, unless it has no path at all. */
-bool database_use(Cache *cache, DatabaseWork work, void *state);
+/* Works on this host's database, which is created or replaced as needed. If the work was not done, the cache
+ * has warned, unless it has no path at all. */
+j3d_status database_use(Cache *cache, DatabaseWork work, void *state);
 
-/* Peeks at another host's database or a shipped one, and warns of a fault that waiting would not cure. */
-void database_peek_elsewhere(Cache *cache, const char *path, DatabaseWork work, void *state);
+/* Peeks at another host's database or a shipped one, and warns of a fault that waiting would not cure.
+ * Fails only for lack of memory. */
+j3d_status database_peek_elsewhere(Cache *cache, const char *path, DatabaseWork work, void *state);
 
 /* Called for each row of a result. Returns whether to go on. */
 typedef bool (*RowVisitor)(sqlite3_stmt *row, void *state);
@@ -35,6 +36,9 @@ int database_run(sqlite3 *database, RowVisitor visit, void *state, const char *s
 
 /* The first column of the first row, or 0. A RowVisitor for an int64_t. */
 bool read_integer(sqlite3_stmt *row, void *integer);
+
+/* Gives the first fault in the file's structure, or "". */
+int database_find_damage(sqlite3 *database, char fault[LINE_BYTES]);
 
 /* Never NULL. */
 const char *column_text(sqlite3_stmt *statement, int column);

@@ -50,10 +50,9 @@ static int drop_listed(sqlite3 *database, const char *query, RowVisitor list, in
 }
 
 static int drop_damaged(sqlite3 *database, Prune *prune) {
-  int64_t is_sound = 0;
-  const int code = database_run(database, read_integer, &is_sound,
-                                "SELECT integrity_check = 'ok' FROM pragma_integrity_check", "");
-  if (code != SQLITE_OK || !is_sound)
+  char fault[LINE_BYTES];
+  const int code = database_find_damage(database, fault);
+  if (code != SQLITE_OK || *fault)
     return code != SQLITE_OK ? code : SQLITE_CORRUPT;
   return drop_listed(database, "SELECT checksum, code, rowid FROM binaries", list_if_damaged, 0,
                      &prune->dropped);
@@ -97,12 +96,13 @@ j3d_status cache_prune(Cache *cache, int64_t max_bytes, int64_t *dropped) {
   TRY(cache_require_files(cache));
   /* First, since the database may be about to be replaced. It fails on a disk that has no room for a journal.
    */
-  const bool is_cramped = cache_mirror_winners(cache) != J3D_OK;
-  Prune prune = {.max_bytes = max_bytes, .without_journal = is_cramped && cache_log_is_complete(cache)};
-  const bool pruned = database_use(cache, prune_database, &prune);
+  const j3d_status mirrored = cache_mirror_winners(cache);
+  TRY(only_lack_of_memory(mirrored));
+  Prune prune = {.max_bytes = max_bytes,
+                 .without_journal = mirrored != J3D_OK && cache_log_is_complete(cache)};
+  const j3d_status pruned = database_use(cache, prune_database, &prune);
   *dropped = prune.dropped;
-  if (!pruned)
-    return J3D_ERROR_IO;
+  TRY(pruned);
   TRY(cache_mirror_winners(cache));
   return replace_damaged_log(cache);
 }

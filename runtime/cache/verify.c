@@ -5,7 +5,7 @@
 
 typedef struct {
   const char *path; /* being checked */
-  Text lines;       /* each with its terminator */
+  Text lines;       /* each with its terminator. `failed` if memory ran out anywhere */
   int count;
 } Faults;
 
@@ -16,13 +16,14 @@ static void add_fault(Faults *faults) {
   faults->count++;
 }
 
-static bool check_structure(sqlite3_stmt *row, void *faults) {
-  const char *verdict = column_text(row, 0), *newline = strrchr(verdict, '\n');
-  if (!same(verdict, "ok")) {
-    set_message("the file is damaged: %s", newline ? newline + 1 : verdict);
+static int check_structure(sqlite3 *database, Faults *faults) {
+  char fault[LINE_BYTES];
+  const int code = database_find_damage(database, fault);
+  if (*fault) {
+    set_message("the file is damaged: %s", fault);
     add_fault(faults);
   }
-  return false;
+  return code;
 }
 
 static bool check_binary(sqlite3_stmt *row, void *faults) {
@@ -42,7 +43,7 @@ static bool check_winner(sqlite3_stmt *row, void *faults) {
 }
 
 static int check_database(sqlite3 *database, void *faults) {
-  int code = database_run(database, check_structure, faults, "PRAGMA integrity_check(1)", "");
+  int code = check_structure(database, faults);
   if (code == SQLITE_OK)
     code = database_run(database, check_binary, faults, "SELECT checksum, code, kernel, target FROM binaries",
                         "");
@@ -53,14 +54,18 @@ static int check_database(sqlite3 *database, void *faults) {
 
 static void verify_database(Cache *cache, const char *path, Access access, Faults *faults) {
   faults->path = path;
-  if (!is_absent(path) && database_access(cache, path, access, check_database, faults) != SQLITE_OK)
+  const int code = is_absent(path) ? SQLITE_OK : database_access(cache, path, access, check_database, faults);
+  faults->lines.failed |= code == SQLITE_NOMEM;
+  if (code != SQLITE_OK)
     add_fault(faults);
 }
 
 static void verify_log(const char *path, Faults *faults) {
   int damaged;
   faults->path = path;
-  if (log_count_damaged(path, &damaged) != J3D_OK) {
+  const j3d_status status = log_count_damaged(path, &damaged);
+  faults->lines.failed |= status == J3D_ERROR_MEMORY;
+  if (status != J3D_OK) {
     add_fault(faults);
   } else if (damaged) {
     set_message("%d line%s damaged", damaged, damaged == 1 ? " is" : "s are");

@@ -103,7 +103,7 @@ static int mirror_winners(sqlite3 *database, void *state) {
 }
 
 j3d_status cache_mirror_winners(Cache *cache) {
-  return database_use(cache, mirror_winners, &(Mirror){cache->log, &(Winners){0}}) ? J3D_OK : J3D_ERROR_IO;
+  return database_use(cache, mirror_winners, &(Mirror){cache->log, &(Winners){0}});
 }
 
 /* The log comes first, since it needs no lock. */
@@ -113,7 +113,9 @@ static j3d_status keep(Cache *cache, const Winners *fresh) {
   const j3d_status logged = log_append(cache->log, fresh);
   if (logged != J3D_OK)
     cache_warn(cache);
-  return !fresh->count || database_use(cache, mirror_winners, &(Mirror){cache->log, fresh}) ? J3D_OK : logged;
+  const j3d_status mirrored =
+      fresh->count ? database_use(cache, mirror_winners, &(Mirror){cache->log, fresh}) : J3D_OK;
+  return logged == J3D_OK ? J3D_OK : mirrored;
 }
 
 /* ---- Reading ---- */
@@ -130,7 +132,7 @@ static j3d_status read_own_database(Cache *cache, Find *find) {
       (database_access(cache, cache->path, PEEK, select_winners, find) == SQLITE_OK && !find->met_damage))
     return find->status;
   find->met_damage = false; /* it may have been a write half done */
-  database_use(cache, select_winners, find);
+  TRY(only_lack_of_memory(database_use(cache, select_winners, find)));
   if (find->met_damage) {
     set_message("a winner in %s is damaged; taking it from the log again", cache->path);
     cache_warn(cache);
@@ -157,7 +159,7 @@ static j3d_status read_this_host(Cache *cache, const Winner *like, Winners *foun
 
 bool cache_log_is_complete(Cache *cache) {
   Winners held = {0}, logged = {0};
-  const bool read = database_use(cache, select_winners, &(Find){.found = &held}) &&
+  const bool read = database_use(cache, select_winners, &(Find){.found = &held}) == J3D_OK &&
                     log_read(cache->log, NULL, &logged) == J3D_OK;
   winners_settle(&logged);
   winners_keep_new(&held, &logged);
@@ -175,7 +177,7 @@ static j3d_status read_other_hosts(Cache *cache, const Winner *like, Winners *fo
     find.status = read_log(cache, path, like, found);
   for (const char *path = NULL; find.status == J3D_OK && next_string(&databases, &path);)
     if (!has_log(cache, path))
-      database_peek_elsewhere(cache, path, select_winners, &find);
+      find.status = database_peek_elsewhere(cache, path, select_winners, &find);
   text_free(&logs);
   text_free(&databases);
   return find.status;
@@ -194,7 +196,7 @@ static j3d_status add_shipped(Cache *cache, const Winner *like, Winners *found) 
   Paths paths = shipped_databases(cache);
   Find find = {.like = like, .found = &shipped, .status = text_status(&paths)};
   for (const char *path = NULL; find.status == J3D_OK && next_string(&paths, &path);)
-    database_peek_elsewhere(cache, path, select_winners, &find);
+    find.status = database_peek_elsewhere(cache, path, select_winners, &find);
   winners_settle(&shipped);
   const j3d_status status = find.status == J3D_OK ? winners_add_all(found, &shipped) : find.status;
   winners_free(&shipped);

@@ -110,7 +110,10 @@ void nvrtc_aim(Compiler *compiler, const Target *target) {
 static j3d_status check_ptx_will_do(const Compiler *compiler, const Target *target) {
   const CompilerInfo *info = &compiler->info;
   const int driver = compiler->driver_version;
-  if (!compiler->capability || !target_fits_in_ptx(target, compiler->capability))
+  bool fits = false;
+  if (compiler->capability)
+    TRY(target_fits_in_ptx(target, compiler->capability, &fits));
+  if (!fits)
     return FAIL(J3D_ERROR_UNAVAILABLE, "%s cannot compile for %s; set JIT3D_NVRTC to one that can",
                 info->name, target->name);
   if (driver && driver < info->least_driver)

@@ -185,13 +185,22 @@ static j3d_status begin_capture(Device *device, j3d_stream handle) {
   return J3D_OK;
 }
 
+static void destroy_graph(Device *device, j3d_graph graph) {
+  text_free(graph);
+  release(device, graph);
+}
+
+/* As on a GPU, a command that could not be recorded spoils the capture. */
 static j3d_status end_capture(Device *device, j3d_stream handle, j3d_graph *graph) {
-  (void)device;
   Stream *stream = handle;
   REQUIRE(stream->capture, "the stream is not capturing");
-  *graph = stream->recorded;
+  const j3d_status status = text_status(stream->recorded);
+  if (status == J3D_OK)
+    *graph = stream->recorded;
+  else
+    destroy_graph(device, stream->recorded);
   *stream = (Stream){0};
-  return J3D_OK;
+  return status;
 }
 
 static j3d_status launch_graph(Device *device, j3d_graph graph, j3d_stream stream) {
@@ -199,11 +208,6 @@ static j3d_status launch_graph(Device *device, j3d_graph graph, j3d_stream strea
   for (size_t offset = 0; offset < recorded->length; offset += sizeof(Command))
     TRY(submit(device, (const Command *)(recorded->data + offset), stream));
   return J3D_OK;
-}
-
-static void destroy_graph(Device *device, j3d_graph graph) {
-  text_free(graph);
-  release(device, graph);
 }
 
 static j3d_status create_stream(Device *device, j3d_stream *stream) {

@@ -44,19 +44,27 @@ const char *const CXX_OPTIONS[] = {
     "-ffp-contract=off",
     NULL};
 
+/* Returns an errno. */
+static int spawn(const char *const *arguments, int output, pid_t *child) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  int error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  if (!error)
+    error = posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  if (!error)
+    error = posix_spawnp(child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
 /* Runs a program with both of its outputs collected. J3D_ERROR_UNAVAILABLE if it cannot start.
  * They go to a file, since a pipe would stay open for as long as a child that another thread forks. */
 static j3d_status run(const char *const *arguments, Text *output, bool *succeeded) {
   const int file = memfd_create("jit3d-compiler-output", MFD_CLOEXEC);
   if (file < 0)
     return FAIL(J3D_ERROR_IO, "cannot make a memory file: %s", strerror(errno));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, file, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, file, STDERR_FILENO);
   pid_t child;
-  const int error = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
-  posix_spawn_file_actions_destroy(&actions);
+  const int error = spawn(arguments, file, &child);
   int exit_status = 0; /* stays 0 if the application ignores SIGCHLD; a missing output then tells */
   if (!error)
     (void)TEMP_FAILURE_RETRY(waitpid(child, &exit_status, 0));
@@ -65,13 +73,15 @@ static j3d_status run(const char *const *arguments, Text *output, bool *succeede
   for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(file, block, sizeof block))) > 0;)
     text_append(output, block, (size_t)got);
   close(file);
+  if (error == ENOMEM)
+    return OUT_OF_MEMORY();
   if (error)
     return FAIL(J3D_ERROR_UNAVAILABLE,
                 "the host backend needs a C++ compiler, and '%s' cannot be run (%s); install g++, or set "
                 "JIT3D_CXX to one",
                 arguments[0], strerror(error));
   *succeeded = exit_status == 0;
-  return J3D_OK;
+  return text_status(output);
 }
 
 j3d_status cxx_open(int driver_version, Compiler **compiler) {
@@ -101,8 +111,10 @@ static j3d_status compile_files(const Compiler *compiler, const Source *source, 
                                 const char *output, Text *binary) {
   FILE *file = fopen(input, "we");
   const bool written = file && fputs(source->text.data, file) >= 0;
-  if ((file && fclose(file) != 0) || !written)
-    return FAIL(J3D_ERROR_IO, "cannot write %s: %s", input, strerror(errno));
+  if ((file && fclose(file) != 0) || !written) {
+    const int error = errno;
+    return FAIL(status_of_errno(error), "cannot write %s: %s", input, strerror(error));
+  }
 
   const char *arguments[MAX_ARGUMENTS] = {compiler->program, input, "-o", output};
   memcpy(arguments + 4, CXX_OPTIONS, sizeof CXX_OPTIONS);

@@ -54,7 +54,7 @@ void defer(DeferredQueue *queue, Deferred item) {
     const int capacity = 2 * queue->capacity + 16;
     Deferred *items = realloc(queue->items, capacity * sizeof *items);
     if (!items)
-      trap("out of host memory");
+      abandon_launch(OUT_OF_MEMORY());
     queue->items = items;
     queue->capacity = capacity;
   }

@@ -62,6 +62,11 @@ int shared_size(void) { return grid->launch->kernel->shared_bytes; }
 
 static Block *first_of_cluster(const Lane *lane) { return lane->block - lane->thread.place.cluster_rank; }
 
+void abandon_launch(j3d_status status) {
+  grid->status = status;
+  fiber_finish(&grid->current->fiber, &grid->fiber);
+}
+
 void trap(const char *format, ...) {
   char reason[LINE_BYTES];
   va_list arguments;
@@ -69,8 +74,7 @@ void trap(const char *format, ...) {
   vsnprintf(reason, sizeof reason, format, arguments);
   va_end(arguments);
   const ThreadPlace *place = &this_thread()->place;
-  grid->status = FAIL(J3D_ERROR_DEVICE, "thread %d of block %d: %s", place->thread, place->block, reason);
-  fiber_finish(&grid->current->fiber, &grid->fiber);
+  abandon_launch(FAIL(J3D_ERROR_DEVICE, "thread %d of block %d: %s", place->thread, place->block, reason));
 }
 
 void *shared_of_rank(int rank) {

@@ -53,3 +53,5 @@ void note_progress(void);
 
 /* Ends the launch with an error. */
 _Noreturn void trap(const char *format, ...) PRINTF_LIKE(1);
+/* Likewise, for a failure that is not the kernel's. */
+_Noreturn void abandon_launch(j3d_status status);
