@@ -87,7 +87,7 @@ DEVICE void add_gradient(const PoolArgs &args, const Place &place, const float (
     sums[i] += AVERAGE ? exact_divide(gradients[i], count) : inputs[i] == outputs[i] ? gradients[i] : 0;
 }
 
-J3D_KERNEL(pool_backward, PoolArgs, THREADS, 0) {
+J3D_KERNEL(pool_backward, PoolArgs, THREADS, 0, 64) {
   follow_previous_launch();
   const Place place;
   const MapState &state = *args.map.state;

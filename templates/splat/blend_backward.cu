@@ -220,7 +220,9 @@ DEVICE void sum_group(const SplatState &state, const Patch &patch, Shared &share
 }
 
 J3D_KERNEL(splat_blend_backward, SplatBackwardArgs, THREADS, SHARED_BYTES,
-           CHANNELS > 4 || PART_PIXELS > 8 ? 0 : HOLD ? 80 : 64) {
+           CHANNELS > 4 || PART_PIXELS > 8 ? 0
+           : HOLD                          ? 96
+                                           : 64) {
   Shared &shared = *wave_uniform(shared_memory<Shared[WAVES], SHARED_BYTES>() + wave_index());
   follow_previous_launch();
   const Patch patch(args.forward);
