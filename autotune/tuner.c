@@ -2,9 +2,9 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/contest.h"
+#include "base/cores.h"
 #include "runtime/trace.h"
 
 enum { POISON = 0xff, BATCHES = 5, BATCH_US = 1000, MAX_RUNS_PER_BATCH = 50 };
@@ -188,7 +188,7 @@ static j3d_status try_one(Search *search, int index) {
 
 static j3d_status try_each(Search *search) {
   j3d_context *context = search->tuner->context;
-  const int count = search->list.count, at_once = (int)max_i64(1, min_i64(sysconf(_SC_NPROCESSORS_ONLN), 16));
+  const int count = search->list.count, at_once = (int)min_i64(usable_cores(), 16);
   j3d_status status = J3D_OK;
   for (int i = 0; status == J3D_OK && i < count && (i == 0 || now_us() < search->deadline_us); i++) {
     context_progress(context, "tuning", i, count);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -13,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/cores.h"
 #include "base/numbers.h"
 #include "cli/interrupt.h"
 #include "cli/scratch.h"
@@ -39,13 +39,6 @@ void tasks_free(Tasks *tasks) {
   free(tasks->items);
   free(tasks->outcomes);
   *tasks = (Tasks){0};
-}
-
-/* A scheduler may grant a few of a large machine's. */
-static int32_t usable_cores(void) {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                         : (int32_t)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 bool pool_open(Pool *pool, Session *session, const Arguments *arguments, bool needs_device) {

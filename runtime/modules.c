@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cores.h"
 #include "base/numbers.h"
 #include "runtime/trace.h"
 
@@ -245,7 +246,7 @@ static void wait_for_news(Batch *batch) {
  * processes share out a batch, and none can wait for one that waits for it. */
 static void compile_misses(Batch *batch) {
   batch->threads = batch->misses > 1 && batch->context->backend->compiles_in_threads
-                       ? (int)min_i64(max_i64(sysconf(_SC_NPROCESSORS_ONLN), 1), MAX_COMPILER_THREADS)
+                       ? (int)min_i64(usable_cores(), MAX_COMPILER_THREADS)
                        : 1;
   sem_init(&batch->news, 0, 0);
   context_progress(batch->context, "compiling", 0, batch->misses);
