@@ -120,12 +120,13 @@ static j3d_status report_missing(const Chooser *chooser, int bucket) {
   if (!*chooser->unavailable)
     return FAIL(J3D_ERROR_UNSUPPORTED, "no default of %s applies to %s on %s", problem->operation->name,
                 problem->text, target);
+  const Cache *cache = &chooser->context->cache;
   Text entry = {0};
   manifest_format_entry(problem, min_i64(bucket_top(bucket), problem->operation->largest_size), &entry);
   set_message(
-      "%s. The cache has no binary for the manifest entry %s; add it to a manifest and run `jit3d warm "
+      "%s. The cache '%s' has no binary for the manifest entry %s; add it to a manifest and run `jit3d warm "
       "MANIFEST --target %s`",
-      chooser->unavailable, text_string(&entry), target);
+      chooser->unavailable, *cache->shipped ? cache->shipped : cache->stem, text_string(&entry), target);
   text_free(&entry);
   return J3D_ERROR_UNAVAILABLE;
 }

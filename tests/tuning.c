@@ -234,6 +234,7 @@ Test(tuning, a_frozen_context_takes_what_has_a_binary) {
         J3D_ERROR_UNAVAILABLE,
         "{operation: fps, dtype: f32, dims: 3, few_samples: 0, size: 512}; add it to a manifest and run "
         "`jit3d warm");
+  CONTAINS(j3d_last_error(), text_of("The cache '%s' has no binary", scratch("cache.db")));
   open_own("sm_80", (j3d_context_options){0});
   OK(j3d_compile(context, &(j3d_problem){"fps", "", 0}, THIRD));
   setenv("JIT3D_FROZEN", "1", 1);
