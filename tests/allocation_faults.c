@@ -6,6 +6,7 @@
 #include "tests/cache_support.h"
 #include "tests/heap_sweep.h"
 #include "tests/ramp.h"
+#include "tests/sparse_chain.h"
 #include "tests/standins.h"
 
 static const j3d_context_options ON_CUDA = {.backend = "cuda"};
@@ -72,12 +73,17 @@ Test(allocation_faults, compiling_to_ptx) {
 PLAN_AND_DESTROY(map, .dims = 3, .kernel = {3, 3, 3})
 PLAN_AND_DESTROY(conv, .dtype = J3D_F16, .in_channels = 32, .out_channels = 32, .dims = 3,
                  .kernel = {3, 3, 3}, .sites.max = 256, .backward = true)
-PLAN_AND_DESTROY(pool, .dtype = J3D_F32, .channels = 8, .dims = 3, .kernel = {3, 3, 3})
-PLAN_AND_DESTROY(sparse, .kind = J3D_SPARSE_ADD, .dtype = J3D_F32, .channels = 8, .dims = 3)
-PLAN_AND_DESTROY(voxelize, .dims = 3, .voxel_size = {1, 1, 1}, .range_max = {4, 4, 4}, .max_points = 2,
-                 .dtype = J3D_F32)
 PLAN_AND_DESTROY(bev, .dtype = J3D_F16, .channels = 16, .points.max = 256)
 PLAN_AND_DESTROY(splat, .backward = true, .gaussians.max = 256)
+
+static j3d_status run_chain(const void *unused) {
+  (void)unused;
+  return run_sparse_chain(context);
+}
+
+Test(allocation_faults, the_operations_without_a_tuner) {
+  fail_each_allocation((HeapJob){run_chain, .options = ON_CUDA, .has_no_cache = true});
+}
 
 static j3d_status voxelize_on_cpu(const void *unused) {
   (void)unused;

@@ -1,4 +1,5 @@
 /* Each driver call fails in turn: there is an error, nothing leaks, and the context still works. */
+#include "tests/sparse_chain.h"
 #include "tests/standins.h"
 
 enum { OUT_OF_DEVICE_MEMORY = 2, UNKNOWN_ERROR = 999 };
@@ -54,6 +55,16 @@ ON_BOTH_STANDINS(driver_faults, loading_from_the_cache) {
   OK(open_and_run(cached, sample, "block THREADS=256 POINTS=16"));
   close_machine();
   fail_each_call(cached, sample, "block THREADS=256 POINTS=16");
+}
+
+static j3d_status run_chain(const void *unused) {
+  (void)unused;
+  return run_sparse_chain(context);
+}
+
+ON_BOTH_STANDINS(driver_faults, the_operations_without_a_tuner) {
+  standin->current = 0;
+  fail_each_call((j3d_context_options){0}, run_chain, NULL);
 }
 
 /* No kernel runs, so a tuner gets as far as finding the default's output wrong. */
