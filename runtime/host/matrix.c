@@ -214,14 +214,16 @@ UNCHECKED static void complete_amd_product(void *const *operands, int lanes) {
   if (layout == &AMD_LAYOUTS[WMMA_REPEATED])
     require_repeated(operands);
   Product product;
+  int depth = 0;
   for (int lane = 0; lane < lanes; lane++)
     for (int i = 0; i < layout->values; i++) {
       const AmdFragments *own = operands[lane];
       const int k = layout->depth_of(lane / SIDE, i);
       product.a[lane % SIDE][k] = widen(own->format, own->a[i / 2], i % 2);
       product.b[k][lane % SIDE] = widen(own->format, own->b[i / 2], i % 2);
+      depth = k < depth ? depth : k + 1;
     }
-  multiply(&product, layout->depth_of(lanes / SIDE - 1, layout->values - 1) + 1, SIDE);
+  multiply(&product, depth, SIDE);
   for (int lane = 0; lane < lanes; lane++)
     for (int i = 0; i < SIDE * SIDE / lanes; i++)
       ((AmdFragments *)operands[lane])->d[i] += product.sums[layout->row_of(lane / SIDE, i)][lane % SIDE];

@@ -7,7 +7,7 @@
 // transposed_column<COUNT>(which, row) says which column became each of its rows.
 #pragma once
 
-J3D_REQUIRE(HAS_MMA_SYNC || HAS_MFMA || HAS_WMMA || HAS_WMMA_PACKED, "the target has no matrix instruction");
+J3D_REQUIRE(HAS_MMA_SYNC + HAS_MFMA + HAS_WMMA + HAS_WMMA_PACKED > 0, "the target has no matrix instruction");
 J3D_REQUIRE(HAS_MFMA || !same_type(Element, f32), "the target has no f32 product");
 J3D_REQUIRE(HAS_MFMA || HAS_MMA_DEEP || !same_type(Element, tf32), "the target has no TF32 product");
 J3D_REQUIRE(HAS_MMA_DEEP || !HAS_MMA_SYNC || !same_type(Element, bf16), "the target has no bf16 product");
