@@ -46,7 +46,9 @@ Test(generator, what_cannot_be_met_does_not_apply) {
   FAILS(emit("sm_80", "spconv/conv_wgmma", ""), J3D_ERROR_UNSUPPORTED, "HAS_WGMMA is false on sm_80");
   FAILS(emit("sm_80", "spconv/conv_mma", "Element=f64"), J3D_ERROR_UNSUPPORTED, "Element is f64");
   FAILS(emit("gfx942", "spconv/conv_mma", "TILE_ROWS=128 TILE_COLS=128"), J3D_ERROR_UNSUPPORTED,
-        "but gfx942 has 65536");
+        "the stages cannot hold 16 rows of sums for every wave");
+  FAILS(emit("sm_86", "spconv/conv_mma", "TILE_ROWS=128 TILE_COLS=128 STAGES=8"), J3D_ERROR_UNSUPPORTED,
+        "bytes of shared memory, but sm_86 has 101376");
 }
 
 Test(generator, broken_templates_give_their_line) {
