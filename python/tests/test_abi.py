@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pytest
 
 from conftest import CHECKOUT
-from jit3d import _abi
+from jit3d import __version__, _abi
 
 MIRRORED = ("core", "device", "spconv", "sparse", "voxelize", "splat", "bev", "fps")
 SOURCE = "".join((CHECKOUT / f"include/jit3d/{name}.h").read_text() for name in MIRRORED)
@@ -95,12 +95,18 @@ def test_structs_have_the_layout_of_the_headers():
 
 
 def test_enums_and_limits_have_the_values_of_the_headers():
-    claims = [f"J3D_{limit} == {getattr(_abi, limit)}" for limit in re.findall(r"#define J3D_(\w+) \d", HEADERS)]
+    limits = re.findall(r"#define J3D_(?!VERSION)(\w+) \d", HEADERS)
+    claims = [f"J3D_{limit} == {getattr(_abi, limit)}" for limit in limits]
     for _, enum, body in definitions("enum"):
         for constant, member in zip(re.findall(r"J3D_\w+", body), enum, strict=True):
             assert constant.endswith(f"_{member.name}")
             claims.append(f"{constant} == {member.value}")
     assert_in_cxx(claims)
+
+
+def test_the_version_number_is_that_of_the_library():
+    major, minor, patch = map(int, __version__.split("."))
+    assert_in_cxx([f"J3D_VERSION_NUMBER == {10000 * major + 100 * minor + patch}"])
 
 
 def test_prototypes_are_those_of_the_headers():
