@@ -105,7 +105,7 @@ def test_enums_and_limits_have_the_values_of_the_headers():
 
 
 def test_the_version_number_is_that_of_the_library():
-    major, minor, patch = map(int, __version__.split("."))
+    major, minor, patch = map(int, re.match(r"(\d+)\.(\d+)\.(\d+)", __version__).groups())
     assert_in_cxx([f"J3D_VERSION_NUMBER == {10000 * major + 100 * minor + patch}"])
 
 
