@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/numbers.h"
 #include "runtime/host/formats.h"
 #include "runtime/host/instructions.h"
 
@@ -221,7 +222,7 @@ UNCHECKED static void complete_amd_product(void *const *operands, int lanes) {
       const int k = layout->depth_of(lane / SIDE, i);
       product.a[lane % SIDE][k] = widen(own->format, own->a[i / 2], i % 2);
       product.b[k][lane % SIDE] = widen(own->format, own->b[i / 2], i % 2);
-      depth = k < depth ? depth : k + 1;
+      depth = (int)max_i64(depth, k + 1);
     }
   multiply(&product, depth, SIDE);
   for (int lane = 0; lane < lanes; lane++)
