@@ -58,6 +58,16 @@ ON_GPU_AND_HOST(splat_camera, matrices_in_either_order) {
   j3d_splat_plan_destroy(plan);
 }
 
+ON_GPU_AND_HOST(splat_camera, a_position_that_is_a_column) {
+  j3d_splat_plan *plan = plan_in(J3D_SPLAT_INRIA);
+  j3d_splat_matrices matrices = matrices_of_the_camera(false, false);
+  const float spaced[] = {CAMERA.position[0], -1, CAMERA.position[1], -1, CAMERA.position[2]};
+  matrices.position = (j3d_tensor){on_device(spaced, sizeof spaced), J3D_F32, 3, 1, 2, NULL};
+  cr_assert_eq(misfit_of(plan, &matrices), J3D_SPLAT_MATRICES_FIT);
+  cr_assert_arr_eq(on_host(matrices.camera.data, sizeof CAMERA), &CAMERA, sizeof CAMERA);
+  j3d_splat_plan_destroy(plan);
+}
+
 ON_GPU_AND_HOST(splat_camera, matrices_of_no_one_camera) {
   j3d_splat_plan *plan = plan_in(J3D_SPLAT_INRIA);
   j3d_splat_matrices matrices = matrices_of_the_camera(true, true);
@@ -78,6 +88,7 @@ Test(splat_camera, bad_arguments) {
   const j3d_splat_matrices good = matrices_of_the_camera(false, false);
 #define PACK j3d_splat_pack_camera(plan, &bad, NULL)
   REFUSED_WITH(good, bad.view.rows = 3, PACK, "`view` has shape [3, 4]");
+  REFUSED_WITH(good, bad.position.cols = 1, PACK, "`position` has shape [1, 1], but must be [3, 1]");
   REFUSED_WITH(good, bad.height = 0, PACK, "64 x 0");
   REFUSED_WITH(good, bad.camera.data = bad.view.data, PACK, "`camera` overlaps `view`");
   REFUSED(j3d_splat_pack_camera(other, &good, NULL), "needs Inria's convention");

@@ -139,7 +139,7 @@ typedef struct j3d_splat_matrices {
   size_t size;
   j3d_tensor view;       /* in: [4, 4], world to camera */
   j3d_tensor projection; /* in: [4, 4], world to clip space; it gives fx, fy, cx and cy */
-  j3d_tensor position;   /* in: [1, 3] */
+  j3d_tensor position;   /* in: [1, 3], or [3, 1] such as a column of the inverse view */
   int32_t view_is_transposed, projection_is_transposed;
   int32_t width, height;
   float tan_half_fov[2]; /* along x and y; only checked */

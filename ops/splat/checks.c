@@ -148,7 +148,8 @@ j3d_status splat_check_packing(const j3d_splat_desc *desc, const j3d_splat_matri
           "the image is %d x %d, but each side must be at least 1", matrices->width, matrices->height);
   TRY(tensor_check("view", &matrices->view, J3D_F32, 4, 4));
   TRY(tensor_check("projection", &matrices->projection, J3D_F32, 4, 4));
-  TRY(tensor_check("position", &matrices->position, J3D_F32, 1, 3));
+  const bool is_column = matrices->position.cols == 1;
+  TRY(tensor_check("position", &matrices->position, J3D_F32, is_column ? 3 : 1, is_column ? 1 : 3));
   TRY(tensor_check("camera", &matrices->camera, J3D_F32, 1, J3D_SPLAT_CAMERA_FLOATS));
   if (matrices->misfit)
     TRY(check_count_pointer("misfit", matrices->misfit));

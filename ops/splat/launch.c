@@ -164,7 +164,7 @@ j3d_status splat_launch_packing(const Rasterizer *rasterizer, const LoadedVarian
   const SplatCameraArgs args = {.view = matrix_of(&matrices->view, matrices->view_is_transposed),
                                 .projection =
                                     matrix_of(&matrices->projection, matrices->projection_is_transposed),
-                                .position = matrices->position.data,
+                                .position = matrix_of(&matrices->position, matrices->position.cols == 1),
                                 .camera = matrices->camera.data,
                                 .misfit = matrices->misfit,
                                 .half_size = {(float)matrices->width / 2, (float)matrices->height / 2},

@@ -53,7 +53,7 @@ J3D_KERNEL(splat_pack_camera, SplatCameraArgs, WAVE, 0) {
 #pragma unroll
   for (int i = 0; i < 3; i++) {
     camera[9 + i] = entry(args.view, i, 3);
-    camera[16 + i] = args.position[i];
+    camera[16 + i] = entry(args.position, 0, i);
   }
 #pragma unroll
   for (int i = 0; i < 20; i++)

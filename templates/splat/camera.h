@@ -11,7 +11,7 @@ typedef struct {
 
 typedef struct {
   SplatMatrix view, projection;
-  const float *position;
+  SplatMatrix position; /* one row */
   float *camera;
   int *misfit; /* optional */
   float half_size[2], tangents[2];
