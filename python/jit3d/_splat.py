@@ -18,6 +18,8 @@ MAX_FEATURES = 4096
 _MAX_EXTENT = 32768
 _SMALL_SCENE = 2**16  # scenes of up to this many Gaussians share a plan
 _GUESSED_PAIRS_PER_SPLAT = 4
+_RECEIVERS = "means2d", "abs_means2d"
+_F32 = _abi.Dtype.F32
 
 # ---- Arguments ----
 
@@ -25,6 +27,8 @@ _GUESSED_PAIRS_PER_SPLAT = 4
 def floats(name: str, tensor: torch.Tensor, shape: Sequence[int | str] | None, device: Device) -> torch.Tensor:
     """A checked float32 argument. Under autocast, half precision is widened."""
     is_f32 = getattr(tensor, "dtype", None) is torch.float32
+    if is_f32 and tensor.shape == shape and tensor.layout is torch.strided and tensor.device == device.torch_device:
+        return tensor
     widens = not is_f32 and torch.is_autocast_enabled(device.torch_device.type)
     require(name, tensor, dtype=FLOATS if widens else torch.float32, shape=shape, device=device)
     return tensor.float() if widens else tensor
@@ -70,11 +74,23 @@ def _point_at(args: _abi.SplatArgs, inputs: Mapping[str, torch.Tensor]) -> list[
     for name, tensor in inputs.items():
         if tensor.is_contiguous():
             rows, *others = tensor.shape
-            setattr(args, name, _abi.Tensor(tensor.data_ptr(), _abi.Dtype.F32, rows, math.prod(others)))
+            setattr(args, name, _abi.Tensor(tensor.data_ptr(), _F32, rows, math.prod(others)))
         else:
             copies.append(_rows(tensor.detach()))
             setattr(args, name, matrix(copies[-1]))
     return copies
+
+
+def _point_again(args: _abi.SplatArgs, tensors: Mapping[str, torch.Tensor]) -> list[torch.Tensor]:
+    """As `_point_at`, but quicker, where `args` has the shapes already."""
+    strided = {}
+    for name, tensor in tensors.items():
+        if tensor.is_contiguous():
+            field = getattr(args, name)
+            field.data, field.row_stride = tensor.data_ptr(), 0
+        else:
+            strided[name] = tensor
+    return _point_at(args, strided)
 
 
 # ---- Plans ----
@@ -129,7 +145,7 @@ def start_download(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Frame:
-    """One forward call. Creating it queues the work; then call `wait`, then `results`.
+    """One forward call. Creating it queues the work, and `results` waits for it unless `wait` has.
 
     With `matrices`, the camera is packed from those first. `options` are further fields of j3d_splat_args. Inria's
     images are [channels, height, width], and gsplat's [cameras, height, width, channels].
@@ -147,7 +163,7 @@ class Frame:
     ) -> None:
         gaussians, cameras = inputs["means"].shape[0], inputs["cameras"].shape[0]
         is_gsplat = problem.convention == SplatConvention.GSPLAT
-        place = device.torch_device
+        means = inputs["means"]
         self.device, self.problem, self.inputs = device, problem, inputs
         self.plan = _plan_for(device, problem, gaussians)
         self.args = args = _abi.SplatArgs(width=width, height=height, channels_last=is_gsplat, **options)
@@ -162,17 +178,18 @@ class Frame:
         ):
             if channels:
                 shape = (cameras, height, width, channels) if is_gsplat else (channels, height, width)
-                self.images[name] = image = torch.empty(shape, dtype=torch.float32, device=place)
+                self.images[name] = image = means.new_empty(shape)
                 setattr(args, name, dense(image, shape[-1]))
-        self.radii = torch.empty((cameras, gaussians, 2) if is_gsplat else gaussians, dtype=torch.int32, device=place)
+        self.radii = means.new_empty((cameras, gaussians, 2) if is_gsplat else gaussians, dtype=torch.int32)
         args.radii = dense(self.radii, 1 + is_gsplat)
         # A j3d_splat_pairs and a j3d_splat_misfit, to be read together.
-        self._report = torch.empty(3, dtype=torch.int64, device=place)
+        self._report = means.new_empty(3, dtype=torch.int64)
         args.pairs = self._report.data_ptr()
         if matrices is not None:
             matrices.misfit = args.pairs + 16
             lib.j3d_splat_pack_camera(self.plan.handle, matrices, device.stream())
 
+        self._needed: int | None = None  # pairs
         self._size_class = (cameras * height * width).bit_length()
         self._queue(self.plan.capacities.get(self._size_class) or _GUESSED_PAIRS_PER_SPLAT * cameras * gaussians)
 
@@ -185,8 +202,10 @@ class Frame:
         _workspace = _lend_workspace(self.device, self.plan, args)
         lib.j3d_splat_forward(self.plan.handle, args, self.device.stream())
 
-    def wait(self) -> None:
-        """Reads how many pairs there were, and queues the call again if they did not fit. `radii` do not change."""
+    def wait(self) -> int:
+        """Gives how many pairs there were, and queues the call again if they did not fit. `radii` do not change."""
+        if self._needed is not None:
+            return self._needed
         needed, overflowed, misfit = self._report.tolist()
         self.misfit: int = misfit & INT32_MAX  # if there were matrices
         capacity = self.args.pair_capacity
@@ -199,7 +218,8 @@ class Frame:
             self._queue(capacity)
         # Shrinking lets go of the memory that one freak view took.
         self.plan.capacities[self._size_class] = capacity // 2 if needed < capacity // 8 else capacity
-        self._needed = needed
+        self._needed = int(needed)
+        return self._needed
 
     def results(
         self, receivers: Mapping[str, torch.Tensor | None], inria_gradients: bool = False
@@ -209,10 +229,8 @@ class Frame:
         `receivers` are `means2d` and `abs_means2d`: tensors of [cameras * N, 2 or more] that only take those gradients.
         """
         if not self.problem.backward:
+            self.wait()
             return tuple(self.images.values())
-        # Checkpointing needs a repeated call to save the same sizes, whatever capacity is remembered by then.
-        self.args.pair_capacity = self._needed
-        self.args.state_bytes = query_bytes(lib.j3d_splat_state_bytes, self.plan.handle, self.args)
         tensors = {**self.inputs, **receivers}
         images: tuple[torch.Tensor, ...] = _Blend.apply(self, inria_gradients, tuple(tensors), *tensors.values())  # type: ignore[no-untyped-call]
         return images
@@ -226,52 +244,61 @@ def _lend_workspace(device: Device, plan: _Plan, args: _abi.SplatArgs) -> torch.
 
 
 class _Blend(torch.autograd.Function):
-    """Puts a finished frame in the graph."""
+    """Puts a frame in the graph. All that needs no count of pairs comes before the wait, while the device is busy."""
 
     @staticmethod
     def forward(ctx: Any, frame: Frame, inria_gradients: bool, names: tuple[str, ...], *tensors: Any) -> Any:
         ctx.set_materialize_grads(False)
-        ctx.device, ctx.plan, ctx.args, ctx.inria_gradients = frame.device, frame.plan, frame.args, inria_gradients
-        ctx.shapes = {name: getattr(tensor, "shape", None) for name, tensor in zip(names, tensors, strict=True)}
-        ctx.image_names, ctx.input_names = tuple(frame.images), tuple(frame.inputs)
-        ctx.save_for_backward(frame.state[: frame.args.state_bytes], *frame.images.values(), *frame.inputs.values())
+        ctx.device, ctx.plan = frame.device, frame.plan
+        ctx.names, ctx.image_names, ctx.saved_names = names, tuple(frame.images), (*frame.images, *frame.inputs)
+        ctx.shapes = {
+            name: tensor.shape
+            for name, tensor, is_needed in zip(names, tensors, ctx.needs_input_grad[3:], strict=True)
+            if is_needed
+        }
+        ctx.background_shape = ctx.shapes.pop("background", None)  # torch works that gradient out
+        ctx.gradients = gradients = _abi.SplatGradients(inria_gradients=inria_gradients)
+        for name, (rows, *others) in ctx.shapes.items():
+            stride = math.prod(others)
+            setattr(gradients, name, _abi.Tensor(None, _F32, rows, 2 if name in _RECEIVERS else stride, stride))
+        ctx.args = args = _abi.SplatArgs.from_buffer_copy(frame.args)
+        args.radii, args.pairs = _abi.Tensor(), None
+
+        # Checkpointing needs a repeated call to save the same sizes, whatever capacity is remembered by then.
+        args.pair_capacity = frame.wait()
+        args.state_bytes = query_bytes(lib.j3d_splat_state_bytes, frame.plan.handle, args)
+        ctx.save_for_backward(frame.state[: args.state_bytes], *frame.images.values(), *frame.inputs.values())
         # The backward call reads the images, and callers clamp and mask theirs in place.
         return tuple(image.clone() for image in frame.images.values())
 
     @staticmethod
     @first_order
     def backward(ctx: Any, *upstream: torch.Tensor | None) -> Gradients:
-        state, *saved = ctx.saved_tensors
-        images = dict(zip(ctx.image_names, saved, strict=False))
-        inputs = dict(zip(ctx.input_names, saved[len(images) :], strict=True))
-        of_images = {name: of.contiguous() for name, of in zip(images, upstream, strict=True) if of is not None}
+        state, *others = ctx.saved_tensors
+        saved = dict(zip(ctx.saved_names, others, strict=True))
 
-        # Hooks on saved tensors may have moved them.
+        # Hooks on saved tensors may have moved them, and changed their layout.
+        for name in ctx.image_names:
+            saved[name] = saved[name].contiguous()
         args = _abi.SplatArgs.from_buffer_copy(ctx.args)
-        _copies = _point_at(args, inputs)
         args.state = state.data_ptr()
-        args.radii, args.pairs = _abi.Tensor(), None
-        for name, image in images.items():
-            getattr(args, name).data = image.data_ptr()
+        _copies = _point_again(args, saved)
 
-        gradients = _abi.SplatGradients(inria_gradients=ctx.inria_gradients)
+        gradients = _abi.SplatGradients.from_buffer_copy(ctx.gradients)
+        of_images = {
+            name: of.contiguous() for name, of in zip(ctx.image_names, upstream, strict=True) if of is not None
+        }
         for name, of_image in of_images.items():
             setattr(gradients, name, dense(of_image, of_image.shape[-1]))
-        results: dict[str, torch.Tensor] = {}
-        for (name, shape), is_needed in zip(ctx.shapes.items(), ctx.needs_input_grad[3:], strict=True):
-            if not is_needed:
-                continue
-            if name == "background":
-                if "image" in of_images:
-                    results[name] = (of_images["image"] * (1 - images["alpha"])).sum((1, 2)).sum_to_size(shape)
-            elif name in inputs:
-                results[name] = result = torch.empty(shape, dtype=torch.float32, device=state.device)
-                setattr(gradients, name, dense(result, getattr(args, name).cols))
-            else:
-                allocate = torch.empty if shape[1] == 2 else torch.zeros
-                results[name] = result = allocate(shape, dtype=torch.float32, device=state.device)
-                setattr(gradients, name, _abi.Tensor(result.data_ptr(), _abi.Dtype.F32, shape[0], 2, shape[1]))
-
+        means, results = saved["means"], {}
+        for name, shape in ctx.shapes.items():
+            has_spare_columns = name in _RECEIVERS and shape[1] > 2
+            results[name] = result = means.new_zeros(shape) if has_spare_columns else means.new_empty(shape)
+            getattr(gradients, name).data = result.data_ptr()
         _workspace = _lend_workspace(ctx.device, ctx.plan, args)
         lib.j3d_splat_backward(ctx.plan.handle, args, gradients, ctx.device.stream())
-        return None, None, None, *map(results.get, ctx.shapes)
+
+        if ctx.background_shape and "image" in of_images:
+            of_backgrounds = (of_images["image"] * (1 - saved["alpha"])).sum((1, 2))
+            results["background"] = of_backgrounds.sum_to_size(ctx.background_shape)
+        return None, None, None, *map(results.get, ctx.names)

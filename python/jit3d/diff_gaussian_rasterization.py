@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ._abi import SPLAT_CAMERA_FLOATS, SplatConvention, SplatMatrices, SplatMisfit
+from ._abi import SPLAT_CAMERA_FLOATS, Dtype, SplatConvention, SplatMatrices, SplatMisfit, Tensor
 from ._autograd import needs_gradient
 from ._runtime import Device, device_of, opaque
 from ._splat import (
@@ -120,14 +120,13 @@ class GaussianRasterizer(torch.nn.Module):
             low_pass=0 if settings.kernel_size is None else magnitude("kernel_size", settings.kernel_size),
         )
         has_offset = _start_offset_check(settings.subpixel_offset, camera, device)
-        frame.wait()
+        image, *inverse_depth = frame.results({"means2d": means2D}, not (is_mip or settings.exact_gradients))
         if frame.misfit:
             raise ValueError(_MISFITS[frame.misfit])
         if has_offset:
             raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres")
         if settings.debug:
             device.wait()
-        image, *inverse_depth = frame.results({"means2d": means2D}, not (is_mip or settings.exact_gradients))
         return image, frame.radii, *inverse_depth
 
 
@@ -206,12 +205,12 @@ class _Camera:
         self._view, self._projection, self._position = (
             _by_rows_or_columns(view),
             _by_rows_or_columns(projection),
-            position.contiguous(),
+            position if position.stride() == (4,) else position.contiguous(),  # trainers slice it from a matrix
         )
         self.matrices = SplatMatrices(
             view=dense(self._view, 4),
             projection=dense(self._projection, 4),
-            position=dense(self._position, 3),
+            position=Tensor(self._position.data_ptr(), Dtype.F32, 3, 1, self._position.stride(0)),
             view_is_transposed=self._view.is_contiguous(),
             projection_is_transposed=self._projection.is_contiguous(),
             width=self.width,

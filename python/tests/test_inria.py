@@ -4,6 +4,7 @@ import contextlib
 import copy
 import pickle
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -240,6 +241,14 @@ def test_layouts(scene: Tensors) -> None:
     assert_near(step(scene, scales=one_scale), step(scene, scales=one_scale.contiguous()))
 
 
+@pytest.mark.parametrize("stride", [1, 2, 4])
+def test_a_spaced_camera_position(scene: Tensors, stride: int) -> None:
+    settings = settings_for(scene)
+    spaced = settings.campos.new_full((3, stride), torch.nan)
+    spaced[:, 0] = settings.campos
+    assert_near(step(scene, settings._replace(campos=spaced[:, 0])), step(scene))
+
+
 def test_inference_mode(scene: Tensors) -> None:
     size = WIDTH + 1, HEIGHT  # of its own, so that whatever is kept for it is made in that mode
     with torch.inference_mode():
@@ -270,6 +279,14 @@ def test_compile(scene: Tensors) -> None:
 
     got, wanted = torch.compile(model, backend="aot_eager")(scene["means"]), model(scene["means"])
     assert_near(gradients_of(loss_of(got), scene), gradients_of(loss_of(wanted), scene))
+
+
+@pytest.mark.parametrize("unpack", [torch.Tensor.contiguous, lambda t: t.mT.contiguous().mT if t.dim() > 1 else t])
+def test_hooks_may_change_a_saved_layout(scene: Tensors, unpack: Callable[[torch.Tensor], torch.Tensor]) -> None:
+    spaced = torch.nn.functional.pad(scene["scales"], (0, 2))[:, :3]
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, unpack):
+        got = step(scene, scales=spaced)
+    assert_near(got, step(scene))
 
 
 def test_checkpointing_and_offloading(scene: Tensors) -> None:
