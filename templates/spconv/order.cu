@@ -111,7 +111,10 @@ DEVICE void make_keys(const OrderArgs &args, Census &census, int rows, LaneMask 
 #pragma unroll
   for (int launch = 0; launch < LAUNCHES; launch++) {
     // Falling rank starts the tiles with rare taps first. They are the long ones, so the launch ends evenly.
-    args.keys[launch * rows + row] = (u32(launch + 1) << rank_bits) - 1 - gray_rank(masks[launch]);
+    // Three launches are too short for that to be enough, so a spare bit puts rows of one or two taps last.
+    const bool is_long = LAUNCHES == 3 && ceil_div(TAPS, 3) < rank_bits && popcount(masks[launch]) > 2;
+    const u32 rank = u32(is_long) << (rank_bits - 1) | gray_rank(masks[launch]);
+    args.keys[launch * rows + row] = (u32(launch + 1) << rank_bits) - 1 - rank;
     const int flags =
         (writers % (1 << launch) ? ORDER_HAS_EARLIER : 0) | (writers >> launch > 1 ? ORDER_HAS_LATER : 0);
     args.entries[launch * rows + row] = writers >> launch & 1 ? row | flags : -1;
