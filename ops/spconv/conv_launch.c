@@ -115,21 +115,23 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
   bool has_counters = false;
   if (kernel->schedule == DRAWN_TILES)
     TRY(may_use_counters(map, stream, &has_counters));
+  conv.counters = has_counters ? map->state->counters : NULL;
   const Launch launch = {.kernel = kernel->kernel,
                          .blocks = block_count(map->context, kernel, table->rows),
                          .args = &conv,
                          .args_bytes = sizeof conv,
                          .cluster = kernel->split > 1 ? kernel->split : 0,
                          .overlap = true};
-  /* Later launches draw without waiting, so they must follow their own first, which does wait. */
+  const bool joins_launches = has_counters && kernels->partial_row_bytes; /* see tile_source.cuh */
+  const int64_t launches = joins_launches ? 1 : max_i64(kernels->groups, 1);
+  /* Later launches draw without waiting, so they must follow their own first, which does wait, and not
+   * another layer's joined launch, which uses the same counters. */
   const bool stays_together = has_counters && kernels->groups > 1;
   j3d_status status = J3D_OK;
   if (stays_together)
     pthread_mutex_lock(&map->context->launches_lock);
-  for (; status == J3D_OK && conv.launch < max_i64(kernels->groups, 1); conv.launch++) {
-    conv.counters = has_counters ? &map->state->counters[conv.launch] : NULL;
+  for (; status == J3D_OK && conv.launch < launches; conv.launch++)
     status = launch_with(map->context, &launch, stream);
-  }
   if (stays_together)
     pthread_mutex_unlock(&map->context->launches_lock);
   return status;

@@ -26,13 +26,20 @@ DEVICE u64 describe(const void *operand, u64 panel_bytes) {
 // Whoever wrote an operand calls this before the barrier that hands it over.
 DEVICE void publish_operands() { fence_async_proxy(); }
 
-// sums += a * transpose(b), for one panel of 64 rows and one of WIDTH rows.
-template <typename T, int WIDTH> DEVICE void start_product(Sums<WIDTH> &sums, const void *a, const void *b) {
+// sums += a * transpose(b), for one panel of 64 rows and one of WIDTH rows. An instruction's sums must fit in
+// the registers that the kernel starts with, so it may take the columns in several PARTS.
+template <typename T, int PARTS = 1, int WIDTH>
+DEVICE void start_product(Sums<WIDTH> &sums, const void *a, const void *b) {
+  constexpr u64 PART_BYTES = u64(WIDTH / PARTS) * 128;
+  auto &parts = reinterpret_cast<float(&)[PARTS][WIDTH / PARTS / 2]>(sums.at);
   const u64 a_descriptor = describe(a, 16), b_descriptor = describe(b, 16);
   wgmma_fence();
 #pragma unroll
   for (u64 bytes = 0; bytes < 128; bytes += 32)
-    wgmma<T, false>(sums.at, a_descriptor + (bytes >> 4), b_descriptor + (bytes >> 4));
+#pragma unroll
+    for (int part = 0; part < PARTS; part++)
+      wgmma<T, false>(parts[part], a_descriptor + (bytes >> 4),
+                      b_descriptor + ((part * PART_BYTES + bytes) >> 4));
   wgmma_commit();
 }
 

@@ -27,7 +27,7 @@ typedef struct {
 
   MapView map;
   const int *order;       /* [launch][row]; NULL takes the rows as they lie */
-  TileCounters *counters; /* optional */
+  TileCounters *counters; /* [launch]; optional */
   Fault *fault;
   int direction, groups, launch;
   int rows; /* or -1 for the state's count */

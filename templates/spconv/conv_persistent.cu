@@ -1,6 +1,6 @@
 // Convolution on Hopper's warpgroup products, by blocks that stay on their multiprocessors. Their waves have
 // three roles, so that the start and the end of one tile overlap the products of another:
-//   two scouts each draw a tile, and copy its part of the table to a slot of their own;
+//   two scouts each draw a tile (tile_source.cuh), and copy its part of the table to a slot of their own;
 //   COPIERS waves take the slots in turn, and gather each tile's steps into a ring of STAGES;
 //   two warpgroups multiply them and store the sums: together, or with two TEAMS each serving one slot.
 J3D_TYPE(Element, f16, bf16, tf32);
@@ -11,32 +11,41 @@ J3D_CHOICE(TILE_COLS, 64, 128, 256);
 J3D_RANGE(STAGES, 4, 3, 12);
 J3D_CHOICE(TEAMS, 2, 1);
 J3D_CONST(TEAM_THREADS, 256 / TEAMS);
+J3D_CONST(TEAM_WAVES, TEAM_THREADS / WAVE);
 J3D_CONST(SLABS, TILE_ROWS * 2 / TEAM_THREADS); // of 64 rows, for each warpgroup
 J3D_REQUIRE(SLABS >= 1, "the tile has too few rows for two warpgroups");
 J3D_REQUIRE(SLABS * TILE_COLS <= 256, "the sums do not fit in registers");
-J3D_CONST(HAS_MANY_SUMS, SLABS * TILE_COLS > 128);
-J3D_CONST(COPIERS, HAS_MANY_SUMS ? 2 : 4); // more than twelve waves get 128 registers each
+J3D_CONST(COPIERS, 4);
 J3D_CONST(GATHER_THREADS, COPIERS * WAVE);
-J3D_CONST(THREADS, 256 + (COPIERS + 2) * WAVE);
+
+// So many waves start with 128 registers each. Where the teams need more, they take them from the others,
+// which must then be whole warpgroups.
+J3D_CONST(HAS_MANY_SUMS, SLABS * TILE_COLS > 128);
+J3D_CONST(THREADS, HAS_MANY_SUMS ? 512 : 256 + (COPIERS + 2) * WAVE);
+constexpr int TEAM_REGISTERS = 192, HELPER_REGISTERS = 256 - TEAM_REGISTERS;
 
 #include "spconv/warpgroup_tile.cuh"
 
 #include "prelude/signal.cuh"
 #include "spconv/staged_sums.cuh"
+#include "spconv/tile_source.cuh"
 
 J3D_REQUIRE(TAPS <= WINDOW, "a slot cannot hold so many taps");
 J3D_CONST(SHARED_BYTES, STAGES * (STAGE_BYTES + 16) + 2 * (LINKS_BYTES + 48) + 16);
 
 constexpr int NO_TILE = -1;
 constexpr int LEAD = TILE_COLS > 128 ? 8 : 12; // steps that last about as long as scouting a tile
-constexpr bool OVERLAP = TEAMS == 2; // a lone warpgroup must keep the tensor cores busy between steps
+// A lone warpgroup must keep the tensor cores busy between steps. Two fill each other's gaps, if steps are
+// long.
+constexpr bool OVERLAP = TEAMS == 2 || TILE_COLS == 128;
 
 struct Slot {
   TileLinks links;
-  int first_channel; // or NO_TILE, after the last
+  int column_tile; // or NO_TILE, after the last
+  int launch;
   u32 taps;
   int first_step;
-  Signal is_free, is_scouted, is_started;
+  Signal is_free, is_scouted, is_started, has_earlier_sums;
 };
 
 struct Shared {
@@ -45,6 +54,9 @@ struct Shared {
   u32 long_turns; // of turn_bit, for tiles that have more than LEAD steps left to copy
   Signal is_empty[STAGES], is_full[STAGES];
 };
+
+// The remainder tells the compiler which channels exist.
+DEVICE int first_channel_of(int column_tile) { return int(u32(column_tile) % COLUMN_TILES) * TILE_COLS; }
 
 // The slots take turns, from 0.
 DEVICE u32 turn_bit(int turn) { return 1u << turn % 4; }
@@ -110,74 +122,36 @@ DEVICE u32 copy_links(const Work &work, TapRange range, const int (&entries)[TIL
   return wave_or(taps_in(any) << quad * 4) & taps_within(range, 0);
 }
 
-// One lane acts for the wave.
-DEVICE u32 add_as_wave(u32 *counter, u32 value) {
-  return wave_shuffle(lane_index() == 0 ? atomic_add(counter, value) : 0, 0);
-}
-
-// Finds a scout's tiles. A block starts with the tile of its own number, and draws the others from the
-// counters. Without counters, every block takes as many.
-class TileSource {
-public:
-  DEVICE TileSource(const ConvArgs &args, const Work &work, int scout)
-      : args(args), work(work),
-        tiles(args.launch < work.launches ? ceil_div(work.rows, TILE_ROWS) * COLUMN_TILES : 0), dealt(scout) {
-  }
-
-  int tile = 0, entries[TILE_ROWS / WAVE] = {}, highest_entry = -1;
-
-  DEVICE bool find_next() {
-    do {
-      tile = dealt && args.counters ? block_count() + int(add_as_wave(&args.counters->drawn, 1))
-                                    : dealt * block_count() + block_index();
-      dealt += 2;
-      if (tile >= tiles)
-        return false;
-      highest_entry = -1;
-#pragma unroll
-      for (int i = 0; i < TILE_ROWS / WAVE; i++) {
-        entries[i] = work.entry(args, tile / COLUMN_TILES * TILE_ROWS + i * WAVE + lane_index());
-        highest_entry = max(highest_entry, entries[i]);
-      }
-      highest_entry = wave_max(highest_entry);
-    } while (highest_entry < 0 &&
-             args.launch == 0); // gaps sort last, but for the first launch's rows with no taps
-    return highest_entry >= 0;
-  }
-
-  // The last scout of the launch leaves the counters as they were.
-  DEVICE void close() const {
-    if (args.counters && add_as_wave(&args.counters->stopped, 1) + 1 == 2u * block_count() &&
-        lane_index() == 0)
-      *args.counters = {};
-  }
-
-private:
-  const ConvArgs &args;
-  const Work &work;
-  int tiles, dealt;
-};
-
 // It waits until the turn before its own is nearly copied, so that the blocks end together. The first turn
-// counts as long until it is known.
+// counts as long until it is known. Joined launches draw strictly in turn, so that they never go back.
 DEVICE void scout(const ConvArgs &args, const Work &work, Shared &shared, int index) {
   Slot &slot = shared.slots[index];
   TileSource source(args, work, index);
   for (int turn = index;; turn += 2) {
-    while (turn > 0 && add_as_wave(&shared.long_turns, 0) & turn_bit(turn - 1))
+    if (joins_launches(args) && turn > 0) {
+      const Slot &before = shared.slots[1 - index];
+      before.is_scouted.wait((turn - 1) / 2);
+      source.launch = before.launch;
+    }
+    while (turn > 0 && add_as_wave(&shared.long_turns, 0u) & turn_bit(turn - 1))
       nap();
     const bool found = source.find_next();
-    const u32 taps = found ? copy_links(work, TapRange(args.launch, work.launches), source.entries,
+    const u32 taps = found ? copy_links(work, TapRange(source.launch, work.launches), source.entries,
                                         source.highest_entry, slot.links)
                            : 0;
     if (lane_index() == 0) {
       slot.taps = taps;
-      slot.first_channel = found ? source.tile % COLUMN_TILES * TILE_COLS : NO_TILE;
+      slot.column_tile = found ? source.tile % COLUMN_TILES : NO_TILE;
+      slot.launch = source.launch;
       atomic_add(&shared.long_turns, (step_count(taps) > LEAD ? turn_bit(turn) : 0) - (turn == 0));
     }
     slot.is_scouted.arrive();
     if (!found)
       return source.close();
+    if constexpr (HAS_PARTIAL_SUMS) {
+      source.wait_earlier_launches();
+      slot.has_earlier_sums.arrive();
+    }
     slot.is_free.wait(turn / 2);
   }
 }
@@ -205,9 +179,10 @@ DEVICE void copy_tiles(const ConvArgs &args, const Work &work, Shared &shared) {
       slot.first_step = step.number();
       slot.is_started.arrive();
     }
-    if (slot.first_channel == NO_TILE)
+    if (slot.column_tile == NO_TILE)
       return false;
-    Gather<WarpgroupTile> gather(args, work.source, slot.links, slot.first_channel, 0, slot.taps);
+    const int first_channel = first_channel_of(slot.column_tile);
+    Gather<WarpgroupTile> gather(args, work.source, slot.links, first_channel, 0, slot.taps);
 #pragma unroll 1
     for (int left = step_count(slot.taps); left--; step.advance()) {
       shared.is_empty[step.stage].wait(step.round - 1);
@@ -216,12 +191,12 @@ DEVICE void copy_tiles(const ConvArgs &args, const Work &work, Shared &shared) {
       if (left == LEAD && is_leader)
         atomic_add(&shared.long_turns, -turn_bit(turn));
     }
-    if (HAS_PARTIAL_SUMS && args.launch > 0) {
-      wait_previous_launch();
+    if (HAS_PARTIAL_SUMS && slot.launch > 0) {
+      slot.has_earlier_sums.wait(turn / 2);
 #pragma unroll 1
       for (int i = 0; i < StagedSums::STEPS; i++, step.advance()) {
         shared.is_empty[step.stage].wait(step.round - 1);
-        StagedSums::start_copies(args, slot.links, slot.first_channel, i, shared.stages[step.stage]);
+        StagedSums::start_copies(args, slot.links, first_channel, i, shared.stages[step.stage]);
         mark_full(shared.is_full[step.stage]);
       }
     }
@@ -249,8 +224,8 @@ DEVICE void multiply(Shared &shared, Step step, int steps, WarpgroupTile (&slabs
     warpgroup::publish_operands();
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
-      warpgroup::start_product<Element>(slabs[slab].sums, stage.input.chunks[first_row_of(slab)],
-                                        stage.weight.chunks);
+      warpgroup::start_product<Element, ceil_div(TILE_COLS, 128)>(
+          slabs[slab].sums, stage.input.chunks[first_row_of(slab)], stage.weight.chunks);
     warpgroup::wait_products<OVERLAP * SLABS>();
     if (!OVERLAP || previous >= 0)
       arrive_as_wave(shared.is_empty[OVERLAP ? previous : step.stage]);
@@ -273,13 +248,16 @@ DEVICE void add_partial_sums(Shared &shared, Step step, WarpgroupTile (&slabs)[S
   }
 }
 
-DEVICE void multiply_tiles(const ConvArgs &args, Shared &shared) {
+DEVICE void multiply_tiles(const ConvArgs &args, const Work &work, Shared &shared) {
   const u32 own_slots = TEAMS == 1 ? 3 : 1 << wave_shuffle(u32(thread_index() / TEAM_THREADS), 0);
+  FinishedTiles finished;
   visit_slots(shared, own_slots, [&](Slot &slot, int turn) {
     slot.is_scouted.wait(turn / 2);
+    const int launch = HAS_PARTIAL_SUMS ? int(wave_shuffle(u32(slot.launch), 0)) : 0;
+    finished.move_to(args, work, launch); // before the start, which the other team's tile may be holding up
     slot.is_started.wait(turn / 2);
-    const int first_channel = int(wave_shuffle(u32(slot.first_channel), 0));
-    if (first_channel == NO_TILE)
+    const int column_tile = int(wave_shuffle(u32(slot.column_tile), 0));
+    if (column_tile == NO_TILE)
       return false;
     const Step first_step(int(wave_shuffle(u32(slot.first_step), 0)));
     const int steps = step_count(wave_shuffle(slot.taps, 0));
@@ -292,27 +270,29 @@ DEVICE void multiply_tiles(const ConvArgs &args, Shared &shared) {
 
     WarpgroupTile slabs[SLABS] = {};
     multiply(shared, first_step, steps, slabs);
-    if (HAS_PARTIAL_SUMS && args.launch > 0)
+    if (launch > 0)
       add_partial_sums(shared, Step(first_step.number() + steps), slabs);
     wait_previous_launch();
 #pragma unroll
     for (int i = 0; i < 2 * SLABS; i++)
-      slabs[i / 2].store_half<HAS_MANY_SUMS ? 2 : 4>(args, i % 2, entries[i], first_channel);
+      slabs[i / 2].store_half<HAS_MANY_SUMS ? 8 : 4>(args, i % 2, entries[i], first_channel_of(column_tile));
+    finished.add_one();
     return true;
   });
   wait_previous_launch(); // so that this launch cannot end before the previous one
 }
 
-J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES, HAS_MANY_SUMS ? 128 : 0) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   if (const int i = thread_index(); i < STAGES) {
-    shared.is_empty[i].init(TEAM_THREADS / WAVE);
+    shared.is_empty[i].init(TEAM_WAVES);
     shared.is_full[i].init(GATHER_THREADS);
   }
   if (const int i = thread_index(); i < 2) {
     shared.slots[i].is_free.init(GATHER_THREADS + TEAM_THREADS);
     shared.slots[i].is_scouted.init(WAVE);
     shared.slots[i].is_started.init(1);
+    shared.slots[i].has_earlier_sums.init(WAVE);
   }
   if (thread_index() == 0)
     shared.long_turns = turn_bit(0);
@@ -322,13 +302,19 @@ J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES) {
     wait_previous_launch();
   allow_next_launch();
 
-  const int helper = int(wave_shuffle(u32(wave_index()), 0)) - TEAMS * TEAM_THREADS / WAVE;
+  const int helper = int(wave_shuffle(u32(wave_index()), 0)) - TEAMS * TEAM_WAVES;
   const Work work(args);
   work.report_if_outdated(args);
-  if (helper < 0)
-    multiply_tiles(args, shared);
-  else if (helper < COPIERS)
-    copy_tiles(args, work, shared);
-  else
-    scout(args, work, shared, helper - COPIERS);
+  if (helper < 0) {
+    if constexpr (HAS_MANY_SUMS)
+      raise_registers<TEAM_REGISTERS>();
+    multiply_tiles(args, work, shared);
+  } else {
+    if constexpr (HAS_MANY_SUMS)
+      lower_registers<HELPER_REGISTERS>();
+    if (helper < COPIERS)
+      copy_tiles(args, work, shared);
+    else if (!HAS_MANY_SUMS || helper < COPIERS + 2)
+      scout(args, work, shared, helper - COPIERS);
+  }
 }

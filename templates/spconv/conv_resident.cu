@@ -92,7 +92,7 @@ struct TileRows {
     exists = first < work.rows;
 #pragma unroll
     for (int i = 0; i < OCTETS; i++)
-      at[i] = work.entry(args, first + i * 8 + lane_index() / 4);
+      at[i] = work.entry(args, args.launch, first + i * 8 + lane_index() / 4);
   }
 };
 

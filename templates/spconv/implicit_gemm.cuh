@@ -89,7 +89,7 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
   int entries[TILE_ROWS / ROWS_AT_ONCE];
 #pragma unroll
   for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
-    entries[i] = work.entry(args, first_row + thread_index() / 8 + i * ROWS_AT_ONCE);
+    entries[i] = work.entry(args, args.launch, first_row + thread_index() / 8 + i * ROWS_AT_ONCE);
 
   // Block 0 always waits, so that this launch cannot end before the previous one.
   const bool must_wait = block_index() == 0;

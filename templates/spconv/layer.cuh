@@ -21,9 +21,9 @@ struct Work {
     rows = args.rows < 0 ? min(table.rows, args.map.capacities[args.direction]) : args.rows;
   }
 
-  // The order's entry at a place of this launch, or -1. It means nothing unless the launch has work.
-  DEVICE int entry(const ConvArgs &args, int place) const {
-    return place >= rows ? -1 : args.order ? args.order[i64(args.launch) * rows + place] : place;
+  // The order's entry at a place of a launch, or -1. It means nothing unless the launch has work.
+  DEVICE int entry(const ConvArgs &args, int launch, int place) const {
+    return place >= rows ? -1 : args.order ? args.order[i64(launch) * rows + place] : place;
   }
 
   DEVICE void report_if_outdated(const ConvArgs &args) const {

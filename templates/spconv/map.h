@@ -25,7 +25,8 @@ typedef struct {
 
 /* How the blocks of a launch share out its tiles. Both are zero before and after. */
 typedef struct {
-  unsigned drawn, stopped;
+  unsigned long long tiles; /* how many were drawn, and in the high half how many of those are finished */
+  unsigned long long stopped;
 } TileCounters;
 
 typedef struct {

@@ -13,7 +13,10 @@ public:
   using Four = Vector<u32, 4>;
 
   DEVICE PartialSums(const ConvArgs &args, int entry)
-      : row(row_at(static_cast<Four *>(args.partial_sums), entry & ORDER_ROW, ROW_LINES * LINE_BYTES)) {}
+      : row(in_row(static_cast<Four *>(args.partial_sums), entry & ORDER_ROW)) {}
+
+  // The same piece of another row as `piece` is of the first.
+  static DEVICE Four *in_row(Four *piece, int row) { return row_at(piece, row, ROW_LINES * LINE_BYTES); }
 
   // Both take a row's chunks, `spacing` channels apart.
 

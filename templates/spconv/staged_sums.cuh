@@ -9,29 +9,37 @@
 class StagedSums {
   using Four = PartialSums::Four;
   static constexpr int TILE_LINES = TILE_COLS / PARTIAL_SUM_LINE,
-                       STEP_LINES = (TILE_ROWS + TILE_COLS) / TILE_ROWS;
+                       STEP_LINES = (TILE_ROWS + TILE_COLS) / TILE_ROWS,
+                       LAST_STEP_LINES = (TILE_LINES - 1) % STEP_LINES + 1;
 
 public:
   static constexpr int STEPS = HAS_PARTIAL_SUMS ? ceil_div(TILE_LINES, STEP_LINES) : 0;
 
-  // By the gathering threads, once the previous launch is over. A row with no earlier sums gets zeros.
+  // By the gathering threads, once the previous launch is over. A row with no earlier sums gets zeros,
+  // and channels past the last, which are never stored, get whatever the stage held.
   static DEVICE void start_copies(const ConvArgs &args, const TileLinks &links, int first_channel, int step,
                                   Stage &stage) {
-    const int piece = thread_index() % STEP_CHUNKS;
+    constexpr int PASSES = TILE_ROWS / ROWS_AT_ONCE;
+    const int piece = int(u32(thread_index()) % STEP_CHUNKS),
+              first_row = int(u32(thread_index()) % GATHER_THREADS / STEP_CHUNKS),
+              channel = first_channel + step * STEP_LINES * PARTIAL_SUM_LINE;
+    int entries[PASSES];
 #pragma unroll
-    for (int offset = 0; offset < TILE_ROWS; offset += ROWS_AT_ONCE) {
-      const int row = offset + int(u32(thread_index()) % GATHER_THREADS / STEP_CHUNKS),
-                entry = links.entries[row];
-      const bool has_sums = entry >= 0 && entry & ORDER_HAS_EARLIER;
-      const PartialSums partial(args, has_sums ? entry : 0);
+    for (int i = 0; i < PASSES; i++)
+      entries[i] = links.entries[first_row + i * ROWS_AT_ONCE];
+
+    Four *const target = reinterpret_cast<Four *>(&stage) + place_of(0, first_row, piece);
+    Four *const first_source = PartialSums(args, 0).line_of(channel) + piece;
+#pragma unroll
+    for (int i = 0; i < PASSES; i++) {
+      const bool has_sums = entries[i] >= 0 && entries[i] & ORDER_HAS_EARLIER;
+      const Four *source = PartialSums::in_row(first_source, has_sums ? entries[i] & ORDER_ROW : 0);
 #pragma unroll
       for (int line = 0; line < STEP_LINES; line++)
-        if (const int column = (step * STEP_LINES + line) * PARTIAL_SUM_LINE; column < TILE_COLS) {
-          const int channel = first_channel + column;
-          const bool exists = has_sums && channel + piece % 4 * CHUNK < OUT_CHANNELS;
-          start_copy(reinterpret_cast<Four *>(&stage) + place_of(line, row, piece),
-                     partial.line_of(exists ? channel : 0) + piece, exists);
-        }
+        if ((line < LAST_STEP_LINES || step < STEPS - 1) &&
+            (OUT_CHANNELS % TILE_COLS == 0 ||
+             channel + line * PARTIAL_SUM_LINE + piece % 4 * CHUNK < OUT_CHANNELS))
+          start_copy(target + place_of(line, i * ROWS_AT_ONCE, 0), source + line * STEP_CHUNKS, has_sums);
     }
   }
 

@@ -76,6 +76,9 @@ DEVICE u64 load_acquire(const u64 *address) {
 DEVICE void store_release(u64 *address, u64 value) {
   __hip_atomic_store(address, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
 }
+DEVICE void add_release(u64 *address, u64 value) {
+  __hip_atomic_fetch_add(address, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+}
 DEVICE void store_for_host(int *address, int value) {
   __hip_atomic_store(address, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM);
 }

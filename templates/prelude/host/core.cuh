@@ -95,6 +95,7 @@ DEVICE void store_release(u64 *address, u64 value) {
   *address = value;
   emulator->note_progress();
 }
+DEVICE void add_release(u64 *address, u64 value) { store_release(address, *address + value); }
 DEVICE void store_for_host(int *address, int value) { __atomic_store_n(address, value, __ATOMIC_RELEASE); }
 
 DEVICE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }

@@ -9,5 +9,8 @@ DEVICE void wgmma_fence() {}
 DEVICE void wgmma_commit() { emulator->wgmma_commit(); }
 template <int STILL_PENDING> DEVICE void wgmma_wait() { emulator->wgmma_wait(STILL_PENDING); }
 
+template <int COUNT> DEVICE void raise_registers() {}
+template <int COUNT> DEVICE void lower_registers() {}
+
 DEVICE void fence_async_proxy() {}
 DEVICE void pin_register(float &) {}

@@ -80,6 +80,9 @@ DEVICE u64 load_acquire(const u64 *address) {
 DEVICE void store_release(u64 *address, u64 value) {
   asm volatile("st.release.gpu.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
 }
+DEVICE void add_release(u64 *address, u64 value) {
+  asm volatile("red.release.gpu.add.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+}
 // The host sees the thread's earlier writes before this one.
 DEVICE void store_for_host(int *address, int value) {
   __threadfence_system();

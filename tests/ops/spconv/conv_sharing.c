@@ -4,6 +4,8 @@
 #include "ops/spconv/map.h"
 #include "tests/ops/spconv/layers.h"
 
+static const char WIDE_TILES[] = "persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1";
+
 static const char *persistent(int groups, int teams) {
   if (!same(machine_info().target, "sm_90a"))
     cr_skip_test("skipped: needs a Hopper GPU");
@@ -61,13 +63,60 @@ ON_GPU_AND_HOST(sharing, wide_partial_sums_pass_through_the_stages) {
   const ConvCase layer = random_layer(&random, J3D_BF16, 8, 300, "3x3x3", 200);
   if (!same(machine_info().target, "sm_90a"))
     cr_skip_test("skipped: needs a Hopper GPU");
-  conv_verify(&layer, "persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1");
+  expect_same_bits_on_another_stream(&layer, WIDE_TILES);
   conv_verify(&layer, "wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1");
 }
 
 ON_GPU_AND_HOST(sharing, persistent_blocks_take_an_odd_width) {
   const ConvCase layer = random_layer(&(Random){6}, J3D_F16, 37, 8, "3x3x3", 600);
   expect_same_bits_on_another_stream(&layer, persistent(2, 2));
+}
+
+/* Dilated past the grid, a site reads only itself, and the order has work for only one of three launches. */
+ON_GPU_AND_HOST(sharing, joined_launches_may_have_nothing_to_do) {
+  ConvCase layer = random_layer(&(Random){8}, J3D_F16, 40, 8, "3x3x3", 700);
+  for (int axis = 0; axis < 3; axis++)
+    layer.dilation[axis] = layer.sites.shape[axis];
+  expect_same_bits_on_another_stream(&layer, persistent(3, 2));
+  layer.sites.count = 1;
+  expect_same_bits_on_another_stream(&layer, persistent(3, 1));
+}
+
+ON_GPU_AND_HOST(sharing, persistent_blocks_take_one_group_without_a_workspace) {
+  const ConvCase layer = random_layer(&(Random){10}, J3D_F16, 40, 8, "3x3x3", 1500);
+  j3d_conv_desc desc = conv_desc(&layer, persistent(3, 1));
+  desc.forward_workspace = false;
+  const ConvRun run = conv_set_up_with(&layer, &desc);
+  cr_assert_eq(run.args.workspace_bytes, 0);
+  for (int call = 0; call < 2; call++)
+    conv_verify_run(&layer, &run, desc.variant);
+}
+
+/* A block fills a multiprocessor, so neither layer has all of its blocks alive at once. */
+Test(full_size, joined_launches_share_the_device_gpu) {
+  enum { STREAMS = 2, SITES = 40000, CHANNELS = 300 };
+  open_machine("gpu");
+  if (!same(machine_info().target, "sm_90a"))
+    cr_skip_test("skipped: needs a Hopper GPU");
+  const ConvCase layer = random_layer(&(Random){9}, J3D_BF16, 8, CHANNELS, "3x3x3", SITES);
+  const ConvRun alone = conv_set_up(&layer, WIDE_TILES);
+  const void *expected = conv_execute(&alone);
+  ConvRun runs[STREAMS];
+  j3d_stream streams[STREAMS];
+  for (int i = 0; i < STREAMS; i++)
+    runs[i] = conv_set_up(&layer, WIDE_TILES);
+  OK(j3d_check(context, NULL));
+  for (int i = 0; i < STREAMS; i++) {
+    OK(j3d_stream_create(context, &streams[i]));
+    OK(j3d_map_build(runs[i].map_plan, &runs[i].map_args, streams[i], runs[i].args.map));
+  }
+  for (int call = 0; call < 200; call++)
+    OK(j3d_conv_forward(runs[call % STREAMS].plan, &runs[call % STREAMS].args, streams[call % STREAMS]));
+  for (int i = 0; i < STREAMS; i++) {
+    OK(j3d_check(context, streams[i]));
+    cr_assert(memcmp(fetched(&runs[i].args.output), expected, (size_t)SITES * CHANNELS * 2) == 0);
+    j3d_stream_destroy(context, streams[i]);
+  }
 }
 
 static void *convolve_often(void *run) {
