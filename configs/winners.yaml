@@ -1,5 +1,4 @@
 # Variants chosen by timing them on the benchmarks, by device. A winner in the user's cache comes before these.
-# The H100's two for wide layers of 131072 sites were timed on an H200, which is the same chip.
 # This is the format of `jit3d cache export`.
 
 format: 1
@@ -39,7 +38,7 @@ devices:
       - operation: conv
         problem: dtype=f16 in_channels=128
         size: 131072
-        variant: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=1
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 8192
@@ -47,7 +46,7 @@ devices:
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 32768
-        variant: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
+        variant: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 65536
@@ -55,7 +54,7 @@ devices:
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 131072
-        variant: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
+        variant: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
       - operation: conv_backward
         problem: dtype=f16 in_channels=32
         size: 131072

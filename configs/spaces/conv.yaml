@@ -72,6 +72,9 @@ defaults:
   - use: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
     when: out_channels > 32 && out_channels <= 64 && in_channels > 32 && size > 32768
 
+  - use: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
+    when: out_channels > 192 && in_channels > 64 && size > 65536 && sizeof(dtype) == 2 && !unsorted
+
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
     when: out_channels > 192 && in_channels > 64 && size > 65536
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
@@ -97,6 +100,8 @@ defaults:
 
 # What automatic tuning tries beside the default. `warm` compiles these too, so keep it short.
 shortlist:
+  - use: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
+    when: out_channels > 192 && size > 16384 && sizeof(dtype) == 2 && !unsorted
   - {use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1, when: out_channels > 192}
   - use: wgmma GROUPS=2 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
     when: out_channels > 64 && size > 16384
