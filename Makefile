@@ -6,6 +6,7 @@
 # make test-targets  compiles every operation for all thirteen targets, and reads the machine code
 # make check-threads  the suite `threads` under ThreadSanitizer; `make test SANITIZE=thread` is the same
 # make bench       the benchmarks; DATA=folder takes the real scans
+# make headers     rewrites include/jit3d/ops/ from the declarations
 # make lint        clang-format, clang-tidy, ruff and mypy
 # make install     under PREFIX and DESTDIR; mk/ has this and the other rules for a release
 # make wheel       the Python package for glibc 2.28 and later, in build/dist/
@@ -39,10 +40,10 @@ COMMAND_LIBS := -ljansson -lzip -lpng16 -llzf -lz -lzstd -lm
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
-EMBEDDED := $(sort $(shell find templates configs -type f -not -path 'configs/manifests/*'))
+EMBEDDED := $(sort $(shell find templates configs include/jit3d/ops -type f -not -path 'configs/manifests/*'))
 LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
-# The command sees the library only through its exported symbols, so it has its own copy of reference/.
-COMMAND_OBJECTS := $(call objects,cli reference)
+# The command sees the library only through its exported symbols, so it has its own copy of the oracles.
+COMMAND_OBJECTS := $(filter-out $(call objects,reference/ops),$(call objects,cli reference))
 FORMAT_OBJECTS := $(call objects,formats)
 # The other folders under tests/ hold data, or programs of their own that the files in mk/ build.
 TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops formats cli examples)
@@ -108,13 +109,13 @@ demo: all
 bench: all
 	@$(BUILD)/jit3d bench $(if $(DATA),--data '$(DATA)')
 
-C_SOURCES := $(call sources,base gen runtime autotune ops reference formats cli tests examples python)
+C_SOURCES := $(call sources,base gen runtime autotune ops reference formats cli tests examples python tools)
 TEMPLATES := $(filter %.cu,$(EMBEDDED))
 
-lint: lint-format lint-python $(C_SOURCES:%=lint/%) $(TEMPLATES:%=lint/%)
+lint: check-headers lint-format lint-python $(C_SOURCES:%=lint/%) $(TEMPLATES:%=lint/%)
 
 lint-format:
-	@clang-format --dry-run --Werror $(shell find $(filter-out build/,$(wildcard */)) -regex '.*\.\(c\|h\|cu\|cuh\)')
+	@clang-format --dry-run --Werror $(shell find $(filter-out build/,$(wildcard */)) -not -path 'include/jit3d/ops/*' -regex '.*\.\(c\|h\|cu\|cuh\)')
 
 lint-python: export PATH := $(TOOLCHAINS)/python/bin:$(PATH)
 lint-python:

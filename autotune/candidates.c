@@ -3,24 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static j3d_status request_declared(const Problem *problem, const Variant *variant, Requests *requests) {
-  Request *request = &requests->items[requests->count++];
-  *request = variant->request;
-  for (int i = 0; i < problem->params.count; i++) {
-    const char *parameter = problem->operation->declared[i].parameter;
-    if (*parameter)
-      TRY(params_add(&request->params, "%s=%s", parameter, problem->params.items[i].value));
-  }
-  return J3D_OK;
-}
-
 j3d_status candidate_requests(const Space *space, const char *text, Variant *variant, Requests *requests) {
   const Problem *problem = space->problem;
   memset(requests, 0, sizeof *requests);
   TRY(space_parse_variant(space, text, variant));
-  if (problem->operation->declared)
-    return request_declared(problem, variant, requests);
-  return problem->operation->list_requests(&problem->params, variant, requests->items, &requests->count);
+  if (problem->operation->list_requests)
+    return problem->operation->list_requests(problem, variant, requests->items, &requests->count);
+  requests->items[requests->count++] = variant->request;
+  return problem_add_parameters(problem, requests->items);
 }
 
 /* Everything about the variant's own source but its text. Where it has several, the digest is of them all. */

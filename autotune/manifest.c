@@ -59,12 +59,12 @@ static const char *usual_name(const char *word, bool is_flag) {
   return word;
 }
 
-static bool accepts(const Operation *operation, const ProblemField *field, const char *value) {
+static bool accepts(const Operation *operation, const Field *field, const char *value) {
   return problem_check_field(operation, field->name, value) == J3D_OK;
 }
 
 /* The one spelling of a value that its field accepts, so that a problem has one text. */
-static bool respell(const Operation *operation, const ProblemField *field, const char *typed,
+static bool respell(const Operation *operation, const Field *field, const char *typed,
                     char value[WORD_BYTES]) {
   char word[WORD_BYTES];
   int64_t number;
@@ -79,14 +79,10 @@ static bool respell(const Operation *operation, const ProblemField *field, const
   return accepts(operation, field, value);
 }
 
-/* The names to suggest are the words of the field's description that it accepts: "f16", but not "or". */
-static j3d_status refuse_value(const Operation *operation, const ProblemField *field, const char *typed) {
+static j3d_status refuse_value(const Field *field, const char *typed) {
   Text names = {0};
-  for (const char *at = field->expected; *(at += strspn(at, ", ")); at += strcspn(at, ", ")) {
-    char word[WORD_BYTES];
-    if (FORMAT(word, "%.*s", (int)strcspn(at, ", "), at) && *word > '9' && accepts(operation, field, word))
-      text_printf(&names, " %s", word);
-  }
+  for (int i = 0; i < field->word_count; i++)
+    text_printf(&names, " %s", field->words[i].text);
   set_message("%s is '%.100s', but must be %s", field->name, typed, field->expected);
   suggest_nearest(typed, text_string(&names));
   text_free(&names);
@@ -104,7 +100,7 @@ typedef struct {
   int64_t size;
 } Expansion;
 
-static j3d_status find_field(const Operation *operation, Node values, const ProblemField **field) {
+static j3d_status find_field(const Operation *operation, Node values, const Field **field) {
   for (*field = operation->fields; *field < operation->fields + operation->field_count; ++*field)
     if (same((*field)->name, values.key))
       return J3D_OK;
@@ -119,7 +115,7 @@ static j3d_status find_field(const Operation *operation, Node values, const Prob
 }
 
 static j3d_status take_value(Expansion *expansion, Node item) {
-  const ProblemField *field;
+  const Field *field;
   const char *typed;
   char value[WORD_BYTES];
   if (same(item.key, "size"))
@@ -128,7 +124,7 @@ static j3d_status take_value(Expansion *expansion, Node item) {
   TRY(node_string(item, &typed));
   const j3d_status status = respell(expansion->operation, field, typed, value)
                                 ? params_set(&expansion->params, field->name, value)
-                                : refuse_value(expansion->operation, field, typed);
+                                : refuse_value(field, typed);
   return status == J3D_OK ? J3D_OK : NODE_BLAME(item);
 }
 

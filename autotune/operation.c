@@ -1,31 +1,21 @@
 #include "autotune/operation.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 #include "base/spelling.h"
 
 /* Each value has one spelling, so that each problem has one text. */
-static bool accepts(const Operation *operation, int index, const char *value) {
-  if (!operation->declared)
-    return operation->fields[index].accepts(value);
-  const DeclaredField *field = &operation->declared[index];
-  for (int i = 0; i < field->value_count; i++)
-    if (same(field->values[i], value))
-      return true;
-  int64_t number;
-  char plain[WORD_BYTES];
-  return !field->value_count && parse_integer(value, &number) && FORMAT(plain, "%" PRId64, number) &&
-         same(plain, value) && number >= field->least && number <= field->most;
+static bool accepts(const Field *field, const char *text, Scalar *value) {
+  return *text && field_parse(field, text, value) && field_allows(field, value) &&
+         same(FIELD_TEXT(field, value), text);
 }
 
 j3d_status problem_check_field(const Operation *operation, const char *name, const char *value) {
-  for (int i = 0; i < operation->field_count; i++) {
-    const ProblemField *field = &operation->fields[i];
+  for (const Field *field = operation->fields; field < operation->fields + operation->field_count; field++)
     if (same(field->name, name)) {
-      REQUIRE(accepts(operation, i, value), "%s is %s, but must be %s", name, value, field->expected);
+      REQUIRE(accepts(field, value, &(Scalar){0}), "%s is %s, but must be %s", name, value, field->expected);
       return J3D_OK;
     }
-  }
   Text known = {0};
   for (int i = 0; i < operation->field_count; i++)
     text_printf(&known, " %s", operation->fields[i].name);
@@ -40,13 +30,26 @@ j3d_status problem_make(const Operation *operation, const Params *given, Problem
     TRY(problem_check_field(operation, given->items[i].name, given->items[i].value));
   problem->operation = operation;
   problem->params.count = 0;
-  for (int i = 0; i < operation->field_count; i++) {
-    const ProblemField *field = &operation->fields[i];
-    const char *value = params_get(given, field->name);
-    REQUIRE(value || field->fallback, "%s needs %s: %s", operation->name, field->name, field->expected);
-    if (!value && !operation->declared)
-      value = params_get(&problem->params, field->fallback);
-    TRY(params_set(&problem->params, field->name, value ? value : field->fallback));
+  char *place = memset(problem->values, 0, sizeof problem->values);
+  for (const Field *field = operation->fields; field < operation->fields + operation->field_count; field++) {
+    const char *text = params_get(given, field->name);
+    Scalar value;
+    REQUIRE(text || field->fallback, "%s needs %s: %s", operation->name, field->name, field->expected);
+    if (!text) /* a default is a value, or the name of an earlier field */
+      text = accepts(field, field->fallback, &value) ? field->fallback
+                                                     : params_get(&problem->params, field->fallback);
+    REQUIRE(accepts(field, text, &value), "%s is %s, but must be %s", field->name, text, field->expected);
+    TRY(params_set(&problem->params, field->name, text));
+    place = mempcpy(place, &value, field_bytes(field));
   }
   return params_format(&problem->params, problem->text);
+}
+
+j3d_status problem_add_parameters(const Problem *problem, Request *request) {
+  for (int i = 0; i < problem->params.count; i++) {
+    const char *parameter = problem->operation->fields[i].parameter;
+    if (parameter)
+      TRY(params_add(&request->params, "%s=%s", parameter, problem->params.items[i].value));
+  }
+  return J3D_OK;
 }

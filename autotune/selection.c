@@ -11,7 +11,7 @@
 #include "base/numbers.h"
 #include "runtime/trace.h"
 
-enum { AUTO_BUDGET_US = 10000000, AUTO_MAX_SAMPLE_BYTES = 1 << 30 };
+enum { AUTO_BUDGET_US = 10000000 };
 
 typedef struct {
   j3d_context *context;
@@ -179,8 +179,7 @@ static bool wants_tuning(const Chooser *chooser, int64_t size) {
     return lacks_final_winner(chooser, bucket);
   return !context->backend->is_emulation && context->auto_tuning_us < AUTO_BUDGET_US &&
          !has_winner_for(chooser, &chooser->stored, bucket) &&
-         !has_winner_for(chooser, &chooser->shipped, bucket) &&
-         problem->operation->sample_device_bytes(&problem->params, size) <= AUTO_MAX_SAMPLE_BYTES;
+         !has_winner_for(chooser, &chooser->shipped, bucket);
 }
 
 /* Planning goes on whatever happens here: the default is still there. */
@@ -237,7 +236,8 @@ static j3d_status choose(Chooser *chooser, const Problem *problem, const PlanOpt
     TRY(winners_stored(chooser->context, problem, &chooser->stored));
     TRY(winners_shipped(chooser->context, problem, false, &chooser->shipped));
     TRY(winners_demote_stale(&chooser->space, &chooser->stored));
-    tune_if_wanted(chooser, size ? size : problem->operation->typical_size, options->stream);
+    if (!options->is_for_sample)
+      tune_if_wanted(chooser, size ? size : problem->operation->typical_size, options->stream);
   }
   for (int bucket = selection->first_bucket; bucket <= selection->last_bucket; bucket++) {
     const j3d_status status = adopt_nearest_winner(chooser, bucket);
@@ -303,6 +303,8 @@ j3d_status selection_create(j3d_context *context, const Problem *problem, const 
   winners_free(&chooser.shipped);
   variants_free(&chooser.refused);
   TRY(status);
+  if (options->is_for_sample)
+    return J3D_OK;
   log_choices(context, problem, selection);
   if (*context->record)
     record(context, problem, options);

@@ -7,6 +7,7 @@ typedef struct {
   j3d_sizes sizes;
   const char *pinned; /* optional */
   j3d_stream stream;  /* no tuning while it captures */
+  bool is_for_sample; /* then it is neither tuned, logged nor recorded */
 } PlanOptions;
 
 typedef struct {

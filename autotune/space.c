@@ -54,15 +54,30 @@ static j3d_status check_kind(Node kind) {
   return J3D_OK;
 }
 
+/* An operation with nothing to tune names one template, or else lists its own requests. */
+static j3d_status stand_in_for_variants(Space *space) {
+  const Node named = node_get(space->root, "template");
+  const char *name = "none";
+  Resource source = {0};
+  if (named.yaml)
+    TRY(node_string(named, &name));
+  FORMAT(source.path, "%s", space->document.source.path);
+  text_printf(&source.text, "{variants: {fixed: {template: '%s'}}, defaults: [{use: fixed}]}", name);
+  document_close(&space->document);
+  space->document = (Document){.source = source};
+  return document_parse(&space->document, KEYS_AS_TYPED, &space->root);
+}
+
 j3d_status space_open(Space *space, const Problem *problem) {
-  const Operation *operation = problem->operation;
-  const bool has_own = operation->declared || !operation_is_fixed(operation);
   char name[2 * WORD_BYTES];
-  FORMAT(name, "spaces/%s.yaml", has_own ? operation->name : "fixed");
+  FORMAT(name, "spaces/%s.yaml", problem->operation->name);
+  if (!resource_has_config(name))
+    FORMAT(name, "ops/%s.yaml", problem->operation->name);
   space->problem = problem;
   TRY(document_open_config(&space->document, name, &space->root));
-  TRY(node_check_mapping(space->root, operation->declared ? "fields, variants, defaults, shortlist"
-                                                          : "variants, defaults, shortlist"));
+  TRY(node_check_mapping(space->root, DECLARATION_KEYS));
+  if (!node_get(space->root, "variants").yaml && node_get(space->root, "operators").yaml)
+    TRY(stand_in_for_variants(space));
   const Node kinds = node_get(space->root, "variants");
   TRY(node_check_mapping(kinds, NULL));
   for (int i = 0; i < node_count(kinds); i++)

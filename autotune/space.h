@@ -1,8 +1,11 @@
-/* An operation's search space, defaults and short list, from configs/spaces/. It knows nothing of targets. */
+/* An operation's search space, defaults and short list: those of its declaration, unless JIT3D_CONFIG_DIR has
+ * others in spaces/. It knows nothing of targets. */
 #pragma once
 
 #include "autotune/operation.h"
 #include "base/document.h"
+
+#define DECLARATION_KEYS "fields, sizes, operators, cases, template, variants, defaults, shortlist"
 
 /* Variant texts, each once, in order of arrival. */
 typedef struct {

@@ -1,50 +1,20 @@
 #include "autotune/tuner.h"
 
-#include <math.h>
 #include <stdlib.h>
 
+#include "autotune/rig.h"
 #include "base/contest.h"
 #include "base/cores.h"
 #include "runtime/trace.h"
 
-enum { POISON = 0xff, BATCHES = 5, BATCH_US = 1000, MAX_RUNS_PER_BATCH = 50 };
+enum { AUTO_MAX_SAMPLE_BYTES = 1 << 30 };
 
 struct j3d_tuner {
   j3d_context *context;
-  j3d_context *aside; /* keeps the sample's faults and the application's apart */
   Problem problem;
   Space space;
-  j3d_stream stream;
-  j3d_event start, end;
-  Sample *sample;
-  void *expected, *output; /* on the host */
+  Rig rig;
 };
-
-typedef j3d_status (*Step)(Sample *sample, const LoadedVariant *variant);
-
-static j3d_status time_step(j3d_tuner *tuner, Step step, const LoadedVariant *variant, int runs, double *us) {
-  *us = 0;
-  if (!step)
-    return J3D_OK;
-  TRY(j3d_event_record(tuner->context, tuner->start, tuner->stream));
-  for (int i = 0; i < runs; i++)
-    TRY(step(tuner->sample, variant));
-  TRY(j3d_event_record(tuner->context, tuner->end, tuner->stream));
-  TRY(j3d_event_elapsed(tuner->context, tuner->start, tuner->end, us));
-  *us /= runs;
-  return J3D_OK;
-}
-
-static j3d_status run_on_poison(j3d_tuner *tuner, const LoadedVariant *variant, void *output,
-                                j3d_timing *timing) {
-  const Operation *operation = tuner->problem.operation;
-  const Sample *sample = tuner->sample;
-  TRY(j3d_fill(tuner->context, sample->output, POISON, sample->output_bytes, tuner->stream));
-  TRY(time_step(tuner, operation->prepare, variant, 1, &timing->prepare_us));
-  TRY(time_step(tuner, operation->run, variant, 1, &timing->run_us));
-  TRY(j3d_check(tuner->aside, tuner->stream));
-  return j3d_download(tuner->context, output, sample->output, sample->output_bytes, tuner->stream);
-}
 
 static j3d_status load_default(j3d_tuner *tuner, int64_t size, LoadedVariant *loaded) {
   VariantList defaults = {0};
@@ -57,48 +27,29 @@ static j3d_status load_default(j3d_tuner *tuner, int64_t size, LoadedVariant *lo
   return status;
 }
 
-static j3d_status set_up(j3d_tuner *tuner, int64_t size, const j3d_tuning_data *data) {
-  const Operation *operation = tuner->problem.operation;
+static j3d_status set_up(j3d_tuner *tuner, const Sample *wanted) {
   LoadedVariant baseline;
-  j3d_timing unused;
   TRY(space_open(&tuner->space, &tuner->problem));
-  TRY(load_default(tuner, size, &baseline));
-  TRY(context_open_aside(tuner->context, &tuner->aside));
-  TRY(j3d_stream_create(tuner->context, &tuner->stream));
-  TRY(j3d_event_create(tuner->context, &tuner->start));
-  TRY(j3d_event_create(tuner->context, &tuner->end));
-
-  tuner->sample = calloc(1, operation->sample_struct_bytes);
-  if (!tuner->sample)
-    return OUT_OF_MEMORY();
-  /* An application's kernels record no faults, and its callbacks expect its own context. */
-  j3d_context *context = operation->declared ? tuner->context : tuner->aside;
-  *tuner->sample =
-      (Sample){.operation = operation, .context = context, .stream = tuner->stream, .data = data};
-  TRY(operation->open_sample(tuner->sample, &tuner->problem.params, size));
-  tuner->expected = malloc(tuner->sample->output_bytes);
-  tuner->output = malloc(tuner->sample->output_bytes);
-  if (!tuner->expected || !tuner->output)
-    return OUT_OF_MEMORY();
-
-  TRY(run_on_poison(tuner, &baseline, tuner->expected, &unused));
-  const j3d_status status = operation->check_against_reference(tuner->sample, tuner->expected);
-  return status == J3D_OK || status == J3D_ERROR_MEMORY
-             ? status
-             : FAIL_IN(status, "the default, %s, differs from the reference", baseline.variant.text);
+  TRY(load_default(tuner, wanted->size, &baseline));
+  TRY(rig_open(&tuner->rig, tuner->problem.operation->sampler, wanted, sizeof *wanted));
+  const j3d_status status = rig_check(&tuner->rig, baseline.variant.text, &(j3d_timing){0});
+  return status == J3D_ERROR_MISMATCH
+             ? FAIL_IN(status, "the default, %s, differs from the reference", baseline.variant.text)
+             : status;
 }
 
-j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t size,
-                        const j3d_tuning_data *data, j3d_tuner **tuner) {
+j3d_status tuner_create(j3d_context *context, Sample wanted, j3d_tuner **tuner) {
+  const Operation *operation = wanted.problem->operation;
   TRY(context_require_device(context));
-  if (operation_is_fixed(problem->operation))
-    return FAIL(J3D_ERROR_UNSUPPORTED, "%s has nothing to tune", problem->operation->name);
+  if (operation_is_fixed(operation))
+    return FAIL(J3D_ERROR_UNSUPPORTED, "%s has nothing to tune", operation->name);
   j3d_tuner *created = calloc(1, sizeof *created);
   if (!created)
     return OUT_OF_MEMORY();
-  created->context = context;
-  created->problem = *problem;
-  const j3d_status status = set_up(created, size, data);
+  created->context = wanted.context = context;
+  created->problem = *wanted.problem;
+  wanted.problem = &created->problem;
+  const j3d_status status = set_up(created, &wanted);
   if (status == J3D_OK)
     *tuner = created;
   else
@@ -109,40 +60,16 @@ j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t si
 void j3d_tuner_destroy(j3d_tuner *tuner) {
   if (!tuner)
     return;
-  if (tuner->sample)
-    tuner->problem.operation->close_sample(tuner->sample);
-  j3d_event_destroy(tuner->context, tuner->start);
-  j3d_event_destroy(tuner->context, tuner->end);
-  j3d_stream_destroy(tuner->context, tuner->stream);
-  j3d_context_close(tuner->aside);
+  rig_close(&tuner->rig);
   space_close(&tuner->space);
-  free(tuner->sample);
-  free(tuner->expected);
-  free(tuner->output);
   free(tuner);
 }
 
-/* The default met no fault in the same data. */
-static j3d_status blame_variant(j3d_status status) {
-  return status == J3D_ERROR_DATA ? J3D_ERROR_MISMATCH : status;
-}
-
 static j3d_status check_and_time(j3d_tuner *tuner, const char *variant, j3d_timing *timing) {
-  const Operation *operation = tuner->problem.operation;
-  LoadedVariant loaded;
-  TRY(candidate_load(tuner->context, &tuner->space, variant, &loaded));
-  TRY(blame_variant(run_on_poison(tuner, &loaded, tuner->output, timing)));
-  TRY(operation->compare(tuner->sample, tuner->expected, tuner->output));
-  if (tuner->context->backend->is_emulation)
-    return J3D_OK; /* more runs would only take longer to say as little */
-
-  double times[BATCHES];
-  const int runs = (int)fmax(1, fmin(BATCH_US / timing->run_us, MAX_RUNS_PER_BATCH));
-  TRY(time_step(tuner, operation->prepare, &loaded, 1, &timing->prepare_us));
-  for (int i = 0; i < BATCHES; i++)
-    TRY(time_step(tuner, operation->run, &loaded, runs, &times[i]));
-  timing->run_us = median(times, BATCHES);
-  return blame_variant(j3d_check(tuner->aside, tuner->stream));
+  j3d_status status = rig_check(&tuner->rig, variant, timing);
+  if (status == J3D_OK)
+    status = rig_time(&tuner->rig, timing);
+  return status == J3D_ERROR_DATA ? J3D_ERROR_MISMATCH : status; /* the default met no fault in this data */
 }
 
 j3d_status j3d_tuner_try(j3d_tuner *tuner, const char *variant, j3d_timing *timing) {
@@ -245,8 +172,11 @@ j3d_status tune_in_process(j3d_context *context, const Space *space, int64_t siz
   j3d_status status = tuner_list_candidates(context, space, size, breadth, &search.list);
   if (status == J3D_OK && breadth != WHOLE_SPACE && search.list.count == 1)
     status = FAIL(J3D_ERROR_UNSUPPORTED, "the short list has nothing to set against the default");
+  const Sample wanted = {.problem = space->problem,
+                         .size = size,
+                         .most_bytes = breadth == WHOLE_SPACE ? 0 : AUTO_MAX_SAMPLE_BYTES};
   if (status == J3D_OK)
-    status = tuner_create(context, space->problem, size, NULL, &search.tuner);
+    status = tuner_create(context, wanted, &search.tuner);
   if (status == J3D_OK)
     status = find_winner(&search, space, size, breadth, winner);
   j3d_tuner_destroy(search.tuner);

@@ -3,9 +3,8 @@
 
 #include "autotune/winners.h"
 
-/* `data` is NULL for a generated input, or else has this size. */
-j3d_status tuner_create(j3d_context *context, const Problem *problem, int64_t size,
-                        const j3d_tuning_data *data, j3d_tuner **tuner);
+/* `wanted` has a sample's problem, size, data and most bytes. */
+j3d_status tuner_create(j3d_context *context, Sample wanted, j3d_tuner **tuner);
 
 /* As candidates_list, with the known winners right after the default: a search that is cut short then cannot
  * replace one with something slower. */

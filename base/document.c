@@ -106,6 +106,14 @@ j3d_status node_word(Node node, const char **value) {
                                                 : NODE_FAIL(node, "'%s' is not a short word", *value);
 }
 
+j3d_status node_flag(Node node, bool *value) {
+  const char *text = "false";
+  if (node.yaml)
+    TRY(node_string(node, &text));
+  *value = same(text, "true");
+  return *value || same(text, "false") ? J3D_OK : NODE_FAIL(node, "expected true or false");
+}
+
 j3d_status node_integer(Node node, int64_t least, int64_t most, int64_t *value) {
   const char *digits;
   TRY(node_string(node, &digits));

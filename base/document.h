@@ -36,6 +36,8 @@ Node node_at(Node node, int index);
 
 j3d_status node_string(Node node, const char **value);
 j3d_status node_word(Node node, const char **value);
+/* An absent one is false. */
+j3d_status node_flag(Node node, bool *value);
 j3d_status node_integer(Node node, int64_t least, int64_t most, int64_t *value);
 
 /* Puts the node's place in front of the current message. */

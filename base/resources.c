@@ -43,21 +43,35 @@ j3d_status resources_list_templates(j3d_status (*visit)(void *user, const char *
   return J3D_OK;
 }
 
-static j3d_status read_resource(const char *folder, const char *variable, const char *name,
-                                Resource *resource) {
+j3d_status resource_read_embedded(const char *path, Resource *resource) {
+  const EmbeddedFile *file = find_file(same, path);
   resource->text = (Text){0};
-  const char *overlay = environment(variable);
-  if (overlay) {
-    if (access(overlay, X_OK) != 0)
-      return FAIL(J3D_ERROR_IO, "%s is '%s', which is not a readable folder", variable, overlay);
-    if (FORMAT(resource->path, "%s/%s", overlay, name) && access(resource->path, F_OK) == 0)
-      return text_read_file(&resource->text, resource->path, MAX_RESOURCE_BYTES);
-  }
-  FORMAT(resource->path, "%s/%s", folder, name);
-  const EmbeddedFile *file = find_file(same, resource->path);
-  REQUIRE(file, "there is no %s", resource->path);
+  FORMAT(resource->path, "%s", path);
+  REQUIRE(file, "there is no %s", path);
   text_append(&resource->text, file->bytes, file->length);
   return text_status(&resource->text);
+}
+
+static bool is_in_overlay(const char *overlay, const char *name, char path[PATH_MAX]) {
+  return overlay && format_into(path, PATH_MAX, "%s/%s", overlay, name) && access(path, F_OK) == 0;
+}
+
+bool resource_has_config(const char *name) {
+  char path[PATH_MAX];
+  return is_in_overlay(environment("JIT3D_CONFIG_DIR"), name, path);
+}
+
+static j3d_status read_resource(const char *folder, const char *variable, const char *name,
+                                Resource *resource) {
+  const char *overlay = environment(variable);
+  char path[PATH_MAX];
+  resource->text = (Text){0};
+  if (overlay && access(overlay, X_OK) != 0)
+    return FAIL(J3D_ERROR_IO, "%s is '%s', which is not a readable folder", variable, overlay);
+  if (is_in_overlay(overlay, name, resource->path))
+    return text_read_file(&resource->text, resource->path, MAX_RESOURCE_BYTES);
+  FORMAT(path, "%s/%s", folder, name);
+  return resource_read_embedded(path, resource);
 }
 
 j3d_status resource_read_template(const char *name, Resource *resource) {

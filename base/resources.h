@@ -24,6 +24,12 @@ typedef struct {
 j3d_status resource_read_template(const char *name, Resource *resource);
 j3d_status resource_read_config(const char *name, Resource *resource);
 
+/* The same as built in or added, whatever JIT3D_CONFIG_DIR has. */
+j3d_status resource_read_embedded(const char *path, Resource *resource);
+
+/* Whether JIT3D_CONFIG_DIR has a file of this name. */
+bool resource_has_config(const char *name);
+
 /* The name of each template, without its ".cu". */
 j3d_status resources_list_templates(j3d_status (*visit)(void *user, const char *name), void *user);
 

@@ -6,10 +6,17 @@
 #include <string.h>
 
 static _Thread_local char message[MESSAGE_BYTES];
+static _Thread_local j3d_cause last_cause;
 
 const char *j3d_version(void) { return J3D_VERSION; }
 
 const char *j3d_last_error(void) { return message; }
+
+j3d_cause j3d_last_cause(void) { return last_cause; }
+
+void set_cause(j3d_cause cause) { last_cause = cause; }
+
+void clear_message(void) { message[0] = '\0'; }
 
 void set_message(const char *format, ...) {
   char fresh[MESSAGE_BYTES]; /* an argument may point into the old message */
@@ -18,6 +25,7 @@ void set_message(const char *format, ...) {
   vsnprintf(fresh, sizeof fresh, format, arguments);
   va_end(arguments);
   memcpy(message, fresh, strlen(fresh) + 1);
+  last_cause = J3D_CAUSE_OTHER;
 }
 
 void prefix_message(const char *format, ...) {
@@ -26,7 +34,9 @@ void prefix_message(const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(prefix, sizeof prefix, format, arguments);
   va_end(arguments);
+  const j3d_cause cause = last_cause;
   set_message("%s: %s", prefix, message);
+  last_cause = cause;
 }
 
 j3d_status status_of_errno(int error) { return error == ENOMEM ? J3D_ERROR_MEMORY : J3D_ERROR_IO; }

@@ -10,9 +10,12 @@ enum { MESSAGE_BYTES = 4096 };
 
 void set_message(const char *format, ...) PRINTF_LIKE(1);
 void prefix_message(const char *format, ...) PRINTF_LIKE(1);
+void clear_message(void);
+void set_cause(j3d_cause cause); /* of the present message */
 
 /* Macros, so that the compiler and the analyser see which status comes back. */
 #define FAIL(status, ...) (set_message(__VA_ARGS__), (status))
+#define FAIL_FOR(cause, status, ...) (set_message(__VA_ARGS__), set_cause(cause), (status))
 #define FAIL_IN(status, ...) (prefix_message(__VA_ARGS__), (status))
 #define OUT_OF_MEMORY() FAIL(J3D_ERROR_MEMORY, "out of host memory in %s", __func__)
 

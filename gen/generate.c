@@ -22,6 +22,8 @@ static j3d_status expand_include(Generator *generator, const char *includer, con
   static const char VENDOR_FOLDER[] = "prelude/vendor/";
   const int length = (int)strcspn(quoted + 1, "\"\n");
   char written[3 * WORD_BYTES], resolved[4 * WORD_BYTES];
+  if (starts_with(quoted, "<jit3d/op.h>")) /* from an operation's generated header */
+    return include_once(generator, "prelude/call.cuh");
   if (quoted[0] != '"' || !FORMAT(written, "%.*s", length, quoted + 1))
     return FAIL(J3D_ERROR_CONFIG,
                 "a template may only include other templates, as \"name\" or \"folder/name\"");

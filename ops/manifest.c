@@ -3,7 +3,7 @@
 
 #include "autotune/manifest.h"
 #include "base/spelling.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 struct j3d_manifest {
   size_t count;

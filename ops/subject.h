@@ -2,7 +2,7 @@
 #pragma once
 
 #include "autotune/space.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 typedef struct {
   Problem problem;

@@ -98,9 +98,10 @@ static j3d_status read_data(const j3d_problem *given, const j3d_tuning_data *dat
   TRY(problem_resolve(given, problem, size));
   TRY(READ_SIZED(j3d_tuning_data, known, data));
   const Operation *operation = problem->operation;
-  if (!operation->size_of_data)
+  const Implementation *implementation = declaration_of(operation)->implementation;
+  if (!implementation->size_of_data)
     return FAIL(J3D_ERROR_UNSUPPORTED, "%s takes no data to tune on", operation->name);
-  TRY(operation->size_of_data(&problem->params, known, size));
+  TRY(implementation->size_of_data(problem->values, known, size));
   REQUIRE(*size <= operation->largest_size, "the data's size is %" PRId64 ", but %s takes up to %" PRId64,
           *size, operation->name, operation->largest_size);
   return J3D_OK;
@@ -119,7 +120,7 @@ j3d_status j3d_tuner_create(j3d_context *context, const j3d_problem *problem, j3
   Problem resolved;
   int64_t size;
   TRY(problem_resolve(problem, &resolved, &size));
-  return tuner_create(context, &resolved, size, NULL, tuner);
+  return tuner_create(context, (Sample){.problem = &resolved, .size = size}, tuner);
 }
 
 j3d_status j3d_tuner_create_on(j3d_context *context, const j3d_problem *problem, const j3d_tuning_data *data,
@@ -130,7 +131,7 @@ j3d_status j3d_tuner_create_on(j3d_context *context, const j3d_problem *problem,
   j3d_tuning_data known;
   int64_t size;
   TRY(read_data(problem, data, &resolved, &known, &size));
-  return tuner_create(context, &resolved, size, &known, tuner);
+  return tuner_create(context, (Sample){.problem = &resolved, .size = size, .data = &known}, tuner);
 }
 
 static void credit_own_data(Winner *winner) {

@@ -52,10 +52,15 @@ static int64_t visit_reached(const ConvCase *layer, const Sites *reached, SiteIn
   return count;
 }
 
+Sites links_output_grid(const ConvCase *layer) {
+  Sites grid = {.dims = layer->sites.dims, .batch = layer->sites.batch};
+  for (int axis = 0; axis < grid.dims; axis++)
+    grid.shape[axis] = output_extent(layer, axis);
+  return grid;
+}
+
 bool links_reach(const ConvCase *layer, Sites *reached) {
-  *reached = (Sites){.dims = layer->sites.dims, .batch = layer->sites.batch};
-  for (int axis = 0; axis < reached->dims; axis++)
-    reached->shape[axis] = output_extent(layer, axis);
+  *reached = links_output_grid(layer);
   SiteIndex collector;
   const bool opened = site_index_open_empty(&collector, reached, visit_reached(layer, reached, NULL));
   if (opened)

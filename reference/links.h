@@ -3,6 +3,9 @@
 
 #include "reference/conv.h"
 
+/* The grid of a regular or transposed case's outputs, with no sites. */
+Sites links_output_grid(const ConvCase *layer);
+
 /* The sites that a regular or transposed case reaches, in order of appearance. */
 bool links_reach(const ConvCase *layer, Sites *reached);
 

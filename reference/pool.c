@@ -23,12 +23,12 @@ static void pool(const ConvCase *layer, j3d_pool_mode mode, const Links *links, 
   for (int64_t i = 0; mode == J3D_POOL_MAX && i < conv_case_outputs(layer)->count * channels; i++)
     output[i].value = -INFINITY;
 
-  for (int backward = 0; backward < 2; backward++)
+  for (int backward = 0; backward < 1 + (layer->grad_output != NULL); backward++)
     for (int64_t i = 0; i < links->count * channels; i++) {
       const Link link = links->items[i / channels];
       const int64_t from = link.input * channels + i % channels, to = link.output * channels + i % channels;
       const double input = value_load(layer->dtype, layer->input, from),
-                   gradient = value_load(layer->dtype, layer->grad_output, to);
+                   gradient = backward ? value_load(layer->dtype, layer->grad_output, to) : 0;
       if (mode == J3D_POOL_AVERAGE)
         add_term(backward ? &grad_input[from] : &output[to],
                  (backward ? gradient : input) / inputs_read[link.output]);
@@ -72,8 +72,8 @@ bool pool_check(const ConvCase *layer, j3d_pool_mode mode, const void *output, c
   const bool fine = links_list(layer, &links) && pooled && gradient && inputs_read;
   if (fine) {
     pool(layer, mode, &links, inputs_read, pooled, gradient);
-    *of_output = judge(layer, pooled, output, outputs);
-    *of_gradient = judge(layer, gradient, grad_input, inputs);
+    *of_output = judge(layer, pooled, output, output ? outputs : 0);
+    *of_gradient = judge(layer, gradient, grad_input, grad_input ? inputs : 0);
   }
   free(links.items);
   free(inputs_read);

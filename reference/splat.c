@@ -19,8 +19,8 @@ static float or_default(float value, float fallback) {
   return value == 0 && !signbit(value) ? fallback : value;
 }
 
-static OracleView view_of(const j3d_splat_desc *desc, const j3d_splat_args *args,
-                          const j3d_splat_gradients *gradients, int64_t index) {
+OracleView oracle_view(const j3d_splat_desc *desc, const j3d_splat_args *args,
+                       const j3d_splat_gradients *gradients, int64_t index) {
   const bool gsplat = desc->convention == J3D_SPLAT_GSPLAT;
   return (OracleView){.args = args,
                       .gradients = gradients,
@@ -156,7 +156,7 @@ bool splat_reference(const j3d_splat_desc *desc, const j3d_splat_args *args,
 
   bool ok = true;
   for (int64_t index = 0; ok && index < args->cameras.rows; index++) {
-    const OracleView view = view_of(desc, args, &of, index);
+    const OracleView view = oracle_view(desc, args, &of, index);
     Splats splats = {0};
     TileLists lists = {0};
     ok = project_all(&view, tile_step, &splats) && list_by_tile(&view, &splats, tile_step, &lists) &&

@@ -63,6 +63,9 @@ static inline int64_t oracle_feature_row(const OracleView *view, int64_t gaussia
 /* A value that overflows float32 is not finite to the kernels. */
 static inline bool oracle_finite(double value) { return isfinite((float)value); }
 
+OracleView oracle_view(const j3d_splat_desc *desc, const j3d_splat_args *args,
+                       const j3d_splat_gradients *gradients, int64_t index);
+
 /* These two fill in the splat of `splat->gaussian`, and are false if it is dropped. */
 bool oracle_project(const OracleView *view, OracleSplat *splat);
 bool oracle_shade(const OracleView *view, OracleSplat *splat);

@@ -1,6 +1,7 @@
 #include "reference/values.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -19,13 +20,22 @@ static double power_of_two(int exponent) {
   return power.value;
 }
 
-double value_rounding(j3d_dtype dtype) { return power_of_two(-format_of(dtype).fraction_bits - 1); }
+double value_rounding(j3d_dtype dtype) {
+  const bool is_integral = dtype == J3D_I32 || dtype == J3D_I64 || dtype == J3D_U8;
+  return is_integral ? 0 : power_of_two(-format_of(dtype).fraction_bits - 1);
+}
 
 double value_load(j3d_dtype dtype, const void *array, int64_t index) {
   if (dtype == J3D_F32)
     return ((const float *)array)[index];
   if (dtype == J3D_F64)
     return ((const double *)array)[index];
+  if (dtype == J3D_I32)
+    return ((const int32_t *)array)[index];
+  if (dtype == J3D_I64)
+    return (double)((const int64_t *)array)[index];
+  if (dtype == J3D_U8)
+    return ((const uint8_t *)array)[index];
   const Format format = format_of(dtype);
   const int bits = ((const uint16_t *)array)[index], one = 1 << format.fraction_bits;
   const int exponent = (bits & 0x7fff) >> format.fraction_bits, fraction = bits & (one - 1);
@@ -36,15 +46,7 @@ double value_load(j3d_dtype dtype, const void *array, int64_t index) {
   return sign * scale * (exponent ? one + fraction : 2 * fraction);
 }
 
-void value_store(j3d_dtype dtype, void *array, int64_t index, double value) {
-  if (dtype == J3D_F32) {
-    ((float *)array)[index] = (float)value;
-    return;
-  }
-  if (dtype == J3D_F64) {
-    ((double *)array)[index] = value;
-    return;
-  }
+static uint16_t narrow(j3d_dtype dtype, double value) {
   const Format format = format_of(dtype);
   const double infinity = (2 * format.bias + 1) << format.fraction_bits;
   double bits = isnan(value) ? 0x7fff : infinity;
@@ -54,16 +56,36 @@ void value_store(j3d_dtype dtype, void *array, int64_t index, double value) {
     const double steps = nearbyint(ldexp(fabs(value), format.fraction_bits - exponent));
     bits = fmin(ldexp(exponent + format.bias - 1, format.fraction_bits) + steps, infinity);
   }
-  ((uint16_t *)array)[index] = (uint16_t)((signbit(value) ? 0x8000 : 0) | (int)bits);
+  return (uint16_t)((signbit(value) ? 0x8000 : 0) | (int)bits);
 }
 
-void *values_random(Random *random, j3d_dtype dtype, int64_t count, double bound) {
+void value_store(j3d_dtype dtype, void *array, int64_t index, double value) {
+  if (dtype == J3D_F32)
+    ((float *)array)[index] = (float)value;
+  else if (dtype == J3D_F64)
+    ((double *)array)[index] = value;
+  else if (dtype == J3D_I32)
+    ((int32_t *)array)[index] = (int32_t)value;
+  else if (dtype == J3D_I64)
+    ((int64_t *)array)[index] = (int64_t)value;
+  else if (dtype == J3D_U8)
+    ((uint8_t *)array)[index] = (uint8_t)value;
+  else
+    ((uint16_t *)array)[index] = narrow(dtype, value);
+}
+
+void values_fill(Random *random, j3d_dtype dtype, void *array, int64_t count, double bound) {
   enum { ROUNDED_AFRESH = 1 << 14 }; /* rounding is slow, so later values are drawn from these */
-  void *array = malloc((size_t)count * j3d_dtype_bytes(dtype) + 1);
-  for (int64_t i = 0; array && i < count; i++)
+  for (int64_t i = 0; i < count; i++)
     if (i < ROUNDED_AFRESH || j3d_dtype_bytes(dtype) > 2)
       value_store(dtype, array, i, random_between(random, -bound, bound));
     else
       ((uint16_t *)array)[i] = ((uint16_t *)array)[random_bits(random) % ROUNDED_AFRESH];
+}
+
+void *values_random(Random *random, j3d_dtype dtype, int64_t count, double bound) {
+  void *array = malloc((size_t)count * j3d_dtype_bytes(dtype) + 1);
+  if (array)
+    values_fill(random, dtype, array, count, bound);
   return array;
 }

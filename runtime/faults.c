@@ -12,6 +12,7 @@ static const char *const ARRAY_NAMES[] = {[IN_LENGTHS] = "lengths",
                                           [IN_RANKS_FEAT] = "ranks_feat"};
 
 #define BAD_DATA(...) FAIL(J3D_ERROR_DATA, __VA_ARGS__)
+#define OVERFLOWED(...) FAIL_FOR(J3D_CAUSE_OVERFLOW, J3D_ERROR_DATA, __VA_ARGS__)
 
 static j3d_status report(Fault fault) {
   switch (fault.code) {
@@ -23,13 +24,13 @@ static j3d_status report(Fault fault) {
     return BAD_DATA("a row count on the device is %lld, but the tensor holds 0 to %lld rows", fault.value,
                     fault.limit);
   case FAULT_OVERFLOW:
-    return BAD_DATA("a result has %lld rows, but the capacity given is %lld; the first %lld were kept",
-                    fault.value, fault.limit, fault.limit);
+    return OVERFLOWED("a result has %lld rows, but the capacity given is %lld; the first %lld were kept",
+                      fault.value, fault.limit, fault.limit);
   case FAULT_TOO_FEW:
     return BAD_DATA("%lld samples were asked of %lld points", fault.limit, fault.value);
   case FAULT_PAIRS:
-    return BAD_DATA("the Gaussians need a `pair_capacity` of %lld, but it is %lld, so none was drawn",
-                    fault.value, fault.limit);
+    return OVERFLOWED("the Gaussians need a `pair_capacity` of %lld, but it is %lld, so none was drawn",
+                      fault.value, fault.limit);
   case FAULT_OUTDATED:
     return BAD_DATA(
         "a layer ran on a map that was rebuilt since it was prepared, so its results are not valid; capture "

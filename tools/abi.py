@@ -27,8 +27,8 @@ def output(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
 
 
-def compile_c(*arguments: str | Path) -> str:
-    return output(*shlex.split(os.environ.get("CC", "cc")), "-x", "c", *arguments)
+def compile_header(header: Path, *options: str) -> str:
+    return output(*shlex.split(os.environ.get("CC", "cc")), "-x", "c", "-I", header.parents[1], *options, header)
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Entry:
 
 def debug_entries(header: Path) -> list[Entry]:
     with tempfile.TemporaryDirectory() as folder:
-        compile_c("-c", "-g", "-fno-eliminate-unused-debug-types", header, "-o", f"{folder}/headers.o")
+        compile_header(header, "-c", "-g", "-fno-eliminate-unused-debug-types", "-o", f"{folder}/headers.o")
         dump = output("readelf", "--debug-dump=info", f"{folder}/headers.o")
     entries: dict[int, Entry] = {}
     path: list[Entry] = []
@@ -108,7 +108,7 @@ def types(header: Path) -> Iterator[tuple[str, str]]:
 
 def functions(library: Path, header: Path) -> Iterator[tuple[str, str]]:
     """Parameters keep their names, or swapping two of one type would go unseen."""
-    text = " ".join(compile_c("-E", "-P", header).split())
+    text = " ".join(compile_header(header, "-E", "-P").split())
     declared = re.findall(r'visibility\("default"\)\)\) ([^;(]*?)(\w+)(\([^;]*\));', text)
     signatures = {name: result + parameters.replace("( ", "(") for result, name, parameters in declared}
     exported = {line.split()[-1] for line in output("nm", "--dynamic", "--defined-only", library).splitlines()}
@@ -118,7 +118,7 @@ def functions(library: Path, header: Path) -> Iterator[tuple[str, str]]:
 
 
 def macros(header: Path) -> Iterator[tuple[str, str]]:
-    for name, body in sorted(re.findall(r"^#define (J3D_\w+) ?(.*)", compile_c("-E", "-dM", header), re.MULTILINE)):
+    for name, body in sorted(re.findall(r"^#define (J3D_\w+) ?(.*)", compile_header(header, "-E", "-dM"), re.MULTILINE)):
         if name not in CHANGES_EACH_RELEASE:
             yield f"macro {name}", body
 
@@ -139,7 +139,7 @@ def objection(key: str, old: Interface, new: Interface) -> str:
     kind, name = key.split()
     struct = name.partition(".")[0]
     old_bytes = int(old.get(f"struct {struct}", "0").split()[0])
-    is_sized = old.get(f"field {struct}.size") == "size_t at 0"
+    is_sized = old.get(f"field {struct}.size") == "size_t at 0" or old.get(f"field {struct}.head") == "j3d_call at 0"
     if key in old:
         grew = kind == "struct" and is_sized and int(new[key].split()[0]) > old_bytes
         return "" if grew else f"was `{old[key]}` and is `{new[key]}`"

@@ -41,6 +41,17 @@ J3D_API const char *j3d_version(void);
 /* Why this thread's last failing call failed. Valid until the thread's next call. */
 J3D_API const char *j3d_last_error(void);
 
+/* What a program may want to tell apart within one status. */
+typedef enum j3d_cause {
+  J3D_CAUSE_OTHER = 0,
+  J3D_CAUSE_DTYPE = 1,   /* J3D_ERROR_ARGUMENT: a tensor has the wrong dtype */
+  J3D_CAUSE_LAYOUT = 2,  /* J3D_ERROR_ARGUMENT: a dense copy of a tensor would do */
+  J3D_CAUSE_OVERFLOW = 3 /* J3D_ERROR_DATA: a result is larger than its capacity */
+} j3d_cause;
+
+/* Of the same failure as j3d_last_error. */
+J3D_API j3d_cause j3d_last_cause(void);
+
 /* ---- Tensors ---- */
 
 typedef enum j3d_dtype {
@@ -49,12 +60,13 @@ typedef enum j3d_dtype {
   J3D_BF16 = 3,
   J3D_I32 = 4,
   J3D_F64 = 5,
-  J3D_I64 = 6
+  J3D_I64 = 6,
+  J3D_U8 = 7
 } j3d_dtype;
 
 /* Bytes per element, or 0 for an unknown dtype. */
 J3D_API size_t j3d_dtype_bytes(j3d_dtype dtype);
-/* "f32", "f16", "bf16", "i32", "f64", "i64", or "unknown". */
+/* "f32", "f16", "bf16", "i32", "f64", "i64", "u8", or "unknown". */
 J3D_API const char *j3d_dtype_name(j3d_dtype dtype);
 J3D_API j3d_status j3d_dtype_parse(const char *name, j3d_dtype *dtype);
 

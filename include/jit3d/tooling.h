@@ -3,10 +3,7 @@
 #ifndef JIT3D_TOOLING_H
 #define JIT3D_TOOLING_H
 
-#include "core.h"
-
-/* Receives one text, valid during the call. Any status but J3D_OK ends the listing and is returned. */
-typedef j3d_status (*j3d_text_visitor)(void *user, const char *text);
+#include "op.h"
 
 /* ---- Templates ---- */
 
@@ -62,16 +59,42 @@ J3D_API j3d_status j3d_variant_templates(j3d_context *context, const j3d_problem
  * J3D_ERROR_UNSUPPORTED means that the compiler is too old for this variant. */
 J3D_API j3d_status j3d_compile(j3d_context *context, const j3d_problem *problem, const char *variant);
 
-/* ---- Tuning ---- */
+/* ---- Cases ---- */
 
-/* A sample input on the device, with the default variant's output, checked against a float64 reference.
- * One thread at a time may use it. Destroy it before its context. */
-typedef struct j3d_tuner j3d_tuner;
+/* A job that an operation's declaration lists: operators, sizes and generated inputs. */
+typedef struct j3d_case {
+  const char *set; /* "test", "bench", or "tune" for the one that the tuner uses */
+  const char *name;
+  j3d_problem problem; /* its fields and size may be changed, to run the job on another problem */
+} j3d_case;
+
+/* As j3d_text_visitor. */
+typedef j3d_status (*j3d_case_visitor)(void *user, const j3d_case *each);
+
+/* Visits the cases of every operation in one set. */
+J3D_API j3d_status j3d_cases(const char *set, j3d_case_visitor visit, void *user);
 
 typedef struct j3d_timing {
   double run_us;
   double prepare_us; /* work that calls share, such as ordering a map's rows */
 } j3d_timing;
+
+typedef struct j3d_case_options {
+  size_t size;
+  const char *variant; /* Default: the one that a plan would take, with no tuning */
+  int32_t padded;      /* rows are unaligned, and have gaps between them that must stay as they are */
+  int32_t in_graph;    /* run from a captured graph */
+  j3d_timing *timing;  /* out, optional */
+} j3d_case_options;
+
+/* Runs a case on poisoned memory. J3D_ERROR_MISMATCH if a result differs from the reference's. */
+J3D_API j3d_status j3d_case_run(j3d_context *context, const j3d_case *which, const j3d_case_options *options);
+
+/* ---- Tuning ---- */
+
+/* A sample input on the device, with the default variant's output, checked against a float64 reference.
+ * One thread at a time may use it. Destroy it before its context. */
+typedef struct j3d_tuner j3d_tuner;
 
 /* The user's own input, to tune on in place of a generated one. Its tensors are in host memory. Leave all
  * zero those that you lack: each operation reads its own, and makes up the values that do not affect its

@@ -1,15 +1,14 @@
-/* BEV pooling: what plans, maps, launches and the tuner share. */
+/* BEV pooling: what its typed calls, operators, maps and launches share. */
 #pragma once
 
 #include <jit3d/bev.h>
+#include <jit3d/ops/bev.h>
+#include <jit3d/ops/bev_fused.h>
 
-#include "autotune/operation.h"
-#include "ops/common/buffers.h"
+#include "ops/core/trial.h"
 #include "templates/bev/map.h"
 
-extern const Operation BEV, BEV_FUSED;
-
-enum { MAX_BEV_POINTS = (1 << 28) - 1, BEV_FIELD_COUNT = 4 };
+enum { MAX_BEV_POINTS = (1 << 28) - 1 };
 
 /* A problem's static parameters. */
 typedef struct {
@@ -42,11 +41,9 @@ typedef enum {
   BEV_PARTS
 } BevPart;
 
-extern const ProblemField BEV_FIELDS[BEV_FIELD_COUNT];
-
-Pooling pooling_of(j3d_context *context, const Params *problem, bool fused);
-j3d_status bev_requests(const Params *problem, const Variant *variant, Request *requests, int *count);
-j3d_status bev_fused_requests(const Params *problem, const Variant *variant, Request *requests, int *count);
+/* Both operations have the fields of j3d_bev_problem. */
+Pooling pooling_of(j3d_context *context, const Problem *problem);
+j3d_status bev_requests(const Problem *problem, const Variant *variant, Request *requests, int *count);
 const Module *bev_module(const Pooling *pooling, const LoadedVariant *variant, int part);
 
 /* ---- map.c. The arguments have been checked. ---- */
@@ -60,18 +57,27 @@ static inline bool is_sparse(const j3d_bev_map *map) { return map->points < 2 * 
 enum { HAS_CELLS = 1, HAS_SPANS = 2, HAS_LIST = 4, IS_ORDERED = 8 };
 
 /* The most that a map for this problem and these passes has. */
-int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes);
+int bev_map_most_contents(const Pooling *pooling, j3d_bev_passes passes);
+
+/* What it has if it is built from a `source`, which is a value of that argument. */
+int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes, int64_t source);
+
+static inline int64_t source_of(const j3d_bev_map_call *call) {
+  return tensor_is_given(&call->ranks_bev) ? J3D_BEV_SOURCE_RANKS
+         : tensor_is_given(&call->starts)  ? J3D_BEV_SOURCE_INTERVALS
+                                           : J3D_BEV_SOURCE_POINTS;
+}
 
 /* Gives the bytes. Parts that `contents` lacks are NULL. */
 size_t bev_map_lay_out(const j3d_bev_map *map, int contents, BevMap *parts);
 
-static inline bool has_runs_to_check(const j3d_bev_source *source) {
+static inline bool has_runs_to_check(const j3d_bev_map_call *source) {
   return tensor_is_given(&source->ranks_bev) && tensor_is_given(&source->starts);
 }
 
 size_t bev_map_workspace_bytes(const Pooling *pooling, const j3d_bev_map *map, bool checks_runs);
-j3d_status bev_map_build(const Pooling *pooling, const LoadedVariant *variant, const j3d_bev_source *source,
-                         j3d_bev_map *map, j3d_stream stream);
+j3d_status bev_map_build(const Pooling *pooling, const LoadedVariant *variant, const j3d_bev_map_call *source,
+                         const j3d_bev_map *map, j3d_stream stream);
 
 /* ---- launch.c. The arguments have been checked. ---- */
 
@@ -84,14 +90,7 @@ j3d_status bev_forward(const Pooling *pooling, const LoadedVariant *variant, con
 j3d_status bev_backward(const Pooling *pooling, const LoadedVariant *variant, const j3d_bev_map *map,
                         const j3d_bev_args *args, const j3d_bev_gradients *gradients, j3d_stream stream);
 
-/* ---- checks.c ---- */
+/* ---- operators.c ---- */
 
+/* The grid, and if the plan is fused the frustum. */
 j3d_status bev_check_map(const Pooling *pooling, const j3d_bev_map *map);
-j3d_status bev_check_build(const Pooling *pooling, const j3d_bev_map *map, const j3d_bev_source *source);
-j3d_status bev_check_forward(const Pooling *pooling, const j3d_bev_map *map, const j3d_bev_args *args);
-j3d_status bev_check_backward(const Pooling *pooling, const j3d_bev_map *map, const j3d_bev_args *args,
-                              const j3d_bev_gradients *gradients);
-
-/* Shapes, without data. */
-j3d_tensor bev_grid_shape(const Pooling *pooling, const j3d_bev_map *map);
-j3d_tensor bev_features_shape(const Pooling *pooling, const j3d_bev_map *map);

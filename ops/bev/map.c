@@ -9,10 +9,22 @@ static int64_t longest_span(const j3d_bev_map *map) {
   return max_i64(is_sparse(map) ? 0 : map->points / 8192, SHORT_SPAN);
 }
 
-int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes) {
+int bev_map_most_contents(const Pooling *pooling, j3d_bev_passes passes) {
   if (passes == J3D_BEV_BACKWARD_ONLY || adds_atomically(pooling))
     return HAS_CELLS;
   return HAS_CELLS | HAS_SPANS | HAS_LIST | (pooling->deterministic ? IS_ORDERED : 0);
+}
+
+int bev_map_contents(const Pooling *pooling, j3d_bev_passes passes, int64_t source) {
+  const bool by_intervals = source == J3D_BEV_SOURCE_INTERVALS;
+  int contents = bev_map_most_contents(pooling, passes);
+  if (by_intervals && contents & HAS_LIST)
+    contents = (contents & ~HAS_LIST) | IS_ORDERED;
+  /* Ranks and the sort need each point's cell on the way. */
+  if (passes == J3D_BEV_FORWARD_ONLY && contents & HAS_SPANS &&
+      (by_intervals || (source != J3D_BEV_SOURCE_RANKS && !pooling->deterministic)))
+    contents &= ~HAS_CELLS;
+  return contents;
 }
 
 size_t bev_map_lay_out(const j3d_bev_map *map, int contents, BevMap *parts) {
@@ -49,7 +61,7 @@ static size_t lay_out_sorting(void *workspace, int64_t points, SortJob *sort) {
 static int64_t edge_vectors(int64_t ranks) { return ceil_div(ranks, 4L * EDGE_ROWS_A_WORD); }
 
 static size_t listing_bytes(const Pooling *pooling, const j3d_bev_map *map) {
-  if (!(bev_map_contents(pooling, map->passes) & HAS_LIST))
+  if (!(bev_map_most_contents(pooling, map->passes) & HAS_LIST))
     return 0;
   return pooling->deterministic ? lay_out_sorting(NULL, map->points, &(SortJob){0})
                                 : lay_out_counting(NULL, map->points, &(BevMapArgs){0});
@@ -68,29 +80,31 @@ static Column column_of(const j3d_tensor *tensor) {
   return (Column){tensor->data, (int)tensor_stride(tensor)};
 }
 
-static BevMapArgs describe(const j3d_context *context, const j3d_bev_source *source, const j3d_bev_map *map) {
+static BevMapArgs describe(const j3d_context *context, const j3d_bev_map_call *source,
+                           const j3d_bev_map *map) {
   const bool by_ranks = tensor_is_given(&source->ranks_bev), by_coords = tensor_is_given(&source->coords);
   const j3d_tensor *first = by_ranks ? &source->ranks_bev : by_coords ? &source->coords : &source->positions;
-  return (BevMapArgs){.coords = column_of(&source->coords),
-                      .positions = column_of(&source->positions),
-                      .starts = column_of(&source->starts),
-                      .lengths = column_of(&source->lengths),
-                      .ranks_bev = column_of(&source->ranks_bev),
-                      .ranks_depth = column_of(&source->ranks_depth),
-                      .ranks_feat = column_of(&source->ranks_feat),
-                      .rows = row_count_of(first),
-                      .intervals = row_count_of(&source->starts),
-                      .fault = context->fault,
-                      .lower = {source->lower[0], source->lower[1], source->lower[2]},
-                      .step = {source->step[0], source->step[1], source->step[2]},
-                      .extents = {map->x, map->y, map->z, map->batch},
-                      .strides = {map->y_before_x ? 1 : map->y, map->y_before_x ? map->x : 1, map->x * map->y,
-                                  (int)sample_cells(map)},
-                      .by_ranks = by_ranks,
-                      .points = (int)map->points,
-                      .cell_count = (int)cell_count(map),
-                      .depths = map->depths,
-                      .image_pixels = map->height * map->width};
+  return (BevMapArgs){
+      .coords = column_of(&source->coords),
+      .positions = column_of(&source->positions),
+      .starts = column_of(&source->starts),
+      .lengths = column_of(&source->lengths),
+      .ranks_bev = column_of(&source->ranks_bev),
+      .ranks_depth = column_of(&source->ranks_depth),
+      .ranks_feat = column_of(&source->ranks_feat),
+      .rows = row_count_of(first),
+      .intervals = row_count_of(&source->starts),
+      .fault = context->fault,
+      .lower = {(float)source->lower.at[0], (float)source->lower.at[1], (float)source->lower.at[2]},
+      .step = {(float)source->step.at[0], (float)source->step.at[1], (float)source->step.at[2]},
+      .extents = {map->x, map->y, map->z, map->batch},
+      .strides = {map->y_before_x ? 1 : map->y, map->y_before_x ? map->x : 1, map->x * map->y,
+                  (int)sample_cells(map)},
+      .by_ranks = by_ranks,
+      .points = (int)map->points,
+      .cell_count = (int)cell_count(map),
+      .depths = map->depths,
+      .image_pixels = map->height * map->width};
 }
 
 typedef struct {
@@ -136,24 +150,17 @@ static j3d_status list_by_sorting(Builder *builder, const Module *sorting, void 
   return step(builder, MAP_RUNS, args->points);
 }
 
-j3d_status bev_map_build(const Pooling *pooling, const LoadedVariant *variant, const j3d_bev_source *source,
-                         j3d_bev_map *map, j3d_stream stream) {
-  const bool by_ranks = tensor_is_given(&source->ranks_bev),
-             by_intervals = tensor_is_given(&source->starts) && !by_ranks;
+j3d_status bev_map_build(const Pooling *pooling, const LoadedVariant *variant, const j3d_bev_map_call *source,
+                         const j3d_bev_map *map, j3d_stream stream) {
+  const bool by_ranks = source_of(source) == J3D_BEV_SOURCE_RANKS,
+             by_intervals = source_of(source) == J3D_BEV_SOURCE_INTERVALS;
   Builder builder = {pooling->context, bev_module(pooling, variant, BEV_MAPPING),
                      describe(pooling->context, source, map), stream};
   BevMapArgs *args = &builder.args;
-  int contents = bev_map_contents(pooling, map->passes);
-  if (by_intervals && contents & HAS_LIST)
-    contents = (contents & ~HAS_LIST) | IS_ORDERED;
-  /* Ranks and the sort need each point's cell on the way. */
-  if (map->passes == J3D_BEV_FORWARD_ONLY && contents & HAS_SPANS &&
-      (by_intervals || (!by_ranks && !pooling->deterministic)))
-    contents &= ~HAS_CELLS;
-  map->contents = contents;
+  const int contents = map->contents;
   bev_map_lay_out(map, contents, &args->map);
   if (has_runs_to_check(source)) {
-    args->unclaimed_edges = source->workspace;
+    args->unclaimed_edges = source->head.workspace.data;
     args->edge_vectors = edge_vectors(args->rows.capacity);
   }
 
@@ -174,10 +181,11 @@ j3d_status bev_map_build(const Pooling *pooling, const LoadedVariant *variant, c
     TRY(step(&builder, MAP_RANKS, args->rows.capacity));
   }
   if (contents & HAS_LIST && !pooling->deterministic)
-    return list_by_counting(&builder, source->workspace);
+    return list_by_counting(&builder, source->head.workspace.data);
   if (!by_ranks)
     TRY(step(&builder, MAP_LOCATE, map->points));
   return contents & HAS_LIST && map->points
-             ? list_by_sorting(&builder, bev_module(pooling, variant, BEV_SORTING), source->workspace)
+             ? list_by_sorting(&builder, bev_module(pooling, variant, BEV_SORTING),
+                               source->head.workspace.data)
              : J3D_OK;
 }

@@ -2,20 +2,16 @@
 #include <string.h>
 
 #include "ops/bev/bev.h"
-#include "ops/common/fields.h"
 #include "ops/common/sort.h"
 
-const ProblemField BEV_FIELDS[] = {DTYPE_FIELD, CHANNELS_FIELD("channels", NULL),
-                                   FLAG_FIELD("channels_first"), FLAG_FIELD("deterministic")};
-
-Pooling pooling_of(j3d_context *context, const Params *problem, bool fused) {
-  Pooling pooling = {.context = context,
-                     .channels = (int)params_number(problem, "channels"),
-                     .channels_first = params_number(problem, "channels_first"),
-                     .fused = fused,
-                     .deterministic = params_number(problem, "deterministic")};
-  j3d_dtype_parse(params_get(problem, "dtype"), &pooling.dtype);
-  return pooling;
+Pooling pooling_of(j3d_context *context, const Problem *problem) {
+  const j3d_bev_problem *fields = (const j3d_bev_problem *)problem->values;
+  return (Pooling){.context = context,
+                   .dtype = fields->dtype,
+                   .channels = (int)fields->channels,
+                   .channels_first = fields->channels_first,
+                   .fused = same(problem->operation->name, "bev_fused"),
+                   .deterministic = fields->deterministic};
 }
 
 static bool is_layout(int part) { return part == BEV_LAYOUT || part == BEV_LAYOUT + 1; }
@@ -71,20 +67,13 @@ static j3d_status make_request(const Pooling *pooling, const Variant *variant, i
              : J3D_OK;
 }
 
-static j3d_status list_requests(Pooling pooling, const Variant *variant, Request *requests, int *count) {
+j3d_status bev_requests(const Problem *problem, const Variant *variant, Request *requests, int *count) {
+  const Pooling pooling = pooling_of(NULL, problem);
   *count = 0;
   for (int part = 0; part < BEV_PARTS; part++)
     if (uses(&pooling, part))
       TRY(make_request(&pooling, variant, part, &requests[(*count)++]));
   return J3D_OK;
-}
-
-j3d_status bev_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
-  return list_requests(pooling_of(NULL, problem, false), variant, requests, count);
-}
-
-j3d_status bev_fused_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
-  return list_requests(pooling_of(NULL, problem, true), variant, requests, count);
 }
 
 const Module *bev_module(const Pooling *pooling, const LoadedVariant *variant, int part) {

@@ -2,26 +2,38 @@
 
 #include <inttypes.h>
 
-j3d_status tensor_check(const char *name, const j3d_tensor *tensor, j3d_dtype dtype, int64_t rows,
-                        int64_t cols) {
-  const int64_t element = (int64_t)j3d_dtype_bytes(dtype);
-  REQUIRE(tensor->dtype == dtype, "`%s` has dtype %s, but must be %s", name, j3d_dtype_name(tensor->dtype),
-          j3d_dtype_name(dtype));
+j3d_status tensor_check_shape(const char *name, const j3d_tensor *tensor, const j3d_tensor *wanted) {
+  if (tensor->dtype != wanted->dtype)
+    return FAIL_FOR(J3D_CAUSE_DTYPE, J3D_ERROR_ARGUMENT, "`%s` has dtype %s, but must be %s", name,
+                    j3d_dtype_name(tensor->dtype), j3d_dtype_name(wanted->dtype));
+  REQUIRE(tensor->rows == wanted->rows && tensor->cols == wanted->cols,
+          "`%s` has shape [%" PRId64 ", %" PRId64 "], but must be [%" PRId64 ", %" PRId64 "]", name,
+          tensor->rows, tensor->cols, wanted->rows, wanted->cols);
+  return J3D_OK;
+}
+
+j3d_status tensor_check_memory(const char *name, const j3d_tensor *tensor) {
+  const int64_t element = (int64_t)j3d_dtype_bytes(tensor->dtype), stride = tensor_stride(tensor);
   REQUIRE(tensor->rows >= 0 && tensor->rows <= INT32_MAX && tensor->cols >= 0,
           "`%s` has the impossible shape [%" PRId64 ", %" PRId64 "]", name, tensor->rows, tensor->cols);
-  rows = rows == ANY_EXTENT ? tensor->rows : rows;
-  cols = cols == ANY_EXTENT ? tensor->cols : cols;
-  REQUIRE(tensor->rows == rows && tensor->cols == cols,
-          "`%s` has shape [%" PRId64 ", %" PRId64 "], but must be [%" PRId64 ", %" PRId64 "]", name,
-          tensor->rows, tensor->cols, rows, cols);
-  REQUIRE(tensor_stride(tensor) >= cols && tensor_stride(tensor) <= INT32_MAX / element,
+  REQUIRE(stride >= tensor->cols && stride <= INT32_MAX && stride * element <= INT32_MAX,
           "`%s` has a row stride of %" PRId64 ", which must be at least its %" PRId64
           " columns and under 2 GiB",
-          name, tensor_stride(tensor), cols);
-  REQUIRE(tensor->data || !rows || !cols, "`%s` has %" PRId64 " rows, but its data is NULL", name, rows);
+          name, stride, tensor->cols);
+  REQUIRE(tensor->data || !tensor->rows || !tensor->cols, "`%s` has %" PRId64 " rows, but its data is NULL",
+          name, tensor->rows);
   REQUIRE(((uintptr_t)tensor->data & (element - 1)) == 0, "`%s` is at %p, which is not aligned for %s", name,
-          tensor->data, j3d_dtype_name(dtype));
+          tensor->data, j3d_dtype_name(tensor->dtype));
   return J3D_OK;
+}
+
+j3d_status tensor_check(const char *name, const j3d_tensor *tensor, j3d_dtype dtype, int64_t rows,
+                        int64_t cols) {
+  const j3d_tensor wanted = {.dtype = dtype,
+                             .rows = rows == ANY_EXTENT ? tensor->rows : rows,
+                             .cols = cols == ANY_EXTENT ? tensor->cols : cols};
+  TRY(tensor_check_shape(name, tensor, &wanted));
+  return tensor_check_memory(name, tensor);
 }
 
 bool tensor_is_aligned(const j3d_tensor *tensor, int64_t channels) {
@@ -42,33 +54,4 @@ bool tensors_overlap(const j3d_tensor *a, const j3d_tensor *b) {
     return false;
   return stride != tensor_stride_bytes(b) || gap % stride < row_bytes(a) ||
          gap % stride + row_bytes(b) > stride;
-}
-
-j3d_status check_apart(const Region *regions, int written, int count) {
-  for (int i = 0; i < written; i++)
-    for (int j = i + 1; j < count; j++)
-      REQUIRE(!tensors_overlap(&regions[i].tensor, &regions[j].tensor),
-              "`%s` overlaps `%s`; this call cannot run in place", regions[i].name, regions[j].name);
-  return J3D_OK;
-}
-
-j3d_status check_count_pointer(const char *name, const int32_t *count) {
-  REQUIRE(count && (uintptr_t)count % sizeof *count == 0, "`%s` is %p, but must point to an i32", name,
-          (const void *)count);
-  return J3D_OK;
-}
-
-j3d_status buffer_check(const char *name, const void *buffer, size_t bytes, size_t needed,
-                        const char *query) {
-  REQUIRE(buffer || !needed, "`%s` is NULL, but must hold the %zu bytes that %s gives", name, needed, query);
-  REQUIRE(bytes >= needed, "`%s` holds %zu bytes, but needs the %zu that %s gives", name, bytes, needed,
-          query);
-  REQUIRE((uintptr_t)buffer % 16 == 0, "`%s` is at %p, but must be aligned to 16 bytes", name, buffer);
-  return J3D_OK;
-}
-
-j3d_status device_copy_of(j3d_context *context, const void *host, size_t bytes, j3d_stream stream,
-                          void **device) {
-  TRY(j3d_malloc(context, bytes, device));
-  return j3d_upload(context, *device, host, bytes, stream);
 }

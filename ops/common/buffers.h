@@ -6,7 +6,13 @@
 
 enum { ANY_EXTENT = -1 };
 
-/* `rows` and `cols` may be ANY_EXTENT. A row of a tensor that passes takes fewer than 2^31 bytes. */
+/* Its dtype, rows and columns. */
+j3d_status tensor_check_shape(const char *name, const j3d_tensor *tensor, const j3d_tensor *wanted);
+
+/* Its stride and address. A row of a tensor that passes takes fewer than 2^31 bytes. */
+j3d_status tensor_check_memory(const char *name, const j3d_tensor *tensor);
+
+/* Both. `rows` and `cols` may be ANY_EXTENT. */
 j3d_status tensor_check(const char *name, const j3d_tensor *tensor, j3d_dtype dtype, int64_t rows,
                         int64_t cols);
 
@@ -37,30 +43,10 @@ static inline bool tensor_is_given(const j3d_tensor *tensor) { return tensor->da
 /* Different columns of one matrix do not overlap. */
 bool tensors_overlap(const j3d_tensor *a, const j3d_tensor *b);
 
-/* Memory that a call uses, under the name of its argument. */
-typedef struct {
-  const char *name;
-  j3d_tensor tensor;
-} Region;
-
-static inline Region words_region(const char *name, const void *words, size_t bytes) {
-  return (Region){name, {(void *)words, J3D_I32, words != NULL, (int64_t)(bytes / sizeof(int32_t)), 0, NULL}};
+/* An optional array of the typed calls as a column, or all zero. */
+static inline j3d_tensor column_at(const void *data, j3d_dtype dtype, int64_t rows) {
+  return data ? (j3d_tensor){.data = (void *)data, .dtype = dtype, .rows = rows, .cols = 1} : (j3d_tensor){0};
 }
-
-#define TENSOR_OF(args, field) ((Region){#field, (args)->field})
-#define COUNT_IN(args, field) words_region(#field, (args)->field, sizeof(int32_t))
-#define WORKSPACE_OF(args, bytes) words_region("workspace", (args)->workspace, bytes)
-
-/* Fails if one of the first `written` regions overlaps any other. */
-j3d_status check_apart(const Region *regions, int written, int count);
-#define CHECK_APART(written, ...)                                                                            \
-  check_apart((Region[]){__VA_ARGS__}, written, COUNT_OF(((Region[]){__VA_ARGS__})))
-
-/* A count for a kernel to write. */
-j3d_status check_count_pointer(const char *name, const int32_t *count);
-
-/* `query` is the function that gives the size needed. */
-j3d_status buffer_check(const char *name, const void *buffer, size_t bytes, size_t needed, const char *query);
 
 /* Hands out consecutive pieces of a buffer. With a NULL base it only measures. */
 typedef struct {
@@ -73,7 +59,3 @@ static inline void *arena_take(Arena *arena, int64_t count, size_t item_bytes) {
   arena->used += (size_t)round_up(count * (int64_t)item_bytes, 256);
   return piece;
 }
-
-/* New device memory that holds a copy of `host`, for the tuner's samples. */
-j3d_status device_copy_of(j3d_context *context, const void *host, size_t bytes, j3d_stream stream,
-                          void **device);

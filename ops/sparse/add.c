@@ -1,16 +1,14 @@
 /* The sum of two sparse tensors over the union of their sites. */
 #include "templates/sparse/add.h"
 
-#include "ops/common/fields.h"
+#include <jit3d/ops/sparse_add.h>
+
 #include "ops/common/scan.h"
 #include "ops/sparse/grouping.h"
-#include "runtime/trace.h"
 
 enum { OWN, GROUPING = OWN + 2, SCAN = GROUPING + GROUPING_REQUESTS, REQUESTS };
 
-static const ProblemField FIELDS[] = {DTYPE_FIELD, CHANNELS_FIELD("channels", NULL), DIMS_FIELD};
-
-static j3d_status list_requests(const Params *problem, const Variant *variant, Request *requests,
+static j3d_status list_requests(const Problem *problem, const Variant *variant, Request *requests,
                                 int *count) {
   (void)variant;
   *count = REQUESTS;
@@ -18,15 +16,6 @@ static j3d_status list_requests(const Params *problem, const Variant *variant, R
   TRY(grouping_requests(problem, &requests[GROUPING]));
   return scan_request(false, &requests[SCAN]);
 }
-
-const Operation SPARSE_ADD = {
-    .name = "sparse_add",
-    .fields = FIELDS,
-    .field_count = COUNT_OF(FIELDS),
-    .typical_size = 1,
-    .largest_size = MAX_SITES,
-    .list_requests = list_requests,
-};
 
 typedef struct {
   GroupingSpace grouping;
@@ -46,87 +35,74 @@ static Layout lay_out(void *workspace, int64_t sites) {
   return layout;
 }
 
-size_t add_workspace_bytes(int64_t sites) { return lay_out(NULL, sites).bytes; }
-
-static j3d_status bind_addend(const j3d_tensor *features, const char *places_name, const j3d_tensor *places,
-                              Addend *addend) {
-  addend->features = matrix_of(features);
-  if (tensor_is_given(places)) {
-    TRY(tensor_check(places_name, places, J3D_I32, features->rows, 1));
-    addend->places = matrix_of(places);
-  }
-  return J3D_OK;
+static j3d_status measure(const j3d_run *run) {
+  j3d_sparse_add_call *call = run->call;
+  call->head.workspace.bytes = lay_out(NULL, call->a_sites + call->b_sites).bytes;
+  return grid_make(call->batch, &call->shape, &(Grid){0});
 }
 
-static j3d_status bind_arguments(const j3d_sparse_plan *plan, const j3d_sparse_add_args *args,
-                                 AddArgs *launch) {
-  SiteList sum;
-  *launch = (AddArgs){.count = args->count, .fault = plan->context->fault};
-  TRY(CHECK_SPARSE(plan, *args, a, &launch->addends[0].sites));
-  TRY(CHECK_SPARSE(plan, *args, b, &launch->addends[1].sites));
-  TRY(CHECK_SPARSE(plan, *args, sum, &sum));
-  TRY(bind_addend(&args->a.features, "a_places", &args->a_places, &launch->addends[0]));
-  TRY(bind_addend(&args->b.features, "b_places", &args->b_places, &launch->addends[1]));
-  TRY(check_count_pointer("count", args->count));
-  launch->coords = matrix_of(&args->sum.coords);
-  launch->features = matrix_of(&args->sum.features);
-  launch->capacity = sum.capacity;
-  return J3D_OK;
+static Addend addend_of(const j3d_tensor *coords, const j3d_tensor *features, const j3d_tensor *places) {
+  return (Addend){
+      .sites = site_list_of(coords), .features = matrix_of(features), .places = matrix_of(places)};
 }
 
-j3d_status j3d_sparse_add(const j3d_sparse_plan *plan, const j3d_sparse_add_args *args, j3d_stream stream) {
-  TRACE_CALL();
-  j3d_sparse_add_args known;
-  AddArgs launch;
-  TRY(check_plan_kind(plan, &SPARSE_ADD, __func__));
-  TRY(READ_SIZED(j3d_sparse_add_args, &known, args));
-  TRY(bind_arguments(plan, &known, &launch));
-  const int64_t sites = known.a.coords.rows + known.b.coords.rows;
-  const Layout layout = lay_out(known.workspace, sites);
-  GroupingJob job = {.lists = {launch.addends[0].sites, launch.addends[1].sites}, .space = layout.grouping};
-  TRY(grid_make(plan->desc.dims, known.batch, known.shape, &job.grid));
-  TRY(check_workspace(known.workspace, known.workspace_bytes, layout.bytes));
-  TRY(CHECK_APART(
-      6, TENSOR_OF(&known, sum.features), TENSOR_OF(&known, sum.coords), COUNT_IN(&known, count),
-      TENSOR_OF(&known, a_places), TENSOR_OF(&known, b_places), WORKSPACE_OF(&known, layout.bytes),
-      TENSOR_OF(&known, a.features), TENSOR_OF(&known, a.coords), COUNT_IN(&known, a.coords.device_rows),
-      TENSOR_OF(&known, b.features), TENSOR_OF(&known, b.coords), COUNT_IN(&known, b.coords.device_rows)));
-
+static j3d_status forward(const j3d_run *run) {
+  const j3d_sparse_add_call *call = run->call;
+  const int64_t sites = call->a_sites + call->b_sites;
+  const Layout layout = lay_out(call->head.workspace.data, sites);
   const Module *module = module_for_features(
-      plan, OWN, (const j3d_tensor *[]){&known.a.features, &known.b.features, &known.sum.features, NULL});
-  launch.firsts = layout.firsts;
-  launch.total = layout.total;
-  TRY(group_rows(plan->context, &plan->modules[GROUPING], &job, stream, &launch.sorted));
-  TRY(LAUNCH_OVER(plan, module, ADD_MARK_FIRSTS, sites, launch, stream));
+      run, OWN, (const j3d_tensor *[]){&call->a_features, &call->b_features, &call->features, NULL});
+  AddArgs args = {.addends = {addend_of(&call->a_coords, &call->a_features, &call->a_places),
+                              addend_of(&call->b_coords, &call->b_features, &call->b_places)},
+                  .coords = matrix_of(&call->coords),
+                  .features = matrix_of(&call->features),
+                  .capacity = (int)call->capacity,
+                  .count = call->count.data,
+                  .firsts = layout.firsts,
+                  .total = layout.total,
+                  .fault = run->context->fault};
+  GroupingJob job = {.lists = {args.addends[0].sites, args.addends[1].sites}, .space = layout.grouping};
+  TRY(grid_make(call->batch, &call->shape, &job.grid));
+  TRY(group_rows(run->context, run_modules(run) + GROUPING, &job, run->stream, &args.sorted));
+  TRY(LAUNCH_OVER(run, module, ADD_MARK_FIRSTS, sites, args));
   const ScanJob scan = {.values = layout.firsts,
                         .sums = layout.firsts,
                         .total = layout.total,
-                        .device_count = launch.sorted.count,
+                        .device_count = args.sorted.count,
                         .capacity = sites,
                         .workspace = layout.scan_workspace};
-  TRY(scan_exclusive(plan->context, plan->modules[SCAN], &scan, stream));
-  return LAUNCH_OVER(plan, module, ADD_SUM_ROWS, sites * chunks_per_row(plan), launch, stream);
+  TRY(scan_exclusive(run->context, run_modules(run)[SCAN], &scan, run->stream));
+  return LAUNCH_OVER(run, module, ADD_SUM_ROWS, sites * chunks_per_row(&call->features), args);
 }
 
-j3d_status j3d_sparse_add_backward(const j3d_sparse_plan *plan, const j3d_sparse_add_backward_args *args,
-                                   j3d_stream stream) {
-  TRACE_CALL();
-  j3d_sparse_add_backward_args known;
-  TRY(check_plan_kind(plan, &SPARSE_ADD, __func__));
-  TRY(READ_SIZED(j3d_sparse_add_backward_args, &known, args));
-  TRY(check_features(plan, "sum_gradient", &known.sum_gradient, ANY_EXTENT));
-  TRY(tensor_check("places", &known.places, J3D_I32, ANY_EXTENT, 1));
-  TRY(check_features(plan, "gradient", &known.gradient, known.places.rows));
-  TRY(CHECK_APART(1, TENSOR_OF(&known, gradient), TENSOR_OF(&known, sum_gradient),
-                  TENSOR_OF(&known, places)));
-  const AddBackwardArgs launch = {.sum_gradient = matrix_of(&known.sum_gradient),
-                                  .places = matrix_of(&known.places),
-                                  .gradient = matrix_of(&known.gradient),
-                                  .device_rows = known.places.device_rows,
-                                  .fault = plan->context->fault,
-                                  .capacity = (int)known.places.rows,
-                                  .sum_rows = (int)known.sum_gradient.rows};
-  const Module *module =
-      module_for_features(plan, OWN, (const j3d_tensor *[]){&known.sum_gradient, &known.gradient, NULL});
-  return LAUNCH_OVER(plan, module, ADD_BACKWARD, known.places.rows * chunks_per_row(plan), launch, stream);
+static j3d_status gather_gradient(const j3d_run *run, const j3d_tensor *places, const j3d_tensor *gradient) {
+  const j3d_tensor *of_sum = &((const j3d_sparse_add_backward_call *)run->call)->grad_features;
+  if (!tensor_is_given(gradient))
+    return J3D_OK;
+  const AddBackwardArgs args = {.sum_gradient = matrix_of(of_sum),
+                                .places = matrix_of(places),
+                                .gradient = matrix_of(gradient),
+                                .device_rows = places->device_rows,
+                                .fault = run->context->fault,
+                                .capacity = (int)places->rows,
+                                .sum_rows = (int)of_sum->rows};
+  const Module *module = module_for_features(run, OWN, (const j3d_tensor *[]){of_sum, gradient, NULL});
+  return LAUNCH_OVER(run, module, ADD_BACKWARD, places->rows * chunks_per_row(gradient), args);
 }
+
+static j3d_status backward(const j3d_run *run) {
+  const j3d_sparse_add_backward_call *call = run->call;
+  TRY(gather_gradient(run, &call->a_places, &call->grad_a_features));
+  return gather_gradient(run, &call->b_places, &call->grad_b_features);
+}
+
+j3d_hook sparse_add_reference, sparse_add_backward_reference;
+
+const Implementation sparse_add_implementation = {
+    .operators =
+        (const j3d_op_hooks[]){
+            {HOOKS_OF(sparse_add), forward, measure, .reference = sparse_add_reference},
+            {HOOKS_OF(sparse_add_backward), backward, .reference = sparse_add_backward_reference},
+            {0}},
+    .list_requests = list_requests,
+};

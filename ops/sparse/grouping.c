@@ -4,9 +4,9 @@
 
 enum { KEY_BYTES = 8 };
 
-j3d_status grouping_requests(const Params *problem, Request requests[GROUPING_REQUESTS]) {
+j3d_status grouping_requests(const Problem *problem, Request requests[GROUPING_REQUESTS]) {
   requests[GROUPING_KEYS] = (Request){.name = "sparse/keys"};
-  TRY(params_set(&requests[GROUPING_KEYS].params, "DIMS", params_get(problem, "dims")));
+  TRY(params_set(&requests[GROUPING_KEYS].params, "DIMS", params_get(&problem->params, "dims")));
   return sort_request(KEY_BYTES, &requests[GROUPING_SORT]);
 }
 

@@ -1,12 +1,12 @@
 /* Bringing together the rows of each sample or cell, in row order. */
 #pragma once
 
-#include "ops/sparse/plan.h"
+#include "ops/sparse/features.h"
 #include "templates/sparse/keys.h"
 
 enum { GROUPING_KEYS, GROUPING_SORT, GROUPING_REQUESTS };
 
-j3d_status grouping_requests(const Params *problem, Request requests[GROUPING_REQUESTS]);
+j3d_status grouping_requests(const Problem *problem, Request requests[GROUPING_REQUESTS]);
 
 typedef struct {
   KeyedRows unsorted, sorted;

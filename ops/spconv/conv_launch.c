@@ -16,7 +16,7 @@ static bool has_partial_sums(const Layer *layer, int64_t groups) {
 }
 
 /* GROUPS sets the order and the launches. With none, as in any unsorted layer, rows are taken as they lie. */
-j3d_status conv_list_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
+j3d_status conv_list_requests(const Problem *problem, const Variant *variant, Request *requests, int *count) {
   Layer layer;
   const int64_t groups = params_number(&variant->request.params, "GROUPS");
   const int most_groups = schedule_of(&variant->request) == TILE_A_WAVE ? 1 : MAX_TAP_GROUPS;
@@ -60,7 +60,7 @@ ConvKernels conv_without_workspace(ConvKernels kernels) {
   return kernels.partial_row_bytes ? (ConvKernels){kernels.aligned, kernels.unaligned, 1, 0} : kernels;
 }
 
-static bool all_aligned(const j3d_conv_args *args) {
+static bool all_aligned(const j3d_conv_call *args) {
   const int64_t in = args->input.cols, out = args->output.cols;
   return tensor_is_aligned(&args->input, in) && tensor_is_aligned(&args->weight, in) &&
          tensor_is_aligned(&args->output, out) && tensor_is_aligned(&args->bias, out) &&
@@ -86,7 +86,7 @@ static j3d_status may_use_counters(const Map *map, j3d_stream stream, bool *may)
   return J3D_OK;
 }
 
-j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, const j3d_conv_args *args,
+j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, const j3d_conv_call *args,
                        const GatherSource *duplicate_source, j3d_stream stream) {
   bool fits;
   TRY(launch_cluster_fits(map->context, kernels->aligned.kernel, kernels->aligned.split, stream, &fits));
@@ -101,11 +101,11 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                    .bias = args->bias.data,
                    .residual = args->residual.data,
                    .output = args->output.data,
-                   .partial_sums = args->workspace,
+                   .partial_sums = args->head.workspace.data,
                    .residual_stride = (int)tensor_stride_bytes(&args->residual),
                    .output_stride = (int)tensor_stride_bytes(&args->output),
-                   .activation = args->activation,
-                   .slope = args->slope,
+                   .activation = (int)args->activation,
+                   .slope = (float)args->slope,
                    .order = table->orders[kernels->groups],
                    .map = map_view(map),
                    .fault = map->context->fault,

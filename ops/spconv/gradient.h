@@ -1,10 +1,10 @@
-/* Launching a convolution's gradients: what plans and the tuner share. The input gradient is a forward
+/* Launching a convolution's gradients. The input gradient is a forward
  * convolution of the adjoint layer, so the tuning parameters here are the weight gradient's. */
 #pragma once
 
-#include "ops/spconv/conv.h"
+#include <jit3d/ops/conv_backward.h>
 
-extern const Operation CONVOLUTION_BACKWARD;
+#include "ops/spconv/conv.h"
 
 /* The requests of every variant. Those of a submanifold map follow. */
 enum { GRADIENT_OWN, GRADIENT_UNALIGNED, GRADIENT_SUMS, GRADIENT_ADJOINT, GRADIENT_MAP };
@@ -22,7 +22,7 @@ typedef struct {
   int bias_jobs;
 } GradientKernels;
 
-j3d_status gradient_list_requests(const Params *problem, const Variant *variant, Request *requests,
+j3d_status gradient_list_requests(const Problem *problem, const Variant *variant, Request *requests,
                                   int *count);
 
 GradientKernels gradient_bind(const j3d_context *context, const Layer *layer, const LoadedVariant *loaded);
@@ -33,8 +33,8 @@ size_t gradient_workspace_bytes(const GradientKernels *kernels, int64_t outputs,
 /* `direction` is that of the layer's forward pass. The tensors have been checked. */
 j3d_status input_gradient_prepare(const ConvKernels *adjoint, Map *map, int direction, j3d_stream stream);
 j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
-                                 int direction, const j3d_conv_backward_args *args, j3d_stream stream);
+                                 int direction, const j3d_conv_backward_call *args, j3d_stream stream);
 
 /* Whichever of the weight's and the bias's are asked for. */
 j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, int direction,
-                                      const j3d_conv_backward_args *args, j3d_stream stream);
+                                      const j3d_conv_backward_call *args, j3d_stream stream);

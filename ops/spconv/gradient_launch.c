@@ -3,7 +3,7 @@
 #include "templates/spconv/gradient.h"
 
 /* BLOCKS is how many of the weight gradient's blocks to launch for each multiprocessor. */
-j3d_status gradient_list_requests(const Params *problem, const Variant *variant, Request *requests,
+j3d_status gradient_list_requests(const Problem *problem, const Variant *variant, Request *requests,
                                   int *count) {
   enum { MAX_BLOCKS = 32 };
   Layer layer;
@@ -88,7 +88,7 @@ j3d_status input_gradient_prepare(const ConvKernels *adjoint, Map *map, int dire
 }
 
 j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
-                                 int direction, const j3d_conv_backward_args *args, j3d_stream stream) {
+                                 int direction, const j3d_conv_backward_call *args, j3d_stream stream) {
   const Layer *layer = &kernels->layer;
   const bool is_submanifold = map->kind == J3D_SUBMANIFOLD;
   AdjointArgs operands = {.weight = args->weight.data,
@@ -100,8 +100,8 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
                           .grad_output_stride = (int)tensor_stride_bytes(&args->grad_output),
                           .centre = window_centre(&layer->window)};
   void *partial_sums;
-  lay_out_adjoint(args->workspace, layer, args->grad_output.rows, adjoint->partial_row_bytes, &operands,
-                  &partial_sums);
+  lay_out_adjoint(args->head.workspace.data, layer, args->grad_output.rows, adjoint->partial_row_bytes,
+                  &operands, &partial_sums);
   const int64_t squares = layer->window.taps * ceil_div(layer->in_channels, TRANSPOSE_SIDE) *
                           ceil_div(layer->out_channels, TRANSPOSE_SIDE);
   const int64_t merging = is_submanifold ? blocks_to_fill(map->context, kernels->adjoint, 0,
@@ -111,11 +111,11 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
     TRY(derive_table(map, REVERSE, 0, stream));
   TRY(LAUNCH_CHAINED(map->context, kernels->adjoint, 0, max_i64(squares, merging), operands, stream));
 
-  const j3d_conv_args conv = {.input = args->grad_output,
+  const j3d_conv_call conv = {.input = args->grad_output,
                               .weight = {operands.transposed, layer->dtype, layer->in_channels,
                                          (int64_t)layer->window.taps * layer->out_channels, 0, NULL},
                               .output = args->grad_input,
-                              .workspace = partial_sums};
+                              .head.workspace.data = partial_sums};
   const GatherSource merged = {operands.merged, operands.duplicate_table,
                                (int)(layer->out_channels * j3d_dtype_bytes(layer->dtype))};
   return conv_launch(adjoint, map, adjoint_direction(map, direction), &conv, is_submanifold ? &merged : NULL,
@@ -131,7 +131,7 @@ static int64_t finishing_blocks(const GradientKernels *kernels, const WeightGrad
 }
 
 j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, int direction,
-                                      const j3d_conv_backward_args *args, j3d_stream stream) {
+                                      const j3d_conv_backward_call *args, j3d_stream stream) {
   enum { LEAST_BIAS_ROWS = 64 };
   j3d_context *context = map->context;
   const bool gradients_aligned = tensor_is_aligned(&args->grad_output, kernels->layer.out_channels);
@@ -159,7 +159,7 @@ j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, 
                              .fault = context->fault};
   if (sums.grad_bias)
     sums.bias_jobs = (int)min_i64(kernels->bias_jobs, ceil_div(args->grad_output.rows, LEAST_BIAS_ROWS));
-  lay_out_sums(args->workspace, kernels, kernel, &sums);
+  lay_out_sums(args->head.workspace.data, kernels, kernel, &sums);
 
   if (sums.grad_weight)
     TRY(derive_pairs(map, stream));

@@ -1,42 +1,38 @@
 #include "ops/spconv/layer.h"
 
-static bool is_arithmetic(const char *value) { return is_float_dtype(value) || same(value, "tf32"); }
-
-const ProblemField LAYER_FIELDS[] = {
-    {"dtype", "f16, bf16, f32 or tf32", is_arithmetic, NULL},
-    CHANNELS_FIELD("in_channels", NULL),
-    CHANNELS_FIELD("out_channels", "in_channels"),
-    KERNEL_FIELD,
-    FLAG_FIELD("unsorted"),
-};
+#include <jit3d/ops/conv.h>
 
 static const char *element_name(const Layer *layer) {
   return layer->tf32 ? "tf32" : j3d_dtype_name(layer->dtype);
 }
 
-j3d_status layer_from_problem(const Params *problem, Layer *layer) {
-  const char *dtype = params_get(problem, "dtype");
-  layer->tf32 = same(dtype, "tf32");
-  layer->unsorted = params_number(problem, "unsorted");
-  layer->in_channels = (int)params_number(problem, "in_channels");
-  layer->out_channels = (int)params_number(problem, "out_channels");
-  TRY(j3d_dtype_parse(layer->tf32 ? "f32" : dtype, &layer->dtype));
-  return window_parse(params_get(problem, "kernel"), &layer->window);
+j3d_status layer_from_problem(const Problem *problem, Layer *layer) {
+  const j3d_conv_problem *fields = (const j3d_conv_problem *)problem->values; /* zero past a gradient's */
+  *layer = (Layer){.dtype = stored_dtype(fields->dtype),
+                   .tf32 = fields->dtype == J3D_TF32,
+                   .unsorted = fields->unsorted,
+                   .in_channels = (int)fields->in_channels,
+                   .out_channels = (int)fields->out_channels};
+  return window_make((int)fields->kernel.count, fields->kernel.at, &layer->window);
 }
 
-j3d_status layer_problem(const Layer *layer, const Operation *operation, Problem *problem) {
-  Params given = {0};
-  TRY(params_add(&given, "dtype=%s in_channels=%d out_channels=%d kernel=%s", element_name(layer),
-                 layer->in_channels, layer->out_channels, WINDOW_TEXT(&layer->window)));
-  if (operation->field_count == LAYER_FIELD_COUNT)
-    TRY(params_set_number(&given, "unsorted", layer->unsorted));
-  return problem_make(operation, &given, problem);
+Layer layer_of(const Problem *problem) {
+  Layer layer;
+  layer_from_problem(problem, &layer);
+  return layer;
 }
 
-Layer layer_adjoint(const Layer *layer) {
-  Layer adjoint = *layer;
-  adjoint.in_channels = layer->out_channels;
-  adjoint.out_channels = layer->in_channels;
+j3d_status layer_problem(const Layer *layer, bool is_backward, Problem *problem) {
+  return problem_of(is_backward ? "conv_backward" : "conv", problem,
+                    "dtype=%s in_channels=%d out_channels=%d kernel=%s%s", element_name(layer),
+                    layer->in_channels, layer->out_channels, WINDOW_TEXT(&layer->window),
+                    layer->unsorted && !is_backward ? " unsorted=1" : "");
+}
+
+Layer layer_adjoint(Layer layer) {
+  Layer adjoint = layer;
+  adjoint.in_channels = layer.out_channels;
+  adjoint.out_channels = layer.in_channels;
   return adjoint;
 }
 

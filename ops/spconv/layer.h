@@ -10,15 +10,14 @@ typedef struct {
   Window window;
 } Layer;
 
-/* The problem of a convolution. That of its weight gradient lacks the last field. */
-enum { LAYER_FIELD_COUNT = 5 };
-extern const ProblemField LAYER_FIELDS[LAYER_FIELD_COUNT];
+/* Of a `conv` or a `conv_backward`. The second is for a problem that the first has passed. */
+j3d_status layer_from_problem(const Problem *problem, Layer *layer);
+Layer layer_of(const Problem *problem);
 
-j3d_status layer_from_problem(const Params *problem, Layer *layer);
-j3d_status layer_problem(const Layer *layer, const Operation *operation, Problem *problem);
+j3d_status layer_problem(const Layer *layer, bool is_backward, Problem *problem);
 
 /* The layer whose forward pass is this one's input gradient. */
-Layer layer_adjoint(const Layer *layer);
+Layer layer_adjoint(Layer layer);
 
 j3d_status layer_request(const Layer *layer, const char *name, bool aligned, Request *request);
 

@@ -8,24 +8,38 @@
 
 static const uint64_t MAP_MAGIC = 0x70616d2064336aULL;
 
-_Static_assert(sizeof(Map) <= sizeof(j3d_map), "j3d_map must hold a Map");
+_Static_assert(sizeof(Map) <= sizeof(j3d_handle) && sizeof(j3d_map) == sizeof(j3d_handle),
+               "either must hold a Map");
+_Static_assert(FORWARD == false && REVERSE == true, "a layer's `inverse` names the table of its outputs");
 
-j3d_status map_from_handle(j3d_map *handle, Map **map) {
+j3d_status map_from_handle(j3d_handle *handle, Map **map) {
   REQUIRE(handle, "the map is NULL");
   *map = (Map *)handle;
   REQUIRE((*map)->magic == MAP_MAGIC, "the map is not built; fill it with j3d_map_build first");
   return J3D_OK;
 }
 
-j3d_status map_for_layer(j3d_map *handle, const j3d_context *context, const Window *window,
-                         bool for_gradients, Map **map) {
-  TRY(map_from_handle(handle, map));
-  REQUIRE((*map)->context == context, "the map was built in another context than the plan");
-  REQUIRE(memcmp(&(*map)->window, window, sizeof *window) == 0,
-          "the map was built for a %s kernel, but the plan's is %s", WINDOW_TEXT(&(*map)->window),
-          WINDOW_TEXT(window));
-  REQUIRE((*map)->backward || !for_gradients, "gradients need a map whose j3d_map_desc has `backward` set");
+static j3d_status check_rows(const char *side, int64_t given, const Table *table) {
+  REQUIRE(given == table->rows || given == ANY_EXTENT, "the layer has %" PRId64 " %s, but its map has %d",
+          given, side, table->rows);
   return J3D_OK;
+}
+
+j3d_status map_for_layer(j3d_handle *handle, const j3d_context *context, const Window *window, LayerUse use,
+                         Map **found) {
+  TRY(map_from_handle(handle, found));
+  const Map *map = *found;
+  REQUIRE(map->context == context, "the map was built in another context than the plan");
+  REQUIRE(memcmp(&map->window, window, sizeof *window) == 0,
+          "the map was built for a %s kernel, but the plan's is %s", WINDOW_TEXT(&map->window),
+          WINDOW_TEXT(window));
+  REQUIRE(map->backward || !use.for_gradients, "gradients need a map whose j3d_map_desc has `backward` set");
+  REQUIRE(!use.is_inverse || map->kind != J3D_SUBMANIFOLD,
+          "an inverse convolution needs a regular or transposed map, not a submanifold one");
+  REQUIRE(!use.is_inverse || map->reversible,
+          "an inverse convolution needs a map whose j3d_map_desc has `inverse` set");
+  TRY(check_rows("inputs", use.inputs, &map->tables[!use.is_inverse]));
+  return check_rows("outputs", use.outputs, &map->tables[use.is_inverse]);
 }
 
 j3d_status map_check_can_prepare(const Map *map, j3d_stream stream) {
@@ -82,16 +96,6 @@ j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *c
   return geometry->backward ? table_request("spconv/pairs", geometry, &requests[MAP_PAIRS]) : J3D_OK;
 }
 
-j3d_status map_check_capacities(const Geometry *geometry, int64_t sites, int64_t outputs) {
-  TRY(check_site_capacity("coords", sites));
-  if (geometry->kind == J3D_SUBMANIFOLD)
-    return J3D_OK;
-  REQUIRE(sites * geometry_candidates(geometry) <= (int64_t)1 << 31,
-          "%" PRId64 " sites that each reach up to %d outputs make more than 2^31 links; split the batch",
-          sites, geometry_candidates(geometry));
-  return check_site_capacity("out_coords", outputs);
-}
-
 /* ---- Layout ---- */
 
 static int64_t cell_index_slots(int64_t sites) { return (sites + 1) * (NEIGHBOUR_SLOTS_PER_SITE + 1); }
@@ -142,8 +146,12 @@ static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int
   return arena.used;
 }
 
-size_t map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs) {
-  return lay_out(NULL, geometry, sites, outputs, &(Map){0});
+j3d_status map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *bytes) {
+  REQUIRE(sites * geometry_candidates(geometry) <= (int64_t)1 << 31,
+          "%" PRId64 " sites that each reach up to %d outputs make more than 2^31 links; split the batch",
+          sites, geometry_candidates(geometry));
+  *bytes = lay_out(NULL, geometry, sites, outputs, &(Map){0});
+  return J3D_OK;
 }
 
 /* ---- Building ---- */
@@ -200,52 +208,42 @@ static j3d_status reach_outputs(const Map *map, const Geometry *geometry, ReachA
                         stream);
 }
 
-static j3d_status check_outputs(const Geometry *geometry, const j3d_map_args *args, ReachArgs *reach) {
-  if (geometry->kind == J3D_SUBMANIFOLD) {
-    REQUIRE(!tensor_is_given(&args->out_coords) && !args->out_rows,
-            "a submanifold map writes no `out_coords` or `out_rows`: its outputs are its inputs");
-    return J3D_OK;
-  }
-  int32_t out_shape[J3D_MAX_DIMS];
-  TRY(geometry_output_shape(geometry, args->shape, out_shape));
-  if (grid_make(geometry->window.dims, args->batch, out_shape, &reach->out_grid) != J3D_OK)
-    return FAIL_IN(J3D_ERROR_ARGUMENT, "in the output");
-  TRY(tensor_check("out_coords", &args->out_coords, J3D_I32, ANY_EXTENT, 1 + geometry->window.dims));
-  TRY(check_count_pointer("out_rows", args->out_rows));
-  reach->out_coords = args->out_coords.data;
-  reach->out_rows = args->out_rows;
-  reach->out_stride = tensor_stride(&args->out_coords);
-  reach->out_cells = grid_cells(&reach->out_grid);
-  reach->out_capacity = (int)args->out_coords.rows;
+j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map) {
+  const Geometry *geometry = &job->geometry;
+  const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
+  ReachArgs reach = {.sites = job->sites,
+                     .grid = job->grid,
+                     .out_grid = job->out_grid,
+                     .out_coords = job->out_coords.data,
+                     .out_rows = job->out_rows,
+                     .out_stride = tensor_stride(&job->out_coords),
+                     .out_cells = grid_cells(&job->out_grid),
+                     .out_capacity = (int)job->out_coords.rows,
+                     .is_overflow_a_fault = !run->is_counted};
+  lay_out(job->buffer, geometry, job->sites.capacity, job->out_coords.rows, map);
+  map->context = run->context;
+  map->stream = run->stream;
+  for (int i = 0; i < request_count(geometry); i++)
+    map->modules[i] = run_modules(run)[i];
+  map->tables[REVERSE].is_counted_on_device = job->sites.device_rows;
+  map->tables[FORWARD].is_counted_on_device = job->sites.device_rows || !is_submanifold;
+  map->tables[FORWARD].has_order[0] = true;
+  TRY(context_capture_id(run->context, run->stream, &map->capture));
+  TRY(is_submanifold ? find_neighbours(map, geometry, &job->sites, &job->grid, run->stream)
+                     : reach_outputs(map, geometry, &reach, run->stream));
+  map->magic = MAP_MAGIC;
   return J3D_OK;
 }
 
-j3d_status map_build(j3d_context *context, const Module *const *modules, const Geometry *geometry,
-                     const j3d_map_args *args, j3d_stream stream, Map *map) {
-  const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
-  const int64_t sites = args->coords.rows, outputs = args->out_coords.rows;
-  ReachArgs reach = {0};
-  map->magic = 0;
-  TRY(site_list_make("coords", &args->coords, geometry->window.dims, &reach.sites));
-  TRY(grid_make(geometry->window.dims, args->batch, args->shape, &reach.grid));
-  TRY(check_outputs(geometry, args, &reach));
-  TRY(map_check_capacities(geometry, sites, outputs));
-  const size_t bytes = lay_out(args->buffer, geometry, sites, outputs, map);
-  TRY(buffer_check("buffer", args->buffer, args->buffer_bytes, bytes, "j3d_map_bytes"));
-  TRY(CHECK_APART(3, TENSOR_OF(args, out_coords), COUNT_IN(args, out_rows),
-                  words_region("buffer", args->buffer, bytes), TENSOR_OF(args, coords),
-                  COUNT_IN(args, coords.device_rows)));
-
-  map->context = context;
-  map->stream = stream;
-  for (int i = 0; i < request_count(geometry); i++)
-    map->modules[i] = modules[i];
-  map->tables[REVERSE].is_counted_on_device = args->coords.device_rows;
-  map->tables[FORWARD].is_counted_on_device = args->coords.device_rows || !is_submanifold;
-  map->tables[FORWARD].has_order[0] = true;
-  TRY(context_capture_id(context, stream, &map->capture));
-  TRY(is_submanifold ? find_neighbours(map, geometry, &reach.sites, &reach.grid, stream)
-                     : reach_outputs(map, geometry, &reach, stream));
-  map->magic = MAP_MAGIC;
+j3d_status map_count_outputs(Map *map, j3d_stream stream, int64_t *outputs) {
+  MapState state;
+  REQUIRE(!map->capture,
+          "the map is built by a graph, so its count changes with each launch; read `out_rows`");
+  TRY(j3d_download(map->context, &state, map->state, sizeof state, stream));
+  for (int side = FORWARD; side <= (map->kind == J3D_SUBMANIFOLD ? REVERSE : FORWARD); side++) {
+    map->tables[side].rows = state.tables[FORWARD].rows;
+    map->tables[side].is_counted_on_device = false;
+  }
+  *outputs = state.reached;
   return J3D_OK;
 }

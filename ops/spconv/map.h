@@ -1,12 +1,10 @@
 /* A map: the forward table, and whatever is derived from it on demand, all in one buffer. */
 #pragma once
 
-#include "ops/common/fields.h"
+#include "ops/core/binding.h"
 #include "ops/spconv/geometry.h"
 #include "ops/spconv/grid.h"
 #include "templates/spconv/map.h"
-
-extern const Operation MAP;
 
 /* A map's requests. The last two are for one that is reversible, and that goes backward. */
 enum { MAP_BUILD, MAP_ORDER, MAP_SORT, MAP_REVERSE, MAP_PAIRS, MAP_REQUESTS };
@@ -19,7 +17,10 @@ typedef struct {
   bool has_order[MAX_TAP_GROUPS + 1]; /* the first tells of the table itself */
 } Table;
 
-/* What a j3d_map holds. */
+/* So many light layers run on a map before it is worth sorting. */
+enum { UNSORTED_LAYERS = 2 };
+
+/* What its j3d_handle or j3d_map holds. */
 typedef struct __attribute__((may_alias)) {
   uint64_t magic;
   j3d_context *context;
@@ -35,6 +36,7 @@ typedef struct __attribute__((may_alias)) {
   int *pair_rows[2], *pair_counts; /* as in PairArgs */
   int pair_pitch;
   bool has_pairs;
+  _Atomic int convolutions; /* that have run on it, up to UNSORTED_LAYERS */
   char *scratch;
 } Map;
 
@@ -43,18 +45,37 @@ MapView map_view(const Map *map);
 /* Appends the requests, and adds their number to `count`. */
 j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *count);
 
-j3d_status map_check_capacities(const Geometry *geometry, int64_t sites, int64_t outputs);
-size_t map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs);
+j3d_status map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *bytes);
 
-j3d_status map_build(j3d_context *context, const Module *const *modules, const Geometry *geometry,
-                     const j3d_map_args *args, j3d_stream stream, Map *map);
+typedef struct {
+  Geometry geometry;
+  SiteList sites;
+  Grid grid;
+  void *buffer;
 
-/* Fails unless j3d_map_build filled it. */
-j3d_status map_from_handle(j3d_map *handle, Map **map);
+  /* Unless the map is submanifold. */
+  Grid out_grid;
+  j3d_tensor out_coords;
+  int32_t *out_rows;
+} MapJob;
 
-/* The same, for a layer's plan with this context and window. */
-j3d_status map_for_layer(j3d_map *handle, const j3d_context *context, const Window *window,
-                         bool for_gradients, Map **map);
+j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map);
+
+/* Waits for the stream, and gives the outputs that there would be without a capacity. The map's tables then
+ * have as many rows as are in use. */
+j3d_status map_count_outputs(Map *map, j3d_stream stream, int64_t *outputs);
+
+/* Fails unless a build filled it. */
+j3d_status map_from_handle(j3d_handle *handle, Map **map);
+
+typedef struct {
+  bool is_inverse, for_gradients;
+  int64_t inputs, outputs; /* the layer's rows, or ANY_EXTENT */
+} LayerUse;
+
+/* The same, and unless it suits a layer with this context and window. */
+j3d_status map_for_layer(j3d_handle *handle, const j3d_context *context, const Window *window, LayerUse use,
+                         Map **map);
 
 /* Fails unless what is derived on this stream now will last as long as the build. */
 j3d_status map_check_can_prepare(const Map *map, j3d_stream stream);

@@ -17,13 +17,6 @@ j3d_status window_make(int dims, const int32_t *size, Window *window);
 /* The tap through which a submanifold site reads itself. */
 int window_centre(const Window *window);
 
-/* As problems write them: "3x3x3", each from 1 to 4095. Gives how many there are, or 0 for another text. */
-int axes_parse(const char *text, int32_t values[J3D_MAX_DIMS]);
+/* As problems write them: "3x3x3". */
 const char *axes_format(int dims, const int32_t *values, char text[WORD_BYTES]);
 #define WINDOW_TEXT(window) axes_format((window)->dims, (window)->size, (char[WORD_BYTES]){0})
-
-j3d_status window_parse(const char *text, Window *window);
-
-bool is_window(const char *value);
-#define KERNEL_FIELD                                                                                         \
-  { "kernel", "1 to 4 sizes, as in 3x3x3, with up to 4095 taps", is_window, "3x3x3" }

@@ -3,24 +3,21 @@
 #include "templates/splat/camera.h"
 
 typedef struct {
-  const Rasterizer *rasterizer;
-  const LoadedVariant *variant;
-  j3d_stream stream;
+  const j3d_run *run;
   SplatBackwardArgs args; /* the forward stages use its first member alone */
   int64_t sum_count;
 } Call;
 
 typedef j3d_status (*Stage)(const Call *call);
 
-static const Module *module_of(const Call *call, SplatPart part) {
-  return splat_module(call->rasterizer, call->variant, part);
-}
+static const Module *module_of(const Call *call, SplatPart part) { return splat_module(call->run, part); }
 
 static j3d_status launch(const Call *call, SplatPart part, int kernel, int64_t blocks) {
-  j3d_context *context = call->rasterizer->context;
+  j3d_context *context = call->run->context;
   const Module *module = module_of(call, part);
-  return part >= BLEND ? LAUNCH_CHAINED(context, module, kernel, blocks, call->args.forward, call->stream)
-                       : LAUNCH_CHAINED(context, module, kernel, blocks, call->args, call->stream);
+  return part >= BLEND
+             ? LAUNCH_CHAINED(context, module, kernel, blocks, call->args.forward, call->run->stream)
+             : LAUNCH_CHAINED(context, module, kernel, blocks, call->args, call->run->stream);
 }
 
 static int64_t bin_count(const Call *call) {
@@ -35,11 +32,11 @@ static j3d_status launch_on_splats(const Call *call, SplatPart part, int kernel)
 }
 
 static j3d_status launch_on_patches(const Call *call, SplatPart part, int kernel) {
-  const j3d_splat_desc *desc = &call->rasterizer->desc;
+  const j3d_splat_problem *problem = call->run->problem;
   const Module *module = module_of(call, part);
   const Params *shape = &module->params;
-  const bool is_whole = part != BLEND && desc->absolute_gradient;
-  const int64_t slices = is_whole ? 1 : ceil_div(splat_colours(desc), SPLAT_SLICE_COLOURS);
+  const bool is_whole = part != BLEND && problem->absolute_gradient;
+  const int64_t slices = is_whole ? 1 : ceil_div(splat_colours(problem), SPLAT_SLICE_COLOURS);
   const int64_t lanes =
       params_number(shape, "BIN_WIDTH") * params_number(shape, "BIN_HEIGHT") / params_number(shape, "PIXELS");
   return launch(call, part, kernel, blocks_for(module, kernel, bin_count(call) * slices * lanes));
@@ -48,7 +45,7 @@ static j3d_status launch_on_patches(const Call *call, SplatPart part, int kernel
 static j3d_status project(const Call *call) {
   const int64_t vectors = bin_count(call) * (int64_t)sizeof(SplatList) / 16;
   TRY(launch(call, PROJECT, SPLAT_CLEAR,
-             blocks_to_fill(call->rasterizer->context, module_of(call, PROJECT), SPLAT_CLEAR, vectors)));
+             blocks_to_fill(call->run->context, module_of(call, PROJECT), SPLAT_CLEAR, vectors)));
   return launch_on_splats(call, PROJECT, SPLAT_PROJECT);
 }
 
@@ -68,9 +65,9 @@ static j3d_status blend_backward(const Call *call) {
       call->args.forward.low_pass < least_gentle_low_pass ? SPLAT_BLEND_STEEP : SPLAT_BLEND_BACKWARD;
   const SplatState *state = &call->args.forward.state;
   const size_t sum_bytes = (size_t)((char *)state->pose_sums - (char *)state->sums);
-  TRY(j3d_fill(call->rasterizer->context, state->sums, 0, sum_bytes, call->stream));
+  TRY(j3d_fill(call->run->context, state->sums, 0, sum_bytes, call->run->stream));
   TRY(launch_on_patches(call, BLEND_BACKWARD, kernel));
-  if (!call->rasterizer->deterministic)
+  if (!adds_integers(call->run->problem))
     return J3D_OK;
   TRY(launch_on_patches(call, ADD_INTEGERS, kernel));
   return launch(call, ADD_INTEGERS, SPLAT_FINISH_SUMS,
@@ -96,24 +93,24 @@ typedef struct {
 
 static j3d_status run_between_events(const Call *call, const TimedStage *stages, int count,
                                      j3d_event *events) {
-  j3d_context *context = call->rasterizer->context;
+  j3d_context *context = call->run->context;
   uint64_t capture;
-  TRY(context_capture_id(context, call->stream, &capture));
+  TRY(context_capture_id(context, call->run->stream, &capture));
   REQUIRE(!capture, "a call with `timings` waits, so it cannot be captured");
   for (int i = 0; i <= count; i++)
     TRY(j3d_event_create(context, &events[i]));
-  TRY(j3d_event_record(context, events[0], call->stream));
+  TRY(j3d_event_record(context, events[0], call->run->stream));
   for (int i = 0; i < count; i++) {
     TRY(stages[i].run(call));
-    TRY(j3d_event_record(context, events[i + 1], call->stream));
+    TRY(j3d_event_record(context, events[i + 1], call->run->stream));
   }
   for (int i = 0; i < count; i++)
     TRY(j3d_event_elapsed(context, events[i], events[i + 1], stages[i].microseconds));
   return J3D_OK;
 }
 
-static j3d_status run_stages(const Call *call, const TimedStage *stages, int count, bool is_timed) {
-  if (!is_timed) {
+static j3d_status run_stages(const Call *call, const TimedStage *stages, int count) {
+  if (!run_extra(call->run)) {
     for (int i = 0; i < count; i++)
       TRY(stages[i].run(call));
     return J3D_OK;
@@ -121,39 +118,39 @@ static j3d_status run_stages(const Call *call, const TimedStage *stages, int cou
   j3d_event events[MAX_STAGES + 1] = {0};
   const j3d_status status = run_between_events(call, stages, count, events);
   for (int i = 0; i <= count; i++)
-    j3d_event_destroy(call->rasterizer->context, events[i]);
+    j3d_event_destroy(call->run->context, events[i]);
   return status;
 }
 
-j3d_status splat_launch_forward(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                const j3d_splat_args *args, bool is_overflow_a_fault, j3d_stream stream) {
-  Call call = {
-      rasterizer, variant, stream, {.forward = splat_forward_args(rasterizer, &variant->variant, args)}, 0};
-  call.args.forward.is_overflow_a_fault = is_overflow_a_fault;
-  j3d_splat_timings unused, *times = args->timings ? args->timings : &unused;
+j3d_status splat_launch_forward(const j3d_run *run) {
+  Call call = {run, {.forward = splat_forward_args(run, run->call)}, 0};
+  call.args.forward.is_overflow_a_fault = !run->is_counted && !call.args.forward.reported_count;
+  j3d_splat_timings unused, *times = run_extra(run) ? run_extra(run) : &unused;
   const TimedStage stages[] = {{project, &times->project_us},
                                {bin, &times->bin_us},
                                {sort, &times->sort_us},
                                {blend, &times->blend_us}};
-  return run_stages(&call, stages, COUNT_OF(stages), args->timings);
+  return run_stages(&call, stages, COUNT_OF(stages));
 }
 
-j3d_status splat_launch_backward(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                 const j3d_splat_args *args, const j3d_splat_gradients *gradients,
-                                 j3d_stream stream) {
-  const Call call = {rasterizer, variant, stream,
-                     splat_backward_args(rasterizer, &variant->variant, args, gradients),
-                     splat_sum_count(rasterizer, args)};
-  j3d_splat_timings unused, *times = args->timings ? args->timings : &unused;
+j3d_status splat_launch_backward(const j3d_run *run) {
+  const Call call = {run, splat_backward_args(run), splat_sum_count(run, run->call)};
+  j3d_splat_timings unused, *times = run_extra(run) ? run_extra(run) : &unused;
   const TimedStage stages[] = {{blend_backward, &times->blend_backward_us},
                                {project_backward, &times->project_backward_us}};
-  return run_stages(&call, stages, COUNT_OF(stages), args->timings);
+  return run_stages(&call, stages, COUNT_OF(stages));
 }
 
-j3d_status splat_launch_marking(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                const j3d_splat_args *args, uint8_t *visible, j3d_stream stream) {
-  Call call = {rasterizer, variant, stream, {.forward = splat_view_args(rasterizer, args)}, 0};
-  call.args.forward.visible = visible;
+j3d_status splat_launch_marking(const j3d_run *run) {
+  const j3d_splat_visible_call *marks = run->call;
+  const j3d_splat_call scene = {.gaussians = marks->gaussians,
+                                .views = marks->views,
+                                .means = marks->means,
+                                .cameras = marks->cameras,
+                                .near_plane = marks->near_plane,
+                                .far_plane = marks->far_plane};
+  Call call = {run, {.forward = splat_view_args(run, &scene)}, 0};
+  call.args.forward.visible = marks->visible.data;
   return launch_on_splats(&call, PROJECT, SPLAT_MARK_VISIBLE);
 }
 
@@ -162,24 +159,23 @@ static SplatMatrix matrix_of(const j3d_tensor *tensor, bool is_transposed) {
   return (SplatMatrix){tensor->data, is_transposed ? 1 : stride, is_transposed ? stride : 1};
 }
 
-j3d_status splat_launch_packing(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                const j3d_splat_matrices *matrices, j3d_stream stream) {
-  const SplatCameraArgs args = {.view = matrix_of(&matrices->view, matrices->view_is_transposed),
-                                .projection =
-                                    matrix_of(&matrices->projection, matrices->projection_is_transposed),
-                                .position = matrix_of(&matrices->position, matrices->position.cols == 1),
-                                .camera = matrices->camera.data,
-                                .misfit = matrices->misfit,
-                                .half_size = {(float)matrices->width / 2, (float)matrices->height / 2},
-                                .tangents = {matrices->tan_half_fov[0], matrices->tan_half_fov[1]}};
-  return LAUNCH_CHAINED(rasterizer->context, splat_module(rasterizer, variant, CAMERA), 0, 1, args, stream);
+j3d_status splat_launch_packing(const j3d_run *run) {
+  const j3d_splat_camera_call *call = run->call;
+  const SplatCameraArgs args = {
+      .view = matrix_of(&call->view, call->view_is_transposed),
+      .projection = matrix_of(&call->projection, call->projection_is_transposed),
+      .position = matrix_of(&call->position, true),
+      .camera = call->camera.data,
+      .misfit = call->misfit.data,
+      .half_size = {(float)call->width / 2, (float)call->height / 2},
+      .tangents = {(float)call->tan_half_fov.at[0], (float)call->tan_half_fov.at[1]}};
+  return LAUNCH_CHAINED(run->context, splat_module(run, CAMERA), 0, 1, args, run->stream);
 }
 
-j3d_status splat_launch_describing(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                   const j3d_splat_args *args, const j3d_splat_description *description,
-                                   j3d_stream stream) {
-  const Module *module = splat_module(rasterizer, variant, DESCRIBE);
-  const SplatDescribeArgs kernel_args = splat_describe_args(rasterizer, &variant->variant, args, description);
-  const int64_t blocks = blocks_for(module, 0, args->cameras.rows * args->means.rows);
-  return LAUNCH_CHAINED(rasterizer->context, module, 0, blocks, kernel_args, stream);
+j3d_status splat_launch_describing(const j3d_run *run) {
+  const j3d_splat_describe_call *call = run->call;
+  const Module *module = splat_module(run, DESCRIBE);
+  const SplatDescribeArgs args = splat_describe_args(run);
+  return LAUNCH_CHAINED(run->context, module, 0, blocks_for(module, 0, call->views * call->gaussians), args,
+                        run->stream);
 }

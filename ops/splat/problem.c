@@ -1,67 +1,18 @@
 /* The rasterizer's static parameters, and the templates that they specialise. */
 #include <string.h>
 
-#include "ops/common/fields.h"
 #include "ops/splat/splat.h"
 
-enum { MAX_FEATURES = 4096, MAX_ABSOLUTE_FEATURES = 128 };
-
-static const char *const CONVENTIONS[] = {[J3D_SPLAT_INRIA] = "inria", [J3D_SPLAT_GSPLAT] = "gsplat", NULL};
-
-static bool is_convention(const char *value) { return CONVENTIONS[find_word(CONVENTIONS, value)]; }
-
-static bool is_feature_count(const char *value) {
-  return same(value, "0") || is_count_up_to(value, MAX_FEATURES);
-}
-
-static bool is_degree(const char *value) { return same(value, "0") || is_count_up_to(value, 3); }
-
-const ProblemField SPLAT_FIELDS[] = {{"convention", "inria or gsplat", is_convention, "inria"},
-                                     {"features", "from 0 to 4096", is_feature_count, "0"},
-                                     {"sh_degree", "from 0 to 3", is_degree, "0"},
-                                     FLAG_FIELD("alpha"),
-                                     FLAG_FIELD("depth"),
-                                     FLAG_FIELD("inverse_depth"),
-                                     FLAG_FIELD("fast"),
-                                     FLAG_FIELD("backward"),
-                                     FLAG_FIELD("absolute_gradient"),
-                                     FLAG_FIELD("deterministic")};
-
-j3d_status splat_problem(const j3d_context *context, const j3d_splat_desc *desc, Problem *problem) {
-  REQUIRE(desc->convention == J3D_SPLAT_INRIA || desc->convention == J3D_SPLAT_GSPLAT,
-          "`convention` is %d, which is none of j3d_splat_convention", (int)desc->convention);
-  Params given = {0};
-  TRY(params_add(
-      &given,
-      "convention=%s features=%d sh_degree=%d alpha=%d depth=%d inverse_depth=%d fast=%d backward=%d "
-      "absolute_gradient=%d deterministic=%d",
-      CONVENTIONS[desc->convention], desc->features, desc->sh_degree, !!desc->alpha, !!desc->depth,
-      !!desc->inverse_depth, !!desc->fast, !!desc->backward, !!desc->absolute_gradient,
-      desc->backward && context->deterministic));
-  return problem_make(&SPLAT, &given, problem);
-}
-
-j3d_status rasterizer_of(j3d_context *context, const Params *problem, Rasterizer *rasterizer) {
-#define FIELD(name) .name = (int32_t)params_number(problem, #name)
-  const j3d_splat_desc desc = {.size = sizeof desc,
-                               .convention = find_word(CONVENTIONS, params_get(problem, "convention")),
-                               FIELD(features),
-                               FIELD(sh_degree),
-                               FIELD(alpha),
-                               FIELD(depth),
-                               FIELD(inverse_depth),
-                               FIELD(fast),
-                               FIELD(backward),
-                               FIELD(absolute_gradient)};
-#undef FIELD
-  *rasterizer = (Rasterizer){context, desc, desc.backward && params_number(problem, "deterministic")};
-  REQUIRE(!desc.features || !desc.sh_degree,
-          "`features` is %d and `sh_degree` is %d, but colours come from one or the other", desc.features,
-          desc.sh_degree);
-  REQUIRE(!desc.fast || !desc.backward, "`fast` approximates the image, so it excludes `backward`");
-  REQUIRE(!desc.absolute_gradient || desc.backward, "`absolute_gradient` needs `backward`");
-  REQUIRE(!desc.absolute_gradient || desc.features <= MAX_ABSOLUTE_FEATURES,
-          "`absolute_gradient` takes at most %d features, not %d", MAX_ABSOLUTE_FEATURES, desc.features);
+j3d_status splat_check_problem(const j3d_splat_problem *problem) {
+  enum { MAX_ABSOLUTE_FEATURES = 128 };
+  const int features = (int)problem->features;
+  REQUIRE(!features || !problem->sh_degree,
+          "`features` is %d and `sh_degree` is %d, but colours come from one or the other", features,
+          (int)problem->sh_degree);
+  REQUIRE(!problem->fast || !problem->backward, "`fast` approximates the image, so it excludes `backward`");
+  REQUIRE(!problem->absolute_gradient || problem->backward, "`absolute_gradient` needs `backward`");
+  REQUIRE(!problem->absolute_gradient || features <= MAX_ABSOLUTE_FEATURES,
+          "`absolute_gradient` takes at most %d features, not %d", MAX_ABSOLUTE_FEATURES, features);
   return J3D_OK;
 }
 
@@ -85,10 +36,10 @@ static const struct {
     [CAMERA] = {"splat/camera", ""},
 };
 
-static bool uses(const Rasterizer *rasterizer, SplatPart part) {
+static bool uses(const j3d_splat_problem *problem, SplatPart part) {
   if (part == DESCRIBE || part == CAMERA)
-    return rasterizer->desc.convention == (part == CAMERA ? J3D_SPLAT_INRIA : J3D_SPLAT_GSPLAT);
-  return part == ADD_INTEGERS ? rasterizer->deterministic : part >= BLEND || rasterizer->desc.backward;
+    return problem->convention == (part == CAMERA ? J3D_SPLAT_INRIA : J3D_SPLAT_GSPLAT);
+  return part == ADD_INTEGERS ? adds_integers(problem) : part >= BLEND || problem->backward;
 }
 
 static j3d_status make_request(SplatPart part, const Params *all, Request *request) {
@@ -103,28 +54,24 @@ static j3d_status make_request(SplatPart part, const Params *all, Request *reque
   return J3D_OK;
 }
 
-j3d_status splat_requests(const Params *problem, const Variant *variant, Request *requests, int *count) {
-  Rasterizer rasterizer;
-  TRY(rasterizer_of(NULL, problem, &rasterizer));
-  const j3d_splat_desc *desc = &rasterizer.desc;
-  Params all = variant->request.params;
-  TRY(params_add(
-      &all,
-      "GSPLAT=%d FEATURES=%d SH_DEGREE=%d ALPHA=%d DEPTH=%d INVERSE_DEPTH=%d FAST=%d BACKWARD=%d ABSOLUTE=%d",
-      desc->convention == J3D_SPLAT_GSPLAT, desc->features, desc->sh_degree, desc->alpha, desc->depth,
-      desc->inverse_depth, desc->fast, desc->backward, desc->absolute_gradient));
+j3d_status splat_requests(const Problem *problem, const Variant *variant, Request *requests, int *count) {
+  const j3d_splat_problem *fields = (const j3d_splat_problem *)problem->values;
+  Request all = variant->request;
+  TRY(splat_check_problem(fields));
+  TRY(problem_add_parameters(problem, &all));
+  TRY(params_add(&all.params, "GSPLAT=%d", fields->convention == J3D_SPLAT_GSPLAT));
   *count = 0;
   for (SplatPart part = 0; part < PART_COUNT; part++) {
-    TRY(params_set_number(&all, "PASS", part == ADD_INTEGERS ? 2 : rasterizer.deterministic));
-    if (uses(&rasterizer, part))
-      TRY(make_request(part, &all, &requests[(*count)++]));
+    TRY(params_set_number(&all.params, "PASS", part == ADD_INTEGERS ? 2 : adds_integers(fields)));
+    if (uses(fields, part))
+      TRY(make_request(part, &all.params, &requests[(*count)++]));
   }
   return J3D_OK;
 }
 
-const Module *splat_module(const Rasterizer *rasterizer, const LoadedVariant *variant, SplatPart part) {
+const Module *splat_module(const j3d_run *run, SplatPart part) {
   int index = 0;
   for (SplatPart earlier = 0; earlier < part; earlier++)
-    index += uses(rasterizer, earlier);
-  return variant->modules[index];
+    index += uses(run->problem, earlier);
+  return run_modules(run)[index];
 }

@@ -1,14 +1,14 @@
 /* What the parts of the rasterizer's host side share. */
 #pragma once
 
+#include <string.h>
+
+#include <jit3d/ops/splat.h>
 #include <jit3d/splat.h>
 
-#include "autotune/operation.h"
-#include "ops/common/buffers.h"
+#include "ops/core/trial.h"
 #include "templates/splat/describe.h"
 #include "templates/splat/splat.h"
-
-extern const Operation SPLAT;
 
 /* The templates that a variant launches. */
 typedef enum {
@@ -24,72 +24,62 @@ typedef enum {
   PART_COUNT
 } SplatPart;
 
-/* A plan's static parameters, and where it runs. */
-typedef struct {
-  j3d_context *context;
-  j3d_splat_desc desc; /* its flags are 0 or 1 */
-  bool deterministic;
-} Rasterizer;
-
-typedef struct {
-  size_t state, workspace;
-} SplatBytes;
-
-static inline int64_t splat_colours(const j3d_splat_desc *desc) {
-  return desc->features ? desc->features : 3;
+static inline int64_t splat_colours(const j3d_splat_problem *problem) {
+  return problem->features ? problem->features : 3;
 }
 
-static inline int64_t splat_sh_floats(const j3d_splat_desc *desc) {
-  return 3 * (int64_t)(desc->sh_degree + 1) * (desc->sh_degree + 1);
+static inline bool adds_integers(const j3d_splat_problem *problem) {
+  return problem->backward && problem->deterministic;
+}
+
+/* The calls of splat, splat_backward and splat_describe all begin with the scene. */
+enum { SCENE_BYTES = offsetof(j3d_splat_call, pair_capacity) };
+_Static_assert(offsetof(j3d_splat_backward_call, pair_capacity) == SCENE_BYTES &&
+                   offsetof(j3d_splat_describe_call, radii) == SCENE_BYTES,
+               "");
+
+static inline j3d_splat_call scene_in(const void *call) {
+  j3d_splat_call scene = {0};
+  memcpy(&scene, call, SCENE_BYTES);
+  return scene;
 }
 
 /* ---- problem.c ---- */
 
-j3d_status splat_problem(const j3d_context *context, const j3d_splat_desc *desc, Problem *problem);
-j3d_status rasterizer_of(j3d_context *context, const Params *problem, Rasterizer *rasterizer);
-j3d_status splat_requests(const Params *problem, const Variant *variant, Request *requests, int *count);
-const Module *splat_module(const Rasterizer *rasterizer, const LoadedVariant *variant, SplatPart part);
+j3d_status splat_check_problem(const j3d_splat_problem *problem);
+j3d_status splat_requests(const Problem *problem, const Variant *variant, Request *requests, int *count);
+const Module *splat_module(const j3d_run *run, SplatPart part);
 
-enum { SPLAT_FIELD_COUNT = 10 };
-extern const ProblemField SPLAT_FIELDS[SPLAT_FIELD_COUNT];
+/* A variant's `bound`: the pixels of a bin. */
+typedef struct {
+  int64_t width, height;
+} BinShape;
 
-/* ---- checks.c ---- */
+/* ---- arguments.c: from checked calls to the kernels' arguments ---- */
 
-j3d_status splat_check_sizes(const j3d_splat_args *args);
-j3d_status splat_check_marking(const j3d_splat_args *args, const uint8_t *visible);
-j3d_status splat_check_packing(const j3d_splat_desc *desc, const j3d_splat_matrices *matrices);
-j3d_status splat_check_describing(const j3d_splat_desc *desc, const j3d_splat_args *args,
-                                  const j3d_splat_description *description);
-/* These two leave the sizes of the state and the workspace unchecked. */
-j3d_status splat_check_forward(const j3d_splat_desc *desc, const j3d_splat_args *args, SplatBytes bytes);
-j3d_status splat_check_backward(const j3d_splat_desc *desc, const j3d_splat_args *args,
-                                const j3d_splat_gradients *gradients, SplatBytes bytes);
-
-/* ---- arguments.c: from checked arguments to the kernels' ---- */
-
-/* Without a variant, they suit any. */
-SplatBytes splat_bytes(const Rasterizer *rasterizer, const Variant *variant, const j3d_splat_args *args);
-int64_t splat_sum_count(const Rasterizer *rasterizer, const j3d_splat_args *args);
+/* Sets the bytes of the state and the workspace. */
+void splat_measure(const j3d_run *run, j3d_splat_call *call);
+int64_t splat_sum_count(const j3d_run *run, const j3d_splat_call *call);
 /* Enough for marking. */
-SplatArgs splat_view_args(const Rasterizer *rasterizer, const j3d_splat_args *args);
-SplatArgs splat_forward_args(const Rasterizer *rasterizer, const Variant *variant,
-                             const j3d_splat_args *args);
-SplatDescribeArgs splat_describe_args(const Rasterizer *rasterizer, const Variant *variant,
-                                      const j3d_splat_args *args, const j3d_splat_description *description);
-SplatBackwardArgs splat_backward_args(const Rasterizer *rasterizer, const Variant *variant,
-                                      const j3d_splat_args *args, const j3d_splat_gradients *gradients);
+SplatArgs splat_view_args(const j3d_run *run, const j3d_splat_call *call);
+SplatArgs splat_forward_args(const j3d_run *run, const j3d_splat_call *call);
+SplatDescribeArgs splat_describe_args(const j3d_run *run);
+SplatBackwardArgs splat_backward_args(const j3d_run *run);
 
-/* ---- launch.c ---- */
+/* The forward call that a backward one follows, without its images. */
+j3d_splat_call splat_forward_of(const j3d_splat_backward_call *call);
 
-j3d_status splat_launch_forward(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                const j3d_splat_args *args, bool is_overflow_a_fault, j3d_stream stream);
-j3d_status splat_launch_backward(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                 const j3d_splat_args *args, const j3d_splat_gradients *gradients,
-                                 j3d_stream stream);
-j3d_status splat_launch_marking(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                const j3d_splat_args *args, uint8_t *visible, j3d_stream stream);
-j3d_status splat_launch_packing(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                const j3d_splat_matrices *matrices, j3d_stream stream);
-j3d_status splat_launch_describing(const Rasterizer *rasterizer, const LoadedVariant *variant,
-                                   const j3d_splat_args *args, const j3d_splat_description *description,
-                                   j3d_stream stream);
+/* ---- launch.c. A run's `extra` is a j3d_splat_timings, or NULL. ---- */
+
+j3d_hook splat_launch_forward, splat_launch_backward, splat_launch_marking, splat_launch_packing,
+    splat_launch_describing;
+
+/* ---- operators.c ---- */
+
+j3d_status splat_check_sizes(const j3d_splat_call *call);
+
+/* ---- sample.c. These are Implementation's. ---- */
+
+j3d_status splat_size_of_data(const void *problem, const j3d_tuning_data *data, int64_t *size);
+j3d_status splat_shape_sample(Trial *trial, const Sample *sample);
+void splat_tolerance(const j3d_run *run, const j3d_tensor *output, Tolerance *tolerance);

@@ -1,23 +1,15 @@
-/* Checking the caller's description and tensors: what the device and the plain C voxelizer share. */
+/* What the voxelizer on the device and the one in plain C share. */
 #pragma once
 
-#include <jit3d/voxelize.h>
+#include <jit3d/ops/voxelize.h>
 
-#include "ops/common/buffers.h"
+#include "ops/core/binding.h"
 #include "templates/voxelize/job.h"
 
-enum { MAX_VOXELIZED_POINTS = 1 << 28 };
+/* Reads only the grid's three lists and `xyz_order`. */
+j3d_status voxel_axes_make(const j3d_voxelize_call *call, VoxelAxis axes[J3D_MAX_AXES]);
 
-/* A description that has been checked, with its defaults filled in. */
-typedef struct {
-  j3d_voxelize_desc desc;
-  VoxelAxis axes[J3D_MAX_DIMS];
-} Voxelizer;
+j3d_status voxel_job_make(const j3d_voxelize_call *call, VoxelJob *job);
 
-j3d_status voxelizer_make(const j3d_voxelize_desc *desc, Voxelizer *voxelizer);
-
-j3d_status check_point_capacity(int64_t points);
-
-/* Checks everything but the size of the workspace, which may be used up to `workspace_bytes`. */
-j3d_status voxel_job_make(const Voxelizer *voxelizer, const j3d_voxelize_args *args, size_t workspace_bytes,
-                          VoxelJob *job);
+/* The operator's reference. */
+j3d_hook voxelize_in_plain_c;

@@ -70,7 +70,7 @@ typedef struct {
   int padding[4];
   int *out_coords, *out_rows;
   long long out_stride, out_cells;
-  int out_capacity;
+  int out_capacity, is_overflow_a_fault;
   MapState *state;
   int *table;
   HashSlot *slots;

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "autotune/selection.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "tests/ops/bev/bev_job.h"
 #include "tests/ops/fps/fps_job.h"
 #include "tests/ops/sparse/sparse_oracles.h"

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "autotune/recording.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "tests/ops/fps/fps_job.h"
 
 static j3d_status record_width(const char *path, int channels, int64_t size) {

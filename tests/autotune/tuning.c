@@ -1,6 +1,6 @@
 /* Choosing variants: the order of lookup, the tuner, and frozen caches. */
 #include "autotune/tuner.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "tests/ops/spconv/jobs.h"
 #include "tests/support/planted.h"
 

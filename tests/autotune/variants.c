@@ -1,6 +1,6 @@
 /* The variants of every search space. JIT3D_TEST_SHARD=I/N turns the sample into a part of the whole. */
 #include "base/document.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "ops/spconv/conv.h"
 #include "tests/ops/bev/bev_job.h"
 #include "tests/ops/fps/fps_job.h"
@@ -43,7 +43,7 @@ static void verify(const j3d_problem *problem, const char *variant, Random *rand
     return;
   }
   Layer layer;
-  OK(layer_from_problem(&resolved.params, &layer));
+  OK(layer_from_problem(&resolved, &layer));
   const bool is_backward = same(problem->operation, "conv_backward");
   ConvCase conv = random_layer(
       random, layer.dtype, layer.in_channels, layer.out_channels, params_get(&resolved.params, "kernel"),
@@ -177,12 +177,12 @@ ON_EVERY_MACHINE(variants, every_value_of_every_parameter) {
     }
   }
   if (same(machine_info().target, "sm_90a")) { /* where every variant applies */
-    expect_space_covered("spaces/bev.yaml", text_string(&covered));
-    expect_space_covered("spaces/bev_fused.yaml", text_string(&covered));
-    expect_space_covered("spaces/conv.yaml", text_string(&covered));
-    expect_space_covered("spaces/conv_backward.yaml", text_string(&covered));
-    expect_space_covered("spaces/fps.yaml", text_string(&covered));
-    expect_space_covered("spaces/splat.yaml", text_string(&covered));
+    expect_space_covered("ops/bev.yaml", text_string(&covered));
+    expect_space_covered("ops/bev_fused.yaml", text_string(&covered));
+    expect_space_covered("ops/conv.yaml", text_string(&covered));
+    expect_space_covered("ops/conv_backward.yaml", text_string(&covered));
+    expect_space_covered("ops/fps.yaml", text_string(&covered));
+    expect_space_covered("ops/splat.yaml", text_string(&covered));
   }
   text_free(&covered);
 }

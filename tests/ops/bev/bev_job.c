@@ -4,11 +4,11 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 #include "reference/bev.h"
 #include "reference/values.h"
 
-enum { POISON = 0xff, MARGIN = 272 }; /* which leaves memory aligned to 16 bytes and no more */
+enum { MARGIN = 272 }; /* which leaves memory aligned to 16 bytes and no more */
 
 /* ---- Memory with margins ---- */
 

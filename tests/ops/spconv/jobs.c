@@ -55,8 +55,9 @@ void repeat_sites(Sites *sites, Random *random) {
 
 ConvCase random_layer(Random *random, j3d_dtype dtype, int in_channels, int out_channels, const char *kernel,
                       int64_t sites) {
-  Window window;
-  OK(window_parse(kernel, &window));
+  Window window = {.size = {1, 1, 1, 1}};
+  window.dims =
+      sscanf(kernel, "%dx%dx%dx%d", &window.size[0], &window.size[1], &window.size[2], &window.size[3]);
   ConvCase layer = {.sites = crowded_sites(random, window.dims, sites),
                     .dtype = dtype,
                     .in_channels = in_channels,

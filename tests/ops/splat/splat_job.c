@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/registry.h"
+#include "ops/core/registry.h"
 
 const j3d_splat_desc INRIA_PLAN = {.size = sizeof(j3d_splat_desc),
                                    .sh_degree = 3,

@@ -1,0 +1,13 @@
+/* Generated: the structs of every built-in operator. Do not edit. */
+#include "bev.h"
+#include "bev_fused.h"
+#include "conv.h"
+#include "conv_backward.h"
+#include "dense.h"
+#include "fps.h"
+#include "global_pool.h"
+#include "map.h"
+#include "pool.h"
+#include "sparse_add.h"
+#include "splat.h"
+#include "voxelize.h"

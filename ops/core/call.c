@@ -1,0 +1,260 @@
+/* From an operator's struct to its launch. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ops/core/binding.h"
+#include "runtime/trace.h"
+
+static j3d_status find_operator(const Declaration *declaration, const j3d_call *call, const Operator **op) {
+  REQUIRE(call, "the call is NULL");
+  REQUIRE(call->size >= sizeof *call && call->op,
+          "the call has no `size` or `op`; begin with its _INIT macro");
+  for (*op = declaration->operators; *op < declaration->operators + declaration->operator_count; ++*op)
+    if (same((*op)->name, call->op))
+      return J3D_OK;
+  return FAIL(J3D_ERROR_ARGUMENT, "%s cannot run on this plan, which is for %s", call->op, declaration->name);
+}
+
+static bool is_given(const Argument *argument, const void *member) {
+  return argument->kind == TENSOR        ? tensor_is_given(member)
+         : argument->kind == TENSOR_LIST ? ((const j3d_tensor_list *)member)->count != 0
+                                         : *(void *const *)member != NULL;
+}
+
+/* An extent that is 0 stays unknown. A member that the caller's struct is too old to have gets its default.
+ */
+static j3d_status read_members(Binding *binding, size_t given_bytes) {
+  Names lacking = 0;
+  FOR_EACH_ARGUMENT(argument, binding->op) {
+    const void *member = member_of(binding, argument);
+    if (!is_number(argument))
+      binding->numbers[index_of(binding, argument)] = is_given(argument, member);
+    else if (argument->kind == SCALAR && argument->offset >= PROBLEM_BYTES + given_bytes)
+      lacking |= name_at(index_of(binding, argument));
+    else if (argument->kind == SCALAR || *(const int64_t *)member)
+      TRY(binding_set(binding, argument, member));
+  }
+  return binding_default(binding, lacking);
+}
+
+static j3d_status infer_from_side(Binding *binding, const Argument *tensor, bool is_rows) {
+  const j3d_tensor *given = member_of(binding, tensor);
+  Shape at[2];
+  TRY(binding_shape(binding, tensor, &at[0]));
+  const Argument *extent = binding_lone_unknown(binding, is_rows ? at[0].row_names : at[0].column_names);
+  if (!extent)
+    return J3D_OK;
+  binding->numbers[index_of(binding, extent)] = 1;
+  TRY(binding_shape(binding, tensor, &at[1]));
+  binding->numbers[index_of(binding, extent)] = 0;
+  if ((is_rows ? binding_solve(binding, extent, at[0].matrix.rows, at[1].matrix.rows, given->rows)
+               : binding_solve(binding, extent, at[0].matrix.cols, at[1].matrix.cols, given->cols)) == J3D_OK)
+    return J3D_OK;
+  return FAIL_IN(J3D_ERROR_ARGUMENT, "`%s` has shape [%" PRId64 ", %" PRId64 "]", tensor->name, given->rows,
+                 given->cols);
+}
+
+static j3d_status infer_extents(Binding *binding) {
+  Names unknown = 0;
+  FOR_EACH_ARGUMENT(argument, binding->op)
+    unknown |=
+        argument->kind == EXTENT && !is_known(binding, argument) ? name_at(index_of(binding, argument)) : 0;
+  FOR_EACH_ARGUMENT(tensor, binding->op) {
+    Names names = 0;
+    for (int i = 0; unknown & ~binding->known && i < tensor->axis_count; i++)
+      names |= tensor->axes[i].extent.names;
+    const bool tells = tensor->direction & IN && (is_present(binding, tensor) || !tensor->is_optional);
+    for (int side = 0; side < 2 && tells && names & unknown & ~binding->known; side++)
+      TRY(infer_from_side(binding, tensor, side == 0));
+  }
+  for (int i = 0; (unknown & ~binding->known) >> i; i++)
+    if (unknown & ~binding->known & name_at(i))
+      TRY(binding_set(binding, &binding->op->arguments[i], &(Scalar){0}));
+  return J3D_OK;
+}
+
+static j3d_status read_call(const Problem *problem, const j3d_call *call, Binding *binding) {
+  const Operator *op;
+  TRY(find_operator(declaration_of(problem->operation), call, &op));
+  binding_open(binding, op);
+  memcpy(binding->storage, problem->values, op->declaration->problem_bytes);
+  TRY(read_sized(binding_call(binding), op->call_bytes, call, "call"));
+  binding_call(binding)->size = op->call_bytes;
+  TRY(read_members(binding, call->size));
+  TRY(infer_extents(binding));
+  return binding_check_lengths(binding);
+}
+
+/* ---- Runs ---- */
+
+j3d_status hook_call(const Operator *op, j3d_hook *hook, const j3d_run *run) {
+  clear_message();
+  const j3d_status status = hook(run);
+  return status == J3D_OK || *j3d_last_error() ? status : FAIL(status, "one of %s's hooks failed", op->name);
+}
+
+static bool is_size_a_bound(const Binding *binding) {
+  const Implementation *implementation = binding->op->declaration->implementation;
+  if (implementation->is_size_a_bound)
+    return implementation->is_size_a_bound(binding_call(binding));
+  FOR_EACH_ARGUMENT(argument, binding->op)
+    if (argument->is_counted && ((const j3d_tensor *)member_of(binding, argument))->device_rows)
+      return true;
+  return false;
+}
+
+j3d_status run_open(const j3d_operation_plan *plan, const Binding *binding, j3d_stream stream,
+                    Invocation *run) {
+  const bool has_choice = plan->selection.variant_count > 1 && binding->op->size.root;
+  int64_t size = 0;
+  if (has_choice)
+    TRY(binding_evaluate(binding, &binding->op->size, &size));
+  *run =
+      (Invocation){{.size = sizeof(j3d_run),
+                    .problem = binding->storage,
+                    .call = binding_call(binding),
+                    .context = plan->context,
+                    .stream = stream,
+                    .variant = has_choice ? plan_pick(plan, size, is_size_a_bound(binding)) : plan->variants},
+                   NULL};
+  return J3D_OK;
+}
+
+/* The workspace, and then each argument that is a buffer. */
+typedef struct {
+  j3d_buffer *at[MAX_ARGUMENTS + 1];
+  const char *names[MAX_ARGUMENTS + 1];
+  size_t bytes[MAX_ARGUMENTS + 1]; /* as they were */
+  int count;
+} Buffers;
+
+static void list_buffers(const Binding *binding, Buffers *buffers) {
+  buffers->at[0] = &binding_call(binding)->workspace;
+  buffers->names[0] = "workspace";
+  buffers->count = 1;
+  FOR_EACH_ARGUMENT(argument, binding->op)
+    if (argument->kind == BUFFER) {
+      buffers->at[buffers->count] = member_of(binding, argument);
+      buffers->names[buffers->count++] = argument->name;
+    }
+  for (int i = 0; i < buffers->count; i++)
+    buffers->bytes[i] = buffers->at[i]->bytes;
+}
+
+static j3d_status measure(Invocation run, const Operator *op, const Buffers *buffers) {
+  const j3d_operation_plan *plan = run.shown.variant->plan;
+  size_t most[MAX_ARGUMENTS + 1];
+  for (int i = 0; i < buffers->count; i++)
+    most[i] = buffers->at[i]->bytes = 0;
+  for (int v = 0; op->hooks->measure && v < plan->selection.variant_count; v++) {
+    run.shown.variant = &plan->variants[v];
+    TRY(hook_call(op, op->hooks->measure, &run.shown));
+    for (int i = 0; i < buffers->count; i++)
+      buffers->at[i]->bytes = most[i] = buffers->at[i]->bytes > most[i] ? buffers->at[i]->bytes : most[i];
+  }
+  return J3D_OK;
+}
+
+j3d_status run_measure(const Invocation *run, const Binding *binding) {
+  Buffers buffers;
+  list_buffers(binding, &buffers);
+  return measure(*run, binding->op, &buffers);
+}
+
+/* ---- The public calls ---- */
+
+static j3d_status describe_output(const Binding *binding, const Argument *argument, void *member) {
+  bool allows;
+  Shape shape;
+  TRY(binding_allows(binding, argument, &allows));
+  if (argument->kind == BUFFER)
+    ((j3d_buffer *)member)->bytes = ((const j3d_buffer *)member_of(binding, argument))->bytes;
+  if (argument->kind != TENSOR || !allows || (argument->is_optional && !is_present(binding, argument)))
+    return J3D_OK;
+  TRY(binding_shape(binding, argument, &shape));
+  j3d_tensor *tensor = member;
+  tensor->dtype = shape.matrix.dtype;
+  tensor->rows = shape.matrix.rows;
+  tensor->cols = shape.matrix.cols;
+  return J3D_OK;
+}
+
+j3d_status j3d_op_measure(const j3d_operation_plan *plan, j3d_call *call) {
+  Binding binding;
+  Invocation run;
+  REQUIRE(plan, "`plan` is NULL");
+  TRY(read_call(&plan->problem, call, &binding));
+  TRY(run_open(plan, &binding, NULL, &run));
+  TRY(run_measure(&run, &binding));
+  call->workspace.bytes = binding_call(&binding)->workspace.bytes;
+  FOR_EACH_ARGUMENT(argument, binding.op)
+    if (argument->direction == OUT && argument->offset < PROBLEM_BYTES + call->size)
+      TRY(describe_output(&binding, argument, (char *)call + argument->offset - PROBLEM_BYTES));
+  return J3D_OK;
+}
+
+j3d_status op_workspace_bytes(const j3d_operation_plan *plan, j3d_call *call, size_t *bytes) {
+  REQUIRE(bytes, "`bytes` is NULL");
+  TRY(j3d_op_measure(plan, call));
+  *bytes = call->workspace.bytes;
+  return J3D_OK;
+}
+
+static j3d_status check_argument(const Binding *binding, const Argument *argument) {
+  const j3d_tensor *tensor = member_of(binding, argument);
+  bool allows;
+  Shape shape;
+  TRY(binding_allows(binding, argument, &allows));
+  REQUIRE(allows || !is_present(binding, argument), "`%s` is given, but `%s` does not hold", argument->name,
+          argument->when.text);
+  if (!allows || (argument->is_optional && !is_present(binding, argument)))
+    return J3D_OK;
+  REQUIRE(argument->kind != HANDLE || is_present(binding, argument), "`%s` is NULL", argument->name);
+  if (argument->kind != TENSOR)
+    return J3D_OK;
+  REQUIRE(tensor->dtype || is_present(binding, argument), "`%s` is missing", argument->name);
+  TRY(binding_shape(binding, argument, &shape));
+  return tensor_check_shape(argument->name, tensor, &shape.matrix);
+}
+
+static j3d_status check_arguments(const Binding *binding) {
+  FOR_EACH_ARGUMENT(argument, binding->op)
+    if (!is_number(argument))
+      TRY(check_argument(binding, argument));
+  return J3D_OK;
+}
+
+j3d_status op_run_on_host(const Problem *problem, const j3d_call *call) {
+  Binding binding;
+  TRY(read_call(problem, call, &binding));
+  TRY(check_arguments(&binding));
+  TRY(binding_check_memory(&binding));
+  const Invocation run = run_on_the_host(&binding);
+  return hook_call(binding.op, binding.op->hooks->reference, &run.shown);
+}
+
+j3d_status op_run(const j3d_operation_plan *plan, const j3d_call *call, j3d_stream stream,
+                  const CallOptions *options) {
+  Binding binding;
+  Invocation run;
+  Buffers buffers;
+  REQUIRE(plan, "`plan` is NULL");
+  TRY(read_call(&plan->problem, call, &binding));
+  TRY(run_open(plan, &binding, stream, &run));
+  run.extra = options ? options->extra : NULL;
+  run.shown.is_counted = options && options->needed;
+  list_buffers(&binding, &buffers);
+  TRY(measure(run, binding.op, &buffers));
+  TRY(check_arguments(&binding));
+  for (int i = 0; i < buffers.count; i++)
+    REQUIRE(buffers.bytes[i] >= buffers.at[i]->bytes, "`%s` holds %zu bytes, but needs %zu", buffers.names[i],
+            buffers.bytes[i], buffers.at[i]->bytes);
+  TRY(binding_check_memory(&binding));
+  TRY(hook_call(binding.op, binding.op->hooks->launch, &run.shown));
+  return run.shown.is_counted ? binding.op->hooks->count(&run.shown, options->needed) : J3D_OK;
+}
+
+j3d_status j3d_op_run(const j3d_operation_plan *plan, const j3d_call *call, j3d_stream stream) {
+  TRACE("%s", call && call->size >= sizeof *call && call->op ? call->op : __func__);
+  return op_run(plan, call, stream, NULL);
+}

@@ -1,0 +1,266 @@
+/* j3d_dispatch: infer, plan, allocate, launch, and where the device decides a size, count and try again. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ops/core/dispatcher.h"
+#include "runtime/trace.h"
+
+typedef struct {
+  j3d_request *request;
+  j3d_value *values;
+  Binding binding;
+  Invocation run;
+  Names results;         /* the outputs that are ours to allocate */
+  const Argument *count; /* the output that counts the rows of others, or NULL */
+} Dispatch;
+
+static bool is_result(const Dispatch *dispatch, const Argument *argument) {
+  return dispatch->results & name_at(index_of(&dispatch->binding, argument));
+}
+
+static j3d_value *value_of(const Dispatch *dispatch, const Argument *argument) {
+  return &dispatch->values[index_of(&dispatch->binding, argument)];
+}
+
+static j3d_status choose_fields(Dispatch *dispatch, const j3d_context *context) {
+  Binding *binding = &dispatch->binding;
+  const Declaration *declaration = binding->op->declaration;
+  _Alignas(int64_t) char chosen[PROBLEM_BYTES];
+  if (!declaration->implementation->choose)
+    return J3D_OK;
+  declaration->implementation->choose(context, binding_call(binding),
+                                      memcpy(chosen, binding->storage, declaration->problem_bytes));
+  for (int i = 0; i < declaration->operation.field_count; i++)
+    if (dispatch->values[i].presence != J3D_GIVEN)
+      TRY(binding_set(binding, &binding->op->arguments[i],
+                      (const Scalar *)(chosen + binding->op->arguments[i].offset)));
+  return J3D_OK;
+}
+
+/* Takes what the caller gave, and notes which outputs are left to us. */
+static j3d_status take_memory(Dispatch *dispatch, Direction direction) {
+  Binding *binding = &dispatch->binding;
+  FOR_EACH_ARGUMENT(argument, binding->op) {
+    if (is_number(argument) || (argument->direction == OUT) != (direction == OUT))
+      continue;
+    const int index = index_of(binding, argument);
+    const bool is_given = dispatch->values[index].presence == J3D_GIVEN;
+    bool allows;
+    TRY(binding_allows(binding, argument, &allows));
+    REQUIRE(allows || !is_present(binding, argument), "`%s` is given, but `%s` does not hold", argument->name,
+            argument->when.text);
+    binding->numbers[index] |= allows && !argument->is_optional;
+    REQUIRE(is_given || !is_present(binding, argument) || direction == OUT, "%s needs `%s`",
+            binding->op->name, argument->name);
+    dispatch->request->culprit = index;
+    if (is_given)
+      TRY(binding_read_memory(binding, argument, &dispatch->values[index]));
+    else if (is_present(binding, argument))
+      dispatch->results |= name_at(index);
+  }
+  return J3D_OK;
+}
+
+static j3d_status describe_result(const Dispatch *dispatch, const Argument *argument) {
+  j3d_value *value = value_of(dispatch, argument);
+  void *member = member_of(&dispatch->binding, argument);
+  Shape shape;
+  if (argument->kind == BUFFER)
+    value->as.buffer = (j3d_buffer){NULL, ((const j3d_buffer *)member)->bytes};
+  if (argument->kind != TENSOR)
+    return J3D_OK;
+  TRY(binding_shape(&dispatch->binding, argument, &shape));
+  REQUIRE(shape.matrix.rows <= INT32_MAX &&
+              shape.matrix.cols <= INT32_MAX / (int64_t)j3d_dtype_bytes(shape.matrix.dtype),
+          "`%s` would have the shape %s, which is too large", argument->name,
+          SHAPE_TEXT(shape.rank, shape.extents));
+  *(j3d_tensor *)member = shape.matrix;
+  value->as.array = (j3d_array){.dtype = shape.matrix.dtype, .rank = shape.rank};
+  memcpy(value->as.array.shape, shape.extents, shape.rank * sizeof *shape.extents);
+  return J3D_OK;
+}
+
+static j3d_status describe_results(Dispatch *dispatch) {
+  const Binding *binding = &dispatch->binding;
+  if (dispatch->run.shown.variant)
+    TRY(run_measure(&dispatch->run, binding));
+  FOR_EACH_ARGUMENT(argument, binding->op) {
+    const j3d_buffer *given = &value_of(dispatch, argument)->as.buffer,
+                     *needed = member_of(binding, argument);
+    if (is_result(dispatch, argument))
+      TRY(describe_result(dispatch, argument));
+    else if (argument->kind == BUFFER)
+      REQUIRE(given->bytes >= needed->bytes, "`%s` holds %zu bytes, but needs %zu", argument->name,
+              given->bytes, needed->bytes);
+  }
+  dispatch->request->workspace_bytes = binding_call(binding)->workspace.bytes;
+  return J3D_OK;
+}
+
+/* Each kind of value and of member begins with its address. */
+static j3d_status allocate(const Dispatch *dispatch, int index, j3d_value *value, void *member) {
+  TRY(dispatch->request->allocate(dispatch->request->user, index, value));
+  memcpy(member, &value->as, sizeof(void *));
+  return J3D_OK;
+}
+
+static j3d_status launch(Dispatch *dispatch, j3d_hook *hook) {
+  const Binding *binding = &dispatch->binding;
+  j3d_buffer *workspace = &binding_call(binding)->workspace;
+  FOR_EACH_ARGUMENT(argument, binding->op)
+    if (is_result(dispatch, argument))
+      TRY(allocate(dispatch, index_of(binding, argument), value_of(dispatch, argument),
+                   member_of(binding, argument)));
+  if (workspace->bytes)
+    TRY(allocate(dispatch, J3D_WORKSPACE, &(j3d_value){.as.buffer = *workspace}, workspace));
+  TRY(binding_check_memory(binding));
+  return hook_call(binding->op, hook, &dispatch->run.shown);
+}
+
+/* ---- Counting ---- */
+
+static const Argument *count_of(const Binding *binding) {
+  FOR_EACH_ARGUMENT(argument, binding->op)
+    if (argument->count >= 0 && is_present(binding, argument) &&
+        is_present(binding, &binding->op->arguments[argument->count]))
+      return &binding->op->arguments[argument->count];
+  return NULL;
+}
+
+static j3d_status wait_for_count(const Dispatch *dispatch, int64_t *needed) {
+  const j3d_run *run = &dispatch->run.shown;
+  const j3d_op_hooks *hooks = dispatch->binding.op->hooks;
+  int32_t rows = 0;
+  announce_blocking(dispatch->request, true);
+  const j3d_status status =
+      hooks->count ? hooks->count(run, needed)
+                   : j3d_download(run->context, &rows,
+                                  ((const j3d_tensor *)member_of(&dispatch->binding, dispatch->count))->data,
+                                  sizeof rows, run->stream);
+  announce_blocking(dispatch->request, false);
+  *needed = hooks->count ? *needed : rows;
+  return status;
+}
+
+static j3d_status set_capacity(Dispatch *dispatch, int64_t capacity) {
+  const Operator *op = dispatch->binding.op;
+  return binding_set(&dispatch->binding, &op->arguments[op->growth.argument], &(Scalar){.integer = capacity});
+}
+
+/* `capacity` is NULL unless it is ours to find. */
+static j3d_status launch_until_it_fits(Dispatch *dispatch, Capacity *capacity, int64_t *needed) {
+  const Binding *binding = &dispatch->binding;
+  const int limit = binding->op->growth.argument;
+  uint64_t capture;
+  TRY(context_capture_id(dispatch->run.shown.context, dispatch->request->stream, &capture));
+  REQUIRE(!capture, "%s waits to learn the size of its result, so it cannot be captured", binding->op->name);
+  dispatch->run.shown.is_counted = binding->op->hooks->count != NULL;
+  for (;;) {
+    TRY(launch(dispatch, dispatch->binding.op->hooks->launch));
+    TRY(wait_for_count(dispatch, needed));
+    if (capacity)
+      capacity_learn(capacity, *needed);
+    if (limit < 0 || *needed <= binding->numbers[limit])
+      return J3D_OK;
+    if (!capacity || capacity->capacity < *needed)
+      return FAIL_FOR(J3D_CAUSE_OVERFLOW, J3D_ERROR_DATA, "%s needs a `%s` of %" PRId64 ", but %s %" PRId64,
+                      binding->op->name, binding->op->arguments[limit].name, *needed,
+                      capacity ? "may have at most" : "has",
+                      capacity ? capacity->most : binding->numbers[limit]);
+    TRY(set_capacity(dispatch, capacity->capacity));
+    TRY(describe_results(dispatch));
+  }
+}
+
+/* The results are then as if the capacity had been just enough. */
+static j3d_status cut_results(Dispatch *dispatch, int64_t needed) {
+  const Binding *binding = &dispatch->binding;
+  if (binding->op->growth.argument >= 0) {
+    TRY(set_capacity(dispatch, needed));
+    TRY(run_measure(&dispatch->run, binding));
+  }
+  FOR_EACH_ARGUMENT(argument, binding->op)
+    if (argument->count >= 0 && is_present(binding, argument))
+      value_of(dispatch, argument)->as.array.shape[0] = needed;
+    else if (argument->is_trimmed && is_result(dispatch, argument))
+      value_of(dispatch, argument)->as.buffer.bytes =
+          ((const j3d_buffer *)member_of(binding, argument))->bytes;
+  return J3D_OK;
+}
+
+static void report(const Dispatch *dispatch, bool is_cut) {
+  const Binding *binding = &dispatch->binding;
+  FOR_EACH_ARGUMENT(argument, binding->op) {
+    j3d_value *value = value_of(dispatch, argument);
+    if (is_number(argument))
+      memcpy(&value->as, member_of(binding, argument), field_bytes(&argument->field));
+    else if (argument->count >= 0 && !is_cut && dispatch->count)
+      value->as.array.device_rows = value_of(dispatch, dispatch->count)->as.array.data;
+    value->presence = is_number(argument) || is_present(binding, argument) ? J3D_GIVEN : J3D_ABSENT;
+  }
+}
+
+static j3d_status run_on_host(Dispatch *dispatch) {
+  const Operator *op = dispatch->request->op;
+  Binding *binding = &dispatch->binding;
+  REQUIRE(op->runs_on_host, "%s runs only on a device", op->name);
+  TRY(binding_read_scalars(binding, op, dispatch->values));
+  TRY(take_memory(dispatch, IN));
+  TRY(take_memory(dispatch, OUT));
+  dispatch->run = run_on_the_host(binding);
+  TRY(describe_results(dispatch));
+  TRY(launch(dispatch, op->hooks->reference));
+  if ((dispatch->count = count_of(binding)))
+    TRY(cut_results(dispatch, *(const int32_t *)value_of(dispatch, dispatch->count)->as.array.data));
+  report(dispatch, true);
+  return J3D_OK;
+}
+
+static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch) {
+  const j3d_request *request = dispatch->request;
+  const Operator *op = request->op;
+  Binding *binding = &dispatch->binding;
+  KeptPlan *kept;
+  Capacity capacity;
+  int64_t needed = 0;
+  TRY(binding_read_scalars(binding, op, request->values));
+  TRY(take_memory(dispatch, IN));
+  TRY(choose_fields(dispatch, dispatcher_context(dispatcher)));
+  TRY(dispatcher_find(dispatcher, binding, request, &kept));
+  const bool guesses = op->growth.argument >= 0 && !is_known(binding, &op->arguments[op->growth.argument]);
+  if (guesses) {
+    TRY(capacity_suggest(kept, binding, &capacity));
+    TRY(set_capacity(dispatch, capacity.capacity));
+  }
+  TRY(take_memory(dispatch, OUT));
+  TRY(run_open(kept_plan(kept), binding, request->stream, &dispatch->run));
+  TRY(describe_results(dispatch));
+
+  dispatch->count = count_of(binding);
+  const bool waits = request->mode == J3D_DISPATCH_EXACT && (guesses || dispatch->count);
+  if (waits) {
+    TRY(launch_until_it_fits(dispatch, guesses ? &capacity : NULL, &needed));
+    TRY(cut_results(dispatch, needed));
+  } else if (request->mode != J3D_DISPATCH_SHAPES) {
+    TRY(launch(dispatch, dispatch->binding.op->hooks->launch));
+  }
+  report(dispatch, waits);
+  return J3D_OK;
+}
+
+j3d_status j3d_dispatch(j3d_dispatcher *dispatcher, j3d_request *request) {
+  j3d_request known;
+  TRY(READ_SIZED(j3d_request, &known, request));
+  REQUIRE(request->size >= sizeof known, "j3d_request.size is %zu; set it to sizeof(j3d_request)",
+          request->size);
+  REQUIRE(known.op && known.values, "the request's `%s` is NULL", known.op ? "values" : "op");
+  REQUIRE((unsigned)known.mode <= J3D_DISPATCH_HOST, "%d is not a j3d_dispatch_mode", (int)known.mode);
+  REQUIRE(known.allocate || known.mode == J3D_DISPATCH_SHAPES, "the request's `allocate` is NULL");
+  REQUIRE(dispatcher || known.mode == J3D_DISPATCH_HOST, "the dispatcher is NULL");
+  TRACE("%s", known.op->name);
+  Dispatch dispatch; /* too large to zero on every call */
+  dispatch.request = request;
+  dispatch.values = request->values;
+  dispatch.results = 0;
+  return known.mode == J3D_DISPATCH_HOST ? run_on_host(&dispatch) : run_on_device(dispatcher, &dispatch);
+}

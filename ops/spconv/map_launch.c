@@ -1,0 +1,131 @@
+/* The operation `map`: from its problem and calls to a build. */
+#include <jit3d/ops/map.h>
+
+#include "ops/spconv/map.h"
+
+static j3d_status spread(const char *name, const j3d_integers *given, int dims, int32_t *values) {
+  REQUIRE(given->count == 1 || given->count == dims, "%s is %s, but the kernel has %d axes", name,
+          axes_format((int)given->count, given->at, (char[WORD_BYTES]){0}), dims);
+  for (int axis = 0; axis < dims; axis++)
+    values[axis] = given->at[given->count == 1 ? 0 : axis];
+  return J3D_OK;
+}
+
+static j3d_status describe(const j3d_map_problem *problem, j3d_map_desc *desc) {
+  *desc = (j3d_map_desc){.dims = (int32_t)problem->kernel.count,
+                         .kind = problem->kind,
+                         .inverse = (int32_t)problem->inverse,
+                         .backward = (int32_t)problem->backward};
+  TRY(spread("kernel", &problem->kernel, desc->dims, desc->kernel));
+  TRY(spread("stride", &problem->stride, desc->dims, desc->stride));
+  return spread("dilation", &problem->dilation, desc->dims, desc->dilation);
+}
+
+static j3d_status geometry_of(const j3d_map_problem *problem, Geometry *geometry) {
+  j3d_map_desc desc;
+  TRY(describe(problem, &desc));
+  return geometry_make(&desc, geometry);
+}
+
+static j3d_status list_requests(const Problem *problem, const Variant *variant, Request *requests,
+                                int *count) {
+  (void)variant;
+  Geometry geometry;
+  TRY(geometry_of((const j3d_map_problem *)problem->values, &geometry));
+  return map_list_requests(&geometry, requests, count);
+}
+
+/* ---- Submanifold ---- */
+
+static j3d_status submanifold_job(const j3d_run *run, MapJob *job) {
+  const j3d_submanifold_map_call *call = run->call;
+  j3d_map_desc desc;
+  TRY(describe(run->problem, &desc));
+  REQUIRE(desc.kind == J3D_SUBMANIFOLD, "submanifold_map needs the `kind` submanifold");
+  if (call->spacing.count)
+    TRY(spread("spacing", &call->spacing, desc.dims, desc.dilation));
+  *job = (MapJob){.sites = site_list_of(&call->coords), .buffer = call->buffer.data};
+  job->sites.capacity = (int)call->sites;
+  TRY(geometry_make(&desc, &job->geometry));
+  return grid_make(call->batch, &call->shape, &job->grid);
+}
+
+static j3d_status measure_submanifold(const j3d_run *run) {
+  MapJob job;
+  TRY(submanifold_job(run, &job));
+  return map_buffer_bytes(&job.geometry, job.sites.capacity, 0,
+                          &((j3d_submanifold_map_call *)run->call)->buffer.bytes);
+}
+
+static j3d_status build_submanifold(const j3d_run *run) {
+  MapJob job;
+  TRY(submanifold_job(run, &job));
+  return map_build(run, &job, (Map *)((const j3d_submanifold_map_call *)run->call)->map);
+}
+
+/* ---- Regular and transposed ---- */
+
+static j3d_status strided_job(const j3d_run *run, MapJob *job) {
+  const j3d_strided_map_call *call = run->call;
+  j3d_map_desc desc;
+  j3d_integers out_shape = {.count = call->shape.count};
+  TRY(describe(run->problem, &desc));
+  REQUIRE(desc.kind != J3D_SUBMANIFOLD, "strided_map needs the `kind` regular or transposed");
+  for (int axis = 0; axis < desc.dims; axis++) {
+    desc.padding[axis] = call->padding.at[axis];
+    desc.output_padding[axis] = call->output_padding.at[axis];
+  }
+  *job = (MapJob){.sites = site_list_of(&call->coords),
+                  .buffer = call->buffer.data,
+                  .out_coords = call->out_coords,
+                  .out_rows = call->out_rows.data};
+  job->sites.capacity = (int)call->sites;
+  TRY(geometry_make(&desc, &job->geometry));
+  TRY(grid_make(call->batch, &call->shape, &job->grid));
+  TRY(geometry_output_shape(&job->geometry, call->shape.at, out_shape.at));
+  return grid_make(call->batch, &out_shape, &job->out_grid) == J3D_OK
+             ? J3D_OK
+             : FAIL_IN(J3D_ERROR_ARGUMENT, "in the output");
+}
+
+static j3d_status measure_strided(const j3d_run *run) {
+  j3d_strided_map_call *call = run->call;
+  MapJob job;
+  TRY(strided_job(run, &job));
+  return map_buffer_bytes(&job.geometry, call->sites, call->capacity, &call->buffer.bytes);
+}
+
+static j3d_status build_strided(const j3d_run *run) {
+  MapJob job;
+  TRY(strided_job(run, &job));
+  return map_build(run, &job, (Map *)((const j3d_strided_map_call *)run->call)->map);
+}
+
+static j3d_status count_strided(const j3d_run *run, int64_t *needed) {
+  return map_count_outputs((Map *)((const j3d_strided_map_call *)run->call)->map, run->stream, needed);
+}
+
+static int64_t most_outputs(const void *problem, const j3d_call *call) {
+  Geometry geometry;
+  return geometry_of(problem, &geometry) == J3D_OK
+             ? ((const j3d_strided_map_call *)call)->sites * geometry_candidates(&geometry)
+             : 0;
+}
+
+static void choose(const j3d_context *context, const j3d_call *call, void *problem) {
+  (void)context;
+  ((j3d_map_problem *)problem)->kind = same(call->op, "strided_map") ? J3D_REGULAR : J3D_SUBMANIFOLD;
+}
+
+j3d_hook submanifold_map_sample, strided_map_sample, strided_map_reference;
+
+const Implementation map_implementation = {
+    .operators = (const j3d_op_hooks[]){{HOOKS_OF(submanifold_map), build_submanifold, measure_submanifold,
+                                         .sample = submanifold_map_sample},
+                                        {HOOKS_OF(strided_map), build_strided, measure_strided, count_strided,
+                                         .reference = strided_map_reference, .sample = strided_map_sample},
+                                        {0}},
+    .list_requests = list_requests,
+    .choose = choose,
+    .most_capacity = most_outputs,
+};

@@ -1,0 +1,142 @@
+/* The operation `splat`: the checks that its declaration cannot express, and its hooks. */
+#include <inttypes.h>
+
+#include "ops/splat/splat.h"
+
+enum { MAX_TILES = 1 << 24, TILE = 16 };
+
+static j3d_status check_product(int64_t gaussians, int64_t views) {
+  REQUIRE(gaussians <= (INT32_MAX - 1024) / views,
+          "cannot render %" PRId64 " Gaussians for %" PRId64 " cameras; the product must be under 2^31",
+          gaussians, views);
+  return J3D_OK;
+}
+
+j3d_status splat_check_sizes(const j3d_splat_call *call) {
+  TRY(check_product(call->gaussians, call->views));
+  REQUIRE(call->views * ceil_div(call->width, TILE) * ceil_div(call->height, TILE) <= MAX_TILES,
+          "%" PRId64 " images of %" PRId64 " x %" PRId64 " are more than 2^32 pixels; render fewer at a time",
+          call->views, call->width, call->height);
+  return J3D_OK;
+}
+
+static j3d_status check_scene(const j3d_run *run) {
+  const j3d_splat_problem *problem = run->problem;
+  const j3d_splat_call *call = run->call;
+  const int64_t needed = (problem->sh_degree + 1) * (problem->sh_degree + 1),
+                coefficients = call->coefficients + call->more_coefficients;
+  REQUIRE(!tensor_is_given(&call->sh_rest) || call->coefficients == 1,
+          "`sh` has %" PRId64 " coefficients, but beside `sh_rest` must have 1", call->coefficients);
+  REQUIRE(problem->features || coefficients >= needed,
+          "the spherical harmonics have %" PRId64 " coefficients, but degree %" PRId64 " needs %" PRId64,
+          coefficients, problem->sh_degree, needed);
+  REQUIRE(!problem->fast || (float)call->max_alpha == 0.99f,
+          "`max_alpha` is %g, but `fast` does not limit alpha", call->max_alpha);
+  return J3D_OK;
+}
+
+static j3d_status require_convention(const j3d_run *run, const char *what, int64_t convention) {
+  REQUIRE(((const j3d_splat_problem *)run->problem)->convention == convention, "%s needs %s convention", what,
+          convention == J3D_SPLAT_INRIA ? "Inria's" : "gsplat's");
+  return J3D_OK;
+}
+
+static j3d_status measure_forward(const j3d_run *run) {
+  TRY(splat_check_sizes(run->call));
+  splat_measure(run, run->call);
+  return J3D_OK;
+}
+
+static j3d_status forward(const j3d_run *run) {
+  TRY(check_scene(run));
+  return splat_launch_forward(run);
+}
+
+/* A workspace begins with their count. */
+static j3d_status count_pairs(const j3d_run *run, int64_t *needed) {
+  return j3d_download(run->context, needed, ((const j3d_call *)run->call)->workspace.data, sizeof *needed,
+                      run->stream);
+}
+
+static j3d_status measure_backward(const j3d_run *run) {
+  j3d_splat_backward_call *call = run->call;
+  j3d_splat_call sized = splat_forward_of(call);
+  REQUIRE(((const j3d_splat_problem *)run->problem)->backward, "the plan was made without `backward`");
+  TRY(splat_check_sizes(&sized));
+  splat_measure(run, &sized);
+  call->state.bytes = sized.state.bytes;
+  call->head.workspace.bytes = sized.head.workspace.bytes;
+  return J3D_OK;
+}
+
+static j3d_status backward(const j3d_run *run) {
+  TRY(check_scene(run));
+  if (((const j3d_splat_backward_call *)run->call)->inria_gradients)
+    TRY(require_convention(run, "`inria_gradients`", J3D_SPLAT_INRIA));
+  return splat_launch_backward(run);
+}
+
+static j3d_status measure_description(const j3d_run *run) {
+  TRY(require_convention(run, "splat_describe", J3D_SPLAT_GSPLAT));
+  return splat_check_sizes(run->call);
+}
+
+static j3d_status describe(const j3d_run *run) {
+  TRY(check_scene(run));
+  return splat_launch_describing(run);
+}
+
+static j3d_status measure_marks(const j3d_run *run) {
+  const j3d_splat_visible_call *call = run->call;
+  return check_product(call->gaussians, call->views);
+}
+
+static j3d_status pack_camera(const j3d_run *run) {
+  TRY(require_convention(run, "splat_camera", J3D_SPLAT_INRIA));
+  return splat_launch_packing(run);
+}
+
+static j3d_status open_plan(j3d_operation_plan *plan, const PlanOptions *options) {
+  (void)options;
+  return splat_check_problem((const j3d_splat_problem *)plan->problem.values);
+}
+
+static void bind(j3d_variant *variant) {
+  const Params *tuning = &variant->loaded->variant.request.params;
+  *(BinShape *)variant->bound =
+      (BinShape){params_number(tuning, "BIN_WIDTH"), params_number(tuning, "BIN_HEIGHT")};
+}
+
+static void choose(const j3d_context *context, const j3d_call *call, void *fields) {
+  j3d_splat_problem *problem = fields;
+  (void)call;
+  problem->deterministic = problem->backward && context->deterministic;
+}
+
+j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_visible_sample;
+j3d_hook splat_forward_reference, splat_backward_reference, splat_describe_reference, splat_visible_reference,
+    splat_camera_reference;
+
+const Implementation splat_implementation = {
+    .operators =
+        (const j3d_op_hooks[]){
+            {HOOKS_OF(splat), forward, measure_forward, count_pairs, .reference = splat_forward_reference,
+             .sample = splat_sample},
+            {HOOKS_OF(splat_backward), backward, measure_backward, .reference = splat_backward_reference,
+             .sample = splat_backward_sample},
+            {HOOKS_OF(splat_describe), describe, measure_description, .reference = splat_describe_reference},
+            {HOOKS_OF(splat_visible), splat_launch_marking, measure_marks,
+             .reference = splat_visible_reference, .sample = splat_visible_sample},
+            {HOOKS_OF(splat_camera), pack_camera, .reference = splat_camera_reference,
+             .sample = splat_camera_sample},
+            {0}},
+    .list_requests = splat_requests,
+    .tunes_every_request = true,
+    .open = open_plan,
+    .bound_bytes = sizeof(BinShape),
+    .bind = bind,
+    .choose = choose,
+    .size_of_data = splat_size_of_data,
+    .shape_sample = splat_shape_sample,
+    .tolerance = splat_tolerance,
+};
