@@ -21,12 +21,6 @@ int64_t dtype_code(const char *word) {
   return same(word, "tf32") ? J3D_TF32 : 0;
 }
 
-size_t field_bytes(const Field *field) {
-  return field->type == FIELD_INTEGERS ? sizeof(j3d_integers)
-         : field->type == FIELD_REALS  ? sizeof(j3d_reals)
-                                       : sizeof(int64_t);
-}
-
 /* ---- Texts ---- */
 
 static bool is_real(const Field *field) { return field->type == FIELD_REAL || field->type == FIELD_REALS; }
@@ -93,13 +87,6 @@ const char *field_format(const Field *field, const Scalar *value, char text[LINE
 
 /* ---- Limits ---- */
 
-static bool allows_integer(const Field *field, int64_t value) {
-  for (int i = 0; i < field->word_count; i++)
-    if (field->words[i].code == value)
-      return true;
-  return !field->word_count && value >= field->least.integer && value <= field->most.integer;
-}
-
 /* As the f32 that a kernel will get. */
 static bool allows_real(const Field *field, double value) {
   return (float)value >= (float)field->least.real && (float)value <= (float)field->most.real;
@@ -107,11 +94,11 @@ static bool allows_real(const Field *field, double value) {
 
 bool field_allows(const Field *field, const Scalar *value) {
   if (!field_is_list(field))
-    return is_real(field) ? allows_real(field, value->real) : allows_integer(field, value->integer);
+    return is_real(field) ? allows_real(field, value->real) : field_allows_integer(field, value->integer);
   bool allows = (uint64_t)value->integers.count <= J3D_MAX_AXES;
   for (int i = 0; allows && i < value->integers.count; i++)
     allows = is_real(field) ? allows_real(field, value->reals.at[i])
-                            : allows_integer(field, value->integers.at[i]);
+                            : field_allows_integer(field, value->integers.at[i]);
   return allows;
 }
 
@@ -161,7 +148,10 @@ static j3d_status read_range(Node range, Field *field) {
     return NODE_FAIL(range, "expected two numbers");
   }
   FORMAT(field->expected, "%sfrom %s to %s",
-         field_is_list(field) ? "one number an axis, as in 3x3x3, each " : "", least, most);
+         field->type == FIELD_INTEGERS ? "one number an axis, as in 3x3x3, each "
+         : field->type == FIELD_REALS  ? "one number an axis, each "
+                                       : "",
+         least, most);
   if (field->type == FIELD_INTEGER && field->most.integer - 1 == field->least.integer)
     FORMAT(field->expected, "%s or %s", least, most);
   return J3D_OK;

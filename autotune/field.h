@@ -27,9 +27,9 @@ typedef struct {
 typedef struct {
   const char *name;
   FieldType type;
-  Word words[MAX_FIELD_WORDS];
   int word_count;
-  Scalar least, most;        /* if it has no words */
+  Scalar least, most; /* if it has no words */
+  Word words[MAX_FIELD_WORDS];
   const char *fallback;      /* the default as written, or NULL */
   const char *parameter;     /* of the templates, which it sets; or NULL */
   char expected[LINE_BYTES]; /* for messages: "from 1 to 4" */
@@ -42,11 +42,23 @@ bool is_plain_name(const char *name);
 j3d_status field_read(Node node, Field *field);
 
 static inline bool field_is_list(const Field *field) { return field->type >= FIELD_INTEGERS; }
-size_t field_bytes(const Field *field);
+
+static inline size_t field_bytes(const Field *field) {
+  return field->type == FIELD_INTEGERS ? sizeof(j3d_integers)
+         : field->type == FIELD_REALS  ? sizeof(j3d_reals)
+                                       : sizeof(int64_t);
+}
 
 /* Whether the text is a value of the field's type, or one of its words. */
 bool field_parse(const Field *field, const char *text, Scalar *value);
 bool field_allows(const Field *field, const Scalar *value);
+
+static inline bool field_allows_integer(const Field *field, int64_t value) {
+  for (int i = 0; i < field->word_count; i++)
+    if (field->words[i].code == value)
+      return true;
+  return !field->word_count && value >= field->least.integer && value <= field->most.integer;
+}
 
 /* The one spelling of a value. */
 const char *field_format(const Field *field, const Scalar *value, char text[LINE_BYTES]);

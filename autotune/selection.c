@@ -282,9 +282,8 @@ static void record(const j3d_context *context, const Problem *problem, const Pla
   }
 }
 
-j3d_status selection_create(j3d_context *context, const Problem *problem, const PlanOptions *options,
-                            Selection *selection) {
-  TRACE("plan %s %s", problem->operation->name, problem->text);
+static j3d_status select_variants(j3d_context *context, const Problem *problem, const PlanOptions *options,
+                                  Selection *selection) {
   const j3d_sizes *sizes = &options->sizes;
   const int64_t most = sizes->max ? sizes->max : INT64_MAX;
   *selection = (Selection){.first_bucket = size_bucket(sizes->min),
@@ -302,9 +301,15 @@ j3d_status selection_create(j3d_context *context, const Problem *problem, const 
   winners_free(&chooser.stored);
   winners_free(&chooser.shipped);
   variants_free(&chooser.refused);
-  TRY(status);
+  return status;
+}
+
+j3d_status selection_create(j3d_context *context, const Problem *problem, const PlanOptions *options,
+                            Selection *selection) {
   if (options->is_for_sample)
-    return J3D_OK;
+    return select_variants(context, problem, options, selection);
+  TRACE("plan %s %s", problem->operation->name, problem->text);
+  TRY(select_variants(context, problem, options, selection));
   log_choices(context, problem, selection);
   if (*context->record)
     record(context, problem, options);

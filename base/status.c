@@ -43,6 +43,10 @@ j3d_status status_of_errno(int error) { return error == ENOMEM ? J3D_ERROR_MEMOR
 
 j3d_status read_sized(void *known, size_t known_size, const void *given, const char *type) {
   enum { LARGEST_PLAUSIBLE = 4096 };
+  if (given && *(const size_t *)given == known_size) {
+    memcpy(known, given, known_size);
+    return J3D_OK;
+  }
   memset(known, 0, known_size);
   REQUIRE(given, "the %s is NULL", type);
   const size_t size = *(const size_t *)given;

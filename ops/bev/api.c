@@ -45,11 +45,10 @@ j3d_status j3d_bev_workspace_bytes(const j3d_bev_plan *plan, const j3d_bev_map *
   return J3D_OK;
 }
 
-/* A j3d_bev_map's `contents` is this, plus the `source` that it was built from. */
-enum { SOURCES = 4 };
-static int32_t kind_of_map(const Pooling *pooling) {
-  return SOURCES * (1 + adds_atomically(pooling) + 2 * pooling->deterministic);
-}
+static const Spelling SPELLINGS[] = {
+    {"workspace", .query = "j3d_bev_workspace_bytes"}, {"map", "memory", "j3d_bev_map_bytes"},
+    {"grad_grid", .typed = "gradients.grid"},          {"grad_features", .typed = "gradients.features"},
+    {"grad_depth", .typed = "gradients.depth"},        {0}};
 
 #define GRID_OF(built)                                                                                       \
   .batch = (built).batch,                                                                                    \
@@ -88,9 +87,9 @@ j3d_status j3d_bev_map_build(const j3d_bev_plan *plan, const j3d_bev_source *sou
     call.step.at[axis] = from.step[axis];
   }
   call.head.op = pooling.fused ? "bev_fused_map" : "bev_map";
-  const j3d_status status = op_run(untyped(plan), &call.head, stream, NULL);
+  const j3d_status status = op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
   if (status != J3D_ERROR_ARGUMENT) /* which leaves the memory as it was */
-    map->contents = status == J3D_OK ? kind_of_map(&pooling) + (int32_t)source_of(&call) : 0;
+    map->contents = status == J3D_OK ? bev_map_contents(&pooling, known.passes, source_of(&call)) : 0;
   return status;
 }
 
@@ -100,17 +99,19 @@ static j3d_status read_pass(const j3d_bev_plan *plan, const j3d_bev_map *map, co
   TRY(read_map(plan, map, &pooling, known));
   TRY(READ_SIZED(j3d_bev_args, known_args, args));
   REQUIRE(known->contents, "the map has not been built; call j3d_bev_map_build");
-  REQUIRE(known->contents / SOURCES * SOURCES == kind_of_map(&pooling),
-          "the map was built by a plan with another `fused` or `deterministic`");
   *is_fused = pooling.fused;
   return J3D_OK;
 }
 
-#define PLAIN_PASS(name, built, args)                                                                        \
-  CALL_HEAD(name, args), GRID_OF(built), .source = (built).contents % SOURCES, .points = (built).points
+/* A map says what it holds, which the operators otherwise work out from their `source`. */
+static j3d_status run_pass(const j3d_bev_plan *plan, const j3d_call *call, j3d_bev_map *built,
+                           j3d_stream stream) {
+  return op_run(untyped(plan), call, stream, &(CallOptions){SPELLINGS, .extra = &built->contents});
+}
+
+#define PLAIN_PASS(name, built, args) CALL_HEAD(name, args), GRID_OF(built), .points = (built).points
 #define FUSED_PASS(name, built, args)                                                                        \
   CALL_HEAD(name, args), GRID_OF(built), FRUSTUM_OF(built),                                                  \
-      .source = (built).contents % SOURCES,                                                                  \
       .images = (built).points / (built).depths / (built).height / (built).width,                            \
       .features = (args).features, .depth = (args).depth
 
@@ -122,12 +123,11 @@ j3d_status j3d_bev_forward(const j3d_bev_plan *plan, const j3d_bev_map *map, con
   j3d_bev_args known;
   TRY(read_pass(plan, map, args, &is_fused, &built, &known));
   if (is_fused)
-    return op_run(untyped(plan),
-                  &(j3d_bev_fused_call){FUSED_PASS(bev_fused, built, known), .grid = known.grid}.head, stream,
-                  NULL);
+    return run_pass(plan, &(j3d_bev_fused_call){FUSED_PASS(bev_fused, built, known), .grid = known.grid}.head,
+                    &built, stream);
   REQUIRE(!tensor_is_given(&known.depth), "`depth` is given, but the plan is not `fused`");
   const j3d_bev_call call = {PLAIN_PASS(bev, built, known), .features = known.features, .grid = known.grid};
-  return op_run(untyped(plan), &call.head, stream, NULL);
+  return run_pass(plan, &call.head, &built, stream);
 }
 
 j3d_status j3d_bev_backward(const j3d_bev_plan *plan, const j3d_bev_map *map, const j3d_bev_args *args,
@@ -143,10 +143,10 @@ j3d_status j3d_bev_backward(const j3d_bev_plan *plan, const j3d_bev_map *map, co
     const j3d_bev_fused_backward_call call = {FUSED_PASS(bev_fused_backward, built, known),
                                               .grad_grid = of.grid, .grad_features = of.features,
                                               .grad_depth = of.depth};
-    return op_run(untyped(plan), &call.head, stream, NULL);
+    return run_pass(plan, &call.head, &built, stream);
   }
-  REQUIRE(!tensor_is_given(&of.depth), "`grad_depth` is given, but the plan is not `fused`");
+  REQUIRE(!tensor_is_given(&of.depth), "`gradients.depth` is given, but the plan is not `fused`");
   const j3d_bev_backward_call call = {PLAIN_PASS(bev_backward, built, known), .grad_grid = of.grid,
                                       .grad_features = of.features};
-  return op_run(untyped(plan), &call.head, stream, NULL);
+  return run_pass(plan, &call.head, &built, stream);
 }

@@ -125,7 +125,8 @@ static Pass pass_in(const j3d_run *run) {
       pass.args = (j3d_bev_args){.features = plain->features, .grid = plain->grid};
   }
   pass.args.workspace = plain->head.workspace.data;
-  pass.map.contents = bev_map_contents(&pass.pooling, plain->passes, plain->source);
+  const int32_t *contents = run_extra(run);
+  pass.map.contents = contents ? *contents : bev_map_contents(&pass.pooling, plain->passes, plain->source);
   return pass;
 }
 
@@ -134,6 +135,13 @@ static j3d_status measure_pass(const j3d_run *run) {
   TRY(measure_memory(&pass.pooling, &pass.map, pass.memory));
   REQUIRE(pass.map.passes != (pass.is_backward ? J3D_BEV_FORWARD_ONLY : J3D_BEV_BACKWARD_ONLY),
           "the map's `passes` leave out the %s pass", pass.is_backward ? "backward" : "forward");
+  const int needed = pass.is_backward || adds_atomically(&pass.pooling)
+                         ? HAS_CELLS
+                         : HAS_SPANS | (pass.pooling.deterministic ? IS_ORDERED : 0);
+  REQUIRE((pass.map.contents & needed) == needed,
+          "the map was built for other `passes`, or by a plan with another `fused` or `deterministic`");
+  if (run_extra(run)) /* it may come from another plan, which needs more or less */
+    pass.memory->bytes = bev_map_lay_out(&pass.map, pass.map.contents, &(BevMap){0});
   ((j3d_call *)run->call)->workspace.bytes =
       (pass.is_backward ? bev_backward_bytes : bev_forward_bytes)(&pass.pooling, &pass.map);
   return J3D_OK;

@@ -62,8 +62,7 @@ static j3d_status compile(Declaration *declaration, const Operator *op, const ch
   Compilation compilation = {declaration->terms, declaration->term_count, MAX_DECLARED_TERMS, resolve, op};
   TRY(expression_compile(&compilation, text, &formula->root));
   declaration->term_count = compilation.count;
-  formula->is_linear = true;
-  formula->names = survey(formula->root, &formula->is_linear);
+  formula->names = survey(formula->root, &(bool){true});
   return J3D_OK;
 }
 
@@ -163,6 +162,10 @@ static j3d_status read_axis(Declaration *declaration, const Operator *op, Node n
   if (compile(declaration, op, extent, &axis->extent) != J3D_OK ||
       (condition && compile(declaration, op, condition + strlen(" if "), &axis->when) != J3D_OK))
     return NODE_BLAME(node);
+  bool is_linear = true;
+  survey(axis->extent.root, &is_linear);
+  axis->solvable = is_linear ? axis->extent.names : 0;
+  argument->solvable |= axis->solvable;
   const int named = operator_index_of(op, extent);
   axis->list = named >= 0 && op->arguments[named].field.type == FIELD_INTEGERS ? named : -1;
   return J3D_OK;
@@ -263,6 +266,23 @@ static j3d_status list_nodes(const Declaration *declaration, Node own, Node node
   return J3D_OK;
 }
 
+static void form_groups(Operator *op) {
+  for (int i = op->argument_count - 1; i >= 0; i--) {
+    Argument *argument = &op->arguments[i];
+    const bool is_in[ARGUMENT_GROUPS] = {[NUMBER_ARGUMENTS] = is_number(argument),
+                                         [MEMORY_ARGUMENTS] = !is_number(argument),
+                                         [LISTS_OF_A_LENGTH] = argument->length.root,
+                                         [BUFFER_ARGUMENTS] = argument->kind == BUFFER,
+                                         [TENSOR_LISTS] = argument->kind == TENSOR_LIST};
+    for (ArgumentGroup group = 0; group < ARGUMENT_GROUPS; group++) {
+      argument->next[group] = op->first[group];
+      op->first[group] = is_in[group] ? argument : op->first[group];
+    }
+    op->numbers |= is_number(argument) ? argument->itself : 0;
+    op->extents |= argument->kind == EXTENT ? argument->itself : 0;
+  }
+}
+
 j3d_status arguments_read(Declaration *declaration, Operator *op) {
   const Node own = node_get(op->node, "arguments");
   const int field_count = declaration->operation.field_count;
@@ -279,6 +299,8 @@ j3d_status arguments_read(Declaration *declaration, Operator *op) {
     offset = i == field_count ? PROBLEM_BYTES + sizeof(j3d_call) : offset;
     *argument = (Argument){.name = node.key,
                            .direction = IN,
+                           .index = i,
+                           .itself = name_at(i),
                            .offset = offset,
                            .node = node,
                            .first_column = -1,
@@ -298,5 +320,6 @@ j3d_status arguments_read(Declaration *declaration, Operator *op) {
   for (Argument *argument = op->arguments; argument < op->arguments + op->argument_count; argument++)
     TRY(is_number(argument) ? read_number(declaration, op, argument)
                             : read_memory(declaration, op, argument));
+  form_groups(op);
   return J3D_OK;
 }

@@ -17,12 +17,12 @@ void binding_open(Binding *binding, const Operator *op) {
 /* The largest that there is, if it overflows. */
 static int64_t times(int64_t a, int64_t b) { return __builtin_mul_overflow(a, b, &a) ? INT64_MAX : a; }
 
-j3d_status binding_set(Binding *binding, const Argument *argument, const Scalar *value) {
+j3d_status binding_set_any(Binding *binding, const Argument *argument, const Scalar *value) {
   const Field *field = &argument->field;
-  const int index = index_of(binding, argument);
+  const int index = argument->index;
   REQUIRE(field_allows(field, value), "`%s` is %s, but must be %s", argument->name, FIELD_TEXT(field, value),
           field->expected);
-  binding->known |= name_at(index);
+  binding->known |= argument->itself;
   binding->numbers[index] = value->integer;
   if (!field_is_list(field)) {
     memmove(member_of(binding, argument), value, sizeof(int64_t));
@@ -41,22 +41,14 @@ j3d_status binding_set(Binding *binding, const Argument *argument, const Scalar 
   return J3D_OK;
 }
 
-j3d_status binding_evaluate(const Binding *binding, const Formula *formula, int64_t *value) {
-  return term_evaluate(formula->root, binding->numbers, value) == J3D_OK
-             ? J3D_OK
-             : FAIL_IN(J3D_ERROR_ARGUMENT, "%s's arguments are too large", binding->op->name);
-}
-
 j3d_status binding_default(Binding *binding, Names names) {
-  for (int i = 0; (names & ~binding->known) >> i && i < binding->op->argument_count; i++) {
-    const Argument *argument = &binding->op->arguments[i];
-    if (!(names & ~binding->known & name_at(i)) || !is_number(argument))
-      continue;
+  while ((names &= binding->op->numbers & ~binding->known)) {
+    const Argument *argument = first_named(binding->op, names);
     Scalar value = argument->constant_default;
     REQUIRE(argument->has_default, "%s needs `%s`: %s", binding->op->name, argument->name,
             argument->field.expected);
     if (argument->computed_default.root) {
-      TRY(binding_default(binding, argument->computed_default.names & (name_at(i) - 1)));
+      TRY(binding_default(binding, argument->computed_default.names & (argument->itself - 1)));
       TRY(binding_evaluate(binding, &argument->computed_default, &value.integer));
     }
     TRY(binding_set(binding, argument, &value));
@@ -64,11 +56,15 @@ j3d_status binding_default(Binding *binding, Names names) {
   return J3D_OK;
 }
 
+j3d_status binding_zero_extents(Binding *binding) {
+  for (Names unknown; (unknown = binding->op->extents & ~binding->known);)
+    TRY(binding_set(binding, first_named(binding->op, unknown), &(Scalar){0}));
+  return J3D_OK;
+}
+
 j3d_status binding_check_lengths(const Binding *binding) {
-  FOR_EACH_ARGUMENT(argument, binding->op) {
-    if (!argument->length.root)
-      continue;
-    const int64_t length = binding->numbers[MAX_ARGUMENTS + index_of(binding, argument)];
+  FOR_EACH_OF(LISTS_OF_A_LENGTH, argument, binding->op) {
+    const int64_t length = binding->numbers[MAX_ARGUMENTS + argument->index];
     int64_t wanted;
     TRY(binding_evaluate(binding, &argument->length, &wanted));
     REQUIRE(length == wanted ||
@@ -86,78 +82,90 @@ j3d_status binding_problem(const Binding *binding, Problem *problem) {
   return problem_make(operation, &given, problem);
 }
 
-j3d_status binding_allows(const Binding *binding, const Argument *argument, bool *allows) {
-  int64_t holds = true;
-  if (argument->when.root)
-    TRY(binding_evaluate(binding, &argument->when, &holds));
-  *allows = holds;
-  return J3D_OK;
-}
-
-const Argument *binding_lone_unknown(const Binding *binding, Names names) {
-  const Argument *lone = NULL;
-  for (int i = 0; (names & ~binding->known) >> i; i++)
-    if (names & ~binding->known & name_at(i) && is_number(&binding->op->arguments[i])) {
-      if (lone)
-        return NULL;
-      lone = &binding->op->arguments[i];
-    }
-  return lone;
+j3d_status binding_refuse(const Binding *binding, const Argument *argument) {
+  const Names names = argument->when.names;
+  const Argument *cause = names && !(names & (names - 1)) ? first_named(binding->op, names) : NULL;
+  REQUIRE(cause, "`%s` is given, but `%s` does not hold", argument->name, argument->when.text);
+  REQUIRE(is_number(cause),
+          is_present(binding, cause) ? "`%s` is given, but so is `%s`" : "`%s` is given, but `%s` is not",
+          argument->name, cause->name);
+  return FAIL(J3D_ERROR_ARGUMENT, "`%s` is given, but the %s has %s=%s", argument->name,
+              cause->offset < PROBLEM_BYTES ? "plan" : "call", cause->name,
+              FIELD_TEXT(&cause->field, member_of(binding, cause)));
 }
 
 /* A target that it cannot reach shows when the tensor is checked. */
 j3d_status binding_solve(Binding *binding, const Argument *unknown, int64_t at_0, int64_t at_1,
                          int64_t target) {
-  int64_t rise;
-  if (at_0 == at_1 || __builtin_sub_overflow(target, at_0, &rise))
+  int64_t rise, step;
+  if (__builtin_sub_overflow(target, at_0, &rise) || __builtin_sub_overflow(at_1, at_0, &step) || !step ||
+      rise == INT64_MIN)
     return J3D_OK;
-  return binding_set(binding, unknown, &(Scalar){.integer = at_1 - at_0 == 1 ? rise : rise / (at_1 - at_0)});
+  return binding_set(binding, unknown, &(Scalar){.integer = step == 1 ? rise : rise / step});
 }
 
 /* ---- Shapes ---- */
 
-static j3d_status append_axes(const Binding *binding, const Argument *argument, const Axis *axis,
-                              Shape *shape) {
-  const j3d_integers *list = axis->list < 0 ? NULL : member_of(binding, &binding->op->arguments[axis->list]);
-  REQUIRE(shape->rank + (list ? list->count : 1) <= J3D_MAX_RANK, "`%s` would have more than %d axes",
-          argument->name, J3D_MAX_RANK);
-  if (!list)
-    return binding_evaluate(binding, &axis->extent, &shape->extents[shape->rank++]);
-  for (int i = 0; i < list->count; i++)
-    shape->extents[shape->rank++] = list->at[i];
+j3d_status binding_shape(const Binding *binding, const Argument *argument, Shape *shape) {
+  const bool has_named_columns = argument->first_column >= 0;
+  int64_t dtype, rows = 1, columns = 1;
+  Names row_names = 0, column_names = 0;
+  int rank = 0, first_column = 0, present = 0;
+  for (int i = 0; i < argument->axis_count; i++) {
+    const Axis *axis = &argument->axes[i];
+    int64_t is_there = true, extent;
+    if (axis->when.root)
+      TRY(binding_evaluate(binding, &axis->when, &is_there));
+    if (!is_there)
+      continue;
+    const j3d_integers *list =
+        axis->list < 0 ? NULL : member_of(binding, &binding->op->arguments[axis->list]);
+    REQUIRE(rank + (list ? list->count : 1) <= J3D_MAX_RANK, "`%s` would have more than %d axes",
+            argument->name, J3D_MAX_RANK);
+    TRY(binding_evaluate(binding, &axis->extent, &extent));
+
+    /* Unless the columns are named, they are the last of several entries. */
+    const bool is_column = has_named_columns ? i >= argument->first_column : present++ > 0;
+    if (is_column && !has_named_columns) {
+      rows = times(rows, columns);
+      row_names |= column_names;
+      columns = 1;
+      column_names = 0;
+      first_column = rank;
+    }
+    if (!list)
+      shape->extents[rank++] = extent;
+    for (int j = 0; list && j < list->count; j++)
+      shape->extents[rank++] = list->at[j];
+    if (is_column) {
+      columns = times(columns, extent);
+      column_names |= axis->solvable;
+    } else {
+      rows = times(rows, extent);
+      row_names |= axis->solvable;
+      first_column = rank;
+    }
+  }
+  TRY(binding_evaluate(binding, &argument->dtype, &dtype));
+  shape->rank = rank;
+  shape->first_column = first_column;
+  shape->matrix = (j3d_tensor){.dtype = stored_dtype(dtype), .rows = rows, .cols = columns};
+  shape->row_names = row_names;
+  shape->column_names = column_names;
   return J3D_OK;
 }
 
-j3d_status binding_shape(const Binding *binding, const Argument *argument, Shape *shape) {
-  const bool has_named_columns = argument->first_column >= 0;
-  int64_t dtype, is_there;
-  int present = 0;
-  shape->rank = shape->first_column = 0;
-  shape->row_names = shape->column_names = 0;
-  for (int i = 0; i < argument->axis_count; i++) {
-    const Axis *axis = &argument->axes[i];
-    if (axis->when.root)
-      TRY(binding_evaluate(binding, &axis->when, &is_there));
-    if (axis->when.root && !is_there)
-      continue;
-    /* Unless the columns are named, they are the last of several entries. */
-    const bool is_column = has_named_columns ? i >= argument->first_column : present++ > 0;
-    if (!has_named_columns) {
-      shape->row_names |= shape->column_names;
-      shape->column_names = 0;
-      shape->first_column = shape->rank;
-    }
-    TRY(append_axes(binding, argument, axis, shape));
-    *(is_column ? &shape->column_names : &shape->row_names) |=
-        axis->extent.is_linear ? axis->extent.names : 0;
-    shape->first_column = is_column ? shape->first_column : shape->rank;
-  }
-  TRY(binding_evaluate(binding, &argument->dtype, &dtype));
-  shape->matrix = (j3d_tensor){.dtype = stored_dtype(dtype), .rows = 1, .cols = 1};
-  for (int i = 0; i < shape->rank; i++) {
-    int64_t *side = i < shape->first_column ? &shape->matrix.rows : &shape->matrix.cols;
-    *side = times(*side, shape->extents[i]);
-  }
+j3d_status binding_result_shape(const Binding *binding, const Argument *argument, Shape *shape) {
+  TRY(binding_shape(binding, argument, shape));
+  const j3d_tensor *matrix = &shape->matrix;
+  const int64_t element = (int64_t)j3d_dtype_bytes(matrix->dtype);
+  REQUIRE(element, "`%s` would have no dtype", argument->name);
+  for (int axis = 0; axis < shape->rank; axis++)
+    REQUIRE(shape->extents[axis] >= 0, "`%s` would have the impossible shape %s", argument->name,
+            SHAPE_TEXT(shape->rank, shape->extents));
+  REQUIRE(matrix->rows <= INT32_MAX && times(matrix->cols, element) <= INT32_MAX,
+          "`%s` would have the shape %s, which is too large", argument->name,
+          SHAPE_TEXT(shape->rank, shape->extents));
   return J3D_OK;
 }
 

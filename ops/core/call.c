@@ -25,16 +25,16 @@ static bool is_given(const Argument *argument, const void *member) {
  */
 static j3d_status read_members(Binding *binding, size_t given_bytes) {
   Names lacking = 0;
-  FOR_EACH_ARGUMENT(argument, binding->op) {
-    const void *member = member_of(binding, argument);
-    if (!is_number(argument))
-      binding->numbers[index_of(binding, argument)] = is_given(argument, member);
-    else if (argument->kind == SCALAR && argument->offset >= PROBLEM_BYTES + given_bytes)
-      lacking |= name_at(index_of(binding, argument));
-    else if (argument->kind == SCALAR || *(const int64_t *)member)
+  FOR_EACH_OF(NUMBER_ARGUMENTS, argument, binding->op) {
+    const Scalar *member = member_of(binding, argument);
+    if (argument->kind == SCALAR && argument->offset >= PROBLEM_BYTES + given_bytes)
+      lacking |= argument->itself;
+    else if (argument->kind == SCALAR || member->integer)
       TRY(binding_set(binding, argument, member));
   }
-  return binding_default(binding, lacking);
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op)
+    binding->numbers[argument->index] = is_given(argument, member_of(binding, argument));
+  return lacking ? binding_default(binding, lacking) : J3D_OK;
 }
 
 static j3d_status infer_from_side(Binding *binding, const Argument *tensor, bool is_rows) {
@@ -44,9 +44,9 @@ static j3d_status infer_from_side(Binding *binding, const Argument *tensor, bool
   const Argument *extent = binding_lone_unknown(binding, is_rows ? at[0].row_names : at[0].column_names);
   if (!extent)
     return J3D_OK;
-  binding->numbers[index_of(binding, extent)] = 1;
+  binding->numbers[extent->index] = 1;
   TRY(binding_shape(binding, tensor, &at[1]));
-  binding->numbers[index_of(binding, extent)] = 0;
+  binding->numbers[extent->index] = 0;
   if ((is_rows ? binding_solve(binding, extent, at[0].matrix.rows, at[1].matrix.rows, given->rows)
                : binding_solve(binding, extent, at[0].matrix.cols, at[1].matrix.cols, given->cols)) == J3D_OK)
     return J3D_OK;
@@ -55,22 +55,14 @@ static j3d_status infer_from_side(Binding *binding, const Argument *tensor, bool
 }
 
 static j3d_status infer_extents(Binding *binding) {
-  Names unknown = 0;
-  FOR_EACH_ARGUMENT(argument, binding->op)
-    unknown |=
-        argument->kind == EXTENT && !is_known(binding, argument) ? name_at(index_of(binding, argument)) : 0;
-  FOR_EACH_ARGUMENT(tensor, binding->op) {
-    Names names = 0;
-    for (int i = 0; unknown & ~binding->known && i < tensor->axis_count; i++)
-      names |= tensor->axes[i].extent.names;
+  const Operator *op = binding->op;
+  for (const Argument *tensor = op->first[MEMORY_ARGUMENTS]; tensor && op->extents & ~binding->known;
+       tensor = tensor->next[MEMORY_ARGUMENTS]) {
     const bool tells = tensor->direction & IN && (is_present(binding, tensor) || !tensor->is_optional);
-    for (int side = 0; side < 2 && tells && names & unknown & ~binding->known; side++)
+    for (int side = 0; side < 2 && tells && tensor->solvable & ~binding->known & op->extents; side++)
       TRY(infer_from_side(binding, tensor, side == 0));
   }
-  for (int i = 0; (unknown & ~binding->known) >> i; i++)
-    if (unknown & ~binding->known & name_at(i))
-      TRY(binding_set(binding, &binding->op->arguments[i], &(Scalar){0}));
-  return J3D_OK;
+  return binding_zero_extents(binding);
 }
 
 static j3d_status read_call(const Problem *problem, const j3d_call *call, Binding *binding) {
@@ -97,7 +89,7 @@ static bool is_size_a_bound(const Binding *binding) {
   const Implementation *implementation = binding->op->declaration->implementation;
   if (implementation->is_size_a_bound)
     return implementation->is_size_a_bound(binding_call(binding));
-  FOR_EACH_ARGUMENT(argument, binding->op)
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op)
     if (argument->is_counted && ((const j3d_tensor *)member_of(binding, argument))->device_rows)
       return true;
   return false;
@@ -132,11 +124,10 @@ static void list_buffers(const Binding *binding, Buffers *buffers) {
   buffers->at[0] = &binding_call(binding)->workspace;
   buffers->names[0] = "workspace";
   buffers->count = 1;
-  FOR_EACH_ARGUMENT(argument, binding->op)
-    if (argument->kind == BUFFER) {
-      buffers->at[buffers->count] = member_of(binding, argument);
-      buffers->names[buffers->count++] = argument->name;
-    }
+  FOR_EACH_OF(BUFFER_ARGUMENTS, argument, binding->op) {
+    buffers->at[buffers->count] = member_of(binding, argument);
+    buffers->names[buffers->count++] = argument->name;
+  }
   for (int i = 0; i < buffers->count; i++)
     buffers->bytes[i] = buffers->at[i]->bytes;
 }
@@ -171,7 +162,7 @@ static j3d_status describe_output(const Binding *binding, const Argument *argume
     ((j3d_buffer *)member)->bytes = ((const j3d_buffer *)member_of(binding, argument))->bytes;
   if (argument->kind != TENSOR || !allows || (argument->is_optional && !is_present(binding, argument)))
     return J3D_OK;
-  TRY(binding_shape(binding, argument, &shape));
+  TRY(binding_result_shape(binding, argument, &shape));
   j3d_tensor *tensor = member;
   tensor->dtype = shape.matrix.dtype;
   tensor->rows = shape.matrix.rows;
@@ -179,24 +170,29 @@ static j3d_status describe_output(const Binding *binding, const Argument *argume
   return J3D_OK;
 }
 
-j3d_status j3d_op_measure(const j3d_operation_plan *plan, j3d_call *call) {
-  Binding binding;
+static j3d_status measure_call(const j3d_operation_plan *plan, const j3d_call *call, Binding *binding) {
   Invocation run;
   REQUIRE(plan, "`plan` is NULL");
-  TRY(read_call(&plan->problem, call, &binding));
-  TRY(run_open(plan, &binding, NULL, &run));
-  TRY(run_measure(&run, &binding));
+  TRY(read_call(&plan->problem, call, binding));
+  TRY(run_open(plan, binding, NULL, &run));
+  return run_measure(&run, binding);
+}
+
+j3d_status j3d_op_measure(const j3d_operation_plan *plan, j3d_call *call) {
+  Binding binding;
+  TRY(measure_call(plan, call, &binding));
   call->workspace.bytes = binding_call(&binding)->workspace.bytes;
-  FOR_EACH_ARGUMENT(argument, binding.op)
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding.op)
     if (argument->direction == OUT && argument->offset < PROBLEM_BYTES + call->size)
       TRY(describe_output(&binding, argument, (char *)call + argument->offset - PROBLEM_BYTES));
   return J3D_OK;
 }
 
-j3d_status op_workspace_bytes(const j3d_operation_plan *plan, j3d_call *call, size_t *bytes) {
+j3d_status op_workspace_bytes(const j3d_operation_plan *plan, const j3d_call *call, size_t *bytes) {
+  Binding binding;
   REQUIRE(bytes, "`bytes` is NULL");
-  TRY(j3d_op_measure(plan, call));
-  *bytes = call->workspace.bytes;
+  TRY(measure_call(plan, call, &binding));
+  *bytes = binding_call(&binding)->workspace.bytes;
   return J3D_OK;
 }
 
@@ -205,8 +201,8 @@ static j3d_status check_argument(const Binding *binding, const Argument *argumen
   bool allows;
   Shape shape;
   TRY(binding_allows(binding, argument, &allows));
-  REQUIRE(allows || !is_present(binding, argument), "`%s` is given, but `%s` does not hold", argument->name,
-          argument->when.text);
+  if (!allows && is_present(binding, argument))
+    return binding_refuse(binding, argument);
   if (!allows || (argument->is_optional && !is_present(binding, argument)))
     return J3D_OK;
   REQUIRE(argument->kind != HANDLE || is_present(binding, argument), "`%s` is NULL", argument->name);
@@ -218,9 +214,8 @@ static j3d_status check_argument(const Binding *binding, const Argument *argumen
 }
 
 static j3d_status check_arguments(const Binding *binding) {
-  FOR_EACH_ARGUMENT(argument, binding->op)
-    if (!is_number(argument))
-      TRY(check_argument(binding, argument));
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op)
+    TRY(check_argument(binding, argument));
   return J3D_OK;
 }
 
@@ -233,25 +228,68 @@ j3d_status op_run_on_host(const Problem *problem, const j3d_call *call) {
   return hook_call(binding.op, binding.op->hooks->reference, &run.shown);
 }
 
-j3d_status op_run(const j3d_operation_plan *plan, const j3d_call *call, j3d_stream stream,
-                  const CallOptions *options) {
+static const Spelling *spelling_of(const Spelling *spellings, const char *name, size_t length) {
+  for (; spellings && spellings->declared; spellings++)
+    if (strlen(spellings->declared) == length && starts_with(name, spellings->declared))
+      return spellings;
+  return NULL;
+}
+
+/* Renames the arguments that the message quotes, as in `map` or `coords.device_rows`. */
+static void respell(const Spelling *spellings) {
+  char message[MESSAGE_BYTES] = "";
+  const j3d_cause cause = j3d_last_cause();
+  bool is_quoted = false;
+  for (const char *at = j3d_last_error(); *at;) {
+    const size_t used = strlen(message), length = strcspn(at, "`.");
+    const Spelling *spelling = is_quoted ? spelling_of(spellings, at, length) : NULL;
+    const char *typed = spelling ? spelling->typed : NULL;
+    format_into(message + used, sizeof message - used, "%.*s%.1s", (int)(typed ? strlen(typed) : length),
+                typed ? typed : at, at + length);
+    is_quoted = at[length] == '`';
+    at += length + (at[length] != '\0');
+  }
+  set_message("%s", message);
+  set_cause(cause);
+}
+
+static j3d_status check_sizes(const Buffers *buffers, const Spelling *spellings) {
+  for (int i = 0; i < buffers->count; i++) {
+    if (buffers->bytes[i] >= buffers->at[i]->bytes)
+      continue;
+    const Spelling *spelling = spelling_of(spellings, buffers->names[i], strlen(buffers->names[i]));
+    return FAIL(J3D_ERROR_ARGUMENT, "`%s` holds %zu bytes, but needs the %zu that %s gives",
+                buffers->names[i], buffers->bytes[i], buffers->at[i]->bytes,
+                spelling && spelling->query ? spelling->query : "j3d_op_measure");
+  }
+  return J3D_OK;
+}
+
+static j3d_status check_and_launch(const j3d_operation_plan *plan, const j3d_call *call, j3d_stream stream,
+                                   const CallOptions *options) {
   Binding binding;
   Invocation run;
   Buffers buffers;
   REQUIRE(plan, "`plan` is NULL");
   TRY(read_call(&plan->problem, call, &binding));
   TRY(run_open(plan, &binding, stream, &run));
-  run.extra = options ? options->extra : NULL;
-  run.shown.is_counted = options && options->needed;
+  run.extra = options->extra;
+  run.shown.is_counted = options->needed != NULL;
   list_buffers(&binding, &buffers);
   TRY(measure(run, binding.op, &buffers));
   TRY(check_arguments(&binding));
-  for (int i = 0; i < buffers.count; i++)
-    REQUIRE(buffers.bytes[i] >= buffers.at[i]->bytes, "`%s` holds %zu bytes, but needs %zu", buffers.names[i],
-            buffers.bytes[i], buffers.at[i]->bytes);
+  TRY(check_sizes(&buffers, options->spellings));
   TRY(binding_check_memory(&binding));
   TRY(hook_call(binding.op, binding.op->hooks->launch, &run.shown));
   return run.shown.is_counted ? binding.op->hooks->count(&run.shown, options->needed) : J3D_OK;
+}
+
+j3d_status op_run(const j3d_operation_plan *plan, const j3d_call *call, j3d_stream stream,
+                  const CallOptions *options) {
+  const j3d_status status = check_and_launch(plan, call, stream, options ? options : &(CallOptions){0});
+  if (status == J3D_ERROR_ARGUMENT && options && options->spellings)
+    respell(options->spellings);
+  return status;
 }
 
 j3d_status j3d_op_run(const j3d_operation_plan *plan, const j3d_call *call, j3d_stream stream) {

@@ -18,39 +18,53 @@ typedef struct {
   const Term *root; /* NULL if the declaration has none */
   const char *text;
   Names names;
-  bool is_linear; /* in each name, so that it can be solved for one */
 } Formula;
 
 typedef struct {
   Formula extent;
-  Formula when; /* whether the tensor has this axis */
-  int list;     /* an argument with an entry for each of several axes, or -1 */
+  Formula when;   /* whether the tensor has this axis */
+  int list;       /* an argument with an entry for each of several axes, or -1 */
+  Names solvable; /* the extent's, if it is linear in each */
 } Axis;
 
 typedef enum { SCALAR, EXTENT, TENSOR, TENSOR_LIST, BUFFER, HANDLE } ArgumentKind;
 typedef enum { IN = 1, OUT = 2, INOUT = IN | OUT } Direction;
 
-typedef struct {
+/* The arguments that each step of a call concerns, chained so that it need not look at the others. */
+typedef enum {
+  NUMBER_ARGUMENTS,
+  MEMORY_ARGUMENTS,
+  LISTS_OF_A_LENGTH,
+  BUFFER_ARGUMENTS,
+  TENSOR_LISTS,
+  ARGUMENT_GROUPS
+} ArgumentGroup;
+
+typedef struct Argument {
   const char *name;
   ArgumentKind kind;
   Direction direction;
+  int index;
   size_t offset; /* in a binding's storage */
-  Node node;
-  Node source; /* in an earlier operator, for the keys that `node` lacks */
+  Names itself;
+  const struct Argument *next[ARGUMENT_GROUPS];
 
-  Field field; /* of a scalar or an extent */
-  Formula length;
-  Formula computed_default;
-  Scalar constant_default;
-  bool has_default;
-
-  Formula dtype, when;
-  Axis axes[J3D_MAX_RANK];
-  int axis_count;
-  int first_column; /* among the axes, or -1 for the last that is present */
   bool is_optional, is_dense, is_counted, is_trimmed;
   int count;   /* the output that has its rows in use, or -1 */
   int same_as; /* the output that it may be, or -1 */
+  int axis_count;
+  int first_column; /* among the axes, or -1 for the last that is present */
+  Names solvable;   /* of all its axes */
+  Formula dtype, when;
+  Axis axes[J3D_MAX_RANK];
+
+  bool has_default;
+  Scalar constant_default;
+  Formula computed_default, length;
+  Field field; /* of a scalar or an extent */
+
+  Node node;
+  Node source; /* in an earlier operator, for the keys that `node` lacks */
 } Argument;
 
 static inline bool is_number(const Argument *argument) { return argument->kind <= EXTENT; }
@@ -76,6 +90,8 @@ typedef struct j3d_op {
   const j3d_op_hooks *hooks;
   Argument *arguments; /* the operation's fields first */
   int argument_count;
+  const Argument *first[ARGUMENT_GROUPS];
+  Names numbers, extents; /* the first includes the second */
   size_t call_bytes;
   Formula size, no_backward_if;
   bool runs_on_host; /* its reference takes any arguments that its launch does */
@@ -87,6 +103,15 @@ int operator_index_of(const Operator *op, const char *name);
 #define FOR_EACH_ARGUMENT(argument, op)                                                                      \
   for (const Argument *argument = (op)->arguments; argument < (op)->arguments + (op)->argument_count;        \
        argument++)
+
+#define FOR_EACH_OF(group, argument, op)                                                                     \
+  for (const Argument *argument = (op)->first[group]; argument; argument = argument->next[group])
+
+/* Of a set that is not empty. */
+static inline const Argument *first_named(const Operator *op, Names names) {
+  const uint64_t low = (uint64_t)names;
+  return &op->arguments[low ? __builtin_ctzll(low) : 64 + __builtin_ctzll((uint64_t)(names >> 64))];
+}
 
 typedef struct Trial Trial;
 

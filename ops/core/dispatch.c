@@ -15,11 +15,11 @@ typedef struct {
 } Dispatch;
 
 static bool is_result(const Dispatch *dispatch, const Argument *argument) {
-  return dispatch->results & name_at(index_of(&dispatch->binding, argument));
+  return dispatch->results & argument->itself;
 }
 
 static j3d_value *value_of(const Dispatch *dispatch, const Argument *argument) {
-  return &dispatch->values[index_of(&dispatch->binding, argument)];
+  return &dispatch->values[argument->index];
 }
 
 static j3d_status choose_fields(Dispatch *dispatch, const j3d_context *context) {
@@ -40,15 +40,15 @@ static j3d_status choose_fields(Dispatch *dispatch, const j3d_context *context) 
 /* Takes what the caller gave, and notes which outputs are left to us. */
 static j3d_status take_memory(Dispatch *dispatch, Direction direction) {
   Binding *binding = &dispatch->binding;
-  FOR_EACH_ARGUMENT(argument, binding->op) {
-    if (is_number(argument) || (argument->direction == OUT) != (direction == OUT))
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op) {
+    if ((argument->direction == OUT) != (direction == OUT))
       continue;
-    const int index = index_of(binding, argument);
+    const int index = argument->index;
     const bool is_given = dispatch->values[index].presence == J3D_GIVEN;
     bool allows;
     TRY(binding_allows(binding, argument, &allows));
-    REQUIRE(allows || !is_present(binding, argument), "`%s` is given, but `%s` does not hold", argument->name,
-            argument->when.text);
+    if (!allows && is_present(binding, argument))
+      return binding_refuse(binding, argument);
     binding->numbers[index] |= allows && !argument->is_optional;
     REQUIRE(is_given || !is_present(binding, argument) || direction == OUT, "%s needs `%s`",
             binding->op->name, argument->name);
@@ -56,7 +56,7 @@ static j3d_status take_memory(Dispatch *dispatch, Direction direction) {
     if (is_given)
       TRY(binding_read_memory(binding, argument, &dispatch->values[index]));
     else if (is_present(binding, argument))
-      dispatch->results |= name_at(index);
+      dispatch->results |= argument->itself;
   }
   return J3D_OK;
 }
@@ -69,11 +69,7 @@ static j3d_status describe_result(const Dispatch *dispatch, const Argument *argu
     value->as.buffer = (j3d_buffer){NULL, ((const j3d_buffer *)member)->bytes};
   if (argument->kind != TENSOR)
     return J3D_OK;
-  TRY(binding_shape(&dispatch->binding, argument, &shape));
-  REQUIRE(shape.matrix.rows <= INT32_MAX &&
-              shape.matrix.cols <= INT32_MAX / (int64_t)j3d_dtype_bytes(shape.matrix.dtype),
-          "`%s` would have the shape %s, which is too large", argument->name,
-          SHAPE_TEXT(shape.rank, shape.extents));
+  TRY(binding_result_shape(&dispatch->binding, argument, &shape));
   *(j3d_tensor *)member = shape.matrix;
   value->as.array = (j3d_array){.dtype = shape.matrix.dtype, .rank = shape.rank};
   memcpy(value->as.array.shape, shape.extents, shape.rank * sizeof *shape.extents);
@@ -84,7 +80,7 @@ static j3d_status describe_results(Dispatch *dispatch) {
   const Binding *binding = &dispatch->binding;
   if (dispatch->run.shown.variant)
     TRY(run_measure(&dispatch->run, binding));
-  FOR_EACH_ARGUMENT(argument, binding->op) {
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op) {
     const j3d_buffer *given = &value_of(dispatch, argument)->as.buffer,
                      *needed = member_of(binding, argument);
     if (is_result(dispatch, argument))
@@ -107,10 +103,9 @@ static j3d_status allocate(const Dispatch *dispatch, int index, j3d_value *value
 static j3d_status launch(Dispatch *dispatch, j3d_hook *hook) {
   const Binding *binding = &dispatch->binding;
   j3d_buffer *workspace = &binding_call(binding)->workspace;
-  FOR_EACH_ARGUMENT(argument, binding->op)
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op)
     if (is_result(dispatch, argument))
-      TRY(allocate(dispatch, index_of(binding, argument), value_of(dispatch, argument),
-                   member_of(binding, argument)));
+      TRY(allocate(dispatch, argument->index, value_of(dispatch, argument), member_of(binding, argument)));
   if (workspace->bytes)
     TRY(allocate(dispatch, J3D_WORKSPACE, &(j3d_value){.as.buffer = *workspace}, workspace));
   TRY(binding_check_memory(binding));
@@ -120,7 +115,7 @@ static j3d_status launch(Dispatch *dispatch, j3d_hook *hook) {
 /* ---- Counting ---- */
 
 static const Argument *count_of(const Binding *binding) {
-  FOR_EACH_ARGUMENT(argument, binding->op)
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op)
     if (argument->count >= 0 && is_present(binding, argument) &&
         is_present(binding, &binding->op->arguments[argument->count]))
       return &binding->op->arguments[argument->count];
@@ -179,7 +174,7 @@ static j3d_status cut_results(Dispatch *dispatch, int64_t needed) {
     TRY(set_capacity(dispatch, needed));
     TRY(run_measure(&dispatch->run, binding));
   }
-  FOR_EACH_ARGUMENT(argument, binding->op)
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op)
     if (argument->count >= 0 && is_present(binding, argument))
       value_of(dispatch, argument)->as.array.shape[0] = needed;
     else if (argument->is_trimmed && is_result(dispatch, argument))
@@ -190,13 +185,19 @@ static j3d_status cut_results(Dispatch *dispatch, int64_t needed) {
 
 static void report(const Dispatch *dispatch, bool is_cut) {
   const Binding *binding = &dispatch->binding;
-  FOR_EACH_ARGUMENT(argument, binding->op) {
+  FOR_EACH_OF(NUMBER_ARGUMENTS, argument, binding->op) {
     j3d_value *value = value_of(dispatch, argument);
-    if (is_number(argument))
+    value->presence = J3D_GIVEN;
+    if (field_is_list(&argument->field))
       memcpy(&value->as, member_of(binding, argument), field_bytes(&argument->field));
-    else if (argument->count >= 0 && !is_cut && dispatch->count)
+    else
+      memcpy(&value->as, member_of(binding, argument), sizeof(int64_t));
+  }
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op) {
+    j3d_value *value = value_of(dispatch, argument);
+    if (argument->count >= 0 && !is_cut && dispatch->count)
       value->as.array.device_rows = value_of(dispatch, dispatch->count)->as.array.data;
-    value->presence = is_number(argument) || is_present(binding, argument) ? J3D_GIVEN : J3D_ABSENT;
+    value->presence = is_present(binding, argument) ? J3D_GIVEN : J3D_ABSENT;
   }
 }
 

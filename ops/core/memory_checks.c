@@ -62,19 +62,18 @@ static bool overlap(const Region *a, const Region *b) {
          (!a->tensor || !b->tensor || tensors_overlap(a->tensor, b->tensor));
 }
 
-static bool may_be_one(const Binding *binding, const Region *output, const Region *input) {
-  return input->argument && output->argument &&
-         input->argument->same_as == index_of(binding, output->argument) && input->begin == output->begin &&
-         tensor_stride(input->tensor) == tensor_stride(output->tensor);
+static bool may_be_one(const Region *output, const Region *input) {
+  return input->argument && output->argument && input->argument->same_as == output->argument->index &&
+         input->begin == output->begin && tensor_stride(input->tensor) == tensor_stride(output->tensor);
 }
 
-static j3d_status check_apart(const Binding *binding, const Regions *regions, const Region *one, int from) {
+static j3d_status check_apart(const Regions *regions, const Region *one, int from) {
   for (const Region *other = regions->at + from; other < regions->at + regions->count; other++) {
     if (!(one->is_written || other->is_written) || !overlap(one, other))
       continue;
     const Region *written = one->is_written ? one : other, *rest = one->is_written ? other : one;
-    REQUIRE(may_be_one(binding, written, rest), "`%s` overlaps `%s%s`; this call cannot run in place",
-            written->name, rest->name, rest->suffix);
+    REQUIRE(may_be_one(written, rest), "`%s` overlaps `%s%s`; this call cannot run in place", written->name,
+            rest->name, rest->suffix);
   }
   return J3D_OK;
 }
@@ -97,7 +96,7 @@ static j3d_status check_list(const Binding *binding, const Regions *regions, con
       status = FAIL(J3D_ERROR_ARGUMENT, "`%s` must be dense", argument->name);
     if (status == J3D_OK)
       status = check_apart(
-          binding, regions,
+          regions,
           &(Region){argument->name, "", NULL, argument->direction & OUT, begin, begin + span_of(item), NULL},
           0);
     if (status != J3D_OK)
@@ -110,7 +109,7 @@ j3d_status binding_check_memory(const Binding *binding) {
   Regions regions;
   const j3d_tensor_list *first_list = NULL;
   regions.count = 0;
-  FOR_EACH_ARGUMENT(argument, binding->op) {
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, binding->op) {
     const void *member = member_of(binding, argument);
     if (argument->kind == BUFFER)
       TRY(add_buffer(&regions, argument->name, member, argument->direction & OUT));
@@ -119,9 +118,9 @@ j3d_status binding_check_memory(const Binding *binding) {
   }
   TRY(add_buffer(&regions, "workspace", &binding_call(binding)->workspace, true));
   for (int i = 0; i < regions.count; i++)
-    TRY(check_apart(binding, &regions, &regions.at[i], i + 1));
-  FOR_EACH_ARGUMENT(argument, binding->op)
-    if (argument->kind == TENSOR_LIST && (is_present(binding, argument) || !argument->is_optional)) {
+    TRY(check_apart(&regions, &regions.at[i], i + 1));
+  FOR_EACH_OF(TENSOR_LISTS, argument, binding->op)
+    if (is_present(binding, argument) || !argument->is_optional) {
       first_list = first_list ? first_list : member_of(binding, argument);
       TRY(check_list(binding, &regions, argument, first_list));
     }

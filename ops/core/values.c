@@ -55,13 +55,13 @@ static j3d_status refuse_rank(const Argument *argument, const Axes *axes, const 
               SHAPE_TEXT(array->rank, array->shape), declared);
 }
 
-static j3d_status infer_from_extent(Binding *binding, const Formula *formula, int64_t extent) {
-  const Argument *unknown = formula->is_linear ? binding_lone_unknown(binding, formula->names) : NULL;
+static j3d_status infer_from_extent(Binding *binding, const Axis *axis, int64_t extent) {
+  const Argument *unknown = binding_lone_unknown(binding, axis->solvable);
   if (!unknown || unknown->field.type != FIELD_INTEGER)
     return J3D_OK;
-  int64_t at[2], *number = &binding->numbers[index_of(binding, unknown)];
+  int64_t at[2], *number = &binding->numbers[unknown->index];
   for (*number = 1; *number >= 0; --*number)
-    TRY(binding_evaluate(binding, formula, &at[*number]));
+    TRY(binding_evaluate(binding, &axis->extent, &at[*number]));
   *number = 0;
   return binding_solve(binding, unknown, at[0], at[1], extent);
 }
@@ -93,7 +93,7 @@ static j3d_status infer_from_shape(Binding *binding, const Argument *argument, c
   for (int i = 0; i < axes.count; i++) {
     const int list = axes.at[i]->list;
     if ((i == open_list ? infer_list(binding, &arguments[list], extent, spare)
-         : list < 0     ? infer_from_extent(binding, &axes.at[i]->extent, *extent)
+         : list < 0     ? infer_from_extent(binding, axes.at[i], *extent)
                         : J3D_OK) != J3D_OK)
       return FAIL_IN(J3D_ERROR_ARGUMENT, "`%s` has shape %s", argument->name,
                      SHAPE_TEXT(array->rank, array->shape));
@@ -127,25 +127,21 @@ static j3d_status infer(Binding *binding, const Argument *argument, const j3d_va
 
 j3d_status binding_read_scalars(Binding *binding, const Operator *op, const j3d_value *values) {
   binding_open(binding, op);
-  for (int i = 0; i < op->argument_count; i++) {
-    const Argument *argument = &op->arguments[i];
-    const bool is_given = values[i].presence == J3D_GIVEN;
-    if (is_number(argument) && is_given)
-      TRY(binding_set(binding, argument, (const Scalar *)&values[i].as));
-    if (is_number(argument))
-      continue;
-    REQUIRE(is_given || argument->direction == OUT || argument->is_optional || argument->when.root,
+  FOR_EACH_OF(NUMBER_ARGUMENTS, argument, op)
+    if (values[argument->index].presence == J3D_GIVEN)
+      TRY(binding_set(binding, argument, (const Scalar *)&values[argument->index].as));
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, op) {
+    const j3d_presence presence = values[argument->index].presence;
+    REQUIRE(presence == J3D_GIVEN || argument->direction == OUT || argument->is_optional ||
+                argument->when.root,
             "%s needs `%s`", op->name, argument->name);
-    binding->numbers[i] = is_given || (argument->direction == OUT && values[i].presence == J3D_WANTED);
+    binding->numbers[argument->index] =
+        presence == J3D_GIVEN || (argument->direction == OUT && presence == J3D_WANTED);
   }
-  for (int i = 0; i < op->argument_count; i++)
-    if (values[i].presence == J3D_GIVEN && !is_number(&op->arguments[i]))
-      TRY(infer(binding, &op->arguments[i], &values[i]));
-
-  /* An extent that no input has told is that of tensors that are absent. */
-  FOR_EACH_ARGUMENT(argument, op)
-    if (argument->kind == EXTENT && !is_known(binding, argument))
-      TRY(binding_set(binding, argument, &(Scalar){0}));
+  FOR_EACH_OF(MEMORY_ARGUMENTS, argument, op)
+    if (values[argument->index].presence == J3D_GIVEN)
+      TRY(infer(binding, argument, &values[argument->index]));
+  TRY(binding_zero_extents(binding));
   TRY(binding_default(binding, op->growth.argument < 0 ? ~(Names)0 : ~name_at(op->growth.argument)));
   return binding_check_lengths(binding);
 }

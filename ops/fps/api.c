@@ -29,8 +29,9 @@ static int64_t clouds_of(const j3d_fps_args *args) {
 j3d_status j3d_fps_workspace_bytes(const j3d_fps_plan *plan, const j3d_fps_args *args, size_t *bytes) {
   j3d_fps_args known;
   j3d_fps_call call = J3D_FPS_CALL_INIT;
+  REQUIRE_POINTER(plan);
   TRY(READ_SIZED(j3d_fps_args, &known, args));
-  call.clouds = clouds_of(&known);
+  call.clouds = clouds_of(&known) ? clouds_of(&known) : 1;
   call.samples = 1;
   call.rows = known.points.rows;
   return op_workspace_bytes(untyped(plan), &call.head, bytes);
@@ -38,8 +39,12 @@ j3d_status j3d_fps_workspace_bytes(const j3d_fps_plan *plan, const j3d_fps_args 
 
 j3d_status j3d_fps(const j3d_fps_plan *plan, const j3d_fps_args *args, j3d_stream stream) {
   TRACE_CALL();
+  static const Spelling SPELLINGS[] = {{"workspace", .query = "j3d_fps_workspace_bytes"}, {0}};
   j3d_fps_args known;
+  REQUIRE_POINTER(plan);
   TRY(READ_SIZED(j3d_fps_args, &known, args));
+  REQUIRE(known.indices.dtype == J3D_I32 || known.indices.dtype == J3D_I64,
+          "`indices` has dtype %s, but must be i32 or i64", j3d_dtype_name(known.indices.dtype));
   const int64_t clouds = clouds_of(&known);
   REQUIRE(!known.clouds || known.clouds == clouds,
           "`clouds` is %" PRId64 ", but `indices` has %" PRId64 " rows", known.clouds, clouds);
@@ -56,9 +61,9 @@ j3d_status j3d_fps(const j3d_fps_plan *plan, const j3d_fps_args *args, j3d_strea
                              .start = known.start,
                              .padding = known.padding,
                              .global_indices = !!known.global_indices,
-                             .index_dtype = known.indices.dtype == J3D_I64 ? J3D_I64 : J3D_I32,
+                             .index_dtype = known.indices.dtype,
                              .largest_cloud = known.largest_cloud,
                              .indices = known.indices,
                              .gathered = known.gathered};
-  return op_run(untyped(plan), &call.head, stream, NULL);
+  return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
 }

@@ -20,17 +20,24 @@ static j3d_status take(const char *name, int axis, int32_t given, int32_t most, 
 }
 
 static j3d_status take_axis(const j3d_map_desc *desc, int axis, Geometry *geometry) {
-  REQUIRE(desc->kind == J3D_TRANSPOSED || !desc->output_padding[axis],
-          "output_padding[%d] is %d, but only a transposed map has any", axis, desc->output_padding[axis]);
   if (desc->kind == J3D_SUBMANIFOLD) {
     REQUIRE(desc->kernel[axis] % 2 == 1, "kernel[%d] is %d, but a submanifold kernel's sizes must be odd",
             axis, desc->kernel[axis]);
     return take("dilation", axis, desc->dilation[axis], INT32_MAX, &geometry->dilation[axis]);
   }
   TRY(take("dilation", axis, desc->dilation[axis], MAX_TAPS, &geometry->dilation[axis]));
-  TRY(take("stride", axis, desc->stride[axis], MAX_TAPS, &geometry->stride[axis]));
-  TRY(take("padding", axis, desc->padding[axis], INT32_MAX, &geometry->padding[axis]));
-  return take("output_padding", axis, desc->output_padding[axis], INT32_MAX, &geometry->output_padding[axis]);
+  return take("stride", axis, desc->stride[axis], MAX_TAPS, &geometry->stride[axis]);
+}
+
+j3d_status geometry_pad(Geometry *geometry, const int32_t *padding, const int32_t *output_padding) {
+  for (int axis = 0; axis < geometry->window.dims; axis++) {
+    REQUIRE(geometry->kind == J3D_TRANSPOSED || !output_padding[axis],
+            "output_padding[%d] is %d, but only a transposed map has any", axis, output_padding[axis]);
+    if (geometry->kind != J3D_SUBMANIFOLD)
+      TRY(take("padding", axis, padding[axis], INT32_MAX, &geometry->padding[axis]));
+    TRY(take("output_padding", axis, output_padding[axis], INT32_MAX, &geometry->output_padding[axis]));
+  }
+  return J3D_OK;
 }
 
 j3d_status geometry_make(const j3d_map_desc *desc, Geometry *geometry) {
@@ -41,7 +48,7 @@ j3d_status geometry_make(const j3d_map_desc *desc, Geometry *geometry) {
   geometry->reversible |= desc->inverse && desc->kind != J3D_SUBMANIFOLD;
   for (int axis = 0; axis < window.dims; axis++)
     TRY(take_axis(desc, axis, geometry));
-  return J3D_OK;
+  return geometry_pad(geometry, desc->padding, desc->output_padding);
 }
 
 static int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }

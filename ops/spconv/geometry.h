@@ -13,6 +13,9 @@ typedef struct {
 
 j3d_status geometry_make(const j3d_map_desc *desc, Geometry *geometry);
 
+/* For one that has no padding yet. A submanifold map ignores `padding`. */
+j3d_status geometry_pad(Geometry *geometry, const int32_t *padding, const int32_t *output_padding);
+
 /* With no stride, dilation or padding. */
 Geometry geometry_plain(j3d_map_kind kind, const Window *window, bool backward);
 

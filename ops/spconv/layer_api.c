@@ -5,12 +5,15 @@
 #include "ops/spconv/gradient.h"
 #include "runtime/trace.h"
 
-/* The rows on either side of a layer. */
-static j3d_status read_map(j3d_map *handle, bool inverse, int64_t *inputs, int64_t *outputs) {
+/* The rows on either side of a layer. The wrong map is named as such, before the shapes that follow from it.
+ */
+static j3d_status read_map(const void *plan, const Window *window, j3d_map *handle, LayerUse use,
+                           int64_t *inputs, int64_t *outputs) {
   Map *map;
-  TRY(map_from_handle((j3d_handle *)handle, &map));
-  *inputs = map->tables[!inverse].rows;
-  *outputs = map->tables[inverse].rows;
+  use.inputs = use.outputs = ANY_EXTENT;
+  TRY(map_for_layer((j3d_handle *)handle, untyped(plan)->context, window, use, &map));
+  *inputs = map->tables[!use.is_inverse].rows;
+  *outputs = map->tables[use.is_inverse].rows;
   return J3D_OK;
 }
 
@@ -48,6 +51,10 @@ void j3d_conv_plan_destroy(j3d_conv_plan *plan) { j3d_operation_plan_destroy(unt
 
 static const j3d_conv_desc *described(const j3d_conv_plan *plan) { return untyped(plan)->description; }
 
+static const Window *conv_window(const j3d_conv_plan *plan) {
+  return &((const BoundConv *)untyped(plan)->variants->bound)->layer.window;
+}
+
 static j3d_status gradients_of(const j3d_conv_plan *plan, const j3d_operation_plan **gradients) {
   REQUIRE(plan, "`plan` is NULL");
   *gradients = untyped(plan)->inner;
@@ -70,7 +77,8 @@ j3d_status j3d_conv_prepare(const j3d_conv_plan *plan, j3d_map *map, j3d_stream 
   j3d_conv_prepare_call call = {BARE_HEAD(conv_prepare), .map = (j3d_handle *)map,
                                 .inverse = !!described(plan)->inverse,
                                 .one_group = !described(plan)->forward_workspace};
-  TRY(read_map(map, call.inverse, &(int64_t){0}, &call.outputs));
+  TRY(read_map(plan, conv_window(plan), map, (LayerUse){.is_inverse = call.inverse}, &(int64_t){0},
+               &call.outputs));
   TRY(op_run(untyped(plan), &call.head, stream, NULL));
   const j3d_conv_backward_prepare_call backward = {BARE_HEAD(conv_backward_prepare), call.map, call.outputs,
                                                    call.inverse};
@@ -103,8 +111,10 @@ j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args
                         .activation = known.activation,
                         .slope = known.activation == J3D_LEAKY_RELU ? known.slope : 0,
                         .output = known.output};
-  TRY(read_map(known.map, call.inverse, &call.inputs, &call.outputs));
-  return op_run(untyped(plan), &call.head, stream, NULL);
+  TRY(read_map(plan, conv_window(plan), known.map, (LayerUse){.is_inverse = call.inverse}, &call.inputs,
+               &call.outputs));
+  static const Spelling SPELLINGS[] = {{"workspace", .query = "j3d_conv_forward_workspace_bytes"}, {0}};
+  return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
 }
 
 j3d_status j3d_conv_workspace_bytes(const j3d_conv_plan *plan, int64_t outputs, size_t *bytes) {
@@ -133,8 +143,10 @@ j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_backward_
                                  .grad_input = known.grad_input,
                                  .grad_weight = known.grad_weight,
                                  .grad_bias = known.grad_bias};
-  TRY(read_map(known.map, call.inverse, &call.inputs, &call.outputs));
-  return op_run(gradients, &call.head, stream, NULL);
+  TRY(read_map(plan, conv_window(plan), known.map, (LayerUse){call.inverse, .for_gradients = true},
+               &call.inputs, &call.outputs));
+  static const Spelling SPELLINGS[] = {{"workspace", .query = "j3d_conv_workspace_bytes"}, {0}};
+  return op_run(gradients, &call.head, stream, SPELT(SPELLINGS));
 }
 
 /* ---- Pooling ---- */
@@ -154,6 +166,8 @@ j3d_status j3d_pool_plan_create(j3d_context *context, const j3d_pool_desc *desc,
 
 void j3d_pool_plan_destroy(j3d_pool_plan *plan) { j3d_operation_plan_destroy(untyped(plan)); }
 
+static const Window *pool_window(const j3d_pool_plan *plan) { return untyped(plan)->variants->bound; }
+
 j3d_status j3d_pool_prepare(const j3d_pool_plan *plan, j3d_map *map, j3d_stream stream) {
   TRACE_CALL();
   return op_run(untyped(plan), &(j3d_pool_prepare_call){BARE_HEAD(pool_prepare), (j3d_handle *)map}.head,
@@ -167,7 +181,7 @@ j3d_status j3d_pool_forward(const j3d_pool_plan *plan, const j3d_pool_args *args
   TRY(READ_SIZED(j3d_pool_args, &known, args));
   j3d_pool_call call = {BARE_HEAD(pool), .map = (j3d_handle *)known.map, .input = known.input,
                         .output = known.output};
-  TRY(read_map(known.map, false, &call.inputs, &call.outputs));
+  TRY(read_map(plan, pool_window(plan), known.map, (LayerUse){0}, &call.inputs, &call.outputs));
   return op_run(untyped(plan), &call.head, stream, NULL);
 }
 
@@ -182,6 +196,7 @@ j3d_status j3d_pool_backward(const j3d_pool_plan *plan, const j3d_pool_args *arg
     call.input = known.input;
     call.output = known.output;
   }
-  TRY(read_map(known.map, false, &call.inputs, &call.outputs));
+  TRY(read_map(plan, pool_window(plan), known.map, (LayerUse){.for_gradients = true}, &call.inputs,
+               &call.outputs));
   return op_run(untyped(plan), &call.head, stream, NULL);
 }

@@ -67,8 +67,10 @@ j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d
   TRACE_CALL();
   j3d_map_args known;
   Geometry geometry;
-  REQUIRE_POINTER(map);
+  static const Spelling SPELLINGS[] = {
+      {"buffer", .query = "j3d_map_bytes"}, {"capacity", .typed = "out_coords.rows"}, {0}};
   TRY(geometry_of(plan, &geometry));
+  REQUIRE_POINTER(map);
   TRY(READ_SIZED(j3d_map_args, &known, args));
   const int dims = geometry.window.dims;
   ((Map *)map)->magic = 0;
@@ -80,7 +82,7 @@ j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d
             "a submanifold map writes no `out_coords` or `out_rows`: its outputs are its inputs");
     const j3d_submanifold_map_call call = {BARE_HEAD(submanifold_map), BOTH_KINDS,
                                            .spacing = integers_of(dims, geometry.dilation)};
-    return op_run(untyped(plan), &call.head, stream, NULL);
+    return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
   }
   const j3d_strided_map_call call = {BARE_HEAD(strided_map),
                                      BOTH_KINDS,
@@ -89,7 +91,7 @@ j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d
                                      .capacity = known.out_coords.rows,
                                      .out_coords = known.out_coords,
                                      .out_rows = column_at(known.out_rows, J3D_I32, 1)};
-  return op_run(untyped(plan), &call.head, stream, NULL);
+  return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
 }
 
 j3d_status j3d_map_count_outputs(j3d_map *map, j3d_stream stream, int64_t *outputs) {

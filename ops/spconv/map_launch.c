@@ -11,19 +11,14 @@ static j3d_status spread(const char *name, const j3d_integers *given, int dims, 
   return J3D_OK;
 }
 
-static j3d_status describe(const j3d_map_problem *problem, j3d_map_desc *desc) {
-  *desc = (j3d_map_desc){.dims = (int32_t)problem->kernel.count,
-                         .kind = problem->kind,
-                         .inverse = (int32_t)problem->inverse,
-                         .backward = (int32_t)problem->backward};
-  TRY(spread("kernel", &problem->kernel, desc->dims, desc->kernel));
-  TRY(spread("stride", &problem->stride, desc->dims, desc->stride));
-  return spread("dilation", &problem->dilation, desc->dims, desc->dilation);
-}
-
 static j3d_status geometry_of(const j3d_map_problem *problem, Geometry *geometry) {
-  j3d_map_desc desc;
-  TRY(describe(problem, &desc));
+  j3d_map_desc desc = {.dims = (int32_t)problem->kernel.count,
+                       .kind = problem->kind,
+                       .inverse = (int32_t)problem->inverse,
+                       .backward = (int32_t)problem->backward};
+  TRY(spread("kernel", &problem->kernel, desc.dims, desc.kernel));
+  TRY(spread("stride", &problem->stride, desc.dims, desc.stride));
+  TRY(spread("dilation", &problem->dilation, desc.dims, desc.dilation));
   return geometry_make(&desc, geometry);
 }
 
@@ -35,70 +30,49 @@ static j3d_status list_requests(const Problem *problem, const Variant *variant, 
   return map_list_requests(&geometry, requests, count);
 }
 
-/* ---- Submanifold ---- */
-
-static j3d_status submanifold_job(const j3d_run *run, MapJob *job) {
-  const j3d_submanifold_map_call *call = run->call;
-  j3d_map_desc desc;
-  TRY(describe(run->problem, &desc));
-  REQUIRE(desc.kind == J3D_SUBMANIFOLD, "submanifold_map needs the `kind` submanifold");
-  if (call->spacing.count)
-    TRY(spread("spacing", &call->spacing, desc.dims, desc.dilation));
-  *job = (MapJob){.sites = site_list_of(&call->coords), .buffer = call->buffer.data};
-  job->sites.capacity = (int)call->sites;
-  TRY(geometry_make(&desc, &job->geometry));
-  return grid_make(call->batch, &call->shape, &job->grid);
+/* Listing the requests has shown that the problem has a geometry. */
+static void bind(j3d_variant *variant) {
+  geometry_of((const j3d_map_problem *)variant->plan->problem.values, variant->bound);
 }
 
+static const Geometry *planned(const j3d_run *run) { return run->variant->bound; }
+
+/* ---- Submanifold ---- */
+
 static j3d_status measure_submanifold(const j3d_run *run) {
-  MapJob job;
-  TRY(submanifold_job(run, &job));
-  return map_buffer_bytes(&job.geometry, job.sites.capacity, 0,
-                          &((j3d_submanifold_map_call *)run->call)->buffer.bytes);
+  j3d_submanifold_map_call *call = run->call;
+  REQUIRE(planned(run)->kind == J3D_SUBMANIFOLD, "submanifold_map needs the `kind` submanifold");
+  return map_buffer_bytes(planned(run), call->sites, 0, &call->buffer.bytes);
 }
 
 static j3d_status build_submanifold(const j3d_run *run) {
-  MapJob job;
-  TRY(submanifold_job(run, &job));
-  return map_build(run, &job, (Map *)((const j3d_submanifold_map_call *)run->call)->map);
+  const j3d_submanifold_map_call *call = run->call;
+  MapJob job = {*planned(run), site_list_of(&call->coords), .buffer = call->buffer.data};
+  for (int axis = 0; axis < call->spacing.count; axis++)
+    job.geometry.dilation[axis] = call->spacing.at[axis];
+  TRY(grid_make(call->batch, &call->shape, &job.grid));
+  return map_build(run, &job, (Map *)call->map);
 }
 
 /* ---- Regular and transposed ---- */
 
-static j3d_status strided_job(const j3d_run *run, MapJob *job) {
-  const j3d_strided_map_call *call = run->call;
-  j3d_map_desc desc;
-  j3d_integers out_shape = {.count = call->shape.count};
-  TRY(describe(run->problem, &desc));
-  REQUIRE(desc.kind != J3D_SUBMANIFOLD, "strided_map needs the `kind` regular or transposed");
-  for (int axis = 0; axis < desc.dims; axis++) {
-    desc.padding[axis] = call->padding.at[axis];
-    desc.output_padding[axis] = call->output_padding.at[axis];
-  }
-  *job = (MapJob){.sites = site_list_of(&call->coords),
-                  .buffer = call->buffer.data,
-                  .out_coords = call->out_coords,
-                  .out_rows = call->out_rows.data};
-  job->sites.capacity = (int)call->sites;
-  TRY(geometry_make(&desc, &job->geometry));
-  TRY(grid_make(call->batch, &call->shape, &job->grid));
-  TRY(geometry_output_shape(&job->geometry, call->shape.at, out_shape.at));
-  return grid_make(call->batch, &out_shape, &job->out_grid) == J3D_OK
-             ? J3D_OK
-             : FAIL_IN(J3D_ERROR_ARGUMENT, "in the output");
-}
-
 static j3d_status measure_strided(const j3d_run *run) {
   j3d_strided_map_call *call = run->call;
-  MapJob job;
-  TRY(strided_job(run, &job));
-  return map_buffer_bytes(&job.geometry, call->sites, call->capacity, &call->buffer.bytes);
+  REQUIRE(planned(run)->kind != J3D_SUBMANIFOLD, "strided_map needs the `kind` regular or transposed");
+  return map_buffer_bytes(planned(run), call->sites, call->capacity, &call->buffer.bytes);
 }
 
 static j3d_status build_strided(const j3d_run *run) {
-  MapJob job;
-  TRY(strided_job(run, &job));
-  return map_build(run, &job, (Map *)((const j3d_strided_map_call *)run->call)->map);
+  const j3d_strided_map_call *call = run->call;
+  j3d_integers out_shape = {.count = call->shape.count};
+  MapJob job = {*planned(run), site_list_of(&call->coords), .buffer = call->buffer.data,
+                .out_coords = call->out_coords, .out_rows = call->out_rows.data};
+  TRY(geometry_pad(&job.geometry, call->padding.at, call->output_padding.at));
+  TRY(grid_make(call->batch, &call->shape, &job.grid));
+  TRY(geometry_output_shape(&job.geometry, call->shape.at, out_shape.at));
+  if (grid_make(call->batch, &out_shape, &job.out_grid) != J3D_OK)
+    return FAIL_IN(J3D_ERROR_ARGUMENT, "in the output");
+  return map_build(run, &job, (Map *)call->map);
 }
 
 static j3d_status count_strided(const j3d_run *run, int64_t *needed) {
@@ -126,6 +100,8 @@ const Implementation map_implementation = {
                                          .reference = strided_map_reference, .sample = strided_map_sample},
                                         {0}},
     .list_requests = list_requests,
+    .bound_bytes = sizeof(Geometry),
+    .bind = bind,
     .choose = choose,
     .most_capacity = most_outputs,
 };

@@ -24,11 +24,13 @@ static j3d_status list_requests(const Problem *problem, const Variant *variant, 
   return J3D_OK;
 }
 
+static void bind(j3d_variant *variant) {
+  const j3d_integers *kernel = &((const j3d_pool_problem *)variant->plan->problem.values)->kernel;
+  window_make((int)kernel->count, kernel->at, variant->bound);
+}
+
 static j3d_status find_map(const j3d_run *run, j3d_handle *handle, LayerUse use, Map **map) {
-  const j3d_integers *kernel = &((const j3d_pool_problem *)run->problem)->kernel;
-  Window window;
-  TRY(window_make((int)kernel->count, kernel->at, &window));
-  return map_for_layer(handle, run->context, &window, use, map);
+  return map_for_layer(handle, run->context, run->variant->bound, use, map);
 }
 
 /* The forward pass has no gradients. */
@@ -90,4 +92,6 @@ const Implementation pool_implementation = {
                                         {HOOKS_OF(pool_prepare), .launch = prepare},
                                         {0}},
     .list_requests = list_requests,
+    .bound_bytes = sizeof(Window),
+    .bind = bind,
 };

@@ -28,6 +28,33 @@ j3d_status j3d_splat_plan_choice(const j3d_splat_plan *plan, int64_t gaussians, 
   return j3d_operation_plan_choice(untyped(plan), gaussians, choice);
 }
 
+static const Spelling SPELLINGS[] = {{"workspace", .query = "j3d_splat_workspace_bytes"},
+                                     {"state", .query = "j3d_splat_state_bytes"},
+                                     {"colors", .typed = "features"},
+                                     {"alpha_image", .typed = "alpha"},
+                                     {"depth_image", .typed = "depth"},
+                                     {"inverse_depth_image", .typed = "inverse_depth"},
+                                     {"grad_image", .typed = "gradients->image"},
+                                     {"grad_alpha_image", .typed = "gradients->alpha"},
+                                     {"grad_depth_image", .typed = "gradients->depth"},
+                                     {"grad_inverse_depth_image", .typed = "gradients->inverse_depth"},
+                                     {"grad_means", .typed = "gradients->means"},
+                                     {"grad_scales", .typed = "gradients->scales"},
+                                     {"grad_quats", .typed = "gradients->quats"},
+                                     {"grad_covariances", .typed = "gradients->covariances"},
+                                     {"grad_opacities", .typed = "gradients->opacities"},
+                                     {"grad_sh", .typed = "gradients->sh"},
+                                     {"grad_sh_rest", .typed = "gradients->sh_rest"},
+                                     {"grad_colors", .typed = "gradients->features"},
+                                     {"grad_cameras", .typed = "gradients->cameras"},
+                                     {"grad_means2d", .typed = "gradients->means2d"},
+                                     {"abs_grad_means2d", .typed = "gradients->abs_means2d"},
+                                     {"means2d", .typed = "description->means2d"},
+                                     {"depths", .typed = "description->depths"},
+                                     {"conics", .typed = "description->conics"},
+                                     {"drawn_opacities", .typed = "description->opacities"},
+                                     {0}};
+
 static double or_default(float value, double fallback) {
   return value == 0 && !signbit(value) ? fallback : value;
 }
@@ -81,12 +108,14 @@ static j3d_status check_timings(const j3d_splat_timings *timings) {
 
 static j3d_status measure(const j3d_splat_plan *plan, const j3d_splat_args *args, j3d_splat_call *call) {
   j3d_splat_args known;
+  REQUIRE(plan, "`plan` is NULL");
   TRY(READ_SIZED(j3d_splat_args, &known, args));
   *call = (j3d_splat_call)J3D_SPLAT_CALL_INIT;
-  call->gaussians = known.means.rows;
-  call->views = known.cameras.rows;
+  call->means = known.means;
+  call->cameras = known.cameras;
   call->width = known.width;
   call->height = known.height;
+  call->channels_last = !!known.channels_last;
   call->pair_capacity = known.pair_capacity;
   return j3d_op_measure(untyped(plan), &call->head);
 }
@@ -114,7 +143,7 @@ static j3d_status forward(const j3d_splat_plan *plan, const j3d_splat_args *args
   j3d_splat_call call;
   TRY(read_args(plan, args, &known, &call));
   TRY(check_timings(known.timings));
-  return op_run(untyped(plan), &call.head, stream, &(CallOptions){known.timings, needed});
+  return op_run(untyped(plan), &call.head, stream, &(CallOptions){SPELLINGS, known.timings, needed});
 }
 
 j3d_status j3d_splat_forward(const j3d_splat_plan *plan, const j3d_splat_args *args, j3d_stream stream) {
@@ -157,7 +186,7 @@ j3d_status j3d_splat_backward(const j3d_splat_plan *plan, const j3d_splat_args *
                                   .grad_means2d = of.means2d,
                                   .abs_grad_means2d = of.abs_means2d};
   copy_scene(&call, &scene);
-  return op_run(untyped(plan), &call.head, stream, &(CallOptions){.extra = known.timings});
+  return op_run(untyped(plan), &call.head, stream, &(CallOptions){SPELLINGS, .extra = known.timings});
 }
 
 j3d_status j3d_splat_describe(const j3d_splat_plan *plan, const j3d_splat_args *args,
@@ -172,7 +201,7 @@ j3d_status j3d_splat_describe(const j3d_splat_plan *plan, const j3d_splat_args *
                                   .means2d = wanted.means2d, .depths = wanted.depths,
                                   .conics = wanted.conics,   .drawn_opacities = wanted.opacities};
   copy_scene(&call, &scene);
-  return op_run(untyped(plan), &call.head, stream, NULL);
+  return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
 }
 
 j3d_status j3d_splat_mark_visible(const j3d_splat_plan *plan, const j3d_splat_args *args, uint8_t *visible,
@@ -195,6 +224,7 @@ j3d_status j3d_splat_pack_camera(const j3d_splat_plan *plan, const j3d_splat_mat
                                  j3d_stream stream) {
   TRACE_CALL();
   j3d_splat_matrices known;
+  REQUIRE_POINTER(plan);
   TRY(READ_SIZED(j3d_splat_matrices, &known, matrices));
   j3d_splat_camera_call call = {BARE_HEAD(splat_camera),
                                 .width = known.width,

@@ -79,8 +79,7 @@ void j3d_voxelize_plan_destroy(j3d_voxelize_plan *plan) { j3d_operation_plan_des
 
 j3d_status j3d_voxelize_workspace_bytes(const j3d_voxelize_plan *plan, int64_t points, size_t *bytes) {
   REQUIRE_POINTER(plan);
-  j3d_voxelize_call call = call_of(untyped(plan)->description, &(j3d_voxelize_args){0});
-  call.rows = points;
+  j3d_voxelize_call call = call_of(untyped(plan)->description, &(j3d_voxelize_args){.points.rows = points});
   return op_workspace_bytes(untyped(plan), &call.head, bytes);
 }
 
@@ -90,5 +89,6 @@ j3d_status j3d_voxelize(const j3d_voxelize_plan *plan, const j3d_voxelize_args *
   REQUIRE_POINTER(plan);
   TRY(READ_SIZED(j3d_voxelize_args, &known, args));
   const j3d_voxelize_call call = call_of(untyped(plan)->description, &known);
-  return op_run(untyped(plan), &call.head, stream, NULL);
+  static const Spelling SPELLINGS[] = {{"workspace", .query = "j3d_voxelize_workspace_bytes"}, {0}};
+  return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
 }

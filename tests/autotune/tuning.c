@@ -48,6 +48,17 @@ static void use_fixed_space(void) {
 
 TestSuite(tuning, .init = use_fixed_space);
 
+Test(tuning, an_overlay_in_spaces_goes_before_one_in_ops) {
+  static const char SPACE[] =
+      "variants: {block: {template: fps/block, space: {THREADS: [64], POINTS: [8]}}}\n"
+      "defaults: [{use: block THREADS=64 POINTS=8}]\n";
+  open_own("sm_80", (j3d_context_options){0});
+  overlay("ops/fps.yaml", SPACE);
+  expect_choice_at(500, DEFAULT, "default");
+  cr_assert_eq(remove(text_of("%s/spaces/fps.yaml", getenv("JIT3D_CONFIG_DIR"))), 0);
+  expect_choice_at(500, "block THREADS=64 POINTS=8", "default");
+}
+
 Test(tuning, lookup_goes_stored_shipped_nearest_default) {
   open_own("sm_80", (j3d_context_options){0});
   expect_choice_at(500, DEFAULT, "default");
@@ -118,13 +129,13 @@ static void verify_wrong_candidates_lose(const char *machine, const char *flags)
   j3d_timing right, wrong;
   OK(j3d_tuner_create(context, &(j3d_problem){"fps", "", 256}, &tuner));
   OK(j3d_tuner_try(tuner, OTHER, &right));
-  FAILS(j3d_tuner_try(tuner, "hasty FLAW=1", &wrong), J3D_ERROR_MISMATCH, "index 0 is -1, not 0");
-  FAILS(j3d_tuner_try(tuner, "hasty FLAW=0", &wrong), J3D_ERROR_MISMATCH, "index 1 is 1, not");
+  FAILS(j3d_tuner_try(tuner, "hasty FLAW=1", &wrong), J3D_ERROR_MISMATCH, "indices[0][0] is -1, not 0");
+  FAILS(j3d_tuner_try(tuner, "hasty FLAW=0", &wrong), J3D_ERROR_MISMATCH, "indices[0][1] is 1, not");
   j3d_tuner_destroy(tuner);
 
   const Run first = shell("jit3d tune m.yaml --cache cache.db --json %s", flags);
   cr_assert_eq(first.exit_code, 0, "%s", first.err);
-  CONTAINS(first.err, "rejected hasty FLAW=0: index 1 is 1");
+  CONTAINS(first.err, "rejected hasty FLAW=0: indices[0][1] is 1");
   CONTAINS(first.out, "\"candidates\": 4, \"timed\": 2, \"rejected\": 2");
   CONTAINS(first.out, "\"winner\": \"block");
   cr_assert_eq(json_field(first.out, "tuned"), 1);

@@ -1,5 +1,6 @@
 /* The library's readers: manifests, configuration, templates and winners. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <jit3d/cache.h>
@@ -7,7 +8,9 @@
 #include "autotune/recording.h"
 #include "autotune/winner_file.h"
 #include "base/expression.h"
-#include "ops/own/own.h"
+#include "ops/core/binding.h"
+#include "ops/core/header.h"
+#include "ops/core/registry.h"
 #include "ops/subject.h"
 #include "runtime/cache/log.h"
 #include "runtime/cache/record.h"
@@ -103,7 +106,7 @@ static void read_space(const unsigned char *bytes, size_t length) {
   Space space = {0};
   VariantList list = {0};
   int64_t size;
-  embed_as("configs/spaces/fps.yaml", bytes, length);
+  embed_as("configs/ops/fps.yaml", bytes, length);
   EXPECT(problem_resolve(&(j3d_problem){"fps", "", 0}, &problem, &size) == J3D_OK);
   const j3d_status status = space_open(&space, &problem);
   is_taken(status == J3D_OK ? list_space(&space, &list) : status);
@@ -111,25 +114,69 @@ static void read_space(const unsigned char *bytes, size_t length) {
   space_close(&space);
 }
 
+static j3d_status ignore_text(void *user, const char *text) {
+  (void)user, (void)text;
+  return J3D_OK;
+}
+
+/* Gives each input its declared rank, with extents that depend on `seed`, and works out all the shapes. */
+static j3d_status infer_shapes(const Operator *op, size_t seed) {
+  static const int64_t EXTENTS[] = {3, 3, 3, 0, 1, 64, INT32_MAX, INT64_MAX};
+  j3d_value values[MAX_ARGUMENTS] = {0};
+  Binding binding;
+  FOR_EACH_ARGUMENT(argument, op) {
+    j3d_value *value = &values[argument->index];
+    if (argument->kind == SCALAR && !argument->has_default && !field_is_list(&argument->field)) {
+      value->presence = J3D_GIVEN;
+      value->as.integer =
+          argument->field.word_count ? argument->field.words[0].code : argument->field.most.integer;
+    } else if (argument->kind == TENSOR && argument->direction & IN) {
+      *value = (j3d_value){J3D_GIVEN, .as.array = {.dtype = J3D_F32, .rank = argument->axis_count}};
+      for (int axis = 0; axis < argument->axis_count; axis++)
+        value->as.array.shape[axis] = EXTENTS[(seed >> axis) % COUNT_OF(EXTENTS)];
+    }
+  }
+  TRY(binding_read_scalars(&binding, op, values));
+  FOR_EACH_ARGUMENT(argument, op)
+    if (argument->kind == TENSOR)
+      TRY(binding_shape(&binding, argument, &(Shape){0}));
+  return J3D_OK;
+}
+
+static void use_operators(const Declaration *declaration, size_t seed) {
+  Text header = {0};
+  if (declaration->operator_count)
+    header_write(declaration, "", &header);
+  text_free(&header);
+  for (const Operator *op = declaration->operators; op < declaration->operators + declaration->operator_count;
+       op++) {
+    EXPECT(j3d_op_describe(op, ignore_text, NULL) == J3D_OK || *j3d_last_error());
+    EXPECT(infer_shapes(op, seed) == J3D_OK || *j3d_last_error());
+  }
+}
+
 /* As j3d_operation_register does it, but leaving nothing registered. */
 static void read_own_space(const unsigned char *bytes, size_t length) {
   static const char TEMPLATE[] = "J3D_TYPE(Element, f32, f16);\nJ3D_CHOICE(THREADS, 128, 256);\n"
                                  "J3D_KERNEL(scale, Args, THREADS, 0) {}\n";
   const EmbeddedFile files[] = {
-      {"configs/spaces/mine.yaml", bytes, length},
+      {"configs/ops/mine.yaml", bytes, length},
       {"templates/mine/scale.cu", (const unsigned char *)TEMPLATE, sizeof TEMPLATE - 1},
       {"templates/prelude/prelude.cuh", NULL, 0},
       {0}};
-  OwnOperation own = {.name = "mine", .resources.files = files};
-  own.operation = (Operation){.name = own.name,
-                              .fields = own.fields,
-                              .declared = own.declared,
-                              .typical_size = 4096,
-                              .largest_size = 4096};
-  resources_preview(&own.resources);
-  const j3d_status status = own_read_fields(&own);
-  is_taken(status == J3D_OK ? own_check(&own) : status);
+  ResourceSet resources = {.files = files};
+  Declaration *declaration = calloc(1, sizeof *declaration);
+  EXPECT(declaration && FORMAT(declaration->name, "mine"));
+  resources_preview(&resources);
+  j3d_status status = resource_read_embedded(files[0].path, &declaration->document.source);
+  if (status == J3D_OK)
+    status = declaration_read(declaration);
+  if (status == J3D_OK)
+    use_operators(declaration, length);
+  is_taken(status == J3D_OK ? space_check(declaration) : status);
   resources_preview(NULL);
+  declaration_close(declaration);
+  free(declaration);
 }
 
 static void read_expression(const unsigned char *bytes, size_t length) {

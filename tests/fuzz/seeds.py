@@ -124,6 +124,25 @@ variants:
 defaults: [{use: plain THREADS=128, when: columns < 64}, {use: plain THREADS=256}]
 shortlist: [{use: plain THREADS=256}]
 """
+OWN_OPERATORS = """operators:
+  scale:
+    arguments:
+      rows: {extent: [0, 65536]}
+      window: {range: [1, 9], length: 2, default: 3x3}
+      capacity: {range: [0, 99999], guess: 2 * rows, least: 8}
+      factor: {real: [-inf, 1e9], default: 0.5}
+      input: {in: dtype, shape: [2 * rows + 1, columns], counted: true}
+      more: {inout: f32, list: true, optional: true}
+      output: {out: dtype, shape: [capacity, "rows - 3 if len(window) > 1", [window, columns]], count: count}
+      count: {out: i32, shape: []}
+      state: {out: buffer, trim: true, when: columns > 1}
+    size: rows * columns
+    backward: scale_backward
+  scale_backward:
+    arguments: {rows: scale, state: scale, grad_input: {from: scale, optional: true}}
+    size: rows
+cases: {test: {small: {rows: 5, columns: 3}}}
+"""
 TEMPLATE = """#pragma once
 #include "fps/fps.h"
 J3D_TYPE(Element, f16, f32);
@@ -140,7 +159,7 @@ J3D_KERNEL(first, Args, THREADS, BYTES, 64) {}
 SEEDS: dict[str, list[bytes | str]] = {
     "manifest": [MANIFEST, MANIFEST.encode("utf-16"), *files("configs/manifests/[bp]*.yaml", "tests/fixtures/m*.yaml")],
     "targets": [*files("configs/targets.yaml")],
-    "space": [*files("configs/spaces/f*.yaml", "configs/spaces/bev.yaml")],
+    "space": [*files("configs/ops/fps.yaml", "configs/ops/bev.yaml", "tests/release/previous/fps_space.yaml")],
     "expression": [
         "!(size <= 8 || size % 3 != 1) && sizeof(dtype) >= 2 ? min(size / 2, 7) - 1 : same_type(dtype, f16)",
         "round_up(size, MOST / 2) + ceil_div(LEAST, size) * max(0 - size, 1) == MOST",
@@ -149,7 +168,7 @@ SEEDS: dict[str, list[bytes | str]] = {
     "record": [
         line[: line.rfind(b"\t") + 1] for log in files("tests/fixtures/*.log") for line in log.splitlines() if line
     ],
-    "own_space": [OWN_SPACE],
+    "own_space": [OWN_SPACE, OWN_SPACE + OWN_OPERATORS, *files("configs/ops/[dgmv]*.yaml", "configs/ops/conv.yaml")],
     "log": [*files("tests/fixtures/*.log")],
     "database": [*map(database, files("tests/fixtures/*.sql"))],
     "winners": [*files("tests/fixtures/export-*.yaml")],

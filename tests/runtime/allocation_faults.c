@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/digest.h"
+#include "ops/core/registry.h"
 #include "tests/ops/sparse/sparse_chain.h"
 #include "tests/runtime/cache/support.h"
 #include "tests/support/heap_sweep.h"
@@ -188,6 +189,23 @@ Test(allocation_faults, registering) {
     j3d_operation_plan_destroy(plan);
   }
   expect_standin_clean();
+}
+
+/* A declaration is read at its first use, and kept once that has worked. */
+Test(allocation_faults, reading_a_declaration) {
+  static const HeapUser USERS[] = {BY_JIT3D, BY_YAML};
+  static const char *const NAMES[] = {"voxelize", "pool"};
+  for (int i = 0; i < COUNT_OF(USERS); i++)
+    for (int number = 1;; number++) {
+      const Operation *operation;
+      heap_start((HeapFault){USERS[i], number, false});
+      const j3d_status status = operation_find(NAMES[i], &operation);
+      heap_stop();
+      if (status == J3D_OK && !heap.failures)
+        break;
+      FAILS(status, J3D_ERROR_MEMORY, "memory");
+      cr_assert_eq(heap.blocks, 0, "allocation %d leaks", number);
+    }
 }
 
 /* ---- The host backend, where kernels run ---- */

@@ -1,6 +1,7 @@
 /* Many threads and contexts in one process. `make check-threads` runs these under ThreadSanitizer. */
 #include <pthread.h>
 
+#include "ops/core/declaration.h"
 #include "tests/ops/fps/fps_job.h"
 #include "tests/support/ramp.h"
 #include "tests/support/standins.h"
@@ -116,6 +117,31 @@ ON_GPU_AND_HOST(threads, share_a_plan) {
   run_together(sample_with_the_first_plan);
   for (int i = 0; i < THREADS; i++)
     fps_expect_right(&jobs[i]);
+}
+
+static j3d_dispatcher *dispatcher;
+
+/* Each thread looks the operator up, and wants the plan of one of two sizes. */
+static j3d_status dispatch_sampling(int thread) {
+  const j3d_op *op;
+  TRY(j3d_op_find("fps", &op));
+  for (int round = 0; round < ROUNDS; round++) {
+    j3d_value values[MAX_ARGUMENTS] = {0};
+    values[operator_index_of(op, "samples")] = (j3d_value){J3D_GIVEN, .as.integer = 20};
+    values[operator_index_of(op, "points")] = (j3d_value){
+        J3D_GIVEN, .as.array = {NULL, J3D_F32, 2, .shape = {(thread + round) % 2 ? 200 : 400, 3}}};
+    TRY(j3d_dispatch(dispatcher,
+                     &(j3d_request){sizeof(j3d_request), op, values, .mode = J3D_DISPATCH_SHAPES}));
+    REQUIRE(values[operator_index_of(op, "indices")].as.array.shape[1] == 20, "`indices` is not described");
+  }
+  return J3D_OK;
+}
+
+ON_GPU_AND_HOST(threads, share_a_dispatcher) {
+  reopen(J3D_TUNE_OFF);
+  OK(j3d_dispatcher_create(context, &dispatcher));
+  run_together(dispatch_sampling);
+  j3d_dispatcher_destroy(dispatcher);
 }
 
 static j3d_status tune_one_of_two_sizes(int thread) {

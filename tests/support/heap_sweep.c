@@ -194,7 +194,13 @@ static void run_with_fault(Sweep *sweep, HeapFault fault) {
   restore_files(sweep);
 }
 
+static j3d_status ignore(void *user, const char *name) {
+  (void)user, (void)name;
+  return J3D_OK;
+}
+
 static void run_undisturbed(Sweep *sweep) {
+  OK(j3d_ops(ignore, NULL)); /* which reads the declarations, as only the first run would */
   OK(j3d_context_open(&sweep->job.options, &context));
   read_kept(&sweep->before);
   close_machine();

@@ -98,6 +98,16 @@ Test(bev_errors, a_map_from_another_kind_of_plan) {
     bev_tear_down(&jobs[i]);
 }
 
+Test(bev_errors, a_map_serves_the_passes_that_it_was_built_for) {
+  open_machine("sm_90a");
+  BevJob job = good_job(PLAIN, FROM_COORDS);
+  job.map.passes = J3D_BEV_FORWARD_ONLY;
+  OK(bev_build(&job));
+  job.map.passes = 0;
+  REFUSED(j3d_bev_backward(job.plan, &job.map, &job.args, &job.gradients, NULL), "built for other `passes`");
+  bev_tear_down(&job);
+}
+
 #define BAD_SOURCE(change, fragment)                                                                         \
   REFUSED_WITH(job.source, change, j3d_bev_map_build(job.plan, &bad, &job.map, NULL), fragment)
 
@@ -121,9 +131,9 @@ Test(bev_errors, sources) {
   BAD_SOURCE(bad.coords = coords, "2 sources were given");
   BAD_SOURCE(bad.positions.dtype = J3D_F16, "`positions` has dtype f16");
   BAD_SOURCE(bad.positions.cols = 2, "`positions` has shape [48, 2]");
-  BAD_SOURCE(bad.step[1] = 0, "axis 1 has `lower` 2 and `step` 0");
-  BAD_SOURCE(bad.step[2] = INFINITY, "`step` inf");
-  BAD_SOURCE(bad.lower[0] = NAN, "axis 0 has `lower` nan");
+  BAD_SOURCE(bad.step[1] = 0, "`step` is 0.3,0,20");
+  BAD_SOURCE(bad.step[2] = INFINITY, "`step` is 0.3,0.8,inf");
+  BAD_SOURCE(bad.lower[0] = NAN, "`lower` is nan,2,-10");
   REFUSED_WITH(job.map, (bad.batch = 5, bad.y = 2), BUILD_INTO, "48 `positions` do not make 5 equal samples");
   bev_verify_job(job);
 
@@ -143,7 +153,8 @@ Test(bev_errors, sources) {
   BAD_SOURCE(bad.ranks_feat.rows--, "`ranks_feat` has shape");
   BAD_SOURCE(bad.starts = bad.ranks_bev, "`lengths`");
   BAD_SOURCE((bad.starts = bad.lengths = bad.ranks_bev, bad.workspace = NULL), "`workspace` is NULL");
-  BAD_SOURCE((bad.starts = bad.lengths = bad.ranks_bev, bad.ranks_bev.rows = bad.ranks_depth.rows = 49),
+  BAD_SOURCE((bad.starts = bad.lengths = bad.ranks_bev, bad.ranks_feat = none,
+              bad.ranks_bev.rows = bad.ranks_depth.rows = 49),
              "the ranks have 49 rows, but there are 48 points");
   BAD_SOURCE(bad.ranks_bev.dtype = J3D_F32, "`ranks_bev` has dtype f32");
   bev_verify_job(job);
@@ -188,7 +199,7 @@ Test(bev_errors, fused_passes) {
   BAD_ARGS(bad.features.rows = 48, "`features` has shape [48, 10], but must be [16, 10]");
   BAD_ARGS(bad.depth = (j3d_tensor){0}, "`depth`");
   BAD_ARGS(bad.depth.dtype = J3D_F32, "`depth` has dtype f32, but must be f16");
-  BAD_ARGS(bad.depth.row_stride = 2, "must have no gaps");
+  BAD_ARGS(bad.depth.row_stride = 2, "`depth` has a row stride of 2, but must be dense");
   BAD_ARGS((bad.grid.rows = 30, bad.grid.cols = 10), "`grid` has shape [30, 10], but must be [20, 15]");
   BAD_ARGS(bad.depth.data = bad.grid.data, "`grid` overlaps `depth`");
 

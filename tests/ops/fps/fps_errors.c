@@ -39,7 +39,7 @@ Test(fps_errors, wrong_tensors) {
   REFUSED_WITH(job.args, bad.points.dtype = J3D_F16, SAMPLE, "`points` has dtype f16");
   REFUSED_WITH(job.args, bad.points.data = NULL, SAMPLE, "`points`");
   REFUSED_WITH(job.args, bad.points.row_stride = 2, SAMPLE, "`points`");
-  REFUSED_WITH(job.args, bad.points.rows = 1 << 30, SAMPLE, "1073741824 points");
+  REFUSED_WITH(job.args, bad.points.rows = 1 << 30, SAMPLE, "`points` has shape [1073741824, 3]");
   REFUSED_WITH(job.args, bad.indices.dtype = J3D_F32, SAMPLE, "must be i32 or i64");
   REFUSED_WITH(job.args, bad.gathered.rows = 4, SAMPLE, "must be [8, 3]");
   REFUSED_WITH(job.args, bad.gathered.dtype = J3D_F64, SAMPLE, "`gathered` has dtype f64");
@@ -65,14 +65,21 @@ Test(fps_errors, wrong_counts) {
   REFUSED_WITH(job.args, bad.padding = 3, SAMPLE, "`padding` is 3");
 }
 
+Test(fps_errors, a_workspace_measured_without_clouds_serves_one) {
+  FpsJob job = two_clouds_of_ten();
+  size_t bytes;
+  job.args.indices.rows = 0;
+  OK(j3d_fps_workspace_bytes(job.plan, &job.args, &bytes));
+  cr_assert_eq(bytes, job.args.workspace_bytes);
+}
+
 Test(fps_errors, wrong_arrays) {
   const FpsJob job = two_clouds_of_ten();
   const int32_t *array = on_device((int32_t[4]){0}, 4 * sizeof *array);
   REFUSED_WITH(job.args, bad.lengths = bad.offsets = array, SAMPLE, "`lengths` or `offsets`, not both");
   REFUSED_WITH(job.args, (bad.starts = array, bad.start = 1), SAMPLE, "`start` or `starts`, not both");
   REFUSED_WITH(job.args, bad.points.device_rows = array, SAMPLE, "needs 1 cloud, not 2");
-  REFUSED_WITH(job.args, bad.starts = (const void *)((const char *)array + 2), SAMPLE,
-               "must point to an i32");
+  REFUSED_WITH(job.args, bad.starts = (const void *)((const char *)array + 2), SAMPLE, "not aligned for i32");
 
   j3d_fps_args packed = job.args;
   packed.sample_offsets = array;
@@ -82,7 +89,7 @@ Test(fps_errors, wrong_arrays) {
   REFUSED_WITH(packed, bad.clouds = 0, SAMPLE, "`sample_offsets` needs `clouds`");
   REFUSED_WITH(packed, bad.sample_counts = array, SAMPLE, "`sample_counts` or `sample_offsets`, not both");
   REFUSED_WITH(packed, bad.clouds = 3, SAMPLE, "20 points do not make 3 equal clouds");
-  REFUSED_WITH(packed, bad.clouds = -1, SAMPLE, "-1 clouds");
+  REFUSED_WITH(packed, bad.clouds = -1, SAMPLE, "`clouds` is -1");
 }
 
 static const FpsCase BATCH = {

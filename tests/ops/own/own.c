@@ -162,7 +162,7 @@ Test(own, wrong_descriptions_register_nothing) {
       "", "Ramp", "2d", "_a", "a b", "../a", "a2345678901234567890123456789012"};
   for (int i = 0; i < COUNT_OF(MALFORMED); i++)
     REFUSED_IF(bad.name = MALFORMED[i], text_of("'%s' cannot name an operation", MALFORMED[i]));
-  static const char *const TAKEN[] = {"conv", "map", "prelude", "spconv", "fixed"};
+  static const char *const TAKEN[] = {"conv", "map", "prelude", "spconv"};
   for (int i = 0; i < COUNT_OF(TAKEN); i++)
     REFUSED_IF(bad.name = TAKEN[i], text_of("the name %s is taken", TAKEN[i]));
   REFUSED_IF(bad.check = NULL, "has 3 of");
@@ -184,12 +184,12 @@ static const char *replaced(const char *text, const char *old, const char *fresh
 
 Test(own, mistakes_are_given_with_file_and_line) {
   static const char *const CASES[][3] = {
-      {"[-9, 99], parameter: STEP}", "[-9, 99", "spaces/ramp.yaml:3: malformed YAML"},
+      {"[-9, 99], parameter: STEP}", "[-9, 99", "ops/ramp.yaml:3: malformed YAML"},
       {"fields:", "feilds:", "ramp.yaml:1: feilds: unknown key"},
       {"  step:", "  size:", "ramp.yaml:3: size: a field's name"},
       {"[step, other]", "[step, Other]", "ramp.yaml:2: values: 'Other' is not"},
       {"[step, other]", "[]", "ramp.yaml:2: values: expected 1 to 16"},
-      {"default: step", "default: none", "ramp.yaml:2: default: use is none, but must be one of step other"},
+      {"default: step", "default: none", "ramp.yaml:2: default: use is none, but must be step or other"},
       {"default: step", "parameter: STEP", "ramp.yaml:3: parameter: STEP is set by use already"},
       {"[-9, 99]", "[9, 1]", "ramp.yaml:3: range: '1' is not an integer from 9"},
       {"[-9, 99]", "[9]", "ramp.yaml:3: range: expected [least, most]"},
@@ -238,11 +238,11 @@ Test(own, wrong_plans_and_launches) {
 #define PLAN_REFUSED(change, fragment)                                                                       \
   REFUSED_WITH(good, change, j3d_operation_plan_create(context, &bad, &plan), fragment)
   PLAN_REFUSED(bad.operation = NULL, "operation is NULL");
-  PLAN_REFUSED((bad.operation = "fps", bad.parameters = ""), "fps is built in");
+  PLAN_REFUSED((bad.operation = "fps", bad.parameters = ""), "none of the variants in configs/ops/fps.yaml");
   PLAN_REFUSED(bad.parameters = NULL, "ramp needs step: from -9 to 99");
   PLAN_REFUSED(bad.parameters = "step=100", "step is 100, but must be from -9 to 99");
   PLAN_REFUSED(bad.parameters = "step=03", "step is 03");
-  PLAN_REFUSED(bad.parameters = "step=3 use=0", "use is 0, but must be one of step other");
+  PLAN_REFUSED(bad.parameters = "step=3 use=0", "use is 0, but must be step or other");
   PLAN_REFUSED(bad.variant = "right THREADS=64 STEP=4", "STEP is given twice");
   REFUSED(j3d_operation_plan_create(NULL, &good, &plan), "context is NULL");
   cr_assert_null(plan);

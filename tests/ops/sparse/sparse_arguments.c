@@ -66,7 +66,7 @@ Test(sparse_arguments, workspace_queries) {
   FAILS(j3d_sparse_workspace_bytes(plan, -1, 1, SHAPE, &bytes), J3D_ERROR_ARGUMENT, "sites is -1");
   FAILS(j3d_sparse_workspace_bytes(plan, (1 << 28) + 1, 1, SHAPE, &bytes), J3D_ERROR_ARGUMENT,
         "sites is 268435457");
-  FAILS(j3d_sparse_workspace_bytes(plan, 1, 0, SHAPE, &bytes), J3D_ERROR_ARGUMENT, "batch is 0");
+  FAILS(j3d_sparse_workspace_bytes(plan, 1, 0, SHAPE, &bytes), J3D_ERROR_ARGUMENT, "`batch` is 0");
   FAILS(j3d_sparse_workspace_bytes(plan, 1, 2, (int32_t[]){1024, 1024, 1024}, &bytes), J3D_ERROR_ARGUMENT,
         "2147483648 cells");
   j3d_sparse_plan_destroy(plan);
@@ -84,18 +84,18 @@ Test(sparse_arguments, global_pooling) {
   REFUSES(j3d_global_pool, bad.size = 0, "j3d_global_pool_args");
   REFUSES(j3d_global_pool, bad.sparse.coords.cols = 3,
           "`sparse.coords` has shape [6, 3], but must be [6, 4]");
-  REFUSES(j3d_global_pool, bad.sparse.coords.rows = 1 << 29, "0 to 2^28 sites, not 536870912");
+  REFUSES(j3d_global_pool, bad.sparse.coords.rows = 1 << 29, "`sparse.coords` has shape [536870912, 4]");
   REFUSES(j3d_global_pool, bad.sparse.features.rows = 5,
           "`sparse.features` has shape [5, 72], but must be [6, 72]");
   REFUSES(j3d_global_pool, bad.sparse.features.dtype = J3D_F32, "has dtype f32, but must be f16");
-  REFUSES(j3d_global_pool, bad.shape[2] = 0, "shape[2] is 0");
+  REFUSES(j3d_global_pool, bad.shape[2] = 0, "`shape` is 2x3x0");
   REFUSES(j3d_global_pool, bad.batch = 3, "`pooled` has shape [2, 72], but must be [3, 72]");
   REFUSES(j3d_global_pool, bad.pooled.data = bad.sparse.features.data, "`pooled` overlaps `sparse.features`");
   REFUSES(j3d_global_pool, bad.argmax.data = bad.pooled.data, "`pooled` overlaps `argmax`");
-  REFUSES(j3d_global_pool, bad.counts = bad.argmax, "only an average has it");
+  REFUSES(j3d_global_pool, bad.counts = bad.argmax, "`counts` is given, but the plan has average=0");
   REFUSES(j3d_global_pool, bad.argmax.cols = 1, "`argmax` has shape [2, 1]");
   REFUSES(j3d_global_pool, bad.workspace_bytes = 16, "`workspace` holds 16 bytes");
-  REFUSES(j3d_global_pool_backward, bad.argmax = (j3d_tensor){0}, "`argmax` has dtype unknown");
+  REFUSES(j3d_global_pool_backward, bad.argmax = (j3d_tensor){0}, "`argmax` is missing");
   j3d_sparse_plan_destroy(plan);
 }
 
@@ -129,7 +129,7 @@ Test(sparse_arguments, addition) {
   REFUSES(j3d_sparse_add, bad.count = NULL, "`count` is");
   REFUSES(j3d_sparse_add, bad.a.coords.device_rows = bad.count, "`count` overlaps `a.coords.device_rows`");
   REFUSES(j3d_sparse_add, bad.a.features.data = bad.workspace, "`workspace` overlaps `a.features`");
-  REFUSES(j3d_sparse_add, bad.batch = -1, "batch is -1");
+  REFUSES(j3d_sparse_add, bad.batch = -1, "`batch` is -1");
   REFUSES(j3d_sparse_add, bad.workspace_bytes = 0, "j3d_sparse_workspace_bytes");
   j3d_sparse_plan_destroy(plan);
 }

@@ -122,10 +122,11 @@ Test(conv_errors, building_a_submanifold_map) {
   REFUSED(j3d_map_build(plan, &args, NULL, NULL), "`map` is NULL");
   REFUSED_WITH(args, bad.coords.dtype = J3D_F32, BUILD, "`coords` has dtype f32, but must be i32");
   REFUSED_WITH(args, bad.coords.cols = 3, BUILD, "[10, 3], but must be [10, 4]");
-  REFUSED_WITH(args, bad.coords.rows = -1, BUILD, "impossible shape");
-  REFUSED_WITH(args, bad.coords.rows = 1 << 29, BUILD, "`coords` may have 0 to 2^28 sites, not 536870912");
-  REFUSED_WITH(args, bad.batch = 0, BUILD, "batch is 0");
-  REFUSED_WITH(args, bad.shape[2] = 0, BUILD, "shape[2] is 0");
+  REFUSED_WITH(args, bad.coords.rows = -1, BUILD, "`coords` has shape [-1, 4]");
+  REFUSED_WITH(args, bad.coords.rows = 1 << 29, BUILD,
+               "`coords` has shape [536870912, 4]: `sites` is 536870912, but must be from 0 to 268435456");
+  REFUSED_WITH(args, bad.batch = 0, BUILD, "`batch` is 0");
+  REFUSED_WITH(args, bad.shape[2] = 0, BUILD, "`shape` is 4x5x0");
   REFUSED_WITH(args, bad.shape[0] = bad.shape[1] = INT32_MAX, BUILD, "2^63 cells");
   REFUSED_WITH(args, bad.buffer_bytes--, BUILD,
                text_of("holds %zu bytes, but needs the %zu that j3d_map_bytes gives", bad.buffer_bytes,
@@ -147,11 +148,10 @@ Test(conv_errors, building_a_map_with_outputs) {
   REFUSED_WITH(args, bad.shape[2] = 1, BUILD, "axis 2 has 1 cells");
   REFUSED_WITH(args, bad.shape[0] = bad.shape[1] = bad.shape[2] = 1 << 20, BUILD, "in the output");
   CONTAINS(j3d_last_error(), "shape[2] is 2097149, which gives the batch 2^63 cells or more");
-  REFUSED_WITH(args, bad.out_coords = (j3d_tensor){0}, BUILD,
-               "`out_coords` has dtype unknown, but must be i32");
+  REFUSED_WITH(args, bad.out_coords = (j3d_tensor){0}, BUILD, "`out_coords` is missing");
   REFUSED_WITH(args, bad.out_coords.cols--, BUILD, wrong_shape("out_coords", args.out_coords, 0, -1));
   REFUSED_WITH(args, bad.coords.data = bad.out_coords.data, BUILD, "`out_coords` overlaps `coords`");
-  REFUSED_WITH(args, bad.out_rows = NULL, BUILD, "`out_rows` is (nil)");
+  REFUSED_WITH(args, bad.out_rows = NULL, BUILD, "`out_rows` is missing");
   REFUSED_WITH(args, bad.coords.device_rows = bad.out_rows, BUILD,
                "`out_rows` overlaps `coords.device_rows`");
 }
@@ -163,7 +163,8 @@ Test(conv_errors, problems_as_manifests_name_them) {
   } CASES[] = {
       {{"map", "kind=dense", 0}, "kind is dense, but must be submanifold, regular or transposed"},
       {{"map", "kind=regular kernel=3x3x3 stride=2x2", 0}, "stride is 2x2, but the kernel has 3 axes"},
-      {{"map", "kind=regular dilation=0", 0}, "dilation is 0, but must be a number from 1 to 4095"},
+      {{"map", "kind=regular dilation=0", 0},
+       "dilation is 0, but must be one number an axis, as in 3x3x3, each from 1 to 4095"},
       {{"map", "kernel=2x2", 0}, "kernel[0] is 2, but a submanifold kernel's sizes must be odd"},
       {{"pool", "dtype=f16 channels=16 kernel=3by3", 0}, "kernel is 3by3"},
       {{"pool", "dtype=f16 channels=16 mode=sum", 0},
@@ -215,7 +216,7 @@ Test(conv_errors, conv_queries) {
   REFUSED(j3d_conv_plan_choice(run.plan, J3D_FORWARD, 1, NULL), "`choice` is NULL");
   REFUSED(j3d_conv_workspace_bytes(NULL, 1, &bytes), "`plan` is NULL");
   REFUSED(j3d_conv_workspace_bytes(run.plan, 1, NULL), "`bytes` is NULL");
-  REFUSED(j3d_conv_workspace_bytes(run.plan, -1, &bytes), "`grad_output` may have 0 to 2^28 sites, not -1");
+  REFUSED(j3d_conv_workspace_bytes(run.plan, -1, &bytes), "`outputs` is -1, but must be from 0 to 268435456");
   REFUSED(j3d_conv_prepare(NULL, run.args.map, NULL), "`plan` is NULL");
   REFUSED(j3d_conv_prepare(run.plan, run.args.map, NULL), "the map is not built");
 }
@@ -276,7 +277,7 @@ Test(conv_errors, convolving) {
   REFUSED_WITH(run.args, bad.input.row_stride = 15, FORWARD, "row stride of 15");
   REFUSED_WITH(run.args, bad.weight.row_stride = 440, FORWARD, "row stride of 440, but must be dense");
   REFUSED_WITH(run.args, bad.bias.data = NULL, FORWARD, "`bias`");
-  REFUSED_WITH(run.args, bad.activation = 4, FORWARD, "4 is not a j3d_activation");
+  REFUSED_WITH(run.args, bad.activation = 4, FORWARD, "`activation` is 4");
   REFUSED_WITH(run.args, bad.output.data = (char *)bad.input.data + 64, FORWARD, "cannot run in place");
   REFUSED_WITH(run.args, bad.output.data = bad.weight.data, FORWARD, "`output` overlaps `weight`");
   REFUSED_WITH(run.args, bad.bias.data = bad.output.data, FORWARD, "`output` overlaps `bias`");
@@ -340,7 +341,7 @@ Test(conv_errors, pooling) {
 #define POOL j3d_pool_forward(run.plan, &bad, NULL)
 #define UNPOOL j3d_pool_backward(run.plan, &bad, NULL)
   REFUSED(j3d_pool_prepare(NULL, run.args.map, NULL), "`plan` is NULL");
-  REFUSED(j3d_pool_prepare(run.plan, NULL, NULL), "the map is NULL");
+  REFUSED(j3d_pool_prepare(run.plan, NULL, NULL), "`map` is NULL");
   REFUSED(j3d_pool_forward(NULL, &run.args, NULL), "`plan` is NULL");
   REFUSED(j3d_pool_forward(run.plan, NULL, NULL), "j3d_pool_args is NULL");
   REFUSED_WITH(run.args, bad.map = map_of_another_kernel(), POOL, "a 3x1x1 kernel, but the plan's is 3x3x3");

@@ -99,7 +99,7 @@ Test(splat_camera, bad_arguments) {
 #define PACK j3d_splat_pack_camera(plan, &bad, NULL)
   REFUSED_WITH(good, bad.view.rows = 3, PACK, "`view` has shape [3, 4]");
   REFUSED_WITH(good, bad.position.cols = 1, PACK, "`position` has shape [1, 1], but must be [3, 1]");
-  REFUSED_WITH(good, bad.height = 0, PACK, "64 x 0");
+  REFUSED_WITH(good, bad.height = 0, PACK, "`height` is 0");
   REFUSED_WITH(good, bad.camera.data = bad.view.data, PACK, "`camera` overlaps `view`");
   REFUSED(j3d_splat_pack_camera(other, &good, NULL), "needs Inria's convention");
   j3d_splat_plan_destroy(plan);

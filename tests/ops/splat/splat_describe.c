@@ -97,7 +97,7 @@ Test(splat_describe, refusals) {
 #define WITH_OUTPUTS j3d_splat_describe(job.plan, &args, &bad, NULL)
   REFUSED(j3d_splat_describe(NULL, &args, &good, NULL), "`plan` is NULL");
   REFUSED(j3d_splat_describe(job.plan, &args, NULL, NULL), "j3d_splat_description is NULL");
-  REFUSED_WITH(args, bad.radii = (j3d_tensor){0}, WITH_ARGS, "needs the forward call's `radii`");
+  REFUSED_WITH(args, bad.radii = (j3d_tensor){0}, WITH_ARGS, "`radii` is missing");
   REFUSED_WITH(args, bad.quats.rows--, WITH_ARGS, "quats");
   REFUSED_WITH(good, bad.conics.cols = 2, WITH_OUTPUTS, "description->conics");
   REFUSED_WITH(good, bad.means2d.rows--, WITH_OUTPUTS, "description->means2d");

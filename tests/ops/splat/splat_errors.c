@@ -47,12 +47,12 @@ Test(splat_errors, sizes) {
   REFUSED(j3d_splat_state_bytes(NULL, &good, &bytes), "`plan` is NULL");
   REFUSED(j3d_splat_state_bytes(job.plan, NULL, &bytes), "j3d_splat_args is NULL");
   REFUSED(j3d_splat_state_bytes(job.plan, &good, NULL), "`bytes` is NULL");
-  REFUSED_WITH(good, bad.width = 0, MEASURE, "the image is 0 x 6");
+  REFUSED_WITH(good, bad.width = 0, MEASURE, "`width` is 0");
   REFUSED_WITH(good, bad.height = 32769, MEASURE, "from 1 to 32768");
-  REFUSED_WITH(good, bad.cameras.rows = 0, MEASURE, "there must be a camera");
-  REFUSED_WITH(good, bad.means.rows = -1, MEASURE, "cannot render -1 Gaussians");
+  REFUSED_WITH(good, bad.cameras.rows = 0, MEASURE, "`cameras` has shape [0, 20]");
+  REFUSED_WITH(good, bad.means.rows = -1, MEASURE, "`means` has shape [-1, 3]");
   REFUSED_WITH(good, bad.means.rows = 1 << 30, MEASURE, "under 2^31");
-  REFUSED_WITH(good, bad.means.rows = INT64_MAX, MEASURE, "under 2^31");
+  REFUSED_WITH(good, bad.means.rows = INT64_MAX, MEASURE, "must be from 0 to 2147483647");
   REFUSED_WITH(good, (bad.width = bad.height = 32768, bad.cameras.rows = 5), MEASURE,
                "more than 2^32 pixels");
   REFUSED_WITH(good, bad.pair_capacity = -1, MEASURE, "`pair_capacity` is -1");
@@ -74,15 +74,13 @@ static void expect_each_tensor_checked(j3d_splat_desc desc, SplatShape shape) {
     const char *name = last_word ? text_of("`gradients->%s`", last_word + 1) : text_of("%s`", field->name);
     const bool sets_a_size =
         good.data == job.device.args.means.data || good.data == job.device.args.cameras.data;
-    const j3d_tensor harmonics = shape.split_sh ? job.device.args.sh_rest : job.device.args.sh;
 #define TENSOR splat_tensor(&bad, field->offset)
     REFUSED_WITH(job.device, TENSOR->dtype = J3D_F16, step(&job, &bad), text_of("%s has dtype f16", name));
     REFUSED_WITH(job.device, TENSOR->data = NULL, step(&job, &bad), name);
     REFUSED_WITH(job.device, TENSOR->data = (char *)good.data + 2, step(&job, &bad), name);
     REFUSED_WITH(job.device, TENSOR->row_stride = -1, step(&job, &bad), name);
     REFUSED_WITH(job.device, TENSOR->rows--, step(&job, &bad), sets_a_size ? "has shape" : name);
-    REFUSED_WITH(job.device, TENSOR->cols++, step(&job, &bad),
-                 good.data == harmonics.data ? "a multiple of 3" : name);
+    REFUSED_WITH(job.device, TENSOR->cols++, step(&job, &bad), name);
   }
 }
 
@@ -98,16 +96,18 @@ Test(splat_errors, tensors_that_are_missing_or_too_many) {
   REFUSED_WITH(good, bad.quats = (j3d_tensor){0}, FORWARD, "`quats`");
   REFUSED_WITH(good, bad.depth = (j3d_tensor){0}, FORWARD, "`depth`");
   REFUSED_WITH(good, bad.channels_last = 1, FORWARD, "`image` has shape [54, 20], but must be [360, 3]");
-  REFUSED_WITH(good, bad.sh.cols = 12, FORWARD, "degree 2 needs a multiple of 3 from 27 up");
-  REFUSED_WITH(good, bad.sh_rest = good.sh, FORWARD, "`sh` has shape [10, 27], but must be [10, 3]");
+  REFUSED_WITH(good, bad.sh.cols = 12, FORWARD, "have 4 coefficients, but degree 2 needs 9");
+  REFUSED_WITH(good, bad.sh_rest = good.sh, FORWARD,
+               "`sh` has 9 coefficients, but beside `sh_rest` must have 1");
   REFUSED_WITH(good, bad.covariances = good.sh, FORWARD, "`scales` is given, but so is `covariances`");
-  REFUSED_WITH(good, bad.features = good.scales, FORWARD, "the plan takes spherical harmonics");
-  REFUSED_WITH(good, bad.inverse_depth = good.depth, FORWARD, "the plan does not render it");
+  REFUSED_WITH(good, bad.features = good.scales, FORWARD, "`features` is given, but the plan has features=0");
+  REFUSED_WITH(good, bad.inverse_depth = good.depth, FORWARD,
+               "inverse_depth` is given, but the plan has inverse_depth=0");
 
   job = small_job(FEATURES_PLAN, (SplatShape){0});
   good = job.device.args;
-  REFUSED_WITH(good, bad.sh = good.scales, FORWARD, "`sh` is given, but the plan takes `features`");
-  REFUSED_WITH(good, bad.sh_rest = good.scales, FORWARD, "`sh_rest` is given, but the plan takes `features`");
+  REFUSED_WITH(good, bad.sh = good.scales, FORWARD, "`sh` is given, but the plan has features=1");
+  REFUSED_WITH(good, bad.sh_rest = good.scales, FORWARD, "`sh_rest` is given, but the plan has features=1");
 }
 
 Test(splat_errors, scalars) {
@@ -132,13 +132,13 @@ Test(splat_errors, memory) {
   REFUSED_WITH(good, bad.state = good.workspace, FORWARD, "overlap");
   REFUSED_WITH(good, bad.timings = &(j3d_splat_timings){0}, FORWARD, "j3d_splat_timings.size is 0");
   REFUSED_WITH(good, bad.state = (char *)good.state + 8, FORWARD, "aligned");
-  REFUSED_WITH(good, bad.pairs = (void *)((char *)good.pairs + 4), FORWARD, "aligned to 8 bytes");
+  REFUSED_WITH(good, bad.pairs = (void *)((char *)good.pairs + 4), FORWARD, "not aligned for i64");
   REFUSED_WITH(good, bad.depth = good.alpha, FORWARD, "overlap");
   REFUSED_WITH(good, bad.means.data = good.image.data, FORWARD, "overlap");
   REFUSED_WITH(good, bad.radii.data = good.state, FORWARD, "overlap");
   REFUSED_WITH(job.device.gradients, bad.means = good.means, BACKWARD, "overlap");
   REFUSED_WITH(job.device.gradients, bad.means2d = bad.abs_means2d, BACKWARD, "overlap");
-  REFUSED(j3d_splat_mark_visible(job.plan, &good, NULL, NULL), "`visible` is NULL");
+  REFUSED(j3d_splat_mark_visible(job.plan, &good, NULL, NULL), "`visible` has 3 rows, but its data is NULL");
   REFUSED(j3d_splat_mark_visible(job.plan, &good, good.means.data, NULL), "overlap");
   REFUSED_WITH(good, (bad.means.rows = 3000000, bad.cameras.rows = 1500),
                j3d_splat_mark_visible(job.plan, &bad, good.state, NULL), "under 2^31");
@@ -151,11 +151,14 @@ Test(splat_errors, gradients) {
   j3d_splat_gradients good = job.device.gradients;
   REFUSED(j3d_splat_backward(job.plan, &job.device.args, NULL, NULL), "j3d_splat_gradients is NULL");
   REFUSED_WITH(good, bad.inria_gradients = 1, BACKWARD, "needs Inria's convention");
-  REFUSED_WITH(good, bad.covariances = good.sh, BACKWARD, "the forward call had no such tensor");
-  REFUSED_WITH(good, bad.inverse_depth = good.depth, BACKWARD, "the plan does not render it");
+  REFUSED_WITH(good, bad.covariances = good.sh, BACKWARD,
+               "`gradients->covariances` is given, but `covariances` is not");
+  REFUSED_WITH(good, bad.inverse_depth = good.depth, BACKWARD,
+               "inverse_depth` is given, but the plan has inverse_depth=0");
 
   job = small_job(FEATURES_PLAN, (SplatShape){0});
-  REFUSED_WITH(job.device.gradients, bad.abs_means2d = good.means2d, BACKWARD, "without `absolute_gradient`");
+  REFUSED_WITH(job.device.gradients, bad.abs_means2d = good.means2d, BACKWARD,
+               "the plan has absolute_gradient=0");
   job = small_job((j3d_splat_desc){.sh_degree = 3}, (SplatShape){0});
   REFUSED(j3d_splat_backward(job.plan, &job.device.args, &job.device.gradients, NULL), "without `backward`");
 }

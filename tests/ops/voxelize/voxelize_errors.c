@@ -48,19 +48,21 @@ Test(voxelize, bad_descriptions) {
 Test(voxelize, bad_arguments) {
   open_machine("sm_90a");
   const j3d_voxelize_desc desc = cubic_grid(3, 1, 0, 4, 5);
-  const j3d_voxelize_args good = voxelize_args(&desc, random_points(1, 20, 4, 4, false), 20, 4, 10, 0);
+  j3d_voxelize_args good = voxelize_args(&desc, random_points(1, 20, 4, 4, false), 20, 4, 10, 0);
   j3d_voxelize_plan *plan;
   OK(j3d_voxelize_plan_create(context, &desc, &plan));
+  OK(j3d_voxelize_workspace_bytes(plan, 20, &good.workspace_bytes));
+  good.workspace = on_device(NULL, good.workspace_bytes);
   BAD_ARGS(args.size = 3, "j3d_voxelize_args.size is 3");
   BAD_ARGS(args.points.dtype = J3D_F16, "`points` has dtype f16");
   BAD_ARGS(args.points.data = NULL, "`points` has 20 rows, but its data is NULL");
-  BAD_ARGS(args.points.cols = 2, "`points` has 2 columns");
-  BAD_ARGS(args.points.cols = 65537, "`points` has 65537 columns");
-  BAD_ARGS(args.points.rows = (1 << 28) + 1, "2^28 points, not 268435457");
-  BAD_ARGS(args.max_voxels = -1, "max_voxels is -1");
-  BAD_ARGS(args.max_voxels = (1 << 28) + 1, "max_voxels is 268435457");
+  BAD_ARGS((args.points.cols = 2, args.means = args.voxels = (j3d_tensor){0}), "`points` has 2 columns");
+  BAD_ARGS(args.points.cols = 65537, "`points` has shape [20, 65537]");
+  BAD_ARGS(args.points.rows = (1 << 28) + 1, "`points` has shape [268435457, 4]");
+  BAD_ARGS(args.max_voxels = -1, "`max_voxels` is -1");
+  BAD_ARGS(args.max_voxels = (1 << 28) + 1, "`max_voxels` is 268435457");
   BAD_ARGS(args.max_voxels = 11, "`coords` has shape [10, 4], but must be [11, 4]");
-  BAD_ARGS(args.sample = -1, "sample is -1");
+  BAD_ARGS(args.sample = -1, "`sample` is -1");
   BAD_ARGS(args.coords.cols = 2, "`coords` has shape [10, 2], but must be [10, 3]");
   BAD_ARGS(args.coords.cols = 5, "`coords` has shape [10, 5], but must be [10, 4]");
   BAD_ARGS(args.means.dtype = J3D_F16, "`means` has dtype f16, but must be f32");
@@ -72,16 +74,17 @@ Test(voxelize, bad_arguments) {
            "`voxel_count` overlaps `points.device_rows`");
   BAD_ARGS(args.uncapped_count = args.voxel_count = on_device(NULL, 4),
            "`voxel_count` overlaps `uncapped_count`");
-  BAD_ARGS(args.voxel_count = (int32_t *)((char *)on_device(NULL, 8) + 2), "must point to an i32");
+  BAD_ARGS(args.voxel_count = (int32_t *)((char *)on_device(NULL, 8) + 2), "not aligned for i32");
   BAD_ARGS(args.means.data = args.points.data, "`means` overlaps `points`");
-  BAD_ARGS(args.point_counts.data = args.coords.data, "`point_counts` overlaps `coords`");
+  BAD_ARGS(args.point_counts.data = args.coords.data, "`coords` overlaps `point_counts`");
 
   j3d_voxelize_args counted = good, device = voxelize_upload(plan, good);
   counted.points.device_rows = &(int32_t){21};
   FAILS(j3d_voxelize_cpu(&desc, &counted), J3D_ERROR_ARGUMENT, "the count of `points` is 21");
   device.workspace_bytes--;
   FAILS(j3d_voxelize(plan, &device, NULL), J3D_ERROR_ARGUMENT, "that j3d_voxelize_workspace_bytes gives");
-  FAILS(j3d_voxelize_workspace_bytes(plan, -1, &(size_t){0}), J3D_ERROR_ARGUMENT, "points, not -1");
+  FAILS(j3d_voxelize_workspace_bytes(plan, -1, &(size_t){0}), J3D_ERROR_ARGUMENT,
+        "`points` has shape [-1, 0]");
   FAILS(j3d_voxelize(NULL, &device, NULL), J3D_ERROR_ARGUMENT, "`plan` is NULL");
   FAILS(j3d_voxelize_shape(&desc, NULL), J3D_ERROR_ARGUMENT, "`shape` is NULL");
   j3d_voxelize_plan_destroy(plan);
