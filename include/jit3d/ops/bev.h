@@ -27,8 +27,8 @@ typedef struct j3d_bev_map_call {
   j3d_integer width;               /* from 0 to 2147483647 */
   j3d_tensor coords;               /* in, optional: i32 [points, 4]. As x, y, z, batch */
   j3d_tensor positions;            /* in, optional: f32 [points, 3] */
-  j3d_reals lower;                 /* one number an axis, as in 3x3x3, each from -3.4028235e38 to 3.4028235e38 */
-  j3d_reals step;                  /* one number an axis, as in 3x3x3, each from 1e-45 to 3.4028235e38 */
+  j3d_reals lower;                 /* one number an axis, each from -3.4028235e38 to 3.4028235e38 */
+  j3d_reals step;                  /* one number an axis, each from 1e-45 to 3.4028235e38 */
   j3d_integer intervals;           /* extent, from 0 to 2147483647 */
   j3d_tensor starts;               /* in, optional: i32 [intervals] */
   j3d_tensor lengths;              /* in, if starts: i32 [intervals] */

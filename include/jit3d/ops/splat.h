@@ -174,7 +174,7 @@ typedef struct j3d_splat_camera_call {
   j3d_tensor position;             /* in: f32 [3] */
   j3d_integer view_is_transposed;  /* 0 or 1 */
   j3d_integer projection_is_transposed; /* 0 or 1 */
-  j3d_reals tan_half_fov;          /* one number an axis, as in 3x3x3, each from -inf to inf. Only checked */
+  j3d_reals tan_half_fov;          /* one number an axis, each from -inf to inf. Only checked */
   j3d_tensor camera;               /* out: f32 [1, 20] */
   j3d_tensor misfit;               /* out, optional: i32. A j3d_splat_misfit */
 } j3d_splat_camera_call;

@@ -12,9 +12,9 @@ typedef struct j3d_voxelize_problem {
 /* voxelize: Voxels are numbered by their first points, and each keeps its earliest. */
 typedef struct j3d_voxelize_call {
   j3d_call head;
-  j3d_reals voxel_size;            /* one number an axis, as in 3x3x3, each from 0 to 3.4028235e38 */
-  j3d_reals range_min;             /* one number an axis, as in 3x3x3, each from -3.4028235e38 to 3.4028235e38 */
-  j3d_reals range_max;             /* one number an axis, as in 3x3x3, each from -3.4028235e38 to 3.4028235e38 */
+  j3d_reals voxel_size;            /* one number an axis, each from 0 to 3.4028235e38 */
+  j3d_reals range_min;             /* one number an axis, each from -3.4028235e38 to 3.4028235e38 */
+  j3d_reals range_max;             /* one number an axis, each from -3.4028235e38 to 3.4028235e38 */
   j3d_integer max_points;          /* from 1 to 65536. Of a voxel */
   j3d_integer max_voxels;          /* from 0 to 268435456 */
   j3d_integer xyz_order;           /* 0 or 1. Write coordinates in the order of the columns, and not reversed */
