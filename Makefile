@@ -6,7 +6,7 @@
 # make test-targets  compiles every operation for all thirteen targets, and reads the machine code
 # make check-threads  the suite `threads` under ThreadSanitizer; `make test SANITIZE=thread` is the same
 # make bench       the benchmarks; DATA=folder takes the real scans
-# make headers     rewrites include/jit3d/ops/ from the declarations
+# make headers     rewrites the headers, the manifest and the table that are generated from the declarations
 # make lint        clang-format, clang-tidy, ruff and mypy
 # make install     under PREFIX and DESTDIR; mk/ has this and the other rules for a release
 # make wheel       the Python package for glibc 2.28 and later, in build/dist/
@@ -42,14 +42,14 @@ sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 EMBEDDED := $(sort $(shell find templates configs include/jit3d/ops -type f -not -path 'configs/manifests/*'))
 LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
-# The command sees the library only through its exported symbols, so it has its own copy of the oracles.
-COMMAND_OBJECTS := $(filter-out $(call objects,reference/ops),$(call objects,cli reference))
+# The command sees the library only through its exported symbols, so it has its own copy of the oracles and the hash.
+COMMAND_OBJECTS := $(filter-out $(call objects,reference/ops),$(call objects,cli reference base/digest.c))
 FORMAT_OBJECTS := $(call objects,formats)
 # The other folders under tests/ hold data, or programs of their own that the files in mk/ build.
-TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops formats cli examples)
+TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops conformance formats cli examples)
 TEST_OBJECTS := $(call objects,$(TEST_FOLDERS)) $(LIBRARY_OBJECTS)
 JAX_OBJECTS := $(call objects,python)
-EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(call sources,examples))
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
 .PHONY: all shared demo bench lint lint-format lint-python toolchains bundle clean
 .DELETE_ON_ERROR:

@@ -5,7 +5,7 @@
 #include "autotune/operation.h"
 #include "base/document.h"
 
-#define DECLARATION_KEYS "fields, sizes, operators, cases, template, variants, defaults, shortlist"
+#define DECLARATION_KEYS "fields, sizes, operators, cases, manifest, template, variants, defaults, shortlist"
 
 /* Variant texts, each once, in order of arrival. */
 typedef struct {

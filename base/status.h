@@ -4,7 +4,7 @@
 #include <jit3d/core.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#include "base/numbers.h"
 
 enum { MESSAGE_BYTES = 4096 };
 

@@ -10,3 +10,10 @@ bool pattern_matches(const char *pattern, const char *name) {
   snprintf(whole, sizeof whole, "*%.*s%s", length - is_anchored, pattern, is_anchored ? "" : "*");
   return fnmatch(whole, name, 0) == 0;
 }
+
+bool patterns_allow(const Arguments *arguments, const char *name) {
+  for (int i = 0; i < arguments->count; i++)
+    if (pattern_matches(arguments->positional[i], name))
+      return true;
+  return arguments->count == 0;
+}

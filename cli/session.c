@@ -136,6 +136,25 @@ bool session_fetch(Session *session, const j3d_tensor *tensor, void **host) {
          ok(j3d_download(session->context, *host, tensor->data, bytes_of(tensor), NULL));
 }
 
+/* A bf16 is the upper half of an f32. */
+static bool widen_bf16(Array *array) {
+  uint16_t *narrow = array->data, *wide = calloc(array->count + 1, 2 * sizeof *wide);
+  for (int64_t i = 0; wide && i < array->count; i++)
+    wide[2 * i + 1] = narrow[i];
+  free(narrow);
+  array->data = wide;
+  array->item_bytes = sizeof(float);
+  return wide || FAILED("out of memory");
+}
+
+bool session_fetch_array(Session *session, const j3d_tensor *tensor, Array *array) {
+  const j3d_dtype dtype = tensor->dtype;
+  array->kind = (char)(dtype == J3D_U8 ? 'u' : dtype == J3D_I32 || dtype == J3D_I64 ? 'i' : 'f');
+  array->item_bytes = (int)j3d_dtype_bytes(dtype);
+  array->count = tensor->rows * tensor->cols;
+  return session_fetch(session, tensor, &array->data) && (dtype != J3D_BF16 || widen_bf16(array));
+}
+
 typedef struct {
   j3d_context *context;
   j3d_event start, end;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "formats/array.h"
 #include "formats/json.h"
 
-enum { MAX_BUFFERS = 128 };
+enum { MAX_BUFFERS = 1024 };
 
 typedef struct {
   int64_t compiled, cache_hits, tuned;
@@ -49,6 +50,8 @@ void session_free_memory(Session *session);
 
 /* A new host copy of a dense tensor, once j3d_check has passed. */
 bool session_fetch(Session *session, const j3d_tensor *tensor, void **host);
+/* The same, into an array that has its rank and shape. NumPy has no bf16, so that becomes f32. */
+bool session_fetch_array(Session *session, const j3d_tensor *tensor, Array *array);
 
 /* The median device time of one call, over batches of calls back to back. */
 bool session_time(Session *session, j3d_status (*call)(void *state), void *state, double *microseconds);

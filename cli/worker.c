@@ -40,9 +40,19 @@ static j3d_status open_tuner(Bench *bench, const Task *task, Outcome *outcome) {
   return status;
 }
 
+/* J3D_ERROR_DEVICE has the pool replace this worker, whose memory a wrong kernel may have damaged. */
+static j3d_status check(j3d_context *context, const Task *task, Outcome *outcome) {
+  const j3d_case which = {"test", task->case_name, {task->operation, task->parameters, task->size}};
+  const j3d_case_options options = {
+      .size = sizeof options, .variant = task->variant, .padded = task->in_graph, .in_graph = task->in_graph};
+  return noted(j3d_case_run(context, &which, &options), outcome) == J3D_OK ? J3D_OK : J3D_ERROR_DEVICE;
+}
+
 static j3d_status perform(Bench *bench, const Task *task, Outcome *outcome) {
   if (task->kind == TASK_COMPILE)
     return noted(j3d_compile_template(bench->session->context, task->operation, task->parameters), outcome);
+  if (task->kind == TASK_CHECK)
+    return check(bench->session->context, task, outcome);
   j3d_status status = bench->tuner ? J3D_OK : open_tuner(bench, task, outcome);
   const double start_us = now_us();
   if (status == J3D_OK)

@@ -19,6 +19,13 @@
 
 enum { TICK_MS = 200 };
 
+Task task_for(TaskKind kind, const j3d_problem *problem) {
+  Task task = {.kind = kind, .size = problem->size};
+  snprintf(task.operation, sizeof task.operation, "%s", problem->operation);
+  snprintf(task.parameters, sizeof task.parameters, "%s", problem->parameters);
+  return task;
+}
+
 bool tasks_add(Tasks *tasks, const Task *task) {
   if (tasks->count == tasks->capacity) {
     const int capacity = 2 * tasks->capacity + 16;

@@ -9,7 +9,7 @@
 
 enum { MAX_WORKERS = 256, MAX_WORKER_WORDS = 16, TEXT_BYTES = 256, DEFAULT_DEADLINE_SECONDS = 300 };
 
-typedef enum { TASK_COMPILE, TASK_TIME, TASK_START_UP } TaskKind;
+typedef enum { TASK_COMPILE, TASK_TIME, TASK_CHECK, TASK_START_UP } TaskKind;
 
 /* Both ends are the same program, so tasks and outcomes travel as they are. */
 typedef struct {
@@ -17,11 +17,16 @@ typedef struct {
   char operation[TEXT_BYTES / 4]; /* or for TASK_COMPILE a template */
   char parameters[TEXT_BYTES], variant[TEXT_BYTES];
   int64_t size;
+  /* For TASK_CHECK: */
+  char case_name[TEXT_BYTES];
+  bool in_graph; /* and with padded rows */
   /* For TASK_START_UP: */
   char scan[PATH_MAX], cache[PATH_MAX];
   int bin_columns;
   j3d_tune_mode tune;
 } Task;
+
+Task task_for(TaskKind kind, const j3d_problem *problem);
 
 typedef struct {
   bool ran, was_overdue;

@@ -88,26 +88,34 @@ double array_at(const Array *array, int64_t index) {
   return array->kind == 'u' ? (double)bits : (double)((int64_t)(bits << unused) >> unused);
 }
 
+j3d_dtype array_dtype(const Array *array) {
+  const int bytes = array->item_bytes;
+  if (array->kind == 'f')
+    return bytes == 2 ? J3D_F16 : bytes == 4 ? J3D_F32 : J3D_F64;
+  return array->kind == 'u' && bytes == 1 ? J3D_U8 : bytes < (array->kind == 'u' ? 4 : 8) ? J3D_I32 : J3D_I64;
+}
+
+static bool store_if_it_fits(j3d_dtype dtype, void *values, int64_t index, double value) {
+  const double end = dtype == J3D_U8 ? 0x1p8 : dtype == J3D_I32 ? 0x1p31 : 0x1p63;
+  if (!value_rounding(dtype) && (value < (dtype == J3D_U8 ? 0 : -end) || value >= end))
+    return false;
+  value_store(dtype, values, index, value);
+  return !isfinite(value) || isfinite(value_load(dtype, values, index));
+}
+
 bool array_convert(const Array *array, j3d_dtype dtype, void **values) {
-  if (dtype == J3D_I32 && array->kind == 'f' && array->count)
+  if (!value_rounding(dtype) && array->kind == 'f' && array->count)
     return FAILED("%s holds floats, but must hold integers", array->name);
   *values = malloc(array->count * j3d_dtype_bytes(dtype) + 1);
   if (!*values)
     return FAILED("out of memory for %s", array->name);
-  if (array->kind == 'f' && dtype != J3D_BF16 && array->item_bytes == (int)j3d_dtype_bytes(dtype)) {
+  if (array->kind != 'u' && array_dtype(array) == dtype && array->item_bytes == (int)j3d_dtype_bytes(dtype)) {
     memcpy(*values, array->data, array->count * array->item_bytes);
     return true;
   }
-  for (int64_t i = 0; i < array->count; i++) {
-    const double value = array_at(array, i);
-    if (dtype != J3D_I32)
-      value_store(dtype, *values, i, value);
-    if (dtype == J3D_I32 ? value < INT32_MIN || value > INT32_MAX
-                         : isfinite(value) && !isfinite(value_load(dtype, *values, i)))
-      return FAILED("element %" PRId64 " of %s is %g, which does not fit in %s", i, array->name, value,
-                    j3d_dtype_name(dtype));
-    if (dtype == J3D_I32)
-      ((int32_t *)*values)[i] = (int32_t)value;
-  }
+  for (int64_t i = 0; i < array->count; i++)
+    if (!store_if_it_fits(dtype, *values, i, array_at(array, i)))
+      return FAILED("element %" PRId64 " of %s is %g, which does not fit in %s", i, array->name,
+                    array_at(array, i), j3d_dtype_name(dtype));
   return true;
 }

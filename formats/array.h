@@ -27,7 +27,10 @@ bool array_write_npy(const char *path, const Array *array);
 
 double array_at(const Array *array, int64_t index);
 
-/* A new copy in `dtype`. A value that does not fit is an error, and so is a float for J3D_I32. */
+/* The one that holds its values, or else the widest of their kind. */
+j3d_dtype array_dtype(const Array *array);
+
+/* A new copy in `dtype`. A value that does not fit is an error, and so is a float for an integer dtype. */
 bool array_convert(const Array *array, j3d_dtype dtype, void **values);
 
 /* "[2, 3]". One of a few static buffers. */

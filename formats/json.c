@@ -84,6 +84,8 @@ void json_number(const char *key, double value) {
 
 void json_bool(const char *key, bool value) { add(key, json_boolean(value)); }
 
+void json_copy_of(const char *key, const json_t *value) { add(key, json_deep_copy(value)); }
+
 bool json_was_printed(void) { return !is_out_of_memory || FAILED("out of memory for the report"); }
 
 /* ---- Reading ---- */

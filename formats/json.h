@@ -14,10 +14,11 @@ void json_int(const char *key, int64_t value);
 /* To five digits, or to a whole number if that has more. What is not finite becomes null. */
 void json_number(const char *key, double value);
 void json_bool(const char *key, bool value);
+struct json_t;
+void json_copy_of(const char *key, const struct json_t *value);
 
 /* Fails if a report was left unprinted for lack of memory. */
 bool json_was_printed(void);
 
 /* Every number becomes a real. An error names its line. The caller releases `root`, or it is NULL. */
-struct json_t;
 bool json_parse(const File *file, struct json_t **root);

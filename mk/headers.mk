@@ -1,4 +1,4 @@
-# make headers        rewrites include/jit3d/ops/ from the declarations in configs/ops/
+# make headers        rewrites what comes from configs/ops/: include/jit3d/ops/, all.yaml and the table of operators
 # make check-headers  fails if that would change anything
 
 DECLARED := $(sort $(basename $(notdir $(wildcard configs/ops/*.yaml))))
@@ -16,10 +16,23 @@ $(BUILD)/ops/all.h: configs/ops
 	@mkdir -p $(@D) && { echo '/* Generated: the structs of every built-in operator. Do not edit. */'; \
 	  printf '#include "%s.h"\n' $(DECLARED); } >$@
 
-headers: $(DECLARED:%=$(BUILD)/ops/%.h) $(BUILD)/ops/all.h
-	@for header in $^; do cmp -s $$header include/jit3d/ops/$${header##*/} || cp $$header include/jit3d/ops/; done
+$(BUILD)/all.yaml: tools/manifest.awk configs/ops $(DECLARED:%=configs/ops/%.yaml)
+	@mkdir -p $(@D) && awk -f $< $(filter %.yaml,$^) >$@
 
-check-headers: $(DECLARED:%=$(BUILD)/ops/%.h) $(BUILD)/ops/all.h
-	@diff -ru include/jit3d/ops $(BUILD)/ops || { echo 'The generated headers are out of date: run `make headers`.'; exit 1; }
+# The page up to the table's first line, and then the table.
+$(BUILD)/operators.md: docs/operators.md $(BUILD)/jit3d
+	@{ sed '/^| operator | operation |/,$$d' $<; JIT3D_PLUGINS= $(BUILD)/jit3d ops --markdown --backend host --cache ''; } >$@
+
+GENERATED_HEADERS := $(DECLARED:%=$(BUILD)/ops/%.h) $(BUILD)/ops/all.h
+
+# The command is built from the headers, so its turn comes after theirs.
+headers: $(GENERATED_HEADERS) $(BUILD)/all.yaml
+	@for header in $(GENERATED_HEADERS); do cmp -s $$header include/jit3d/ops/$${header##*/} || cp $$header include/jit3d/ops/; done
+	@cp $(BUILD)/all.yaml configs/manifests/
+	@$(MAKE) --no-print-directory $(BUILD)/operators.md && cp $(BUILD)/operators.md docs/
+
+check-headers: $(GENERATED_HEADERS) $(BUILD)/all.yaml $(BUILD)/operators.md
+	@diff -ru include/jit3d/ops $(BUILD)/ops && diff -u configs/manifests/all.yaml $(BUILD) && diff -u docs/operators.md $(BUILD) || \
+	  { echo 'The generated files are out of date: run `make headers`.'; exit 1; }
 
 -include $(BUILD)/obj/tools/write_header.d

@@ -274,13 +274,39 @@ static void run_workload(Bench *bench, const Arguments *arguments) {
     passed(bench, run_variant(bench, path));
 }
 
+typedef struct {
+  Bench *bench;
+  const Arguments *arguments;
+  const char *pattern; /* that no name has matched so far, or NULL */
+} Walk;
+
+static j3d_status match_case(void *user, const j3d_case *declared) {
+  Walk *walk = user;
+  bench_name_case(walk->bench, declared);
+  if (walk->pattern && pattern_matches(walk->pattern, walk->bench->name))
+    walk->pattern = NULL;
+  return J3D_OK;
+}
+
+static j3d_status run_case(void *user, const j3d_case *declared) {
+  const Walk *walk = user;
+  Bench *bench = walk->bench;
+  const j3d_case each = bench_name_case(bench, declared);
+  if (patterns_allow(walk->arguments, bench->name))
+    for (int i = 0; (bench->variant = option_at(walk->arguments, "--variant", i)) || i == 0; i++)
+      passed(bench, bench_case(bench, &each));
+  return J3D_OK;
+}
+
 static bool any_workload_matches(Bench *bench, const char *pattern) {
   for (bench->workload = WORKLOADS; bench->workload < WORKLOADS + COUNT_OF(WORKLOADS); bench->workload++) {
     name_workload(bench);
     if (pattern_matches(pattern, bench->name))
       return true;
   }
-  return MISUSED("no workload matches '%s'", pattern);
+  Walk walk = {.bench = bench, .pattern = pattern};
+  return ok(j3d_cases("bench", match_case, &walk)) &&
+         (!walk.pattern || MISUSED("no workload matches '%s'", pattern));
 }
 
 static bool verb_bench(Session *session, const Arguments *arguments) {
@@ -292,9 +318,7 @@ static bool verb_bench(Session *session, const Arguments *arguments) {
   for (int i = 0, matched = 0; i < COUNT_OF(WORKLOADS); i++) {
     bench.workload = &WORKLOADS[i];
     name_workload(&bench);
-    bool wanted = !arguments->count;
-    for (int pattern = 0; pattern < arguments->count; pattern++)
-      wanted |= pattern_matches(arguments->positional[pattern], bench.name);
+    bool wanted = patterns_allow(arguments, bench.name);
     for (int earlier = 0; earlier < matched; earlier++) /* generated data makes several into one */
       wanted &= strcmp(names[earlier], bench.name) != 0;
     if (!wanted)
@@ -307,7 +331,9 @@ static bool verb_bench(Session *session, const Arguments *arguments) {
   }
   bench_bev_close(&bench);
   bench_splat_close(&bench);
-  return !bench.failures || FAILED("%d of the runs failed", bench.failures);
+  session_free_memory(session);
+  return ok(j3d_cases("bench", run_case, &(Walk){.bench = &bench, .arguments = arguments})) &&
+         (!bench.failures || FAILED("%d of the runs failed", bench.failures));
 }
 
 const Verb VERB_BENCH = {

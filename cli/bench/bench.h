@@ -1,7 +1,7 @@
 /* What the parts of `jit3d bench` share. docs/performance.md says what each workload measures. */
 #pragma once
 
-#include "cli/jobs/bev_scene.h"
+#include "cli/bench/bev_scene.h"
 #include "cli/jobs/start_up.h"
 
 typedef enum {
@@ -95,6 +95,10 @@ bool bench_start_up(Bench *bench, const char *path);
 bool bench_conv(const Bench *bench, const char *path);
 bool bench_backbone(const Bench *bench, const char *path);
 bool bench_fps(const Bench *bench, const char *path);
+
+/* Gives the case at the size that this device runs it at. */
+j3d_case bench_name_case(Bench *bench, const j3d_case *declared);
+bool bench_case(const Bench *bench, const j3d_case *each);
 
 /* The workloads of BEV pooling and of the rasterizer are prepared once, and then run for each variant. */
 void bench_bev_name(const Bench *bench, char *name, size_t capacity);

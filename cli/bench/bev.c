@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "cli/bench/bench.h"
+#include "cli/bench/bev_check.h"
 #include "cli/bench/bev_rig.h"
-#include "cli/jobs/bev_check.h"
 
 enum { EMULATED_POINTS = 5000, MAX_EMULATED_POINTS = 250000 };
 

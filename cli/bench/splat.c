@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/scene_grid.h"
-#include "cli/jobs/splat_check.h"
+#include "cli/bench/splat_check.h"
 #include "formats/scene/scene_file.h"
 
 struct SplatBench {

@@ -98,7 +98,7 @@ bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, cons
          (!layer->backward || make_gradients(job, session));
 }
 
-bool conv_job_plan_map(ConvJob *job, Session *session) {
+static bool plan_map(ConvJob *job, Session *session) {
   const j3d_map_desc desc = conv_case_map_desc(job->layer);
   j3d_map_args *args = &job->map_args;
   return ok(j3d_map_plan_create(session->context, &desc, &job->map_plan)) &&
@@ -111,13 +111,12 @@ bool conv_job_start(ConvJob *job, Session *session, const char *variant) {
   const int64_t outputs = conv_case_outputs(layer)->count;
   j3d_conv_backward_args *backward = &job->backward;
   j3d_conv_desc desc = conv_case_desc(layer);
-  desc.variant = desc.input_gradient_variant = job->forward_variant;
   *(layer->backward ? &desc.weight_gradient_variant : &desc.variant) = variant;
   /* The convolution's plan first: it compiles a submanifold map's kernels along with its own. */
   return ok(j3d_conv_plan_create(session->context, &desc, &job->plan)) &&
          ok(j3d_conv_plan_choice(job->plan, layer->backward ? J3D_WEIGHT_GRADIENT : J3D_FORWARD, outputs,
                                  &job->choice)) &&
-         (job->shares_map || conv_job_plan_map(job, session)) &&
+         (job->shares_map || plan_map(job, session)) &&
          ok(j3d_conv_forward_workspace_bytes(job->plan, job->args.output.rows, &job->args.workspace_bytes)) &&
          session_allocate(session, job->args.workspace_bytes, &job->args.workspace) &&
          (!layer->backward ||
@@ -145,7 +144,7 @@ j3d_status conv_job_build_and_convolve(void *state) {
   return status == J3D_OK ? conv_job_convolve(state) : status;
 }
 
-bool conv_job_check_sites(const ConvJob *job, Session *session) {
+static bool check_sites(const ConvJob *job, Session *session) {
   if (job->layer->kind == J3D_SUBMANIFOLD)
     return true;
   const Sites *expected = &job->layer->out_sites;
@@ -160,48 +159,39 @@ bool conv_job_check_sites(const ConvJob *job, Session *session) {
   return fine;
 }
 
-bool conv_verdict_passes(const ConvVerdict *verdict, const char *result) {
-  return verdict->worst <= 1 ||
-         FAILED("the %s has %g at [%" PRId64 ", %d], where the reference has %g", result, verdict->actual,
-                verdict->row, verdict->channel, verdict->expected);
-}
+typedef enum { OUTPUT, INPUT_GRADIENT, WEIGHT_GRADIENT, BIAS_GRADIENT, RESULTS } Result;
 
-static bool find_verdict(const ConvCase *layer, ConvResult result, const void *values, bool in_full,
-                         ConvVerdict *verdict) {
-  const int64_t rows = in_full ? INT32_MAX : ROWS_CHECKED;
-  if (result == CONV_OUTPUT)
-    return conv_check(layer, values, rows, verdict);
-  if (result == CONV_INPUT_GRADIENT)
-    return conv_check_input_gradient(layer, values, rows, verdict);
-  if (result == CONV_WEIGHT_GRADIENT)
-    return conv_check_weight_gradient(layer, values, layer->dtype, in_full ? INT16_MAX : CHANNELS_CHECKED,
-                                      verdict);
+static bool find_verdict(const ConvCase *layer, Result result, const void *values, ConvVerdict *verdict) {
+  if (result == OUTPUT)
+    return conv_check(layer, values, ROWS_CHECKED, verdict);
+  if (result == INPUT_GRADIENT)
+    return conv_check_input_gradient(layer, values, ROWS_CHECKED, verdict);
+  if (result == WEIGHT_GRADIENT)
+    return conv_check_weight_gradient(layer, values, layer->dtype, CHANNELS_CHECKED, verdict);
   conv_check_bias_gradient(layer, values, layer->dtype, verdict);
   return true;
 }
 
-const j3d_tensor *conv_job_result(const ConvJob *job, ConvResult result) {
-  return (const j3d_tensor *[CONV_RESULTS]){&job->args.output, &job->backward.grad_input,
-                                            &job->backward.grad_weight, &job->backward.grad_bias}[result];
-}
-
-bool conv_job_check_result(const ConvJob *job, Session *session, ConvResult result, bool in_full) {
+static bool check_result(const ConvJob *job, Session *session, Result result) {
   static const char *const NAMES[] = {"output", "input gradient", "weight gradient", "bias gradient"};
+  const j3d_tensor *const tensors[] = {&job->args.output, &job->backward.grad_input,
+                                       &job->backward.grad_weight, &job->backward.grad_bias};
   ConvVerdict verdict;
   void *values;
-  const bool fine = session_fetch(session, conv_job_result(job, result), &values) &&
-                    (find_verdict(job->layer, result, values, in_full, &verdict) || FAILED("out of memory"));
+  const bool fine = session_fetch(session, tensors[result], &values) &&
+                    (find_verdict(job->layer, result, values, &verdict) || FAILED("out of memory"));
   free(values);
-  return fine && conv_verdict_passes(&verdict, NAMES[result]);
+  return fine && (verdict.worst <= 1 ||
+                  FAILED("with %s the %s has %g at [%" PRId64 ", %d], where the reference has %g",
+                         job->choice.variant, NAMES[result], verdict.actual, verdict.row, verdict.channel,
+                         verdict.expected));
 }
 
 bool conv_job_check(const ConvJob *job, Session *session) {
-  if (!conv_job_check_sites(job, session))
-    return false;
-  for (ConvResult result = 0; result < (job->layer->backward ? CONV_RESULTS : 1); result++)
-    if (!conv_job_check_result(job, session, result, false))
-      return FAILED("with %s %s", job->choice.variant, failure_message());
-  return true;
+  bool fine = check_sites(job, session);
+  for (Result result = 0; fine && result < (job->layer->backward ? RESULTS : 1); result++)
+    fine = check_result(job, session, result);
+  return fine;
 }
 
 void conv_job_end(ConvJob *job) {

@@ -17,8 +17,7 @@ typedef struct {
   j3d_map map;
   j3d_conv_args args;
   j3d_conv_backward_args backward;
-  j3d_choice choice;           /* of the weight gradient, if the layer goes backward */
-  const char *forward_variant; /* optional, if it does: of the output and the input gradient */
+  j3d_choice choice; /* of the weight gradient, if the layer goes backward */
   j3d_stream stream;
 } ConvJob;
 
@@ -30,9 +29,6 @@ bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, cons
 /* Plans, and queues the map and one pass. `variant` may be NULL, and is the one that `choice` tells of. */
 bool conv_job_start(ConvJob *job, Session *session, const char *variant);
 
-/* The part of that which plans the map and takes its buffer. */
-bool conv_job_plan_map(ConvJob *job, Session *session);
-
 /* `state` is the job, as session_time passes it. Convolving includes the gradients if the layer has them. */
 j3d_status conv_job_build_map(void *state);
 j3d_status conv_job_convolve(void *state);
@@ -40,19 +36,6 @@ j3d_status conv_job_build_and_convolve(void *state);
 
 /* Compares the output sites, and a spread of each result, with the float64 reference. */
 bool conv_job_check(const ConvJob *job, Session *session);
-
-/* The parts of that. */
-typedef enum {
-  CONV_OUTPUT,
-  CONV_INPUT_GRADIENT,
-  CONV_WEIGHT_GRADIENT,
-  CONV_BIAS_GRADIENT,
-  CONV_RESULTS
-} ConvResult;
-const j3d_tensor *conv_job_result(const ConvJob *job, ConvResult result);
-bool conv_job_check_sites(const ConvJob *job, Session *session);
-bool conv_job_check_result(const ConvJob *job, Session *session, ConvResult result, bool in_full);
-bool conv_verdict_passes(const ConvVerdict *verdict, const char *result);
 
 /* Destroys the plans. The job can then be started again. */
 void conv_job_end(ConvJob *job);

@@ -55,44 +55,42 @@ void findings_print_machine(Session *session) {
   fflush(stdout);
 }
 
-static void print_json(const Finding *finding, const char *message) {
+static void print_json(const Check *check, const char *message) {
   json_open(NULL, '{');
-  json_text("name", finding->check->name);
-  json_text("result", RESULT_NAMES[finding->result]);
+  json_text("name", check->name);
+  json_text("result", RESULT_NAMES[check->result]);
   json_open("variants", '[');
-  for (int i = 0; i < MOST_VARIANTS && *finding->variants.texts[i]; i++)
-    json_text(NULL, finding->variants.texts[i]);
+  if (*check->task.variant)
+    json_text(NULL, check->task.variant);
   json_close(']');
   if (*message)
     json_text("message", message);
   json_close('}');
 }
 
-static void print_text(const Finding *finding, char *message) {
-  const char *first = finding->variants.texts[0], *second = finding->variants.texts[1];
-  printf("%-7s  %-20s  %s%s%s\n", finding->result == CHECK_FAILED ? "FAILED" : RESULT_NAMES[finding->result],
-         finding->check->name, finding->result == CHECK_SKIPPED ? "no such variant applies" : first,
-         *second ? "; " : "", second);
+static void print_text(const Check *check, char *message) {
+  printf("%-7s  %-32s  %s\n", check->result == CHECK_FAILED ? "FAILED" : RESULT_NAMES[check->result],
+         check->name, check->result == CHECK_SKIPPED ? "no such variant applies" : check->task.variant);
   char *rest;
   for (const char *line = strtok_r(message, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
     printf("         %s\n", line);
 }
 
-int findings_print(Session *session, const Finding *findings, int count) {
+int findings_print(Session *session, const Checks *checks) {
   int totals[RESULTS] = {0};
   show_progress(NULL, 0, 0);
   if (session->json) {
     session_describe(session);
     json_open("checks", '[');
   }
-  for (const Finding *finding = findings; finding < findings + count; finding++) {
-    char message[sizeof finding->message];
-    redact(finding->message, message, sizeof message);
-    totals[finding->result]++;
+  for (const Check *check = checks->items; check < checks->items + checks->count; check++) {
+    char message[sizeof check->message];
+    redact(check->message, message, sizeof message);
+    totals[check->result]++;
     if (session->json)
-      print_json(finding, message);
+      print_json(check, message);
     else
-      print_text(finding, message);
+      print_text(check, message);
   }
   if (session->json) {
     json_close(']');

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/tune/hash.h"
+#include "base/digest.h"
 #include "formats/io/file.h"
 
 enum { CHECKSUM_BYTES = 16 + 1, LINE_BYTES = 1024, MAX_ENTRIES = 1 << 18 };

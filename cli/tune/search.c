@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/digest.h"
 #include "cli/tune/candidate_order.h"
-#include "cli/tune/hash.h"
 
 static uint64_t setting_of(const Search *search, Session *session, uint64_t data_hash) {
   const char *compiler;

@@ -68,10 +68,7 @@ static const Outcome *compile_failure(const Turn *turn, int index) {
 /* ---- Timing ---- */
 
 static bool ask_timer(const Turn *turn, int index, int32_t deadline_seconds, Outcome *outcome) {
-  const j3d_problem *problem = &turn->search->problem;
-  Task task = {.kind = TASK_TIME, .size = problem->size};
-  snprintf(task.operation, sizeof task.operation, "%s", problem->operation);
-  snprintf(task.parameters, sizeof task.parameters, "%s", problem->parameters);
+  Task task = task_for(TASK_TIME, &turn->search->problem);
   snprintf(task.variant, sizeof task.variant, "%s", turn->search->candidates[index].variant);
   turn->machine->timer.deadline_seconds = deadline_seconds;
   return pool_run(&turn->machine->timer, &(Tasks){&task, outcome, 1, 1}, NULL, INFINITY);

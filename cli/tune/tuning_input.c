@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/digest.h"
 #include "cli/jobs/voxel_grid.h"
-#include "cli/tune/hash.h"
 #include "formats/cloud/cloud_file.h"
 #include "formats/cloud/origin.h"
 #include "formats/ply.h"

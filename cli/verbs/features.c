@@ -13,16 +13,6 @@ bool features_choose_dtype(const Arguments *arguments, const Array *features, j3
          MISUSED("--dtype is '%s', but must be f16, bf16 or f32", name);
 }
 
-/* NumPy has no bf16, so that is written as f32, of which it is the upper half. */
-static bool widen_bf16(Array *array) {
-  uint16_t *narrow = array->data, *wide = calloc(array->count + 1, 2 * sizeof *wide);
-  for (int64_t i = 0; wide && i < array->count; i++)
-    wide[2 * i + 1] = narrow[i];
-  free(narrow);
-  array->data = wide;
-  return wide || FAILED("out of memory");
-}
-
 /* The first element that is not finite, or the count. */
 static int64_t find_non_finite(const Array *array) {
   int64_t at = 0;
@@ -41,12 +31,9 @@ static bool check_range(const Array *output, j3d_dtype dtype) {
 
 bool features_write(Session *session, const j3d_tensor *tensor, Array output, bool is_from_finite,
                     const char *path) {
-  output.kind = 'f';
-  output.item_bytes = tensor->dtype == J3D_F16 ? 2 : 4;
-  output.count = tensor->rows * tensor->cols;
-  const bool fine =
-      session_fetch(session, tensor, &output.data) && (tensor->dtype != J3D_BF16 || widen_bf16(&output)) &&
-      (!is_from_finite || check_range(&output, tensor->dtype)) && array_write_npy(path, &output);
+  const bool fine = session_fetch_array(session, tensor, &output) &&
+                    (!is_from_finite || check_range(&output, tensor->dtype)) &&
+                    array_write_npy(path, &output);
   free(output.data);
   return fine;
 }

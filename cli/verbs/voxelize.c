@@ -72,8 +72,8 @@ static int axis_at(const Job *job, int place) { return job->xyz_order ? place : 
 static bool write_coords(Session *session, const Job *job) {
   j3d_tensor coords = job->args.coords;
   coords.rows = job->voxels;
-  Array array = {NULL, 'i', sizeof(int32_t), 2, {coords.rows, coords.cols}, coords.rows * coords.cols, NULL};
-  bool fine = session_fetch(session, &coords, &array.data);
+  Array array = {.rank = 2, .shape = {coords.rows, coords.cols}};
+  bool fine = session_fetch_array(session, &coords, &array);
   int32_t(*sites)[1 + AXES] = array.data;
   for (int64_t voxel = 0; fine && voxel < coords.rows; voxel++)
     for (int place = 0; place < AXES; place++)

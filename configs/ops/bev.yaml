@@ -63,6 +63,9 @@ operators:
       grad_features: {from: bev, compare: exact}
     size: points
 
+manifest:
+  - {dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
+
 cases:
   common: {prepare: [bev_map], run: [bev, bev_backward]}
   tune: {}

@@ -73,6 +73,9 @@ operators:
       grad_depth: {from: bev_fused, optional: true, compare: {absolute: 2e-3}}
     size: images * depths * height * width
 
+manifest:
+  - {dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
+
 cases:
   common: {prepare: [bev_fused_map], run: [bev_fused, bev_fused_backward], grad_features: true, grad_depth: true}
   tune: {}

@@ -36,6 +36,12 @@ operators:
     arguments: {map: conv, outputs: conv, inverse: conv, one_group: conv}
     size: outputs
 
+manifest:
+  - {dtype: [f16, bf16, f32], in_channels: [16, 32, 64, 128, 256], size: 125000}
+  - {dtype: [f16, bf16, f32], in_channels: 4, out_channels: 16, size: 125000}
+  - {dtype: tf32, in_channels: [32, 64, 128], size: 125000}
+  - {dtype: f16, in_channels: 64, unsorted: 1, size: 20000}
+
 cases:
   common: {prepare: [submanifold_map, conv_prepare], run: [conv], sites: size, inputs: size, outputs: size, bias: true}
   tune: {}

@@ -33,6 +33,10 @@ operators:
     arguments: {map: conv_backward, outputs: conv_backward, inverse: conv_backward}
     size: outputs
 
+manifest:
+  - {dtype: [f16, bf16, f32, tf32], in_channels: [32, 64, 128], size: 125000}
+  - {dtype: [f16, bf16], in_channels: [16, 256], size: 125000}
+
 cases:
   common:
     {prepare: [submanifold_map], run: [conv_backward], backward: 1, sites: size, inputs: size, outputs: size,

@@ -53,6 +53,9 @@ operators:
       grad_features: {in: dtype, shape: [sites, channels]}
       grad_dense: {from: from_dense, compare: exact}
 
+manifest:
+  - {dtype: [f16, f32], channels: 64}
+
 cases:
   common: {sites: size, batch: 2, shape: 9x8x7}
   test:

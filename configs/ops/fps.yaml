@@ -29,6 +29,9 @@ operators:
       gathered: {out: dtype, shape: ['clouds if !sample_offsets', samples, dims], optional: true, about: The sampled points}
     size: 'offsets && largest_cloud ? min(largest_cloud, rows) : ceil_div(rows, max(clouds, 1))'
 
+manifest:
+  - {few_samples: [0, 1], size: [1024, 4096, 16384, 131072]}
+
 cases:
   common: {clouds: 1, rows: clouds * size, index_dtype: i32}
   tune:
@@ -45,7 +48,7 @@ cases:
       {dtype: f64, dims: 5, size: 100, clouds: 4, samples: 90, padding: first_point, global_indices: 1,
        offsets: {rising_to: rows}, sample_offsets: {rising_to: samples}}
   bench:
-    batch: {size: 16384, clouds: 8, samples: 4096}
+    batch: {size: 16384, clouds: 8, samples: size / 4}
 
 variants:
   block:

@@ -34,6 +34,9 @@ operators:
       grad_pooled: global_pool
       grad_features: global_pool
 
+manifest:
+  - {dtype: [f16, f32], channels: 64, average: [0, 1]}
+
 cases:
   common: {sites: size, shape: 9x8x7, argmax: true, counts: true}
   test:

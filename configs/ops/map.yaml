@@ -37,6 +37,9 @@ operators:
       buffer: {out: buffer, about: Keep it for as long as the map is used}
       map: {out: handle}
 
+manifest:
+  - {kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
+
 cases:
   common: {sites: size, run: [strided_map], capacity: 27 * size}
   test:

@@ -33,6 +33,9 @@ operators:
     about: Adds to the map what the gradient wants of it, as its first call would.
     arguments: {map: pool}
 
+manifest:
+  - {dtype: [f16, f32], channels: 64, mode: [max, max_from_zero, average]}
+
 cases:
   common: {run: [pool, pool_backward], backward: 1, sites: size, inputs: size}
   test:

@@ -38,6 +38,9 @@ operators:
       b_places: {from: sparse_add, counted: true}
       grad_b_features: {from: sparse_add, optional: true, when: b_places, compare: exact}
 
+manifest:
+  - {dtype: [f16, f32], channels: 64}
+
 cases:
   common:
     {batch: 2, a_sites: size, b_sites: size / 2, sites: capacity, a_places: true, b_places: true,

@@ -129,14 +129,19 @@ operators:
       misfit: {out: i32, shape: [], optional: true, about: A j3d_splat_misfit}
     size: gaussians
 
+manifest:
+  - {sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
+  - {sh_degree: 3, fast: 1, size: 1000000}
+  - {convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}
+
 cases:
   common:
     {gaussians: size, views: 1, coefficients: (sh_degree + 1) * (sh_degree + 1), grad_image: true, grad_means: true,
      grad_scales: true, grad_opacities: true, grad_sh: true, grad_colors: true, abs_grad_means2d: true}
   tune: {}
   test:
-    forward: {sh_degree: 2, size: 4000}
     backward: {sh_degree: 3, backward: 1, size: 4000, grad_quats: true, grad_cameras: true, grad_means2d: true}
+    forward: {sh_degree: 2, size: 4000}
     gsplat:
       {convention: gsplat, features: 5, alpha: 1, depth: 1, backward: 1, absolute_gradient: 1, size: 1000, channels_last: 1,
        antialiasing: 1, background: true, grad_alpha_image: true, grad_depth_image: true, radii: true,

@@ -31,6 +31,9 @@ operators:
       uncapped_count: {out: i32, shape: [], optional: true, about: The voxels that there would be without `max_voxels`}
     on_host: true
 
+manifest:
+  - {dtype: [f16, bf16, f32]}
+
 cases:
   common:
     {rows: size, channels: 4, range_min: '0.05,0,0', range_max: '0.95,0.91,0.99', coords: true, means: true,

@@ -1,6 +1,5 @@
 #include "formats/io/outputs.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,7 +10,7 @@
 #include "formats/io/destination.h"
 #include "formats/io/interrupt.h"
 
-enum { MAX_OUTPUTS = 4 };
+enum { MAX_OUTPUTS = 32 };
 
 typedef struct {
   const char *option;
@@ -91,7 +90,8 @@ static bool print_report(void) {
 /* ---- Before the work ---- */
 
 bool outputs_add(const char *option, const char *path) {
-  assert(run.count < MAX_OUTPUTS);
+  if (run.count == MAX_OUTPUTS)
+    return MISUSED("a run may write %d files at most", MAX_OUTPUTS);
   Output *added = &run.outputs[run.count++];
   *added = (Output){.option = option};
   if (!destination_open(path, &added->destination))

@@ -5,7 +5,7 @@
 
 #include <jit3d/jit3d.h>
 
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#include "base/numbers.h"
 
 enum { EXIT_WRONG_CALL = 2 };
 

@@ -70,6 +70,11 @@ typedef struct j3d_op_hooks {
   void *reserved[4]; /* leave these zero */
 } j3d_op_hooks;
 
+/* For those last three: an element of a dense tensor of any dtype. Storing rounds to nearest, and does
+ * nothing if the tensor is absent. */
+J3D_API double j3d_element(const j3d_tensor *tensor, int64_t row, int64_t column);
+J3D_API void j3d_element_store(const j3d_tensor *tensor, int64_t row, int64_t column, double value);
+
 /* ---- Registering ---- */
 
 /* An input to tune on, for an operation that declares no operators. The library makes it, and its `size`

@@ -44,11 +44,20 @@ static j3d_status infer_from_side(Binding *binding, const Argument *tensor, bool
   const Argument *extent = binding_lone_unknown(binding, is_rows ? at[0].row_names : at[0].column_names);
   if (!extent)
     return J3D_OK;
-  binding->numbers[extent->index] = 1;
-  TRY(binding_shape(binding, tensor, &at[1]));
-  binding->numbers[extent->index] = 0;
-  if ((is_rows ? binding_solve(binding, extent, at[0].matrix.rows, at[1].matrix.rows, given->rows)
-               : binding_solve(binding, extent, at[0].matrix.cols, at[1].matrix.cols, given->cols)) == J3D_OK)
+  const int64_t wanted = is_rows ? given->rows : given->cols,
+                at_0 = is_rows ? at[0].matrix.rows : at[0].matrix.cols;
+  j3d_status status;
+  if (extent->field.type == FIELD_INTEGERS) { /* a matrix does not tell its axes apart, so it gets one */
+    status =
+        binding_set(binding, extent,
+                    &(Scalar){.integers = {1, {(int32_t)min_i64(wanted / max_i64(at_0, 1), INT32_MAX)}}});
+  } else {
+    binding->numbers[extent->index] = 1;
+    TRY(binding_shape(binding, tensor, &at[1]));
+    binding->numbers[extent->index] = 0;
+    status = binding_solve(binding, extent, at_0, is_rows ? at[1].matrix.rows : at[1].matrix.cols, wanted);
+  }
+  if (status == J3D_OK)
     return J3D_OK;
   return FAIL_IN(J3D_ERROR_ARGUMENT, "`%s` has shape [%" PRId64 ", %" PRId64 "]", tensor->name, given->rows,
                  given->cols);

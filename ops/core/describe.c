@@ -111,7 +111,13 @@ j3d_status j3d_op_describe(const j3d_op *op, j3d_text_visitor visit, void *user)
   put_node(&json, "backward", node_get(op->node, "backward"));
   put_formula(&json, op, "no_backward_if", &op->no_backward_if);
   put_flag(&json, "on_host", op->runs_on_host);
-  text_printf(&json, ", \"arguments\": [");
+  const Node kinds = node_get(op->declaration->root, "variants");
+  text_printf(&json, ", \"variants\": [");
+  for (int i = 0; i < node_count(kinds); i++) {
+    text_printf(&json, "%s", i ? ", " : "");
+    put_string(&json, node_at(kinds, i).key);
+  }
+  text_printf(&json, "], \"arguments\": [");
   FOR_EACH_ARGUMENT(argument, op) {
     text_printf(&json, "%s{\"name\": \"%s\", \"kind\": \"%s\"", argument == op->arguments ? "" : ", ",
                 argument->name, kind_name(argument));

@@ -1,5 +1,6 @@
-/* Pairing a declaration with the code behind it. */
+/* Pairing a declaration with the code behind it, and what that code may call on the host. */
 #include "ops/core/trial.h"
+#include "reference/values.h"
 
 static j3d_status attach_hooks(Operator *op, const j3d_op_hooks *hooks) {
   while (hooks && hooks->op && !same(hooks->op, op->name))
@@ -31,4 +32,12 @@ j3d_status declaration_implement(Declaration *declaration, const Implementation 
   if (node_get(node_get(declaration->root, "cases"), "tune").yaml)
     operation->sampler = &TRIAL_SAMPLER;
   return J3D_OK;
+}
+
+double j3d_element(const j3d_tensor *tensor, int64_t row, int64_t column) {
+  return element_load(tensor, row, column);
+}
+
+void j3d_element_store(const j3d_tensor *tensor, int64_t row, int64_t column, double value) {
+  element_store(tensor, row, column, value);
 }

@@ -65,6 +65,8 @@ static j3d_status open_list(Trial *trial, const Step *step, Slot *slot) {
   const Node node = trial_key(trial, "lengths");
   Scalar lengths;
   int64_t dtype, total = 0;
+  if (!node.yaml)
+    return NODE_FAIL(trial->node, "the case needs `lengths`, for the items of `%s`", slot->argument->name);
   TRY(trial_read_scalar(trial, node, &(Field){.type = FIELD_INTEGERS, .expected = "a list, as in 300x7"},
                         &lengths));
   TRY(binding_evaluate(&step->host, &slot->argument->dtype, &dtype));
@@ -79,9 +81,11 @@ static j3d_status open_tensor(Trial *trial, const Step *step, Slot *slot) {
   const Argument *argument = slot->argument;
   Shape shape;
   TRY(binding_shape(&step->host, argument, &shape));
+  const Names lacking =
+      ~step->host.known | (step->finds_capacity ? name_at(step->host.op->growth.argument) : 0);
   FOR_EACH_ARGUMENT(number, step->host.op)
-    if (is_number(number) && !is_known(&step->host, number) &&
-        (shape.row_names | shape.column_names) & name_at(index_of(&step->host, number)))
+    if (is_number(number) &&
+        lacking & (shape.row_names | shape.column_names) & name_at(index_of(&step->host, number)))
       return NODE_FAIL(trial->node, "the case needs `%s`, for the shape of `%s`", number->name,
                        argument->name);
   return slot_open(trial, slot, shape.matrix);

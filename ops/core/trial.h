@@ -122,4 +122,5 @@ void slot_convert(const Slot *slot, const Setting *given);
 
 /* ---- trial_check.c ---- */
 
+j3d_status trial_check_step(const Trial *trial, const Step *step);
 j3d_status trial_check(Trial *trial);

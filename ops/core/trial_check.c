@@ -44,8 +44,16 @@ static j3d_status tolerance_of(const Step *step, const Slot *slot, Tolerance *to
   return J3D_OK;
 }
 
+/* Rows past a count may hold anything. The count itself is compared too. */
+static j3d_tensor rows_in_use(const Slot *slot) {
+  j3d_tensor tensor = slot->host;
+  if (slot->count)
+    tensor.rows = min_i64(tensor.rows, max_i64(*(const int32_t *)slot->count->host.data, 0));
+  return tensor;
+}
+
 static j3d_status compare(const Step *step, const Slot *slot, const void *expected) {
-  const j3d_tensor *got = &slot->host;
+  const j3d_tensor in_use = rows_in_use(slot), *got = &in_use;
   const char *name = slot->argument->name;
   Tolerance most;
   double errors = 0, sizes = 0, compared = 0; /* the first two are sums of squares */
@@ -105,7 +113,19 @@ static j3d_status check_by_reference(const Step *step) {
   return J3D_OK;
 }
 
-static j3d_status check_step(const Trial *trial, const Step *step) {
+static j3d_status check_input_is_intact(const Trial *trial, const Slot *slot) {
+  const size_t bytes = tensor_bytes(&slot->host);
+  Slot copy = *slot;
+  if (!(copy.host.data = malloc(bytes + 1)))
+    return OUT_OF_MEMORY();
+  j3d_status status = slot_download(trial, &copy);
+  if (status == J3D_OK && memcmp(copy.host.data, slot->host.data, bytes) != 0)
+    status = FAIL(J3D_ERROR_MISMATCH, "the input `%s` was written", slot->argument->name);
+  free(copy.host.data);
+  return status;
+}
+
+j3d_status trial_check_step(const Trial *trial, const Step *step) {
   const Operator *op = step->host.op;
   FOR_EACH_ARGUMENT(argument, op) {
     Slot *slot = output_of(step, argument);
@@ -128,7 +148,11 @@ static j3d_status check_step(const Trial *trial, const Step *step) {
 
 j3d_status trial_check(Trial *trial) {
   for (const Step *step = trial->steps; step < trial->steps + trial->step_count; step++)
-    TRY(check_step(trial, step));
+    TRY(trial_check_step(trial, step));
+  for (const Slot *slot = trial->slots; trial->options.is_padded && slot < trial->slots + trial->slot_count;
+       slot++)
+    if (slot->argument->direction == IN)
+      TRY(check_input_is_intact(trial, slot));
   trial->has_first = true;
   return J3D_OK;
 }

@@ -1,60 +1,35 @@
 /* The variants of every search space. JIT3D_TEST_SHARD=I/N turns the sample into a part of the whole. */
 #include "base/document.h"
 #include "ops/core/registry.h"
-#include "ops/spconv/conv.h"
-#include "tests/ops/bev/bev_job.h"
-#include "tests/ops/fps/fps_job.h"
-#include "tests/ops/spconv/jobs.h"
-#include "tests/ops/splat/splat_job.h"
+#include "tests/support/support.h"
 
-/* A cloud about as large as the variant holds on the chip. Rounds give one cloud every multiprocessor. */
-static void verify_sampling(const Params *problem, const char *variant, const Params *tuning, int off_by) {
+/* Where the variant's work divides exactly: what it holds on the chip, or its tile. */
+static int64_t edge_size(const char *variant) {
+  enum { SOME_TILES = 256, LEAST = 64 };
+  Params tuning = {0};
+  OK(params_add(&tuning, "%s", variant + strcspn(variant, " ")));
   const int64_t blocks = starts_with(variant, "rounds") ? machine_info().multiprocessors
-                                                        : max_i64(params_number(tuning, "BLOCKS"), 1);
-  FpsCase fps = {.variant = variant,
-                 .dims = (int)params_number(problem, "dims"),
-                 .rows = blocks * params_number(tuning, "THREADS") * params_number(tuning, "POINTS") + off_by,
-                 .samples = 20};
-  OK(j3d_dtype_parse(params_get(problem, "dtype"), &fps.dtype));
-  fps_verify(&fps);
+                                                        : max_i64(params_number(&tuning, "BLOCKS"), 1),
+                held = blocks * params_number(&tuning, "THREADS") * params_number(&tuning, "POINTS"),
+                tile = params_number(&tuning, "TILE_ROWS");
+  return held ? max_i64(held, SOME_TILES) : tile ? max_i64(tile, LEAST) : SOME_TILES;
 }
 
+static j3d_status take_first_name(void *user, const j3d_case *each) {
+  j3d_case *wanted = user;
+  if (!wanted->name && same(each->problem.operation, wanted->problem.operation))
+    wanted->name = text_of("%s", each->name);
+  return J3D_OK;
+}
+
+/* On the operation's first case. */
 static void verify(const j3d_problem *problem, const char *variant, Random *random) {
-  Problem resolved;
-  int64_t size;
-  Params tuning = {0};
-  OK(problem_resolve(problem, &resolved, &size));
-  if (operation_is_fixed(resolved.operation)) { /* each has tests of its own */
-    OK(j3d_compile(context, problem, variant));
-    return;
-  }
-  if (same(problem->operation, "splat")) {
-    splat_verify_variant(problem, variant, random);
-    return;
-  }
-  if (starts_with(problem->operation, "bev")) {
-    bev_verify_variant(problem, variant, random);
-    return;
-  }
-  OK(params_add(&tuning, "%s", strchr(variant, ' ')));
-  const int off_by = random_below(random, 3) - 1;
-  if (same(problem->operation, "fps")) {
-    verify_sampling(&resolved.params, variant, &tuning, off_by);
-    return;
-  }
-  Layer layer;
-  OK(layer_from_problem(&resolved, &layer));
-  const bool is_backward = same(problem->operation, "conv_backward");
-  ConvCase conv = random_layer(
-      random, layer.dtype, layer.in_channels, layer.out_channels, params_get(&resolved.params, "kernel"),
-      (is_backward ? 64 : max_i64(params_number(&tuning, "TILE_ROWS"), 64)) + off_by);
-  conv.tf32 = layer.tf32;
-  conv.backward = is_backward;
-  randomise_layer(&conv, random);
-  j3d_conv_desc desc = conv_desc(&conv, is_backward ? NULL : variant);
-  desc.weight_gradient_variant = variant;
-  const ConvRun run = conv_set_up_with(&conv, &desc);
-  conv_verify_run(&conv, &run, variant);
+  j3d_case job = {"test", NULL, *problem};
+  const j3d_case_options options = {.size = sizeof options, .variant = variant};
+  job.problem.size = edge_size(variant) + random_below(random, 3) - 1;
+  OK(j3d_cases("test", take_first_name, &job));
+  cr_expect_eq(j3d_case_run(context, &job, &options), J3D_OK, "%s %s at %d as %s: %s", problem->operation,
+               problem->parameters, (int)job.problem.size, variant, j3d_last_error());
 }
 
 ON_EVERY_MACHINE(variants, every_default) {
@@ -103,7 +78,7 @@ Test(variants, every_shipped_winner) {
   cr_assert_gt(verified, 0);
 }
 
-/* Between them these make every tile width worth trying. */
+/* Between them these make every tile width worth trying. Other operations take their cases' problems. */
 static const j3d_problem PROBLEMS[] = {
     {"conv", "dtype=f16 in_channels=24 out_channels=12", 0},
     {"conv", "dtype=bf16 in_channels=40 out_channels=72", 0},
@@ -127,62 +102,72 @@ static const j3d_problem PROBLEMS[] = {
     {"splat", "convention=gsplat features=12 backward=1 absolute_gradient=1", 4000000},
 };
 
-/* Records the variant's values, as " kind:NAME=VALUE ", and tells whether any was new. */
-static bool adds_a_value(Text *covered, const char *variant) {
+/* Records the variant's values, as " operation:kind:NAME=VALUE ", and tells whether any was new. */
+static bool adds_a_value(Text *covered, const char *operation, const char *variant) {
   const size_t before = covered->length;
   for (const char *at = strchr(variant, ' '); at; at = strchr(at + 1, ' ')) {
     char value[128];
-    FORMAT(value, " %.*s:%.*s ", (int)strcspn(variant, " "), variant, (int)strcspn(at + 1, " "), at + 1);
+    FORMAT(value, " %s:%.*s:%.*s ", operation, (int)strcspn(variant, " "), variant, (int)strcspn(at + 1, " "),
+           at + 1);
     if (!strstr(text_string(covered), value))
       text_printf(covered, "%s", value);
   }
   return covered->length > before;
 }
 
-static void expect_space_covered(const char *file, const char *covered) {
-  Document document;
-  Node root;
-  OK(document_open_config(&document, file, &root));
-  const Node kinds = node_get(root, "variants");
+static void expect_space_covered(const Declaration *declaration, const char *covered) {
+  const Node kinds = node_get(declaration->root, "variants");
   for (int k = 0; k < node_count(kinds); k++) {
     const Node kind = node_at(kinds, k), axes = node_get(kind, "space");
     for (int a = 0; a < node_count(axes); a++)
       for (int v = 0; v < node_count(node_at(axes, a)); v++) {
         const char *value;
         OK(node_string(node_at(node_at(axes, a), v), &value));
-        CONTAINS(covered, text_of(" %s:%s=%s ", kind.key, node_at(axes, a).key, value));
+        CONTAINS(covered, text_of(" %s:%s:%s=%s ", declaration->name, kind.key, node_at(axes, a).key, value));
       }
   }
-  document_close(&document);
+}
+
+typedef struct {
+  long part, parts, seen; /* with no parts, only variants that add a value are run */
+  Random random;
+  Text covered;
+} Sweep;
+
+static void sweep_problem(Sweep *sweep, const j3d_problem *problem, Random order) {
+  Variants *variants = list_variants(problem, J3D_VARIANTS_ALL);
+  while (variants->count) {
+    const int pick = random_below(&order, variants->count);
+    const char *variant = variants->items[pick];
+    variants->items[pick] = variants->items[--variants->count];
+    const bool is_new = adds_a_value(&sweep->covered, problem->operation, variant);
+    if (sweep->parts ? sweep->seen++ % sweep->parts == sweep->part - 1 : is_new)
+      verify(problem, variant, &sweep->random);
+  }
+}
+
+static j3d_status sweep_unless_listed(void *sweep, const j3d_case *each) {
+  for (int i = 0; i < COUNT_OF(PROBLEMS); i++)
+    if (same(PROBLEMS[i].operation, each->problem.operation))
+      return J3D_OK;
+  sweep_problem(sweep, &each->problem, (Random){1});
+  return J3D_OK;
 }
 
 ON_EVERY_MACHINE(variants, every_value_of_every_parameter) {
-  Random random = {3};
-  Text covered = {0};
   const char *shard = environment("JIT3D_TEST_SHARD");
-  const long part = shard ? strtol(shard, NULL, 10) : 0,
-             parts = shard && strchr(shard, '/') ? strtol(strchr(shard, '/') + 1, NULL, 10) : 0;
-  cr_assert(!shard || (part >= 1 && part <= parts), "SHARD is '%s'; expected I/N", shard);
-  long seen = 0;
-  for (int i = 0; i < COUNT_OF(PROBLEMS); i++) {
-    Variants *variants = list_variants(&PROBLEMS[i], J3D_VARIANTS_ALL);
-    Random order = {i};
-    while (variants->count) {
-      const int pick = random_below(&order, variants->count);
-      const char *variant = variants->items[pick];
-      variants->items[pick] = variants->items[--variants->count];
-      const bool is_new = adds_a_value(&covered, variant);
-      if (parts ? seen++ % parts == part - 1 : is_new)
-        verify(&PROBLEMS[i], variant, &random);
-    }
-  }
-  if (same(machine_info().target, "sm_90a")) { /* where every variant applies */
-    expect_space_covered("ops/bev.yaml", text_string(&covered));
-    expect_space_covered("ops/bev_fused.yaml", text_string(&covered));
-    expect_space_covered("ops/conv.yaml", text_string(&covered));
-    expect_space_covered("ops/conv_backward.yaml", text_string(&covered));
-    expect_space_covered("ops/fps.yaml", text_string(&covered));
-    expect_space_covered("ops/splat.yaml", text_string(&covered));
-  }
-  text_free(&covered);
+  Sweep sweep = {.part = shard ? strtol(shard, NULL, 10) : 0,
+                 .parts = shard && strchr(shard, '/') ? strtol(strchr(shard, '/') + 1, NULL, 10) : 0,
+                 .random = {3}};
+  cr_assert(!shard || (sweep.part >= 1 && sweep.part <= sweep.parts), "SHARD is '%s'; expected I/N", shard);
+  for (int i = 0; i < COUNT_OF(PROBLEMS); i++)
+    sweep_problem(&sweep, &PROBLEMS[i], (Random){i});
+  OK(j3d_cases("test", sweep_unless_listed, &sweep));
+
+  /* Every variant applies there. */
+  const Declaration *declaration;
+  for (int i = 0;
+       same(machine_info().target, "sm_90a") && registry_at(i, &declaration) == J3D_OK && declaration; i++)
+    expect_space_covered(declaration, text_string(&sweep.covered));
+  text_free(&sweep.covered);
 }

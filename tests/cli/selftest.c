@@ -24,7 +24,7 @@ Test(selftest, everything_passes_gpu) {
   open_machine("gpu");
   const char *report = report_of(shell("jit3d selftest --json"), 0);
   CONTAINS(report, "\"emulated\": false");
-  cr_assert_geq(json_field(report, "passed"), 25, "%s", report);
+  cr_assert_geq(json_field(report, "passed"), 60, "%s", report);
   cr_assert_eq(json_field(report, "cache_hits"), 0);
 }
 
@@ -32,35 +32,35 @@ Test(selftest, a_part_passes_on_the_host_whatever_the_settings_and_keeps_nothing
   const char *report = report_of(
       shell("mkdir home && HOME=$PWD/home XDG_CACHE_HOME= XDG_STATE_HOME= JIT3D_CACHE=home/cache.db "
             "JIT3D_RECORD=home/m.yaml JIT3D_FROZEN=1 JIT3D_TUNE=full " ON_HOST
-            "--target gfx1100 fps/block cluster graph/conv pool/max sparse voxelize bev/plain/f32"),
+            "--target gfx1100 fps/small/block small/cluster pool/average/graph sparse voxelize bev/f32$"),
       0);
   CONTAINS(report, "no GPU is tested");
   CONTAINS(report, "target     gfx1100, waves of 32, 64 KiB");
-  CONTAINS(report, "passed   fps/block             block THREADS=");
-  CONTAINS(report, "skipped  fps/cluster");
-  CONTAINS(report, "\n7 passed, 0 failed, 1 skipped\n");
+  CONTAINS(report, "passed   fps/small/block                   block THREADS=");
+  CONTAINS(report, "skipped  fps/small/cluster");
+  CONTAINS(report, "\n8 passed, 0 failed, 1 skipped\n");
   cr_assert_str_empty(shell("ls -A home").out);
 }
 
 Test(selftest, a_wrong_kernel_fails) {
   plant_sampler("if (thread_index() < args.samples) static_cast<int *>(args.indices)[thread_index()] = 0;");
-  const char *report = report_of(shell(ON_HOST "--json fps/block"), 1);
-  CONTAINS(report, "{\"name\": \"fps/block\", \"result\": \"failed\", \"variants\": [\"block THREADS=");
-  CONTAINS(report, "`indices` has 0 at [0, 1], where the reference has ");
+  const char *report = report_of(shell(ON_HOST "--json fps/small/block"), 1);
+  CONTAINS(report, "{\"name\": \"fps/small/block\", \"result\": \"failed\", \"variants\": [\"block THREADS=");
+  CONTAINS(report, "row 0 of `gathered` is not the point of its index");
   cr_assert_eq(json_field(report, "failed"), 1);
 }
 
 Test(selftest, a_crash_is_reported_and_the_rest_go_on) {
   plant_sampler("__builtin_trap();");
-  const char *report = report_of(shell(ON_HOST "fps/block pool/global"), 1);
-  CONTAINS(report, "FAILED   fps/block");
+  const char *report = report_of(shell(ON_HOST "fps/small/block global_pool/maximum$"), 1);
+  CONTAINS(report, "FAILED   fps/small/block");
   CONTAINS(report, "its worker process ended");
-  CONTAINS(report, "passed   pool/global");
+  CONTAINS(report, "passed   global_pool/maximum");
 }
 
 Test(selftest, a_hang_ends_at_the_deadline) {
   plant_sampler("for (volatile bool stuck = true; stuck;) {}");
-  CONTAINS(report_of(shell(ON_HOST "fps/block --deadline 2"), 1), "no answer within 2 s");
+  CONTAINS(report_of(shell(ON_HOST "fps/small/block --deadline 2"), 1), "no answer within 2 s");
 }
 
 Test(selftest, the_report_names_no_path) {
@@ -69,7 +69,7 @@ Test(selftest, the_report_names_no_path) {
       {"static_assert(false, \"4 / 2 in /home/alice/notes\");", "4 / 2 in <path>"}};
   for (int i = 0; i < COUNT_OF(FLAWS); i++) {
     plant_sampler(FLAWS[i][0]);
-    const char *report = report_of(shell(ON_HOST "fps/block"), 1);
+    const char *report = report_of(shell(ON_HOST "fps/small/block"), 1);
     CONTAINS(report, FLAWS[i][1]);
     cr_assert(!strstr(report, "alice") && !strstr(report, "smith") && !strstr(report, "/tmp"), "%s", report);
   }

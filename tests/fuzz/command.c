@@ -6,7 +6,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "cli/tune/hash.h"
+#include "base/digest.h"
 #include "cli/tune/journal.h"
 #include "formats/cloud/cloud_file.h"
 #include "formats/scene/scene_file.h"

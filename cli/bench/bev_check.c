@@ -1,4 +1,4 @@
-#include "cli/jobs/bev_check.h"
+#include "cli/bench/bev_check.h"
 
 #include <inttypes.h>
 #include <math.h>

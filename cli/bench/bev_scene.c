@@ -1,4 +1,4 @@
-#include "cli/jobs/bev_scene.h"
+#include "cli/bench/bev_scene.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Holds a BEV job's outputs against the float64 reference, on a seeded sample of stretches of rows. */
 #pragma once
 
+#include "cli/bench/bev_scene.h"
+#include "cli/bench/bev_values.h"
 #include "cli/jobs/bev_job.h"
-#include "cli/jobs/bev_scene.h"
-#include "cli/jobs/bev_values.h"
 
 typedef struct {
   int64_t index; /* in a dense tensor */

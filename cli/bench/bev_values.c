@@ -1,4 +1,4 @@
-#include "cli/jobs/bev_values.h"
+#include "cli/bench/bev_values.h"
 
 #include <math.h>
 #include <stdlib.h>

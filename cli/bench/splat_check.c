@@ -1,4 +1,4 @@
-#include "cli/jobs/splat_check.h"
+#include "cli/bench/splat_check.h"
 
 #include <math.h>
 #include <stdlib.h>
