@@ -4,21 +4,23 @@
 #include "tests/support/support.h"
 
 /* Where the variant's work divides exactly: what it holds on the chip, or its tile. */
-static int64_t edge_size(const char *variant) {
-  enum { SOME_TILES = 256, LEAST = 64 };
+static int64_t edge_size(const char *variant, int64_t otherwise) {
+  enum { LEAST_HELD = 256, LEAST_TILE = 64 };
   Params tuning = {0};
   OK(params_add(&tuning, "%s", variant + strcspn(variant, " ")));
   const int64_t blocks = starts_with(variant, "rounds") ? machine_info().multiprocessors
                                                         : max_i64(params_number(&tuning, "BLOCKS"), 1),
                 held = blocks * params_number(&tuning, "THREADS") * params_number(&tuning, "POINTS"),
-                tile = params_number(&tuning, "TILE_ROWS");
-  return held ? max_i64(held, SOME_TILES) : tile ? max_i64(tile, LEAST) : SOME_TILES;
+                tile = params_number(&tuning, "TILE_IN") ? LEAST_TILE : params_number(&tuning, "TILE_ROWS");
+  return held ? max_i64(held, LEAST_HELD) : tile ? max_i64(tile, LEAST_TILE) : otherwise;
 }
 
-static j3d_status take_first_name(void *user, const j3d_case *each) {
+static j3d_status take_first_case(void *user, const j3d_case *each) {
   j3d_case *wanted = user;
-  if (!wanted->name && same(each->problem.operation, wanted->problem.operation))
+  if (!wanted->name && same(each->problem.operation, wanted->problem.operation)) {
     wanted->name = text_of("%s", each->name);
+    wanted->problem.size = each->problem.size;
+  }
   return J3D_OK;
 }
 
@@ -26,8 +28,8 @@ static j3d_status take_first_name(void *user, const j3d_case *each) {
 static void verify(const j3d_problem *problem, const char *variant, Random *random) {
   j3d_case job = {"test", NULL, *problem};
   const j3d_case_options options = {.size = sizeof options, .variant = variant};
-  job.problem.size = edge_size(variant) + random_below(random, 3) - 1;
-  OK(j3d_cases("test", take_first_name, &job));
+  OK(j3d_cases("test", take_first_case, &job));
+  job.problem.size = edge_size(variant, job.problem.size) + random_below(random, 3) - 1;
   cr_expect_eq(j3d_case_run(context, &job, &options), J3D_OK, "%s %s at %d as %s: %s", problem->operation,
                problem->parameters, (int)job.problem.size, variant, j3d_last_error());
 }

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "ops/core/registry.h"
 #include "reference/bev.h"
 #include "reference/values.h"
 
@@ -331,24 +330,4 @@ void bev_expect_reproducible(j3d_bev_desc desc, const BevGeometry *geometry) {
     }
     bev_tear_down(&job);
   }
-}
-
-void bev_verify_variant(const j3d_problem *problem, const char *variant, Random *random) {
-  static const int SIZES[] = {1, 1, 2, 3, 5, 8, 13, 31, 32, 33, 63, 64, 65, 130, 1100};
-  Problem resolved;
-  int64_t size;
-  OK(problem_resolve(problem, &resolved, &size));
-  const Params *params = &resolved.params;
-  j3d_bev_desc desc = {.channels = (int32_t)params_number(params, "channels"),
-                       .channels_first = (int32_t)params_number(params, "channels_first"),
-                       .fused = same(problem->operation, "bev_fused"),
-                       .deterministic = (int32_t)params_number(params, "deterministic"),
-                       .variant = variant};
-  OK(j3d_dtype_parse(params_get(params, "dtype"), &desc.dtype));
-  const Frustum frustum = frustum_generate(random_bits(random), 2000 + random_below(random, 2000));
-  const BevGeometry geometry =
-      desc.fused ? bev_of_frustum(&frustum)
-                 : bev_cells_of_sizes(random, (j3d_bev_map){.batch = 2, .z = 1, .x = 9, .y = 11}, SIZES,
-                                      COUNT_OF(SIZES));
-  bev_verify(desc, &geometry, FROM_COORDS);
 }

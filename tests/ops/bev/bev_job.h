@@ -50,5 +50,3 @@ void bev_verify_every_origin(j3d_bev_desc desc, const BevGeometry *geometry);
 /* Pools a few times, each with a new map from another source or alignment, and expects the same bits each
  * time. */
 void bev_expect_reproducible(j3d_bev_desc desc, const BevGeometry *geometry);
-
-void bev_verify_variant(const j3d_problem *problem, const char *variant, Random *random);

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "ops/core/registry.h"
-
 const j3d_splat_desc INRIA_PLAN = {.size = sizeof(j3d_splat_desc),
                                    .sh_degree = 3,
                                    .alpha = 1,
@@ -276,28 +274,6 @@ SplatCase splat_verify(SplatCase splat) {
   const SplatCase got = splat_run(&job);
   splat_expect(&got, &expectation);
   return got;
-}
-
-void splat_verify_variant(const j3d_problem *problem, const char *variant, Random *random) {
-  Problem resolved;
-  int64_t size;
-  OK(problem_resolve(problem, &resolved, &size));
-  const Params *params = &resolved.params;
-  const j3d_splat_desc desc = {
-      .convention = same(params_get(params, "convention"), "gsplat") ? J3D_SPLAT_GSPLAT : J3D_SPLAT_INRIA,
-      .features = (int32_t)params_number(params, "features"),
-      .sh_degree = (int32_t)params_number(params, "sh_degree"),
-      .alpha = (int32_t)params_number(params, "alpha"),
-      .depth = (int32_t)params_number(params, "depth"),
-      .inverse_depth = (int32_t)params_number(params, "inverse_depth"),
-      .fast = (int32_t)params_number(params, "fast"),
-      .backward = (int32_t)params_number(params, "backward"),
-      .absolute_gradient = (int32_t)params_number(params, "absolute_gradient"),
-      .variant = variant};
-  /* The seeds are few, and known to have no radius that rounding decides. */
-  const SplatShape shape = {.seed = random_below(random, 4), .channels_last = random_below(random, 2)};
-  splat_verify(splat_random_case(desc, shape));
-  destroy_latest_plan(); /* the caller may go on to open another machine */
 }
 
 void splat_expect_same_bits(const SplatCase *got, const SplatCase *wanted, SplatRole role) {

@@ -44,7 +44,6 @@ void splat_expect(const SplatCase *got, const SplatExpectation *expectation);
 
 /* All of the above. Gives the device's results. */
 SplatCase splat_verify(SplatCase splat);
-void splat_verify_variant(const j3d_problem *problem, const char *variant, Random *random);
 
 void splat_expect_same_bits(const SplatCase *got, const SplatCase *wanted, SplatRole role);
 /* The images hold the background alone, and the gradients are zero. */
