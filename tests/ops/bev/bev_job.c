@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "reference/bev.h"
 #include "reference/values.h"
+#include "runtime/host/scheduler.h"
 
 enum { MARGIN = 272 }; /* which leaves memory aligned to 16 bytes and no more */
 
