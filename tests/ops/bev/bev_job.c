@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "autotune/operation.h"
 #include "base/numbers.h"
 #include "reference/bev.h"
 #include "reference/values.h"
-#include "runtime/host/scheduler.h"
 
 enum { MARGIN = 272 }; /* which leaves memory aligned to 16 bytes and no more */
 
