@@ -20,8 +20,7 @@ static inline void *member_of(const Binding *binding, const Argument *argument) 
 }
 
 static inline int index_of(const Binding *binding, const Argument *argument) {
-  (void)binding;
-  return argument->index;
+  return (int)(argument - binding->op->arguments);
 }
 
 static inline bool is_known(const Binding *binding, const Argument *argument) {

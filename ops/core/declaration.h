@@ -101,11 +101,11 @@ typedef struct j3d_op {
 int operator_index_of(const Operator *op, const char *name);
 
 #define FOR_EACH_ARGUMENT(argument, op)                                                                      \
-  for (const Argument *argument = (op)->arguments; argument < (op)->arguments + (op)->argument_count;        \
-       argument++)
+  for (const Argument *(argument) = (op)->arguments; (argument) < (op)->arguments + (op)->argument_count;    \
+       (argument)++)
 
 #define FOR_EACH_OF(group, argument, op)                                                                     \
-  for (const Argument *argument = (op)->first[group]; argument; argument = argument->next[group])
+  for (const Argument *(argument) = (op)->first[group]; (argument); (argument) = (argument)->next[group])
 
 /* Of a set that is not empty. */
 static inline const Argument *first_named(const Operator *op, Names names) {

@@ -73,8 +73,9 @@ j3d_status operation_find(const char *name, const Operation **operation) {
   const char *each;
   for (int i = 0; (each = name_at_place(i, &built_in, &registered)); i++)
     if (same(each, name)) {
-      const Declaration *declaration;
-      TRY(registry_at(i, &declaration));
+      const Declaration *declaration = registered ? &registered->declaration : NULL;
+      if (!registered)
+        TRY(declaration_for(built_in, &declaration));
       *operation = &declaration->operation;
       return J3D_OK;
     }

@@ -75,7 +75,7 @@ typedef struct {
 
 /* The same, and unless it suits a layer with this context and window. */
 j3d_status map_for_layer(j3d_handle *handle, const j3d_context *context, const Window *window, LayerUse use,
-                         Map **map);
+                         Map **found);
 
 /* Fails unless what is derived on this stream now will last as long as the build. */
 j3d_status map_check_can_prepare(const Map *map, j3d_stream stream);

@@ -12,7 +12,7 @@ static j3d_status check_product(int64_t gaussians, int64_t views) {
   return J3D_OK;
 }
 
-j3d_status splat_check_sizes(const j3d_splat_call *call) {
+static j3d_status check_sizes(const j3d_splat_call *call) {
   TRY(check_product(call->gaussians, call->views));
   REQUIRE(call->views * ceil_div(call->width, TILE) * ceil_div(call->height, TILE) <= MAX_TILES,
           "%" PRId64 " images of %" PRId64 " x %" PRId64 " are more than 2^32 pixels; render fewer at a time",
@@ -42,7 +42,7 @@ static j3d_status require_convention(const j3d_run *run, const char *what, int64
 }
 
 static j3d_status measure_forward(const j3d_run *run) {
-  TRY(splat_check_sizes(run->call));
+  TRY(check_sizes(run->call));
   splat_measure(run, run->call);
   return J3D_OK;
 }
@@ -62,7 +62,7 @@ static j3d_status measure_backward(const j3d_run *run) {
   j3d_splat_backward_call *call = run->call;
   j3d_splat_call sized = splat_forward_of(call);
   REQUIRE(((const j3d_splat_problem *)run->problem)->backward, "the plan was made without `backward`");
-  TRY(splat_check_sizes(&sized));
+  TRY(check_sizes(&sized));
   splat_measure(run, &sized);
   call->state.bytes = sized.state.bytes;
   call->head.workspace.bytes = sized.head.workspace.bytes;
@@ -78,7 +78,7 @@ static j3d_status backward(const j3d_run *run) {
 
 static j3d_status measure_description(const j3d_run *run) {
   TRY(require_convention(run, "splat_describe", J3D_SPLAT_GSPLAT));
-  return splat_check_sizes(run->call);
+  return check_sizes(run->call);
 }
 
 static j3d_status describe(const j3d_run *run) {

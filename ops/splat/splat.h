@@ -74,10 +74,6 @@ j3d_splat_call splat_forward_of(const j3d_splat_backward_call *call);
 j3d_hook splat_launch_forward, splat_launch_backward, splat_launch_marking, splat_launch_packing,
     splat_launch_describing;
 
-/* ---- operators.c ---- */
-
-j3d_status splat_check_sizes(const j3d_splat_call *call);
-
 /* ---- sample.c. These are Implementation's. ---- */
 
 j3d_status splat_size_of_data(const void *problem, const j3d_tuning_data *data, int64_t *size);
