@@ -106,8 +106,8 @@ static void read_space(const unsigned char *bytes, size_t length) {
   Space space = {0};
   VariantList list = {0};
   int64_t size;
+  EXPECT(problem_resolve(&(j3d_problem){"fps", "", 0}, &problem, &size) == J3D_OK); /* reads the real one */
   embed_as("configs/ops/fps.yaml", bytes, length);
-  EXPECT(problem_resolve(&(j3d_problem){"fps", "", 0}, &problem, &size) == J3D_OK);
   const j3d_status status = space_open(&space, &problem);
   is_taken(status == J3D_OK ? list_space(&space, &list) : status);
   variants_free(&list);
