@@ -28,7 +28,7 @@ static bool variable_is(const char *name, const char *value) {
   return strcmp(set ? set : "", value) == 0;
 }
 
-j3d_context_options session_options(const Arguments *arguments) {
+static j3d_context_options session_options(const Arguments *arguments) {
   return (j3d_context_options){.size = sizeof(j3d_context_options),
                                .backend = option(arguments, "--backend"),
                                .target = option(arguments, "--target"),

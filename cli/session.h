@@ -33,7 +33,6 @@ bool session_open(Session *session, const Arguments *arguments, Need need);
 bool session_open_with(Session *session, const j3d_context_options *options);
 void session_close(Session *session);
 
-j3d_context_options session_options(const Arguments *arguments);
 bool session_is_emulated(const Session *session);
 /* For verbs whose job is to compile: a shell that has tested a frozen cache may still have the variable. */
 bool require_unfrozen(void);

@@ -9,13 +9,14 @@
 static const double MOST_RMS = 2e-5, OUTLIER = 1e-4, MOST_OUTLIERS = 1e-3, MOST_GRADIENT_ERROR = 1e-3,
                     LEAST_FAST_PSNR_DB = 60;
 
-j3d_tensor *splat_gradient(j3d_splat_gradients *gradients, int which) {
+/* Those that a training step asks for. */
+static j3d_tensor *splat_gradient(j3d_splat_gradients *gradients, int which) {
   return (j3d_tensor *[SPLAT_GRADIENTS]){
       &gradients->means,     &gradients->scales, &gradients->quats,
       &gradients->opacities, &gradients->sh,     &gradients->means2d}[which];
 }
 
-const char *splat_gradient_name(int which) {
+static const char *splat_gradient_name(int which) {
   return (const char *[SPLAT_GRADIENTS]){"means", "scales", "quats", "opacities", "sh", "means2d"}[which];
 }
 

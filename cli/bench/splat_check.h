@@ -6,10 +6,6 @@
 
 enum { SPLAT_GRADIENTS = 6 };
 
-/* The gradients that a training step asks for, and their names. */
-j3d_tensor *splat_gradient(j3d_splat_gradients *gradients, int which);
-const char *splat_gradient_name(int which);
-
 /* On the host. */
 typedef struct {
   float *image;                  /* NaN where the reference left a tile out */

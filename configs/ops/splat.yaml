@@ -140,7 +140,9 @@ cases:
      grad_scales: true, grad_opacities: true, grad_sh: true, grad_colors: true, abs_grad_means2d: true}
   tune: {}
   test:
-    backward: {sh_degree: 3, backward: 1, size: 4000, grad_quats: true, grad_cameras: true, grad_means2d: true}
+    backward:
+      {sh_degree: 3, backward: 1, size: 4000, grad_quats: true, grad_cameras: true, grad_means2d: true,
+       grad_alpha_image: true, grad_depth_image: true, grad_inverse_depth_image: true}
     forward: {sh_degree: 2, size: 4000}
     gsplat:
       {convention: gsplat, features: 5, alpha: 1, depth: 1, backward: 1, absolute_gradient: 1, size: 1000, channels_last: 1,

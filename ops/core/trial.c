@@ -215,7 +215,7 @@ static j3d_status add_steps(Trial *trial) {
                                               : add_listed_steps(trial, node_get(first->node, "backward"));
 }
 
-/* A misspelt key would otherwise leave its default to be tested. */
+/* A misspelt key would otherwise leave its default to be tested. Other fields may leave a step out. */
 static j3d_status check_keys(const Trial *trial) {
   for (int i = 0; i < node_count(trial->node); i++) {
     const Node entry = node_at(trial->node, i);
@@ -223,6 +223,8 @@ static j3d_status check_keys(const Trial *trial) {
                    same(entry.key, "lengths");
     for (int j = 0; j < trial->step_count; j++)
       is_used |= operator_index_of(trial->steps[j].host.op, entry.key) >= 0;
+    for (int j = 0; j < declared(trial)->operator_count; j++)
+      is_used |= operator_index_of(&declared(trial)->operators[j], entry.key) >= 0;
     if (!is_used)
       return NODE_FAIL(entry, "none of the case's operators has this argument");
   }

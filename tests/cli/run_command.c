@@ -29,8 +29,7 @@ static void expect_file(const char *name, const char *shape, j3d_dtype dtype, co
   kept(array_read_npy(scratch(name), &array), &array);
   cr_assert_str_eq(array_shape_text(&array), shape);
   cr_assert_eq(array_dtype(&array), dtype);
-  for (int64_t i = 0; i < array.count; i++)
-    cr_assert_eq(array_at(&array, i), values[i], "%s has %g at %d", name, array_at(&array, i), (int)i);
+  cr_assert_arr_eq(converted(array, J3D_F32), values, array.count * sizeof *values, "%s differs", name);
 }
 
 /* NumPy's own types, which are wider than the operators'. */
