@@ -53,10 +53,10 @@ cases:
     narrow: {dtype: f16, in_channels: 16, size: 1000, scale: true, residual: true, activation: leaky_relu, slope: 0.1}
     odd_width: {dtype: f16, in_channels: 19, size: 1000}
     strided:
-      {dtype: f16, in_channels: 16, size: 1000, prepare: [strided_map], kind: regular, stride: 2, padding: 1x1x1,
+      {dtype: bf16, in_channels: 16, size: 1000, prepare: [strided_map], kind: regular, stride: 2, padding: 1x1x1,
        capacity: 4 * size, outputs: capacity}
     transposed:
-      {dtype: f16, in_channels: 16, size: 100, prepare: [strided_map], kind: transposed, stride: 2,
+      {dtype: tf32, in_channels: 16, size: 100, prepare: [strided_map], kind: transposed, stride: 2,
        capacity: 27 * size, outputs: capacity}
   bench:
     c64: {dtype: f16, in_channels: 64, size: 125000}
