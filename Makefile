@@ -48,7 +48,7 @@ FORMAT_OBJECTS := $(call objects,formats)
 # The other folders under tests/ hold data, or programs of their own that the files in mk/ build.
 TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops conformance formats cli examples)
 TEST_OBJECTS := $(call objects,$(TEST_FOLDERS)) $(LIBRARY_OBJECTS)
-JAX_OBJECTS := $(call objects,python)
+EXTENSION_OBJECTS := $(call objects,python)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
 .PHONY: all shared demo bench lint lint-format lint-python toolchains bundle clean
@@ -56,8 +56,11 @@ EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
 all: shared $(BUILD)/libjit3d.so $(BUILD)/libjit3d.a $(BUILD)/jit3d
 
-# What the Python package loads.
-shared: $(BUILD)/$(SONAME) $(if $(JAX_OBJECTS),$(BUILD)/libjit3d_jax.so)
+# What the Python package loads. A machine without Python's headers gets the rest.
+PYTHON_HEADERS := $(shell '$(PYTHON)' -Sc 'import sys, sysconfig; assert sys.version_info >= (3, 10); print(sysconfig.get_path("include"))' 2>/dev/null)
+EXTENSION := $(BUILD)/_native.abi3.so
+shared: $(BUILD)/$(SONAME) $(if $(wildcard $(PYTHON_HEADERS)/Python.h),$(EXTENSION))
+$(BUILD)/obj/python/%.o lint/python/%.c: LANGUAGE += -isystem '$(PYTHON_HEADERS)'
 
 $(BUILD)/deps-library $(BUILD)/deps-build $(BUILD)/deps-test: $(BUILD)/deps-%: tools/deps.sh
 	@mkdir -p $(@D) $(if $(PORTABLE),,&& CC='$(CC)' DEPS='$(DEPS)' tools/deps.sh $*) && touch $@
@@ -79,8 +82,8 @@ $(BUILD)/$(SONAME): $(LIBRARY_OBJECTS)
 $(BUILD)/libjit3d.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@
 
-$(BUILD)/libjit3d_jax.so: $(JAX_OBJECTS) $(BUILD)/$(SONAME)
-	@$(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -shared $^ -pthread -Wl,-rpath,'$$ORIGIN' -o $@
+$(EXTENSION): $(EXTENSION_OBJECTS) $(BUILD)/$(SONAME)
+	@$(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -shared $^ -ldl -Wl,-rpath,'$$ORIGIN' -o $@
 
 # One object with its hidden symbols made local, so that static linking exports j3d_ alone too.
 $(BUILD)/libjit3d.a: $(LIBRARY_OBJECTS)
@@ -141,4 +144,4 @@ clean:
 
 include $(wildcard mk/*.mk)
 
--include $(patsubst %.o,%.d,$(TEST_OBJECTS) $(COMMAND_OBJECTS) $(FORMAT_OBJECTS) $(JAX_OBJECTS))
+-include $(patsubst %.o,%.d,$(TEST_OBJECTS) $(COMMAND_OBJECTS) $(FORMAT_OBJECTS) $(EXTENSION_OBJECTS))

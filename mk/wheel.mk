@@ -2,7 +2,7 @@
 # make wheel-files  what a wheel holds beside its modules, in $(BUILD)/package/; tools/build_backend.py calls this
 
 WHEEL_FILES := $(BUILD)/package
-WHEEL_BINARIES := $(BUILD)/$(SONAME) $(BUILD)/libjit3d_jax.so $(BUILD)/jit3d
+WHEEL_BINARIES := $(BUILD)/$(SONAME) $(EXTENSION) $(BUILD)/jit3d
 
 .PHONY: wheel wheel-files
 

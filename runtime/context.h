@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "runtime/cache/cache.h"
+#include "runtime/mailbox.h"
 #include "templates/common/fault.h"
 
 typedef struct Module Module;
@@ -16,6 +17,8 @@ struct j3d_context {
   DeviceInfo device_info;
   Fault *fault;                /* the start of a FaultRecord on the device */
   _Atomic int32_t *fault_flag; /* in mapped host memory */
+  Mailbox *mailboxes;          /* likewise */
+  _Atomic uint32_t taken_mailboxes;
   Cache cache;
   j3d_tune_mode tune;
   bool frozen, deterministic;

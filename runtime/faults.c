@@ -117,9 +117,10 @@ j3d_status j3d_fault_flag(j3d_context *context, const volatile int32_t **flag) {
 }
 
 j3d_status faults_open(j3d_context *context) {
-  void *flag;
-  TRY(context->backend->allocate_mapped(context->device, sizeof *context->fault_flag, &flag));
+  void *flag; /* the mailboxes follow it, since mapping memory is slow */
+  TRY(context->backend->allocate_mapped(context->device, (1 + MAILBOXES) * sizeof(Mailbox), &flag));
   context->fault_flag = flag;
+  context->mailboxes = (Mailbox *)flag + 1;
   atomic_init(context->fault_flag, 0);
   const FaultRecord empty = {.flag = flag};
   j3d_stream stream; /* a private one waits for none of the caller's work */

@@ -118,7 +118,9 @@ def functions(library: Path, header: Path) -> Iterator[tuple[str, str]]:
 
 
 def macros(header: Path) -> Iterator[tuple[str, str]]:
-    for name, body in sorted(re.findall(r"^#define (J3D_\w+) ?(.*)", compile_header(header, "-E", "-dM"), re.MULTILINE)):
+    for name, body in sorted(
+        re.findall(r"^#define (J3D_\w+) ?(.*)", compile_header(header, "-E", "-dM"), re.MULTILINE)
+    ):
         if name not in CHANGES_EACH_RELEASE:
             yield f"macro {name}", body
 

@@ -36,7 +36,7 @@ def is_portable() -> bool:
 def make(*arguments: str) -> None:
     # An enclosing make must not pass its own settings on.
     environment = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "SANITIZE")}
-    subprocess.run(["make", *arguments], env=environment, check=True)
+    subprocess.run(["make", f"PYTHON={sys.executable}", *arguments], env=environment, check=True)
 
 
 class NativeFilesHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -51,7 +51,7 @@ class NativeFilesHook(BuildHookInterface):  # type: ignore[type-arg]
         make("wheel-files", f"BUILD={folder}", f"PORTABLE={'1' if portable else ''}")
         build_data["force_include"] = {str(path): f"jit3d/{path.name}" for path in (folder / "package").iterdir()}
         build_data["pure_python"] = False
-        build_data["tag"] = f"py3-none-linux_{platform.machine()}"
+        build_data["tag"] = f"cp310-abi3-linux_{platform.machine()}"
 
 
 def build_wheel(

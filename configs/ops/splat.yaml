@@ -49,6 +49,7 @@ operators:
       - pair_capacity:
           {range: [0, 2147483647], guess: 4 * views * gaussians, alike: views * width * height,
            about: Of a Gaussian and a bin of pixels under it}
+        strict: {range: [0, 1], default: 0, about: 'An overflow is a fault even if `pairs` tells of it'}
         # A pixel on the edge of a splat may round to either side of it, so no one element is bounded.
         image:
           out: f32
@@ -87,7 +88,7 @@ operators:
         grad_cameras: {<<: *gradient, about: 'Of each entry on its own, so the position does not follow the pose'}
         grad_means2d: &centres
           {out: f32, shape: [views, gaussians, 2], optional: true, compare: {relative_l2: 1e-3}, about: Of the centres on the screen}
-        abs_grad_means2d: {<<: *centres, when: absolute_gradient, about: 'The same, summing each pixel''s absolute value'}
+        grad_abs_means2d: {<<: *centres, when: absolute_gradient, about: 'The same, summing each pixel''s absolute value'}
     size: gaussians
 
   splat_describe:
@@ -125,8 +126,19 @@ operators:
       view_is_transposed: {range: [0, 1], default: 0}
       projection_is_transposed: {range: [0, 1], default: 0}
       tan_half_fov: {real: [-inf, inf], length: 2, about: Only checked}
+      strict: {range: [0, 1], default: 0, about: 'A misfit makes the camera NaN, which `splat` reports'}
       camera: {out: f32, shape: [1, 20], compare: {absolute: 1e-3}}
       misfit: {out: i32, shape: [], optional: true, about: A j3d_splat_misfit}
+    size: gaussians
+
+  splat_pinholes:
+    about: Packs cameras from the matrices that gsplat takes. One with a skew or another last row gets NaN.
+    arguments:
+      gaussians: splat_camera
+      views: splat
+      viewmats: {in: f32, shape: [views, [4, 4]], dense: true, about: World to camera}
+      intrinsics: {in: f32, shape: [views, [3, 3]], dense: true}
+      cameras: {out: f32, shape: [views, 20], dense: true, compare: {absolute: 1e-3}}
     size: gaussians
 
 manifest:
@@ -137,7 +149,7 @@ manifest:
 cases:
   common:
     {gaussians: size, views: 1, coefficients: (sh_degree + 1) * (sh_degree + 1), grad_image: true, grad_means: true,
-     grad_scales: true, grad_opacities: true, grad_sh: true, grad_colors: true, abs_grad_means2d: true}
+     grad_scales: true, grad_opacities: true, grad_sh: true, grad_colors: true, grad_abs_means2d: true}
   tune: {}
   test:
     backward:
@@ -149,6 +161,7 @@ cases:
        antialiasing: 1, background: true, grad_alpha_image: true, grad_depth_image: true, radii: true,
        run: [splat, splat_backward, splat_describe], means2d: true, depths: true, conics: true, drawn_opacities: true}
     camera: {sh_degree: 2, size: 4000, run: [splat_camera, splat_visible], misfit: true}
+    pinholes: {sh_degree: 2, size: 4000, run: [splat_pinholes], views: 40}
   bench:
     step: {sh_degree: 3, backward: 1, size: 1000000}
 

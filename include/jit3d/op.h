@@ -145,7 +145,8 @@ J3D_API void j3d_dispatcher_destroy(j3d_dispatcher *dispatcher);
 
 typedef enum j3d_dispatch_mode {
   /* Waits for the stream if only the device knows how large a result is. Results are cut to that size, and a
-   * capacity that was not given grows until they fit. */
+   * capacity that was not given grows until they fit. In a capture it queues with twice the capacity that
+   * has sufficed, or fails if the count would shape a tensor. */
   J3D_DISPATCH_EXACT = 0,
   /* Only queues work. A result has the size of its capacity, and `device_rows` if it has a count. */
   J3D_DISPATCH_QUEUE = 1,

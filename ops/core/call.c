@@ -110,14 +110,14 @@ j3d_status run_open(const j3d_operation_plan *plan, const Binding *binding, j3d_
   int64_t size = 0;
   if (has_choice)
     TRY(binding_evaluate(binding, &binding->op->size, &size));
-  *run =
-      (Invocation){{.size = sizeof(j3d_run),
-                    .problem = binding->storage,
-                    .call = binding_call(binding),
-                    .context = plan->context,
-                    .stream = stream,
-                    .variant = has_choice ? plan_pick(plan, size, is_size_a_bound(binding)) : plan->variants},
-                   NULL};
+  *run = (Invocation){
+      .shown = {.size = sizeof(j3d_run),
+                .problem = binding->storage,
+                .call = binding_call(binding),
+                .context = plan->context,
+                .stream = stream,
+                .variant = has_choice ? plan_pick(plan, size, is_size_a_bound(binding)) : plan->variants},
+  };
   return J3D_OK;
 }
 

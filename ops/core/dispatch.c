@@ -137,6 +137,32 @@ static j3d_status wait_for_count(const Dispatch *dispatch, int64_t *needed) {
   return status;
 }
 
+static j3d_status launch_and_count(Dispatch *dispatch, int64_t *needed) {
+  const j3d_op_hooks *hooks = dispatch->binding.op->hooks;
+  Invocation *run = &dispatch->run;
+  run->shown.is_counted = hooks->count != NULL;
+  run->mailbox = hooks->count ? mailbox_take(run->shown.context) : NULL;
+  j3d_status status = launch(dispatch, hooks->launch);
+  if (status == J3D_OK)
+    status = wait_for_count(dispatch, needed);
+  if (status != J3D_ERROR_DEVICE) /* then a kernel may yet write to it */
+    mailbox_return(run->shown.context, run->mailbox);
+  return status;
+}
+
+/* A capture cannot wait. That matters only if the count shapes a tensor. */
+static j3d_status must_wait(const Dispatch *dispatch, bool guesses, bool *waits) {
+  uint64_t capture = 0;
+  *waits = dispatch->request->mode == J3D_DISPATCH_EXACT && (guesses || dispatch->count);
+  if (*waits)
+    TRY(context_capture_id(dispatch->run.shown.context, dispatch->request->stream, &capture));
+  REQUIRE(!capture || !dispatch->count,
+          "%s cannot be captured: the rows of its result depend on the data, and a graph's shapes are fixed",
+          dispatch->binding.op->name);
+  *waits &= !capture;
+  return J3D_OK;
+}
+
 static j3d_status set_capacity(Dispatch *dispatch, int64_t capacity) {
   const Operator *op = dispatch->binding.op;
   return binding_set(&dispatch->binding, &op->arguments[op->growth.argument], &(Scalar){.integer = capacity});
@@ -146,13 +172,8 @@ static j3d_status set_capacity(Dispatch *dispatch, int64_t capacity) {
 static j3d_status launch_until_it_fits(Dispatch *dispatch, Capacity *capacity, int64_t *needed) {
   const Binding *binding = &dispatch->binding;
   const int limit = binding->op->growth.argument;
-  uint64_t capture;
-  TRY(context_capture_id(dispatch->run.shown.context, dispatch->request->stream, &capture));
-  REQUIRE(!capture, "%s waits to learn the size of its result, so it cannot be captured", binding->op->name);
-  dispatch->run.shown.is_counted = binding->op->hooks->count != NULL;
   for (;;) {
-    TRY(launch(dispatch, dispatch->binding.op->hooks->launch));
-    TRY(wait_for_count(dispatch, needed));
+    TRY(launch_and_count(dispatch, needed));
     if (capacity)
       capacity_learn(capacity, *needed);
     if (limit < 0 || *needed <= binding->numbers[limit])
@@ -238,11 +259,16 @@ static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch) 
   TRY(describe_results(dispatch));
 
   dispatch->count = count_of(binding);
-  const bool waits = request->mode == J3D_DISPATCH_EXACT && (guesses || dispatch->count);
+  bool waits;
+  TRY(must_wait(dispatch, guesses, &waits));
   if (waits) {
     TRY(launch_until_it_fits(dispatch, guesses ? &capacity : NULL, &needed));
     TRY(cut_results(dispatch, needed));
   } else if (request->mode != J3D_DISPATCH_SHAPES) {
+    if (guesses && request->mode == J3D_DISPATCH_EXACT) { /* a graph has no second try */
+      TRY(set_capacity(dispatch, min_i64(2 * capacity.capacity, capacity.most)));
+      TRY(describe_results(dispatch));
+    }
     TRY(launch(dispatch, dispatch->binding.op->hooks->launch));
   }
   report(dispatch, waits);

@@ -70,7 +70,13 @@ static j3d_status infer_list(Binding *binding, const Argument *list, const int64
   Scalar value = {.integers.count = count};
   for (int i = 0; i < count; i++)
     value.integers.at[i] = (int32_t)min_i64(extents[i], INT32_MAX);
-  return binding_set(binding, list, &value);
+  TRY(binding_set(binding, list, &value));
+  const Argument *length = list->length.root && list->length.root->kind == TERM_VARIABLE
+                               ? binding_lone_unknown(binding, list->length.names)
+                               : NULL;
+  return length && length->field.type == FIELD_INTEGER
+             ? binding_set(binding, length, &(Scalar){.integer = count})
+             : J3D_OK;
 }
 
 /* A list that is not known takes the axes that the others leave. */

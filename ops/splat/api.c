@@ -184,7 +184,7 @@ j3d_status j3d_splat_backward(const j3d_splat_plan *plan, const j3d_splat_args *
                                   .grad_colors = of.features,
                                   .grad_cameras = of.cameras,
                                   .grad_means2d = of.means2d,
-                                  .abs_grad_means2d = of.abs_means2d};
+                                  .grad_abs_means2d = of.abs_means2d};
   copy_scene(&call, &scene);
   return op_run(untyped(plan), &call.head, stream, &(CallOptions){SPELLINGS, .extra = known.timings});
 }

@@ -124,7 +124,11 @@ static j3d_status run_stages(const Call *call, const TimedStage *stages, int cou
 
 j3d_status splat_launch_forward(const j3d_run *run) {
   Call call = {run, {.forward = splat_forward_args(run, run->call)}, 0};
-  call.args.forward.is_overflow_a_fault = !run->is_counted && !call.args.forward.reported_count;
+  SplatArgs *args = &call.args.forward;
+  args->is_overflow_a_fault =
+      !run->is_counted && (!args->reported_count || ((const j3d_splat_call *)run->call)->strict);
+  if (!args->reported_count)
+    args->reported_count = (long long *)run_mailbox(run);
   j3d_splat_timings unused, *times = run_extra(run) ? run_extra(run) : &unused;
   const TimedStage stages[] = {{project, &times->project_us},
                                {bin, &times->bin_us},
@@ -167,9 +171,19 @@ j3d_status splat_launch_packing(const j3d_run *run) {
       .position = matrix_of(&call->position, true),
       .camera = call->camera.data,
       .misfit = call->misfit.data,
+      .is_strict = (int)call->strict,
       .half_size = {(float)call->width / 2, (float)call->height / 2},
       .tangents = {(float)call->tan_half_fov.at[0], (float)call->tan_half_fov.at[1]}};
-  return LAUNCH_CHAINED(run->context, splat_module(run, CAMERA), 0, 1, args, run->stream);
+  return LAUNCH_CHAINED(run->context, splat_module(run, CAMERA), SPLAT_PACK_CAMERA, 1, args, run->stream);
+}
+
+j3d_status splat_launch_pinholes(const j3d_run *run) {
+  const j3d_splat_pinholes_call *call = run->call;
+  const Module *module = splat_module(run, CAMERA);
+  const SplatPinholeArgs args = {call->viewmats.data, call->intrinsics.data, call->cameras.data,
+                                 (int)call->views};
+  return LAUNCH_CHAINED(run->context, module, SPLAT_PACK_PINHOLES,
+                        blocks_for(module, SPLAT_PACK_PINHOLES, call->views), args, run->stream);
 }
 
 j3d_status splat_launch_describing(const j3d_run *run) {

@@ -54,6 +54,8 @@ static j3d_status forward(const j3d_run *run) {
 
 /* A workspace begins with their count. */
 static j3d_status count_pairs(const j3d_run *run, int64_t *needed) {
+  if (run_mailbox(run) && !((const j3d_splat_call *)run->call)->pairs.data)
+    return mailbox_wait(run->context, run_mailbox(run), run->stream, needed);
   return j3d_download(run->context, needed, ((const j3d_call *)run->call)->workspace.data, sizeof *needed,
                       run->stream);
 }
@@ -113,9 +115,10 @@ static void choose(const j3d_context *context, const j3d_call *call, void *field
   problem->deterministic = problem->backward && context->deterministic;
 }
 
-j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_visible_sample;
+j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_pinholes_sample,
+    splat_visible_sample;
 j3d_hook splat_forward_reference, splat_backward_reference, splat_describe_reference, splat_visible_reference,
-    splat_camera_reference;
+    splat_camera_reference, splat_pinholes_reference;
 
 const Implementation splat_implementation = {
     .operators =
@@ -129,6 +132,8 @@ const Implementation splat_implementation = {
              .reference = splat_visible_reference, .sample = splat_visible_sample},
             {HOOKS_OF(splat_camera), pack_camera, .reference = splat_camera_reference,
              .sample = splat_camera_sample},
+            {HOOKS_OF(splat_pinholes), splat_launch_pinholes, .reference = splat_pinholes_reference,
+             .sample = splat_pinholes_sample},
             {0}},
     .list_requests = splat_requests,
     .tunes_every_request = true,

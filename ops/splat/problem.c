@@ -37,8 +37,8 @@ static const struct {
 };
 
 static bool uses(const j3d_splat_problem *problem, SplatPart part) {
-  if (part == DESCRIBE || part == CAMERA)
-    return problem->convention == (part == CAMERA ? J3D_SPLAT_INRIA : J3D_SPLAT_GSPLAT);
+  if (part == DESCRIBE)
+    return problem->convention == J3D_SPLAT_GSPLAT;
   return part == ADD_INTEGERS ? adds_integers(problem) : part >= BLEND || problem->backward;
 }
 

@@ -20,7 +20,7 @@ typedef enum {
   BINS,
   SORT,
   DESCRIBE, /* in gsplat's convention */
-  CAMERA,   /* in Inria's */
+  CAMERA,
   PART_COUNT
 } SplatPart;
 
@@ -72,7 +72,7 @@ j3d_splat_call splat_forward_of(const j3d_splat_backward_call *call);
 /* ---- launch.c. A run's `extra` is a j3d_splat_timings, or NULL. ---- */
 
 j3d_hook splat_launch_forward, splat_launch_backward, splat_launch_marking, splat_launch_packing,
-    splat_launch_describing;
+    splat_launch_pinholes, splat_launch_describing;
 
 /* ---- sample.c. These are Implementation's. ---- */
 

@@ -1,11 +1,13 @@
 """GPU kernels for 3D perception, compiled at first use. The submodules stand in for the packages they are named for."""
 
-from . import _library
-from ._library import Error, OutOfMemoryError
+from ._library import native as _extension
 from .aliases import install_aliases
 
 __all__ = ["Error", "OutOfMemoryError", "check", "install_aliases"]
-__version__: str = _library.lib.j3d_version().decode()
+__version__ = _extension.version
+
+Error = _extension.Error
+OutOfMemoryError = _extension.OutOfMemoryError
 
 
 def check() -> None:

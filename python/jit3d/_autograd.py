@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
-from ._tracing import refuse_tracing
+from ._tracing import is_jit_traced, is_traced
 
 Gradients = tuple[torch.Tensor | None, ...]
 Saved = tuple[Any, ...]
 
-_NO_SECOND_DERIVATIVE = "jit3d cannot differentiate twice: its operators have no second derivatives"
+NO_SECOND_DERIVATIVE = "jit3d cannot differentiate twice: its operators have no second derivatives"
 _NO_TANGENT = "jit3d has no forward-mode derivatives: detach the dual tensor, or use reverse mode"
 _NO_BATCHES = "jit3d takes one gradient at a time: turn off `is_grads_batched` or `vectorize`"
 
@@ -38,6 +39,22 @@ def needs_gradient(*tensors: torch.Tensor | None) -> bool:
     return False
 
 
+def is_recorded_for_gradients() -> bool:
+    """torch.compile traces again when a tensor comes to need a gradient. The other tracers' graphs must serve as is."""
+    if is_dynamo_compiling():
+        return torch.is_grad_enabled() and getattr(torch.compiler, "_is_exporting_flag", False)
+    return is_traced() and (torch.is_grad_enabled() or is_jit_traced())  # which checks its trace under no_grad
+
+
+def may_need_gradient(*tensors: torch.Tensor | None) -> bool:
+    return needs_gradient(*tensors) or is_recorded_for_gradients()
+
+
+def with_gradient_of(value: torch.Tensor, formula: torch.Tensor) -> torch.Tensor:
+    """A kernel's result, differentiable as the same thing in torch's operators is."""
+    return value + (formula - formula.detach())
+
+
 class ReverseOnly(torch.autograd.Function):
     """The base of our autograd functions."""
 
@@ -56,7 +73,6 @@ def first_order(backward: Callable[..., Gradients]) -> Callable[..., Gradients]:
 
     @functools.wraps(backward)
     def guarded(ctx: Any, *upstream: torch.Tensor | None) -> Gradients:
-        refuse_tracing()
         refuse_tangents(*upstream)
         for gradient in upstream:
             if gradient is not None and _is_batched(gradient):
@@ -68,25 +84,17 @@ def first_order(backward: Callable[..., Gradients]) -> Callable[..., Gradients]:
             gradients = backward(ctx, saved, *upstream)
         leaf = torch.empty(0, requires_grad=True)  # keeps the guard in the graph when all else is constant
         sources = leaf, *upstream, *saved, *getattr(ctx, "originals", ())
-        results: Gradients = _Guard.apply(_NO_SECOND_DERIVATIVE, gradients, *sources)  # type: ignore[no-untyped-call]
+        results: Gradients = _Guard.apply(gradients, *sources)  # type: ignore[no-untyped-call]
         return results
 
     return guarded
 
 
-def without_gradient(reason: str, result: torch.Tensor, *sources: torch.Tensor | None) -> torch.Tensor:
-    """A result that was computed from `sources` outside autograd. Differentiating it by them raises `reason`."""
-    if needs_gradient(*sources):
-        (result,) = _Guard.apply(reason, (result,), *sources)  # type: ignore[no-untyped-call]
-    return result
-
-
 class _Guard(ReverseOnly):
     @staticmethod
-    def forward(ctx: Any, reason: str, results: Gradients, *sources: torch.Tensor | None) -> Gradients:
-        ctx.reason = reason
+    def forward(ctx: Any, results: Gradients, *sources: torch.Tensor | None) -> Gradients:
         return tuple(None if result is None else result.detach() for result in results)
 
     @staticmethod
     def backward(ctx: Any, *upstream: torch.Tensor | None) -> Gradients:
-        raise NotImplementedError(ctx.reason)
+        raise NotImplementedError(NO_SECOND_DERIVATIVE)

@@ -1,8 +1,6 @@
-"""The algebra of camera matrices, by operators that do not wait for the device."""
+"""Packed cameras in torch's operators, from which the kernels that pack them take their gradients."""
 
 import torch
-
-_FOCAL, _CENTRE = slice(12, 14), slice(14, 16)  # in a j3d_splat_camera
 
 
 def cofactors(matrices: torch.Tensor) -> torch.Tensor:
@@ -11,29 +9,28 @@ def cofactors(matrices: torch.Tensor) -> torch.Tensor:
     return torch.cross(twice[..., 1:4, :], twice[..., 2:5, :], -1)
 
 
-def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """A matrix product that neither autocast nor TF32 rounds."""
-    return (left[:, :, None] * right).sum(1)
+def pinholes(viewmats: torch.Tensor, intrinsics: torch.Tensor, needs_position: bool) -> torch.Tensor:
+    """What splat_pinholes computes."""
+    rotations, translations = viewmats[:, :3, :3], viewmats[:, :3, 3]
+    fields = [rotations.flatten(1), translations, intrinsics.diagonal(0, 1, 2)[:, :2], intrinsics[:, :2, 2]]
+    if needs_position:
+        inverses = cofactors(rotations)  # a view may be scaled, so its transpose would not do
+        determinants = (inverses[:, 0] * rotations[:, 0]).sum(1, keepdim=True)
+        fields.append((inverses * translations[:, :, None]).sum(1) / -determinants)
+    return torch.nn.functional.pad(torch.cat(fields, 1), (0, 1 if needs_position else 4))
 
 
-def matrix_gradients(
-    view: torch.Tensor, projection: torch.Tensor, size: tuple[int, int], of_camera: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Takes the lens's gradient back through j3d_splat_pack_camera, to its two transposed matrices.
+def perspective(
+    view: torch.Tensor, projection: torch.Tensor | None, position: torch.Tensor, width: int, height: int
+) -> torch.Tensor:
+    """What splat_camera computes from transposed matrices, but for constants. Without a projection the lens is one.
 
     The lens is the projection's x, y and w rows times the inverse of the view, scaled to end in 1.
     """
-    axes, clip = view.T[:3, :3], torch.cat((projection.T[:2, :3], projection.T[3:, :3]))
-    normals = cofactors(axes)
-    normals = normals / (normals[0] * axes[0]).sum()
-    lens = _product(clip, normals.T)
-    of_lens = torch.zeros_like(lens)
-    of_lens.diagonal()[:2], of_lens[:2, 2] = of_camera[_FOCAL], of_camera[_CENTRE]
-    for row, pixels in enumerate(size):
-        of_lens[row] *= pixels / 2
-    of_lens[2, 2] = -(of_lens * lens).sum() / lens[2, 2]
-    of_clip = _product(of_lens, normals) / lens[2, 2]
-    of_view, of_projection = view.new_zeros(2, 4, 4)
-    of_view[:3, :3] = -_product(of_clip.T, lens)
-    of_projection[:3, :2], of_projection[:3, 3] = of_clip[:2].T, of_clip[2]
-    return of_view, of_projection
+    axes, lens = view[:3, :3].T, view.new_zeros(4)
+    if projection is not None:
+        clip = torch.cat((projection[:3, :2], projection[:3, 3:]), 1).T
+        matrix = (clip[:, None] * cofactors(axes)).sum(2)  # a product that neither autocast nor TF32 rounds
+        x, y = matrix[0] * (width / 2), matrix[1] * (height / 2)
+        lens = torch.stack([x[0], y[1], x[2], y[2]]) / matrix[2, 2]
+    return torch.cat((axes.flatten(), view[3, :3], lens, position, view.new_zeros(1)))[None]

@@ -1,43 +1,79 @@
-"""Refuses torch's tracers. They cannot see a kernel, so they would record only the allocation of its result."""
+"""Tells whether one of torch's tracers is at work. They cannot see a kernel, so they get torch.library's operators."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
-from torch._C import (
-    _are_functorch_transforms_active,
-    _get_dispatch_mode,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-    _len_torch_function_stack,
-    _TorchDispatchModeKey,
-)
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch._ops import _len_torch_dispatch_stack_pre_dispatch
-from torch._subclasses import FakeTensor
+from torch.compiler import is_dynamo_compiling
 
-# Other modes, such as a FLOP counter's or selective checkpointing's, compute real values.
-_TRACING_MODES = _TorchDispatchModeKey.PROXY, _TorchDispatchModeKey.FAKE, _TorchDispatchModeKey.FUNCTIONAL
-
-
-def _refusal(tracer: str) -> NotImplementedError:
-    return NotImplementedError(f"jit3d does not support tracing by {tracer}: call it eagerly, or under torch.compile")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def refuse_tracing() -> None:
-    if _is_tracing():
-        raise _refusal("torch.jit.trace or ONNX export")
+def is_traced() -> bool:
+    """Also true in a mode that computes real values, such as a FLOP counter's, which should see the operators too."""
+    if is_dynamo_compiling():
+        return True
     if _are_functorch_transforms_active():
         raise NotImplementedError("jit3d does not support tracing by torch.func's transforms: use torch.autograd")
-    if (_len_torch_dispatch_stack() and any(_get_dispatch_mode(key) is not None for key in _TRACING_MODES)) or (
-        _len_torch_function_stack() and _len_torch_dispatch_stack_pre_dispatch()
-    ):
-        raise _refusal("torch.export, make_fx or fake tensors")
+    return bool(
+        _is_tracing()
+        or _len_torch_dispatch_stack()
+        or (_len_torch_function_stack() and _len_torch_dispatch_stack_pre_dispatch())
+    )
 
 
-def refuse_placeholder(value: object) -> None:
-    """Raises for what a tracer passes in place of an argument."""
-    if isinstance(value, FakeTensor):
-        raise _refusal("fake tensors")
+def is_jit_traced() -> bool:
+    """A size is then a tensor, which keeps it from becoming a constant."""
+    return not is_dynamo_compiling() and _is_tracing()
+
+
+def is_symbolic(size: object) -> bool:
+    return is_dynamo_compiling() or isinstance(size, torch.SymInt)
+
+
+def can_read(tensor: torch.Tensor) -> bool:
+    """Whether Python may branch on its values."""
+    return not is_traced() and not is_captured(tensor)
+
+
+def is_captured(tensor: torch.Tensor) -> bool:
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def as_size(count: torch.Tensor) -> Any:
+    """The value of a tensor, as each tracer can follow it."""
+    if is_jit_traced():
+        return count
+    if not is_traced() and is_captured(count):
+        raise RuntimeError("a CUDA graph cannot capture this call: the shape of its result is read from the GPU")
+    return count.item()
+
+
+@torch.compiler.assume_constant_result
+def _takes_unknown_sizes() -> bool:
+    shapes = torch._guards.TracingContext.get().fake_mode.shape_env  # type: ignore[union-attr]
+    return shapes is not None and shapes.allow_dynamic_output_shape_ops
+
+
+def data_dependent(function: Function) -> Function:
+    """For a function in which the data decides a size.
+
+    torch.compile takes those only with `fullgraph=True` or `capture_dynamic_output_shape_ops`. Otherwise it breaks its
+    graph around the whole function, and not at each size within.
+    """
+    hidden = torch.compiler.disable(function)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return (function if is_dynamo_compiling() and _takes_unknown_sizes() else hidden)(*arguments, **keywords)
+
+    call.__code__ = call.__code__.replace(co_name=function.__name__)  # torch.compile keeps its graphs by the code
+    return cast(Function, functools.wraps(function)(call))
+
+
+def refuse_proxy(value: object) -> None:
     if isinstance(value, torch.fx.Proxy):
         raise NotImplementedError(
             "jit3d does not support tracing into an operator by torch.fx: make it a leaf, with the tracer's "

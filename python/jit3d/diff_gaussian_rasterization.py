@@ -4,29 +4,21 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ._abi import SPLAT_CAMERA_FLOATS, Dtype, SplatConvention, SplatMatrices, SplatMisfit, Tensor
-from ._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient
-from ._cameras import matrix_gradients
-from ._runtime import Device, device_of, opaque
-from ._splat import (
-    MAX_FEATURES,
-    Frame,
-    Problem,
-    active_degree,
-    dense,
-    extent,
-    floats,
-    magnitude,
-    mark_visible,
-    start_download,
-)
+from . import ops
+from ._autograd import may_need_gradient, needs_gradient, with_gradient_of
+from ._cameras import perspective
+from ._checks import device_of
+from ._declaration import Arguments
+from ._runtime import check_devices
+from ._splat import MAX_FEATURES, active_degree, extent, finished, floats, is_unchecked, magnitude
+from ._tracing import can_read, data_dependent, is_traced
 
 __all__ = ["GaussianRasterizationSettings", "GaussianRasterizer"]
 
-_MISFITS: dict[int, str] = {
-    SplatMisfit.NOT_A_PERSPECTIVE: "`projmatrix` must be a perspective projection times `viewmatrix`, both transposed",
-    SplatMisfit.TAN_X_MISFITS: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovx`",
-    SplatMisfit.TAN_Y_MISFITS: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovy`",
+_MISFITS = {  # by j3d_splat_misfit
+    1: "`projmatrix` must be a perspective projection times `viewmatrix`, both transposed",
+    2: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovx`",
+    3: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovy`",
 }
 
 
@@ -60,14 +52,16 @@ class GaussianRasterizer(torch.nn.Module):
         super().__init__()
         self.raster_settings = raster_settings
 
-    @opaque
     def markVisible(self, positions: torch.Tensor) -> torch.Tensor:
         """Which of [N, 3] positions are more than 0.2 in front of the camera."""
         device = device_of("positions", positions)
-        camera = _Camera(self.raster_settings, device)
-        return mark_visible(device, floats("positions", positions, ("N", 3), device), camera.matrices)
+        means = floats("positions", positions, ("N", 3), device).detach()
+        camera = _Camera(self.raster_settings, device).pack(
+            {"gaussians": means.shape[0]}, is_detached=True, strict=False
+        )
+        return ops.splat_visible(means=means, cameras=camera.camera).squeeze(0).bool()
 
-    @opaque
+    @data_dependent
     def forward(
         self,
         means3D: torch.Tensor,
@@ -90,56 +84,70 @@ class GaussianRasterizer(torch.nn.Module):
         means = floats("means3D", means3D, ("N", 3), device)
         count = means.shape[0]
         if means2D is not None:
-            means2D = floats("means2D", means2D, (count, 3), device)
+            means2D = floats("means2D", means2D, (count, 3), device)[None, :, :2]
         colours, features, degree = _colours(shs, dc, colors_precomp, settings.sh_degree, count, device)
         camera = _Camera(settings, device)
         background = _unbatched("bg", settings.bg, (features or 3,), device)
-        inputs = {
+        is_flat = getattr(opacities, "ndim", None) == 1
+        opacities = floats("opacities", opacities, (count,) if is_flat else (count, 1), device)
+        scene = {
             "means": means,
-            "opacities": floats("opacities", opacities, (count,) if _is_flat(opacities) else (count, 1), device),
+            "means2d": means2D,
+            "opacities": opacities if is_flat else opacities.squeeze(1),
             **_shapes(scales, rotations, cov3D_precomp, count, device),
             **colours,
-            "cameras": camera.packed,
-            "background": background[None],
         }
-        is_mip = settings.kernel_size is not None
-        problem = Problem(
-            SplatConvention.INRIA,
-            features,
-            degree,
-            alpha=needs_gradient(background),
-            inverse_depth=settings.antialiasing is not None,
-            backward=needs_gradient(means2D, *inputs.values()),
-        )
-        frame = Frame(
-            device,
-            problem,
-            inputs,
-            camera.width,
-            camera.height,
-            camera.matrices,
-            antialiasing=is_mip if settings.antialiasing is None else bool(settings.antialiasing),
-            scale_modifier=magnitude("scale_modifier", settings.scale_modifier),
-            low_pass=0 if settings.kernel_size is None else magnitude("kernel_size", settings.kernel_size),
-        )
-        has_offset = _start_offset_check(settings.subpixel_offset, camera, device)
+        learns_background, learns_camera = may_need_gradient(background), may_need_gradient(*camera.tensors)
+        problem = {
+            "features": features,
+            "sh_degree": degree,
+            "alpha": learns_background,
+            "inverse_depth": settings.antialiasing is not None,
+            "backward": needs_gradient(*scene.values()) or learns_background or learns_camera,
+        }
+        packed, misfit = camera.pack(problem | {"gaussians": count}, is_detached=learns_camera, strict=True)
+        if learns_camera:
+            packed = with_gradient_of(packed, camera.formula())
+        has_offset = _has_offset(settings.subpixel_offset, camera, device)
+        if has_offset is not None:
+            packed = packed.masked_fill(has_offset, torch.nan)
+        is_mip, unchecked = settings.kernel_size is not None, is_unchecked(means)
         try:
-            image, *others = frame.results({"means2d": means2D}, not (is_mip or settings.exact_gradients))
-        finally:
-            if frame.misfit:  # which says more than the fault of a camera that could not be packed
-                raise ValueError(_MISFITS[frame.misfit])
-        if has_offset:
-            raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres")
-        if settings.debug:
-            device.check()
-        return image, frame.radii, *others[problem.alpha :]
+            drawn = ops.splat(
+                **problem,
+                **scene,
+                cameras=packed,
+                background=background.detach(),
+                width=camera.width,
+                height=camera.height,
+                antialiasing=is_mip if settings.antialiasing is None else bool(settings.antialiasing),
+                scale_modifier=magnitude("scale_modifier", settings.scale_modifier),
+                low_pass=None if settings.kernel_size is None else magnitude("kernel_size", settings.kernel_size),
+                inria_gradients=not (is_mip or settings.exact_gradients),
+                radii=True,
+                pairs=unchecked,
+                strict=True,
+            )
+        except ValueError:
+            if not unchecked:
+                _explain_camera(int(misfit), has_offset)
+            raise
+        if settings.debug and can_read(means):
+            check_devices()
+        image, _, _, inverse_depth = finished(drawn, background[:, None, None] if learns_background else None)
+        results = image.squeeze(0), drawn.radii.squeeze(0)
+        return results if inverse_depth is None else (*results, inverse_depth.squeeze(0))
 
 
-def _is_flat(tensor: torch.Tensor) -> bool:
-    return getattr(tensor, "ndim", None) == 1
+def _explain_camera(misfit: int, has_offset: torch.Tensor | None) -> None:
+    """The library knows only that the camera was NaN."""
+    if misfit:
+        raise ValueError(_MISFITS[misfit]) from None
+    if has_offset:
+        raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres") from None
 
 
-def _unbatched(name: str, tensor: torch.Tensor, shape: tuple[int, ...], device: Device) -> torch.Tensor:
+def _unbatched(name: str, tensor: torch.Tensor, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
     """Callers also pass these as batches of one."""
     is_batch = getattr(tensor, "shape", None) == (1, *shape)
     return floats(name, tensor[0] if is_batch else tensor, shape, device)
@@ -150,7 +158,7 @@ def _shapes(
     rotations: torch.Tensor | None,
     covariances: torch.Tensor | None,
     count: int,
-    device: Device,
+    device: torch.device,
 ) -> dict[str, torch.Tensor]:
     if covariances is not None and scales is None and rotations is None:
         return {"covariances": floats("cov3D_precomp", covariances, (count, 6), device)}
@@ -168,14 +176,14 @@ def _colours(
     ready: torch.Tensor | None,
     degree: int,
     count: int,
-    device: Device,
+    device: torch.device,
 ) -> tuple[dict[str, torch.Tensor], int, int]:
     """The inputs, and the problem's `features` and `sh_degree`."""
     if ready is not None and shs is None and dc is None:
         ready = floats("colors_precomp", ready, (count, "channels"), device)
         if not 1 <= ready.shape[1] <= MAX_FEATURES:
             raise ValueError(f"`colors_precomp` has {ready.shape[1]} channels, but must have 1 to {MAX_FEATURES}")
-        return {"features": ready}, ready.shape[1], 0
+        return {"colors": ready}, ready.shape[1], 0
     if ready is not None or shs is None:
         raise ValueError("give either `shs`, with or without `dc`, or `colors_precomp`")
     shs = floats("shs", shs, (count, "K", 3), device)
@@ -186,47 +194,63 @@ def _colours(
     return {"sh": dc, "sh_rest": shs} if shs.shape[1] else {"sh": dc}, 0, degree
 
 
-def _start_offset_check(offset: torch.Tensor | None, camera: "_Camera", device: Device) -> torch.Tensor | None:
+def _has_offset(offset: torch.Tensor | None, camera: "_Camera", device: torch.device) -> torch.Tensor | None:
     if offset is None:
         return None
     offset = floats("subpixel_offset", offset, (camera.height, camera.width, 2), device)
     if needs_gradient(offset):
         raise NotImplementedError("`subpixel_offset` has no gradient: detach it")
-    return start_download(offset.any())
+    return offset.any()
 
 
 class _Camera:
-    """The settings' camera, for the library to pack into `packed`. Its tensors are read again on every call."""
+    """The settings' camera. Its tensors are read again on every call."""
 
-    def __init__(self, settings: GaussianRasterizationSettings, device: Device) -> None:
+    def __init__(self, settings: GaussianRasterizationSettings, device: torch.device) -> None:
+        self._settings = settings
         self.width = extent("image_width", settings.image_width)
         self.height = extent("image_height", settings.image_height)
-        view = _unbatched("viewmatrix", settings.viewmatrix, (4, 4), device)
-        projection = _unbatched("projmatrix", settings.projmatrix, (4, 4), device)
-        position = _unbatched("campos", settings.campos, (3,), device)
-        if needs_gradient(view, projection, position):
-            learns_lens = projection.requires_grad and not _follows(settings.projmatrix, settings.viewmatrix)
-            size = self.width, self.height
-            self.packed: torch.Tensor = _Pack.apply(view, projection if learns_lens else None, position, size)  # type: ignore[no-untyped-call]
-        else:
-            self.packed = view.new_empty(1, SPLAT_CAMERA_FLOATS)
-
-        # These may be copies, which must last until the work is queued.
-        self._view, self._projection, self._position = (
-            _by_rows_or_columns(view),
-            _by_rows_or_columns(projection),
-            position if position.stride() == (4,) else position.contiguous(),  # trainers slice it from a matrix
+        self.tensors = (
+            _unbatched("viewmatrix", settings.viewmatrix, (4, 4), device),
+            _unbatched("projmatrix", settings.projmatrix, (4, 4), device),
+            _unbatched("campos", settings.campos, (3,), device),
         )
-        self.matrices = SplatMatrices(
-            view=dense(self._view, 4),
-            projection=dense(self._projection, 4),
-            position=Tensor(self._position.data_ptr(), Dtype.F32, 3, 1, self._position.stride(0)),
-            view_is_transposed=self._view.is_contiguous(),
-            projection_is_transposed=self._projection.is_contiguous(),
+
+    def pack(self, problem: Arguments, is_detached: bool, strict: bool) -> "ops.SplatCameraResults":
+        """With the rendering's problem, so that it needs no plan of its own."""
+        view, projection, position = self.tensors
+        if (
+            is_detached
+        ):  # but for a projection that needs no gradient yet: should it come to, a traced graph then raises
+            view, position = view.detach(), position.detach()
+            projection = projection.detach() if projection.requires_grad else projection
+        is_view_dense, is_projection_dense = view.is_contiguous(), projection.is_contiguous()
+        return ops.splat_camera(  # trainers pass transposed views, which so need no copy
+            **problem,
+            view=view if is_view_dense else view.T,
+            projection=projection if is_projection_dense else projection.T,
+            position=position,
+            view_is_transposed=is_view_dense,
+            projection_is_transposed=is_projection_dense,
             width=self.width,
             height=self.height,
-            tan_half_fov=(_tangent("tanfovx", settings.tanfovx), _tangent("tanfovy", settings.tanfovy)),
-            camera=dense(self.packed, SPLAT_CAMERA_FLOATS),
+            tan_half_fov=(_tangent("tanfovx", self._settings.tanfovx), _tangent("tanfovy", self._settings.tanfovy)),
+            strict=strict,
+            misfit=True,
+        )
+
+    def formula(self) -> torch.Tensor:
+        view, projection, position = self.tensors
+        settings = self._settings
+        is_fixed = not projection.requires_grad or (
+            not is_traced() and _follows(settings.projmatrix, settings.viewmatrix)
+        )
+        return perspective(
+            view,
+            None if is_fixed else projection,
+            position,
+            self.width,
+            self.height,
         )
 
 
@@ -249,32 +273,3 @@ def _follows(projection: torch.Tensor, view: torch.Tensor) -> bool:
             seen.add(edge)
             pending += node.next_functions
     return True
-
-
-def _by_rows_or_columns(matrix: torch.Tensor) -> torch.Tensor:
-    """Trainers pass transposed views, which need no copy."""
-    return matrix if matrix.stride() == (1, 4) else matrix.contiguous()
-
-
-class _Pack(ReverseOnly):
-    """Makes room for a packed camera, and hands its gradient on. Without a projection, the lens counts as fixed."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, view: torch.Tensor, projection: torch.Tensor | None, position: torch.Tensor, size: tuple[int, int]
-    ) -> torch.Tensor:
-        if projection is not None:
-            ctx.size = size
-            ctx.save_for_backward(view, projection)
-        return view.new_empty(1, SPLAT_CAMERA_FLOATS)
-
-    @staticmethod
-    @first_order
-    def backward(ctx: Any, saved: Saved, upstream: torch.Tensor) -> Gradients:
-        rotation, translation, _, position, _ = upstream[0].split([9, 3, 4, 3, 1])
-        of_view = torch.nn.functional.pad(torch.cat((rotation.view(3, 3).T, translation[None])), (0, 1))
-        if not saved:
-            return of_view, None, position, None
-        view, projection = saved
-        through_lens, of_projection = matrix_gradients(view, projection, ctx.size, upstream[0])
-        return of_view + through_lens, of_projection, position, None

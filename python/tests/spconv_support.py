@@ -75,3 +75,13 @@ def small_unet(package=spconv):
         package.SparseInverseConv3d(8, 8, 3, indice_key="down"),
         package.SubMConv3d(8, 8, 3, indice_key="fine", bias=False),
     )
+
+
+def outgrown_layer():
+    return spconv.SparseConvTranspose1d(1, 1, 64, 64, bias=False)
+
+
+def outgrowing_tensor(device, rows=2100):
+    """Under `outgrown_layer` it has more outputs than are guessed, the first time for each power of two."""
+    indices = torch.nn.functional.pad(torch.arange(rows, dtype=torch.int32, device=device)[:, None], (1, 0))
+    return spconv.SparseConvTensor(torch.rand(rows, 1, device=device), indices, [rows], 1)

@@ -14,10 +14,9 @@ import torch
 
 import jit3d
 import jit3d.spconv.pytorch as spconv
-from jit3d._library import lib
-from jit3d.spconv.pytorch import _maps
+from jit3d._runtime import Device
 from jit3d.spconv.pytorch.functional import sparse_add
-from spconv_support import random_tensor, small_unet
+from spconv_support import outgrowing_tensor, outgrown_layer, random_tensor, small_unet
 
 OPERATORS = {
     "submanifold": lambda: spconv.SubMConv3d(8, 8, 3),
@@ -64,14 +63,15 @@ def test_sites_are_checked_again_after_a_change(device, name):
 
 
 def test_good_data_costs_no_wait(device, monkeypatch):
-    monkeypatch.setattr(lib, "j3d_check", lambda *_: pytest.fail("waited"))
+    monkeypatch.setattr(Device, "check_stream", lambda *_: pytest.fail("waited"))
     small_unet().to(device)(random_tensor(device)).dense().sum().backward()
 
 
-def test_an_overflow_hides_no_bad_data(device, monkeypatch):
-    monkeypatch.setattr(_maps._Plan, "capacity", lambda plan, sites: 1)
-    with pytest.raises(ValueError, match="99"):
-        OPERATORS["strided"]().to(device)(with_stray(device))
+def test_an_overflow_hides_no_bad_data(device):
+    x = outgrowing_tensor(device, rows=4200)
+    x.indices[5, 1] = 9999
+    with pytest.raises(ValueError, match="9999"):
+        outgrown_layer().to(device)(x)
     jit3d.check()
 
 

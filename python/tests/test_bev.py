@@ -12,7 +12,6 @@ import pytest
 import torch
 
 import jit3d
-from jit3d._abi import BevPasses
 from jit3d.bev import BevMap, _pooling, bevdet, bevfusion, conch
 
 GRID = B, Z, X, Y = 2, 2, 5, 3
@@ -103,12 +102,11 @@ def test_conch(random, dtype):
     intervals = starts[1:].flip(0), lengths[1:].flip(0)  # in any order, and need not cover the rows
     expected = pooled(features[first_kept:], coords[first_kept:].long())
     grid = conch.bev_pool(features, coords, *intervals, *GRID)
-    with pytest.raises(NotImplementedError, match="outside autograd"):
-        grid.sum().backward()
     torch.testing.assert_close(grid, expected, rtol=0, atol=0)
 
     upstream = random.values(*grid.shape, dtype=dtype)
     (gradient,) = torch.autograd.grad(expected, features, upstream)
+    assert torch.equal(*torch.autograd.grad(grid, features, upstream), gradient)
     torch.testing.assert_close(conch.bev_pool_backward(upstream, coords, *intervals), gradient, rtol=0, atol=0)
 
 
@@ -169,8 +167,7 @@ def test_a_map_holds_only_the_passes_that_can_follow(random, builds):
     bevfusion.bev_pool(features.detach(), intervals[0], *GRID)
     with torch.no_grad():
         bevdet.bev_pool_v2(*random.frustum(), *bevdet_arguments(random.coords()))
-    forward, backward, both = BevPasses.FORWARD_ONLY, BevPasses.BACKWARD_ONLY, BevPasses.BOTH_PASSES
-    assert builds == [forward, backward, both, forward, forward]
+    assert builds == ["both", "backward", "both", "forward", "forward"]
 
 
 # ---- Maps that are kept ----

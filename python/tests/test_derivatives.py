@@ -15,6 +15,9 @@ from splat_scenes import HEIGHT, WIDTH, uniform
 FAMILIES = pytest.mark.parametrize("family", [sparse_operators, bev_operators, rasterizers])
 
 
+BACKGROUNDS = "Inria bg", "gsplat backgrounds"  # torch's own operators differentiate these
+
+
 def slope_of(function, value):
     """After a linear loss, so that nothing but the operator ties the slope to `value`."""
     return torch.autograd.grad(function(value).sum(), value, create_graph=True)[0]
@@ -22,13 +25,22 @@ def slope_of(function, value):
 
 @FAMILIES
 def test_second_derivatives_raise(device, family):
-    for function, value in family(device).values():
-        with pytest.raises(NotImplementedError, match=r"differentiate twice|outside autograd"):
+    for function, value in (entry for name, entry in family(device).items() if name not in BACKGROUNDS):
+        with pytest.raises(NotImplementedError, match="differentiate twice"):
             functional.hvp(lambda x, f=function: f(x).square().sum(), value, torch.ones_like(value))
+
+
+@pytest.mark.parametrize("name", BACKGROUNDS)
+def test_the_second_derivative_by_a_background_is_right(device, name):
+    function, value = rasterizers(device)[name]
+    _, product = functional.hvp(lambda x: function(x).square().sum(), value, torch.ones_like(value))
+    torch.testing.assert_close(product.sum(), 2 * (function(value + 1) - function(value)).square().sum())
 
 
 def test_a_render_is_not_taken_for_linear(device):
     for name, (function, value) in rasterizers(device).items():
+        if name in BACKGROUNDS:
+            continue
         leaf = value.clone().requires_grad_()
         with pytest.raises(NotImplementedError, match="differentiate twice"):
             (slope_of(function, leaf).sum() + leaf.sum()).backward(inputs=[leaf])

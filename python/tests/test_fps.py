@@ -9,7 +9,7 @@ import torch
 
 import jit3d
 from jit3d import fps
-from jit3d._runtime import device_of
+from jit3d._runtime import open_device
 
 
 def strict(cloud, samples, start=0):
@@ -146,11 +146,11 @@ def test_random_starts_cover_each_cloud_and_follow_the_seed(random, device):
 
 def test_clouds_of_like_size_share_a_plan(random):
     fps.fps(random(130, 3))
-    plans = device_of("points", random(1)).plans
-    before = len(plans)
+    context = open_device(random(1).get_device())
+    before = context.query()
     for size in range(131, 256, 20):
         fps.fps(random(size, 3))
-    assert len(plans) == before
+    assert context.query() == before
 
 
 def test_the_module_copies_pickles_compiles_and_ignores_autocast(random, device, deterministic):

@@ -165,7 +165,7 @@ def test_a_limited_alpha_passes_a_gradient_only_as_in_the_original(device: torch
 
 
 def test_a_fixed_lens_costs_nothing(scene: Tensors, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.delattr("jit3d.diff_gaussian_rasterization.matrix_gradients")
+    monkeypatch.delattr("jit3d._cameras.cofactors")
     scene["viewmats"] = view = scene["viewmats"].detach().requires_grad_()
     settings = settings_for(scene)
     lens = (view[0].cpu().T.inverse() @ settings.projmatrix.cpu()).detach()

@@ -205,7 +205,7 @@ def test_forward_mode_and_second_derivatives_raise(scene):
         arrays |= {"background": jnp.ones(3), "means2d": jnp.zeros((COUNT, 2))}
         return (lambda array: loss(**arrays | {name: array})), arrays[name]
 
-    for function, array in map(by, ["means", "camera", "background", "means2d"]):
+    for function, array in map(by, ["means", "camera", "means2d"]):
         with pytest.raises(TypeError, match="forward-mode"):
             jax.jvp(function, [array], [array])
         for outer in jax.jacfwd, jax.jacrev:
@@ -214,6 +214,18 @@ def test_forward_mode_and_second_derivatives_raise(scene):
     image, pull_back = jax.vjp(lambda means: render(means, *scene[1:]).image, scene[0])
     with pytest.raises(NotImplementedError, match="no second derivative"):
         jax.jvp(pull_back, [image], [image])
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        jax.grad(lambda means: jax.grad(lambda colour: loss(means, *scene[1:], background=colour))(jnp.ones(3)).sum())(
+            scene[0]
+        )
+
+
+def test_the_tangent_of_a_background_is_right(scene):
+    def image(colour):
+        return render(*scene, background=colour).image
+
+    black, white = jnp.zeros(3), jnp.ones(3)
+    np.testing.assert_allclose(jax.jvp(image, [black], [white])[1], image(white) - image(black), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -329,16 +341,16 @@ def test_bad_input_is_named(scene, change, error, message):
 
 def test_a_program_without_its_plan_fails_clearly(scene):
     render(*scene)
-    call = jax.ffi.ffi_call("j3d_xla_splat_forward", jax.ShapeDtypeStruct((1,), np.float32))
+    call = jax.ffi.ffi_call("jit3d", jax.ShapeDtypeStruct((1,), np.float32))
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="jit3d has no plan for this call"):
-        call(scene[0], plan="another process's").block_until_ready()
+        call(scene[0], call="splat", context=np.int32(7)).block_until_ready()
 
 
 @pytest.mark.skipif(not ON_HOST, reason="the other tests take this path on a GPU")
 def test_the_handler_asks_xla_for_a_stream(scene):
     """The one step of the GPU's path that the CPU can take, which XLA then refuses."""
     render(*scene)
-    call = jax.ffi.ffi_call("j3d_xla_splat_forward", jax.ShapeDtypeStruct((1,), np.float32))
+    call = jax.ffi.ffi_call("jit3d", jax.ShapeDtypeStruct((1,), np.float32))
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="GPU context"):
         call(scene[0], on_gpu=np.int32(1)).block_until_ready()
 

@@ -1,6 +1,5 @@
 """Loading libjit3d, its errors and warnings, finding the compilers in torch's wheels, and starting the command."""
 
-import ctypes
 import json
 import logging
 import os
@@ -15,20 +14,34 @@ import pytest
 
 import jit3d
 from conftest import CHECKOUT
-from jit3d._abi import ContextOptions, Dtype, FpsDesc, Sizes
 from jit3d._compilers import environment_with_compilers
-from jit3d._library import create, lib, library_path, open_context
+from jit3d._declaration import DTYPES, declarations
+from jit3d._library import Context, library_path
 
 TOOLCHAINS = CHECKOUT / ".toolchains"
 COMMAND = [sys.executable, "-m", "jit3d"]
 
-# Compiles a kernel, then prints the file that libjit3d gets when it asks for a soname.
-COMPILE = """
-import ctypes, sys
-from jit3d._library import lib, open_context
+# The package has no use for a context without a device, so this opens one behind its back.
+OPEN = """
+import ctypes, os, sys
+from jit3d._compilers import preload_compiler
+from jit3d._library import library_path
 
-backend, target, soname = sys.argv[1:]
-context = open_context(backend, target=target.encode(), compile_only=True, cache=b"cache.db")
+class Options(ctypes.Structure):
+    _fields_ = [("size", ctypes.c_size_t), ("names", ctypes.c_char_p * 2), ("device_compile_only", ctypes.c_int * 2),
+                ("cache", ctypes.c_char_p), ("defaults", ctypes.c_char * 64)]
+
+backend, target = sys.argv[1:3]
+preload_compiler(backend)
+lib, context = ctypes.CDLL(str(library_path("libjit3d.so.0"))), ctypes.c_void_p()
+lib.j3d_last_error.restype = ctypes.c_char_p
+options = Options(ctypes.sizeof(Options), (backend.encode(), target.encode()), (0, 1), b"cache.db")
+assert lib.j3d_context_open(ctypes.byref(options), ctypes.byref(context)) == 0, lib.j3d_last_error()
+"""
+
+# Compiles a kernel, then prints the file that libjit3d gets when it asks for a soname.
+COMPILE = f"""{OPEN}
+soname = sys.argv[3]
 problem = (ctypes.c_char_p * 3)(b"fps", b"")  # a j3d_problem of size 0
 assert lib.j3d_compile(context, problem, b"block THREADS=64 POINTS=1") == 0, lib.j3d_last_error()
 symbol = ctypes.CDLL(soname)["nvrtcVersion" if backend == "cuda" else "hiprtcVersion"]
@@ -41,8 +54,7 @@ print(place[0].decode())
 # Dresses torch as a ROCm build whose runtime is the stand-in, with two GPUs, and waits for a stream of the second.
 ROCM_TORCH = """
 import ctypes, sys, torch
-from jit3d._abi import ContextInfo
-from jit3d._library import lib
+from jit3d._declaration import declarations
 from jit3d._runtime import Device
 
 class Gpu(ctypes.Structure):
@@ -54,11 +66,11 @@ runtime.hipInit(0), runtime.hipSetDevice(1), runtime.hipStreamCreateWithFlags(ct
 runtime.hipSetDevice(0)
 torch.version.hip, torch._C._cuda_getCurrentRawStream = "7.1", lambda index: stream.value
 
-device, info, compiler = Device(1, False), ContextInfo(), ctypes.c_char_p()
+device = Device(1, False)
 device.check()
-lib.j3d_context_query(device.context, info)
-lib.j3d_context_compiler(device.context, compiler)
-print(info.backend.decode(), info.target.decode(), compiler.value.decode())
+declarations()["fps"].measure(device, {"points": (1, 100, 3), "samples": 5})
+info = device.query()
+print(info["backend"], info["target"], info["compiled"] + info["cache_hits"])
 """
 
 
@@ -76,42 +88,38 @@ def test_a_missing_library_says_what_to_do():
 
 def test_a_wrong_call_raises_value_error():
     with pytest.raises(ValueError, match="unknown backend 'metal'"):
-        create(lib.j3d_context_open, ContextOptions(backend=b"metal"))
+        Context("metal")
 
 
 def test_other_failures_raise_our_error(monkeypatch, tmp_path):
     monkeypatch.setenv("JIT3D_CUDA_DRIVER", str(tmp_path / "absent.so"))
     with pytest.raises(jit3d.Error, match="no CUDA driver") as caught:
-        open_context("cuda")
+        Context("cuda")
     assert isinstance(caught.value, RuntimeError)
     assert pickle.loads(pickle.dumps(caught.value)).args == caught.value.args
 
 
-def test_running_out_of_memory_raises_memory_error():
-    context = open_context("host")
-    with pytest.raises(jit3d.OutOfMemoryError) as caught:
-        create(lib.j3d_malloc, context, 2**60)
-    assert isinstance(caught.value, MemoryError)
-    lib.j3d_context_close(context)
+def test_running_out_of_memory_is_a_memory_error():
+    assert issubclass(jit3d.OutOfMemoryError, MemoryError) and issubclass(jit3d.OutOfMemoryError, jit3d.Error)
 
 
-def test_a_fault_of_the_cache_is_a_warning(tmp_path):
-    cache = tmp_path / "notes.txt"
-    cache.write_text("not a database")
-    context = open_context("host", cache=bytes(cache), frozen=True)
+def plan_sampling(context):
+    declarations()["fps"].measure(context, {"points": (DTYPES["f32"], 100, 3), "samples": 5})
+
+
+def test_a_fault_of_the_cache_is_a_warning(monkeypatch, tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database")
+    monkeypatch.setenv("JIT3D_CACHE", str(tmp_path / "notes.txt"))
+    monkeypatch.setenv("JIT3D_FROZEN", "1")
     with pytest.warns(RuntimeWarning, match=r"notes\.txt"), pytest.raises(jit3d.Error):
-        create(lib.j3d_fps_plan_create, context, FpsDesc(dtype=Dtype.F32))
-    lib.j3d_context_close(context)
+        plan_sampling(Context("host"))
 
 
 @pytest.mark.parametrize("level", [logging.DEBUG, logging.INFO])
 def test_planning_is_logged_for_debugging(caplog, level):
     with caplog.at_level(level, "jit3d"):
-        context = open_context("host")
-        plan = create(lib.j3d_fps_plan_create, context, FpsDesc(dtype=Dtype.F32, points=Sizes(100, 100)))
+        plan_sampling(Context("host"))
     assert any("block THREADS=" in message for message in caplog.messages) == (level == logging.DEBUG)
-    lib.j3d_fps_plan_destroy(plan)
-    lib.j3d_context_close(context)
 
 
 def first_with(name: str, *folders: Path) -> Path:
@@ -170,27 +178,23 @@ def test_finds_the_hiprtc_of_a_wheel(python, tmp_path):
     assert compiler.startswith("hipRTC 6")
 
 
-def test_a_compiler_that_the_user_names_comes_first(monkeypatch, tmp_path):
-    monkeypatch.setenv("JIT3D_NVRTC", str(tmp_path / "mine.so"))
-    context = open_context("cuda", target=b"sm_80", compile_only=True)
-    with pytest.raises(jit3d.Error, match=r"mine\.so"):
-        lib.j3d_context_compiler(context, ctypes.c_char_p())
-    lib.j3d_context_close(context)
+def test_a_compiler_that_the_user_names_comes_first(python):
+    script = f"{OPEN}lib.j3d_context_compiler(context, ctypes.byref(ctypes.c_char_p())); print(lib.j3d_last_error())"
+    assert "mine.so" in python("-c", script, "cuda", "sm_80", JIT3D_NVRTC="./mine.so")
 
 
 def test_a_rocm_torch_lends_its_runtime_and_streams(python):
     runtime = first_with("libamdhip64.so.7", CHECKOUT / "build/standin") / "libamdhip64.so.7"
-    assert python("-c", ROCM_TORCH, runtime, JIT3D_HIP_RUNTIME="", JIT3D_HIPRTC="") == "hip gfx942 hipRTC 7"
+    assert python("-c", ROCM_TORCH, runtime, JIT3D_HIP_RUNTIME="", JIT3D_HIPRTC="") == "hip gfx942 1"
 
 
 def test_a_frozen_run_loads_no_compiler(python, tmp_path):
     folder = tmp_path / "nvidia/cu13/lib"
     folder.mkdir(parents=True)
     (folder / "libnvrtc.so.13").symlink_to(first_with("libcuda.so.1", CHECKOUT / "build/standin") / "libcuda.so.1")
-    script = """from jit3d._library import open_context
-open_context("cuda", target=b"sm_80", compile_only=True)
-print("standin" in open("/proc/self/maps").read())"""
-    assert [python("-c", script, JIT3D_NVRTC="", JIT3D_FROZEN=frozen) for frozen in "01"] == ["True", "False"]
+    script = f'{OPEN}print("standin" in open("/proc/self/maps").read())'
+    printed = [python("-c", script, "cuda", "sm_80", JIT3D_NVRTC="", JIT3D_FROZEN=frozen) for frozen in "01"]
+    assert printed == ["True", "False"]
 
 
 def test_the_command_gets_the_hip_runtime_of_a_wheel_unless_the_user_names_one(monkeypatch, tmp_path):

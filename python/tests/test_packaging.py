@@ -23,14 +23,13 @@ MANYLINUX = GLIBC | {"libz.so.1", "libstdc++.so.6", "libgcc_s.so.1"}  # what eve
 
 # Fills a cache, which takes SQLite and libyaml, and prints the folders that the libraries came from.
 USE = """
-import ctypes, os, re
-from jit3d._abi import Dtype, SparseDesc, SparseKind
-from jit3d._library import create, lib, library_path, open_context
+import os, re
+from jit3d._declaration import declarations
+from jit3d._library import Context
 
-desc = SparseDesc(kind=SparseKind.DENSE, dtype=Dtype.F32, channels=4, dims=1)
-create(lib.j3d_sparse_plan_create, open_context("host", cache=b"cache.db"), desc)
+os.environ["JIT3D_CACHE"] = "cache.db"
+declarations()["fps"].measure(Context("host"), {"points": (1, 100, 3), "samples": 5})
 assert os.path.getsize("cache.db")
-ctypes.CDLL(str(library_path("libjit3d_jax.so")))
 print(*sorted(set(re.findall(r"(/.*)/lib(?:jit3d|sqlite|yaml)", open("/proc/self/maps").read()))))
 """
 
@@ -77,7 +76,7 @@ def test_the_wheel_works_outside_the_checkout(python, site, tmp_path):
 
 def test_the_wheel_has_every_module_and_the_version_of_the_library(site):
     def modules(root: Path) -> set[Path]:
-        return {path.relative_to(root) for path in root.glob("jit3d/**/*.py")}
+        return {path.relative_to(root) for path in root.glob("jit3d/**/*.py*") if path.suffix != ".pyc"}
 
     assert modules(site) == modules(CHECKOUT / "python")
     assert (site / "jit3d/py.typed").exists()

@@ -1,6 +1,5 @@
 """Layers against dense float64 arithmetic, the rules of `indice_key`, and bad input."""
 
-import ctypes
 import warnings
 from collections import OrderedDict
 
@@ -11,11 +10,18 @@ from torch.nn import functional
 
 import jit3d.spconv
 import jit3d.spconv.pytorch as spconv
-from jit3d import _abi
 from jit3d.cumm.tensorview.gemm import Activation
-from jit3d.spconv.pytorch import _convolve, _maps
 from jit3d.spconv.pytorch.conv import SparseConvolution
-from spconv_support import ascending, assert_agree, gradients, outcome, random_tensor, small_unet
+from spconv_support import (
+    ascending,
+    assert_agree,
+    gradients,
+    outcome,
+    outgrowing_tensor,
+    outgrown_layer,
+    random_tensor,
+    small_unet,
+)
 
 
 def scatter(x, features):
@@ -70,13 +76,13 @@ def test_inverse_is_the_transpose_on_the_keyed_layers_inputs(device):
         assert_agree(actual, wanted)
 
 
-def test_a_map_that_outgrows_its_guess_is_rebuilt(device, monkeypatch):
-    x = random_tensor(device, (40, 40, 40))
-    expected = outcome(layer := spconv.SparseConv3d(8, 8, 3, 2, 1).to(device), x)
-    monkeypatch.setattr(_maps._Plan, "capacity", lambda plan, sites: sites)
+def test_a_map_that_outgrows_its_guess_is_rebuilt(device):
+    x, layer = outgrowing_tensor(device), outgrown_layer().to(device)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert_agree(outcome(layer, x), expected, tolerance=0)
+        y = layer(x)
+    assert len(y.indices) == 64 * len(x.indices) > 2**17
+    assert_agree(y.dense(), torch.nn.functional.conv_transpose1d(x.dense(), layer.weight.permute(2, 0, 1), stride=64))
     jit3d.check()
 
 
@@ -324,15 +330,3 @@ def test_sequential_container():
     assert torch.equal(network(x).features, x.features.relu())
     with pytest.raises(ValueError, match="`0`"):
         spconv.SparseSequential(first, **{"0": second})
-
-
-def test_packed_arguments_have_the_layout_of_the_struct():
-    args, layout = _abi.ConvArgs(), _convolve.CONV_ARGS
-    assert layout.size == ctypes.sizeof(args)
-    layout.pack_into(args, 0, *range(1, 29))
-    fields = [args.size, ctypes.cast(args.map, ctypes.c_void_p).value]
-    for name in "input", "weight", "bias", "output", "residual":
-        tensor = getattr(args, name)
-        fields += [tensor.data, tensor.dtype, tensor.rows, tensor.cols]
-        fields += [tensor.row_stride] if name in ("input", "residual") else []
-    assert [*fields, args.activation, args.slope, args.workspace, args.workspace_bytes] == list(range(1, 29))

@@ -1,6 +1,5 @@
 """The tensor's methods, global pooling, sums, the hash table and the voxelizers."""
 
-import functools
 import pickle
 
 import numpy as np
@@ -9,10 +8,8 @@ import torch
 
 import jit3d.spconv
 import jit3d.spconv.pytorch as spconv
-from jit3d._library import lib
-from jit3d._runtime import device_of
 from jit3d.cumm import tensorview
-from jit3d.spconv import _voxelizer, utils
+from jit3d.spconv import utils
 from jit3d.spconv.pytorch.functional import sparse_add
 from jit3d.spconv.pytorch.hash import HashTable
 from jit3d.spconv.pytorch.utils import PointToVoxel, gather_features_by_pc_voxel_id
@@ -223,11 +220,10 @@ def test_voxelizing_through_tensorview(kind):
         np.testing.assert_array_equal(result.numpy(), expected.numpy(), strict=True)
 
 
-def test_device_voxelizer_agrees_with_the_plain_one(device, monkeypatch):
+@pytest.mark.gpu
+def test_device_voxelizer_agrees_with_the_plain_one(device):
     expected = PointToVoxel(**VOXELS).generate_voxel_with_id(POINTS)
     points = POINTS.to(device)
-    # CPU tensors would never reach the kernels.
-    monkeypatch.setattr(lib, "j3d_voxelize_cpu", functools.partial(_voxelizer._launch, device_of("points", points)))
     actual = PointToVoxel(**VOXELS, device=device).generate_voxel_with_id(points)
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, check_device=False)
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import jit3d.spconv.pytorch as spconv
+from jit3d._handle import Handle
 from jit3d.bev import BevMap
-from jit3d.spconv.pytorch import _maps
 from jit3d.spconv.pytorch.pool import SparseMaxPool
 from spconv_support import assert_agree, random_tensor, small_unet
 
@@ -27,8 +27,8 @@ CHANGES = pytest.mark.parametrize(
 @pytest.fixture
 def built(monkeypatch):
     """The maps that have been built."""
-    maps, build = [], _maps.Map.__init__
-    monkeypatch.setattr(_maps.Map, "__init__", lambda new, *args, **named: maps.append(build(new, *args, **named)))
+    maps, build = [], Handle.keep
+    monkeypatch.setattr(Handle, "keep", lambda *arguments: maps.append(arguments[0]) or build(*arguments))
     return maps
 
 

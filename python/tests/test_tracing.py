@@ -1,16 +1,34 @@
-"""A tracer cannot see a kernel, so every operator refuses it. torch.fx may record the sparse ones as leaves."""
+"""Every operator under torch's tracers and in CUDA graphs. torch.fx records the sparse layers as leaves."""
 
 import copy
+import io
 
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 from torch.utils.flop_counter import FlopCounterMode
 
+import jit3d
 import jit3d.spconv.pytorch as spconv
 from entry_points import bev_operators, point_operators, rasterizers, sparse_operators
+from jit3d import fps, ops
+from jit3d._declaration import declarations
+from jit3d._handle import Handle
+from jit3d.diff_gaussian_rasterization import GaussianRasterizer
+from jit3d.gsplat import rasterization
 from spconv_support import assert_agree, gradients, random_tensor, small_unet
+from splat_scenes import HEIGHT, WIDTH, random_scene
+from test_inria import arguments_for, settings_for
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning"),
+]
+
+FAMILIES = [sparse_operators, bev_operators, rasterizers, point_operators]
 
 
 class Wrapper(torch.nn.Module):
@@ -18,56 +36,295 @@ class Wrapper(torch.nn.Module):
         super().__init__()
         self.function = function
 
-    def forward(self, value):
-        return self.function(value)
+    def forward(self, *values):
+        return self.function(*values)
 
 
-TRACERS = {
-    "jit.trace": lambda function, value: torch.jit.trace(Wrapper(function), value),
-    "make_fx": lambda function, value: make_fx(Wrapper(function))(value),
-    "pre-dispatch": lambda function, value: make_fx(Wrapper(function), pre_dispatch=True)(value),
-    "export": lambda function, value: torch.export.export(Wrapper(function), (value,), strict=False),
-    "fake tensors": lambda function, value: _with_fake_tensors(function, value),
-    "vmap": lambda function, value: torch.func.vmap(function)(value[None]),
-    "functionalize": lambda function, value: torch.func.functionalize(function)(value),
-}
+def compiled(module, example, backend="aot_eager", **options):
+    torch.compiler.reset()
+    return torch.compile(module, backend=backend, fullgraph=True, **options)
 
 
-def _with_fake_tensors(function, value):
-    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        function(mode.from_tensor(value))
+def exported(module, example, **options):
+    return torch.export.export(module, example, **options).module()
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("tracer", TRACERS)
-@pytest.mark.parametrize("family", [sparse_operators, bev_operators, rasterizers, point_operators])
-def test_tracing_is_refused(device, family, tracer):
-    for name, (function, value) in family(device).items():
-        if name not in ("weight", "bias"):  # torch itself refuses to trace a functional call
+def jit_traced(module, example):
+    torch.jit.save(torch.jit.trace(module, example), file := io.BytesIO())
+    return torch.jit.load(io.BytesIO(file.getvalue()))
+
+
+TRACERS = pytest.mark.parametrize("tracer", [compiled, exported, jit_traced])
+
+
+def entries(family, device):
+    """Torch itself refuses to trace a functional call, and what is drawn at random cannot be compared."""
+    chosen = {name: entry for name, entry in family(device).items() if name not in ("weight", "bias")}
+    if "torch_cluster" in chosen:
+        chosen["torch_cluster"] = lambda value: fps.fps(value, random_start=False), chosen["torch_cluster"][1]
+    return chosen
+
+
+def assert_same(name, traced, function, value):
+    is_differentiable = name != "Conch backward"
+    leaf = value.detach().requires_grad_(is_differentiable)
+    actual, expected = traced(leaf), function(leaf)
+    torch.testing.assert_close(actual, expected, msg=lambda text: f"{name}: {text}")
+    if expected.requires_grad:
+        upstream = torch.rand_like(expected)
+        slopes = [torch.autograd.grad(each, leaf, upstream)[0] for each in (actual, expected)]
+        torch.testing.assert_close(*slopes, rtol=1e-3, atol=1e-3, msg=lambda text: f"the gradient of {name}: {text}")
+
+
+@TRACERS
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_trace_computes_the_same_of_other_values(device, family, tracer):
+    for name, (function, value) in entries(family, device).items():
+        other = value if name in ("Inria viewmatrix", "Inria projmatrix", "gsplat viewmats") else value * 0.9
+        other = other.flip(-2) if family is point_operators else other
+        example = value.detach().clone().requires_grad_(name == "Inria projmatrix")  # or else the lens is fixed
+        assert_same(name, tracer(Wrapper(function), (example,)), function, other)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "jit3d":
+            self.calls.setdefault(operator, args)
+        return operator(*args, **kwargs or {})
+
+
+def test_every_operator_passes_opcheck(device, deterministic):
+    x, scene = random_tensor(device), random_scene(device, count=8)
+    with Recorder() as recorder:
+        for function, value in (entry for family in FAMILIES for entry in family(device).values()):
+            if (result := function(value.detach().requires_grad_())).requires_grad and value.dim() != 5:
+                result.sum().backward()
+        spconv.SparseConvTensor.from_dense(x.dense(channels_first=False)).features.sum().backward()
+        bev_operators(device)["BEVDet"][0](torch.rand(1, 1, 1, 2, 2, device=device).requires_grad_()).sum().backward()
+        GaussianRasterizer(settings_for(scene)).markVisible(scene["means"])
+        built = ops.submanifold_map(coords=x.indices, batch=2, shape=x.spatial_shape, backward=True)
+        for prepare in ops.conv_prepare, ops.conv_backward_prepare:
+            prepare(map=built, outputs=len(x.indices), dtype="f32", in_channels=8)
+        ops.pool_prepare(map=built, dtype="f32", channels=8)
+    assert {operator._opname for operator in recorder.calls} == set(declarations())
+    for operator, arguments in recorder.calls.items():
+        declaration = declarations()[operator._opname]
+        names = [argument.name for argument in operator._schema.arguments]
+        leaves = tree_map_only(torch.Tensor, torch.Tensor.detach, list(arguments))
+        for name, leaf in zip(names, leaves, strict=False):
+            if name in declaration.gradients and leaf is not None:
+                leaf.requires_grad_()
+        torch.library.opcheck(operator, tuple(leaves))
+
+
+class Backbone(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        down = spconv.SparseConv3d(8, 8, 3, 2, 1), torch.nn.BatchNorm1d(8), torch.nn.ReLU()
+        self.body = spconv.SparseSequential(
+            small_unet(), *down, spconv.SubMConv3d(8, 8, 1), spconv.SparseMaxPool3d(2, 2)
+        )
+
+    def forward(self, features, indices):
+        x = self.body(spconv.SparseConvTensor(features, indices, [7, 8, 9], 2))
+        return x.features, x.indices, x.dense()
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+@TRACERS
+def test_one_trace_of_a_network_serves_any_row_count(device, tracer, is_training, monkeypatch):
+    torch.manual_seed(0)
+    network, x, rows = Backbone().to(device).train(is_training), random_tensor(device), torch.export.Dim("rows", min=2)
+    options = {compiled: {"dynamic": True}, exported: {"dynamic_shapes": [{0: rows}] * 2}, jit_traced: {}}[tracer]
+    traced = tracer(network, (x.features, x.indices), **options)
+    traced(x.features, x.indices)
+    builds, keep = [], Handle.keep
+    monkeypatch.setattr(Handle, "keep", lambda *arguments: builds.append(arguments[0].maker) or keep(*arguments))
+
+    def outcome(module, x):
+        builds.clear()
+        results = module(x.features, x.indices)
+        return *results, *gradients(results[2], [x.features]), builds.copy()
+
+    for x in random_tensor(device, rows=70), random_tensor(device, rows=11):
+        with torch.compiler.set_stance("fail_on_recompile"):
+            *actual, actual_builds = outcome(traced, x)
+        *expected, expected_builds = outcome(network, x)
+        torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+        assert actual_builds == expected_builds
+
+
+def test_inductor_compiles_a_network(device):
+    network, x = Backbone().to(device), random_tensor(device)
+    assert_same(
+        "the network",
+        compiled(lambda f: network(f, x.indices)[2], None, "inductor"),
+        lambda f: network(f, x.indices)[2],
+        x.features,
+    )
+
+
+@TRACERS
+def test_sampling_follows_the_sizes_that_it_is_given(device, tracer):
+    def sample(points, batch, ends):
+        rows = points.flatten(0, 1)
+        return (
+            fps.furthest_point_sample(points, points.shape[1] // 4),
+            fps.fps(rows, batch, 0.3, random_start=False),
+            fps.farthest_point_sampling(rows, ends, ends // 3),
+            fps.stack_farthest_point_sample(rows, torch.cat([ends[:1], ends.diff()]), 3),
+            fps.sample_farthest_points(points, ends * 0 + 9, ends % 4)[1],
+        )
+
+    def inputs(clouds, size):
+        numbers = torch.arange(clouds, device=device)
+        return torch.rand(clouds, size, 3, device=device), numbers.repeat_interleave(size), (numbers + 1) * size
+
+    free = torch.export.Dim.AUTO
+    options = {"dynamic_shapes": [({0: free, 1: free}, {0: free}, {0: free})]} if tracer is exported else {}
+    traced, other = tracer(Wrapper(sample), inputs(3, 21), **options), inputs(5, 33)
+    torch.testing.assert_close(traced(*other), sample(*other), rtol=0, atol=0)
+    with pytest.raises((ValueError, RuntimeError), match="`offsets`"):
+        traced(other[0], other[1].flip(0).clamp(min=1).roll(1), other[2])
+        jit3d.check()
+
+
+@pytest.mark.parametrize("tracer", [compiled, exported])
+def test_a_trace_notices_indices_that_it_changes_in_place(device, tracer):
+    layer, x = spconv.SubMConv3d(8, 8, 3, indice_key="key").to(device).requires_grad_(False), random_tensor(device)
+
+    def mirrored(features):
+        y = layer(spconv.SparseConvTensor(features, x.indices.clone(), x.spatial_shape, 2))
+        y.indices[:, 1] = 6 - y.indices[:, 1]
+        return layer(y).features
+
+    features = x.features.detach()
+    assert_agree(tracer(Wrapper(mirrored), (features,))(features), mirrored(features))
+    with pytest.raises(RuntimeError, match="inplace operation"):
+        tracer(Wrapper(mirrored), (x.features,))(x.features).sum().backward()
+
+
+def test_a_fixed_size_needs_no_break_and_any_other_gets_one(device):
+    for (function, value), count in (point_operators(device)["mmcv"], 1), (sparse_operators(device)["max pool"], 2):
+        torch.compiler.reset()
+        graphs = []
+        model = torch.compile(
+            lambda x, f=function: f(x * 2) + 1, backend=lambda graph, _, g=graphs: g.append(graph) or graph
+        )
+        assert torch.equal(model(value), function(value * 2) + 1) and len(graphs) == count
+
+
+def test_a_compiled_graph_leaves_out_what_it_cannot_differentiate(device):
+    scene = random_scene(device, count=8)
+
+    def render(**options):
+        return rasterization(**scene, width=WIDTH, height=HEIGHT, sh_degree=1, **options)
+
+    assert render()[2].keys() - compiled(render, None)()[2].keys() == {"conics"}
+    with pytest.raises(Exception, match="absgrad"):
+        compiled(render, None)(absgrad=True)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_torch_func_is_refused(device, family):
+    for function, value in entries(family, device).values():
+        for transformed in lambda f, x: torch.func.vmap(f)(x[None]), lambda f, x: torch.func.functionalize(f)(x):
             with pytest.raises(NotImplementedError, match="tracing"):
-                TRACERS[tracer](function, value)
+                transformed(function, value)
 
 
-def test_placeholders_are_refused(device):
+def test_fake_tensors_give_shapes_and_proxies_are_refused(device):
     function, value = point_operators(device)["mmcv"]
+    assert function(FakeTensorMode().from_tensor(value)).shape == function(value).shape
     with pytest.raises(NotImplementedError, match="tracing"):
-        function(FakeTensorMode().from_tensor(value))
-    with pytest.raises(NotImplementedError, match="tracing"):
-        torch.fx.symbolic_trace(Wrapper(function))
+        torch.fx.symbolic_trace(lambda value: function(value))
 
 
-def test_a_traced_backward_pass_is_refused(device):
-    function, value = sparse_operators(device)["dense"]
+def test_the_backward_pass_of_an_eager_call_can_be_traced(device):
+    function, value = sparse_operators(device)["convolution"]
     result = function(value.requires_grad_())
-    with pytest.raises(NotImplementedError, match="tracing"):
-        make_fx(lambda upstream: torch.autograd.grad(result, value, upstream))(torch.ones_like(result))
+
+    def pull_back(upstream):
+        return torch.autograd.grad(result, value, upstream, retain_graph=True)[0]
+
+    upstream = torch.rand_like(result)
+    assert_agree(make_fx(pull_back)(torch.ones_like(result))(upstream), pull_back(upstream))
+
+
+def test_a_second_derivative_of_a_trace_raises(device):
+    function, value = sparse_operators(device)["convolution"]
+    traced = exported(Wrapper(function), (value.requires_grad_(),))
+    (slope,) = torch.autograd.grad(traced(value).square().sum(), value, create_graph=True)
+    with pytest.raises(NotImplementedError, match="differentiate twice"):
+        slope.sum().backward()
 
 
 def test_modes_that_compute_real_values_are_allowed(device):
-    function, value = sparse_operators(device)["dense"]
-    with FlopCounterMode(display=False), device:
-        watched = function(value)
-    assert torch.equal(watched, function(value))
+    for name, (function, value) in entries(sparse_operators, device).items():
+        with FlopCounterMode(display=False), device:
+            watched = function(value)
+        assert torch.equal(watched, function(value)), name
+
+
+def captured(function, value):
+    """A graph of both passes, which reads `value`."""
+
+    def step():
+        result = function(leaf := value.detach().requires_grad_())
+        return [result.detach(), *(torch.autograd.grad(result.square().sum(), leaf) if result.requires_grad else ())]
+
+    step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = step()
+    return graph, results, step
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_cuda_graph_computes_the_same_or_says_why_not(device, family):
+    refused = "max pool", "sum", "from_dense", "voxelizer", "OpenPCDet", "Pointcept", "gsplat"
+    chosen = entries(family, device)
+    chosen.pop("Conch backward", None)
+    if family is rasterizers:
+        scene = random_scene(device, count=8)
+        options = {"width": WIDTH, "height": HEIGHT, "sh_degree": 1, "packed": False}
+        chosen["unpacked"] = lambda value: rasterization(**scene | {"means": value}, **options)[0], scene["means"]
+    if family is point_operators:
+        counts = torch.tensor([12, 8], device=device)
+        chosen["stacked"] = lambda value: fps.stack_farthest_point_sample(value, counts, 4), chosen["OpenPCDet"][1]
+    for name, (function, value) in chosen.items():
+        value = value.detach().clone()
+        if name.startswith(refused):
+            with pytest.raises((ValueError, RuntimeError), match=r"cannot (be )?capture"):
+                captured(function, value)
+            continue
+        graph, results, step = captured(function, value)
+        value.mul_(1 if name.endswith("matrix") else 0.9)
+        graph.replay()
+        torch.testing.assert_close(results, step(), rtol=1e-3, atol=1e-3, msg=lambda text, name=name: f"{name}: {text}")
+
+
+@pytest.mark.gpu
+def test_a_replay_that_overflows_gives_nan_and_raises(device):
+    scene = random_scene(device, count=50)
+    settings, arguments = (
+        settings_for(scene)._replace(image_width=40 * WIDTH, image_height=40 * HEIGHT),
+        arguments_for(scene),
+    )
+    scales = arguments["scales"].detach() * 1e-3
+    graph, (image, _), _ = captured(
+        lambda value: GaussianRasterizer(settings)(**arguments | {"scales": value})[0], scales
+    )
+    scales.mul_(1e4)
+    graph.replay()
+    assert image.isnan().all()
+    with pytest.raises(ValueError, match="pair_capacity"):
+        jit3d.check()
 
 
 class SparseNetwork(torch.nn.Module):

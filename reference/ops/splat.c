@@ -11,9 +11,10 @@
 #include "reference/splat_stages.h"
 #include "reference/values.h"
 
-j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_visible_sample;
+j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_pinholes_sample,
+    splat_visible_sample;
 j3d_hook splat_forward_reference, splat_backward_reference, splat_describe_reference, splat_visible_reference,
-    splat_camera_reference;
+    splat_camera_reference, splat_pinholes_reference;
 
 /* The reference renders about so many tiles of an image, evenly spread. */
 static int tile_step(const j3d_splat_call *call) {
@@ -81,6 +82,20 @@ j3d_status splat_camera_sample(const j3d_run *run) {
   copy_to(&call->view, view);
   copy_to(&call->projection, projection);
   copy_to(&call->position, camera.position);
+  return J3D_OK;
+}
+
+j3d_status splat_pinholes_sample(const j3d_run *run) {
+  const j3d_splat_pinholes_call *call = run->call;
+  for (int i = 0; i < call->views; i++) {
+    const j3d_splat_camera camera = some_camera(64 + i, 48);
+    const float lens[] = {camera.fx, 0, camera.cx, 0, camera.fy, camera.cy, 0, 0, 1};
+    float view[16] = {[15] = 1};
+    for (int j = 0; j < 12; j++)
+      view[j] = j % 4 == 3 ? camera.translation[j / 4] : camera.rotation[j / 4 * 3 + j % 4];
+    memcpy(oracle_row(call->viewmats, i), view, sizeof view);
+    memcpy(oracle_row(call->intrinsics, i), lens, sizeof lens);
+  }
   return J3D_OK;
 }
 
@@ -161,7 +176,7 @@ j3d_status splat_backward_reference(const j3d_run *run) {
                                          .features = call->grad_colors,
                                          .cameras = call->grad_cameras,
                                          .means2d = call->grad_means2d,
-                                         .abs_means2d = call->abs_grad_means2d,
+                                         .abs_means2d = call->grad_abs_means2d,
                                          .inria_gradients = (int32_t)call->inria_gradients};
   return splat_reference(&desc, &args, &gradients, tile_step(run->call)) ? J3D_OK : OUT_OF_MEMORY();
 }
@@ -202,5 +217,12 @@ j3d_status splat_camera_reference(const j3d_run *run) {
   const j3d_splat_camera camera = some_camera((int)call->width, (int)call->height);
   copy_to(&call->camera, &camera);
   element_store(&call->misfit, 0, 0, J3D_SPLAT_MATRICES_FIT);
+  return J3D_OK;
+}
+
+j3d_status splat_pinholes_reference(const j3d_run *run) {
+  const j3d_splat_pinholes_call *call = run->call;
+  for (int i = 0; i < call->views; i++)
+    *(j3d_splat_camera *)oracle_row(call->cameras, i) = some_camera(64 + i, 48);
   return J3D_OK;
 }

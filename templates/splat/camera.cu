@@ -1,9 +1,11 @@
-// Packs a camera from a view and a projection matrix, where they lie on the device. One thread does it all.
+// Packs cameras from their matrices, where those lie on the device. A thread takes a whole camera.
 #include "splat/camera.h"
 
 constexpr double FIELD_TOLERANCE =
     0.02; // an off-centre camera's field of view is computed in more than one way
 constexpr double POSE_TOLERANCE = 0.005; // the product of the matrices may have been taken in half precision
+
+constexpr u32 NAN_BITS = 0x7fc00000;
 
 struct Direction {
   double x, y, z;
@@ -77,9 +79,48 @@ J3D_KERNEL(splat_pack_camera, SplatCameraArgs, WAVE, 0) {
     camera[9 + i] = entry(args.view, i, 3);
     camera[16 + i] = entry(args.position, 0, i);
   }
+  if (args.is_strict && misfit != MATRICES_FIT)
+    camera[12] = float_of_bits(NAN_BITS);
 #pragma unroll
   for (int i = 0; i < 20; i++)
     args.camera[i] = camera[i];
   if (args.misfit)
     *args.misfit = misfit;
+}
+
+// A camera leaves these entries out, so a transposed or skewed matrix would render as some other camera.
+DEVICE bool is_pinhole(const float *view, const float *lens) {
+  constexpr float ROUNDING = 1e-4f; // what inverting or composing matrices may leave in place of a zero
+  constexpr float SKEW = 1e-3f;     // calibrations leave that much, and it moves a point by under a pixel
+  const float zeros[] = {view[12], view[13], view[14], lens[6], lens[7], 0 * view[15], 0 * lens[8]};
+  bool fits = magnitude(lens[1]) + magnitude(lens[3]) <= SKEW * magnitude(lens[0]);
+#pragma unroll
+  for (const float zero : zeros)
+    fits &= magnitude(zero) <= ROUNDING;
+  return fits;
+}
+
+J3D_KERNEL(splat_pack_pinholes, SplatPinholeArgs, WAVE, 0) {
+  follow_previous_launch();
+  const i64 index = global_thread_index(WAVE);
+  if (index >= args.count)
+    return;
+  const SplatMatrix view = {args.views + 16 * index, 4, 1};
+  const float *lens = args.lenses + 9 * index;
+  float *camera = args.cameras + 20 * index;
+  const Direction axes[] = {row_of(view, 0), row_of(view, 1), row_of(view, 2)};
+  Direction position = {}; // a view may be scaled, so its transpose is not its inverse
+#pragma unroll
+  for (int i = 0; i < 3; i++) {
+    const Direction normal = axes[(i + 1) % 3].cross(axes[(i + 2) % 3]);
+    position = position.minus(normal.times(entry(view, i, 3) / normal.dot(axes[i])));
+    camera[9 + i] = entry(view, i, 3);
+  }
+#pragma unroll
+  for (int i = 0; i < 9; i++)
+    camera[i] = entry(view, i / 3, i % 3);
+  camera[12] = is_pinhole(view.data, lens) ? lens[0] : float_of_bits(NAN_BITS);
+  camera[13] = lens[4], camera[14] = lens[2], camera[15] = lens[5];
+  camera[16] = float(position.x), camera[17] = float(position.y), camera[18] = float(position.z),
+  camera[19] = 0;
 }

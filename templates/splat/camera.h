@@ -1,6 +1,7 @@
 /* The arguments of camera.cu. Both C and C++ read this file. */
 #pragma once
 
+enum { SPLAT_PACK_CAMERA, SPLAT_PACK_PINHOLES };
 enum { MATRICES_FIT, NOT_A_PERSPECTIVE, TAN_X_MISFITS, TAN_Y_MISFITS };
 
 /* It multiplies a column vector. */
@@ -15,4 +16,11 @@ typedef struct {
   float *camera;
   int *misfit; /* optional */
   float half_size[2], tangents[2];
+  int is_strict; /* a misfit makes the camera NaN */
 } SplatCameraArgs;
+
+typedef struct {
+  const float *views, *lenses;
+  float *cameras;
+  int count;
+} SplatPinholeArgs;

@@ -49,6 +49,7 @@ typedef struct j3d_splat_call {
   double max_alpha;                /* from 0.01 to 0.99999994 */
   double radius_clip;              /* from 0 to 3.4028235e38. Drop Gaussians whose radii are all at most this */
   j3d_integer pair_capacity;       /* from 0 to 2147483647. Of a Gaussian and a bin of pixels under it */
+  j3d_integer strict;              /* 0 or 1. An overflow is a fault even if `pairs` tells of it */
   j3d_tensor image;                /* out: f32 [views, features ? features : 3 if !channels_last, height, width, features ? features : 3 if channels_last] */
   j3d_tensor alpha_image;          /* out, if alpha: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
   j3d_tensor depth_image;          /* out, if depth: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
@@ -58,7 +59,7 @@ typedef struct j3d_splat_call {
   j3d_buffer state;                /* out. What the backward call reads */
 } j3d_splat_call;
 #define J3D_SPLAT_CALL_INIT \
-  {{sizeof(j3d_splat_call), "splat", J3D_NONE}, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_splat_call), "splat", J3D_NONE}, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* splat_backward: The plan needs `backward`. `pair_capacity` may be lowered to the pairs needed. */
 typedef struct j3d_splat_backward_call {
@@ -106,7 +107,7 @@ typedef struct j3d_splat_backward_call {
   j3d_tensor grad_colors;          /* out, optional, if features: f32 [views if colors_per_view, gaussians, features] */
   j3d_tensor grad_cameras;         /* out, optional: f32 [views, 20]. Of each entry on its own, so the position does not follow the pose */
   j3d_tensor grad_means2d;         /* out, optional: f32 [views, gaussians, 2]. Of the centres on the screen */
-  j3d_tensor abs_grad_means2d;     /* out, optional, if absolute_gradient: f32 [views, gaussians, 2]. The same, summing each pixel's absolute value */
+  j3d_tensor grad_abs_means2d;     /* out, optional, if absolute_gradient: f32 [views, gaussians, 2]. The same, summing each pixel's absolute value */
 } j3d_splat_backward_call;
 #define J3D_SPLAT_BACKWARD_CALL_INIT \
   {{sizeof(j3d_splat_backward_call), "splat_backward", J3D_NONE}, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
@@ -175,10 +176,23 @@ typedef struct j3d_splat_camera_call {
   j3d_integer view_is_transposed;  /* 0 or 1 */
   j3d_integer projection_is_transposed; /* 0 or 1 */
   j3d_reals tan_half_fov;          /* one number an axis, each from -inf to inf. Only checked */
+  j3d_integer strict;              /* 0 or 1. A misfit makes the camera NaN, which `splat` reports */
   j3d_tensor camera;               /* out: f32 [1, 20] */
   j3d_tensor misfit;               /* out, optional: i32. A j3d_splat_misfit */
 } j3d_splat_camera_call;
 #define J3D_SPLAT_CAMERA_CALL_INIT \
-  {{sizeof(j3d_splat_camera_call), "splat_camera", J3D_NONE}, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_splat_camera_call), "splat_camera", J3D_NONE}, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE}
+
+/* splat_pinholes: Packs cameras from the matrices that gsplat takes. One with a skew or another last row gets NaN. */
+typedef struct j3d_splat_pinholes_call {
+  j3d_call head;
+  j3d_integer gaussians;           /* from 0 to 2147483647. Only so that the call can share the plan of `splat` */
+  j3d_integer views;               /* extent, from 1 to 16777216 */
+  j3d_tensor viewmats;             /* in: f32 [views | 4, 4]. World to camera */
+  j3d_tensor intrinsics;           /* in: f32 [views | 3, 3] */
+  j3d_tensor cameras;              /* out: f32 [views, 20] */
+} j3d_splat_pinholes_call;
+#define J3D_SPLAT_PINHOLES_CALL_INIT \
+  {{sizeof(j3d_splat_pinholes_call), "splat_pinholes", J3D_NONE}, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE}
 
 #endif

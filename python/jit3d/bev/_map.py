@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
 
-from .._abi import BevPasses
-from .._runtime import FLOATS, INTEGERS, device_of, opaque, require
-from ._pooling import BuiltMap, Geometry, Grid, Pooling, extents_of, narrowed
+from .._checks import FLOATS, INTEGERS, device_of, require
+from .._declaration import Arguments
+from .._tracing import can_read, data_dependent
+from ._pooling import Geometry, Grid, Pooling, extents_of, narrowed
 
 
 class BevMap:
@@ -21,19 +21,17 @@ class BevMap:
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
-        self._built: dict[tuple[tuple[int, ...], bool], BuiltMap] = {}
+        self._built: dict[tuple[tuple[int, ...], bool], Arguments] = {}
 
     @staticmethod
-    @opaque
     def from_coords(coords: torch.Tensor, grid: Sequence[int], *, y_before_x: bool = False) -> "BevMap":
         """From integer cells [..., 4], as x, y, z, batch. With `y_before_x`, results have their Y axis first."""
         device_of("coords", coords)
         rows = _rows("coords", coords, INTEGERS, 4)
         cells = rows.clone() if rows.dtype is torch.int32 else narrowed(rows)  # either way, a copy
-        return BevMap(Geometry(_grid(grid, y_before_x), len(cells), {"coords": cells}))
+        return BevMap(Geometry(_grid(grid, y_before_x), cells.shape[0], {"coords": cells}))
 
     @staticmethod
-    @opaque
     def from_positions(
         positions: torch.Tensor,
         grid: Sequence[int],
@@ -48,12 +46,12 @@ class BevMap:
         """
         device_of("positions", positions)
         rows, cells = _rows("positions", positions, torch.float32, 3).detach().clone(), _grid(grid, y_before_x)
-        if positions.dim() < 3 or len(positions) != cells.batch:
+        if positions.dim() < 3 or positions.shape[0] != cells.batch:
             raise ValueError(f"`positions` has shape {list(positions.shape)}, but must be [{cells.batch}, ..., 3]")
         quantisation = {"lower": _triple("lower", lower, -math.inf), "step": _triple("step", step, 0)}
-        return BevMap(Geometry(cells, len(rows), {"positions": rows}, quantisation=quantisation))
+        return BevMap(Geometry(cells, rows.shape[0], {"positions": rows}, quantisation=quantisation))
 
-    @opaque
+    @data_dependent
     def pool(
         self, features: torch.Tensor, depth: torch.Tensor | None = None, *, channels_first: bool = False
     ) -> torch.Tensor:
@@ -76,26 +74,19 @@ class BevMap:
                 )
             require("features", features, shape=(*depth.shape[:-3], *depth.shape[-2:], "C"))
             dtype = torch.promote_types(features.dtype, depth.dtype)
-            features, depth, geometry = features.to(dtype), depth.to(dtype), replace(geometry, frustum=depth.shape[-3:])
-        pooling = Pooling(
-            device,
-            features.dtype,
-            features.shape[-1],
-            geometry.points,
-            channels_first=bool(channels_first),
-            fused=depth is not None,
-        )
-        return pooling.pool(self._built_for(pooling, geometry), features, depth)
+            features, depth = features.to(dtype), depth.to(dtype)
+            geometry = geometry._replace(frustum=tuple(depth.shape[-3:]))
+        pooling = Pooling(features.dtype, features.shape[-1], bool(channels_first), is_fused=depth is not None)
+        return pooling.pool(self._built_for(pooling, geometry, is_kept=can_read(features)), features, depth)
 
-    def _built_for(self, pooling: Pooling, geometry: Geometry) -> BuiltMap:
-        key = geometry.frustum, pooling.device.deterministic
-        built = self._built.get(key)
-        if built is None:
-            built = pooling.build(geometry, BevPasses.BOTH_PASSES)
-            # A build that was captured has not run, so only that graph may rely on it.
-            if not (built.memory.is_cuda and torch.cuda.is_current_stream_capturing()):
-                self._built[key] = built
-        return built
+    def _built_for(self, pooling: Pooling, geometry: Geometry, is_kept: bool) -> Arguments:
+        """A build that is traced or captured has not run, so only its graph may rely on it."""
+        key = tuple(map(int, geometry.frustum)), torch.are_deterministic_algorithms_enabled()
+        if is_kept and key not in self._built:
+            with torch.inference_mode(False):  # so that autograd can save it later
+                self._built[key] = pooling.build(geometry, "both")
+        built = self._built.get(key) or pooling.build(geometry, "both")
+        return built | {"channels_first": pooling.channels_first}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BevMap, (self._geometry,)

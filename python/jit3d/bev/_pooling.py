@@ -1,18 +1,16 @@
-"""Plans, maps and both passes of jit3d/bev.h, for tensors that have been checked."""
+"""Maps and pooling, for tensors that have been checked."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 import torch
 
-from .._abi import BevArgs, BevDesc, BevGradients, BevMap, BevPasses, BevSource, Sizes
-from .._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient, without_gradient
-from .._integers import INT32_MAX, integer
-from .._library import create, lib, query_bytes
-from .._runtime import DTYPES, INTEGERS, Device, as_rows, matrix, require
-
-_OUTSIDE_AUTOGRAD = "this BEV pooling call runs outside autograd: wrap it in an autograd.Function, or use BevMap.pool"
+from .. import ops
+from .._autograd import may_need_gradient
+from .._checks import INTEGERS, integer, require
+from .._declaration import Arguments
+from .._integers import INT32_MAX
 
 
 class Grid(NamedTuple):
@@ -22,10 +20,6 @@ class Grid(NamedTuple):
     y: int
     y_before_x: bool = False
 
-    def shape(self, channels: int, channels_first: bool) -> tuple[int, ...]:
-        cells = (self.z, self.y, self.x) if self.y_before_x else (self.z, self.x, self.y)
-        return (self.batch, channels, *cells) if channels_first else (self.batch, *cells, channels)
-
 
 def extents(**named: SupportsIndex) -> list[int]:
     return [integer(name, extent, least=1) for name, extent in named.items()]
@@ -34,7 +28,7 @@ def extents(**named: SupportsIndex) -> list[int]:
 def extents_of(name: str, shape: Sequence[SupportsIndex], axes: str) -> list[int]:
     if not hasattr(shape, "__len__") or len(shape) != len(axes):
         raise ValueError(f"`{name}` is {shape}, but must be ({', '.join(axes)})")
-    return extents(**{f"{name}[{i}]": extent for i, extent in enumerate(shape)})
+    return [integer(f"{name}[{i}]", extent, least=1) for i, extent in enumerate(shape)]
 
 
 def narrowed(indices: torch.Tensor) -> torch.Tensor:
@@ -42,137 +36,65 @@ def narrowed(indices: torch.Tensor) -> torch.Tensor:
     return indices if indices.dtype is torch.int32 else indices.clamp(-INT32_MAX, INT32_MAX).int()
 
 
-def require_indices(device: Device, **vectors: torch.Tensor) -> None:
+def require_indices(device: torch.device, **vectors: torch.Tensor) -> None:
     """The arguments must be integer vectors of one length."""
     length: int | str = "K"
     for name, vector in vectors.items():
         require(name, vector, dtype=INTEGERS, shape=(length,), device=device)
-        length = len(vector)
+        length = vector.shape[0]
 
 
-@dataclass(frozen=True)
-class Geometry:
-    """Where the points go. `source` has tensors under the names of j3d_bev_source's fields."""
+class Geometry(NamedTuple):
+    """Where the points go. `source` and `quantisation` have arguments of bev_map."""
 
     grid: Grid
     points: int
     source: dict[str, torch.Tensor]
     frustum: tuple[int, ...] = (0, 0, 0)  # depths, height, width
-    quantisation: dict[str, tuple[float, ...]] = field(default_factory=dict)  # lower and step
+    quantisation: dict[str, tuple[float, ...]] | None = None
 
 
-class BuiltMap(NamedTuple):
-    grid: Grid
-    header: BevMap
-    memory: torch.Tensor
+class Pooling(NamedTuple):
+    """The problem. A map serves any, but is built on the plan of one."""
 
+    dtype: torch.dtype
+    channels: int
+    channels_first: bool
+    is_fused: bool
 
-class Pooling:
-    """A plan, with what it needs to shape and allocate its results."""
-
-    def __init__(
-        self, device: Device, dtype: torch.dtype, channels: int, points: int, *, channels_first: bool, fused: bool
-    ) -> None:
-        self.device, self.dtype, self.channels, self.channels_first = device, dtype, channels, channels_first
-        self.plan = device.plan(
-            ("bev", dtype, channels, channels_first, fused),
-            lambda context: create(
-                lib.j3d_bev_plan_create,
-                context,
-                BevDesc(
-                    dtype=DTYPES[dtype],
-                    channels=integer("channels", channels, least=1),
-                    channels_first=channels_first,
-                    fused=fused,
-                    points=Sizes(expected=points),
-                    stream=device.stream(),
-                ),
-            ),
-        )
-
-    def build(self, geometry: Geometry, passes: BevPasses) -> BuiltMap:
+    def build(self, geometry: Geometry, passes: str) -> Arguments:
+        """The arguments that the passes share."""
+        batch, z, x, y, y_before_x = geometry.grid
         depths, height, width = geometry.frustum
-        header = BevMap(
-            **geometry.grid._asdict(), points=geometry.points, depths=depths, height=height, width=width, passes=passes
+        cells = (z, y, x) if y_before_x else (z, x, y)
+        shared: Arguments = {"batch": batch, "cells": cells, "passes": passes, "channels_first": self.channels_first}
+        source: Arguments = {**geometry.source, **(geometry.quantisation or {})}
+        built = (ops.bev_fused_map if self.is_fused else ops.bev_map)(
+            **shared,
+            **source,
+            dtype=self.dtype,
+            channels=self.channels,
+            y_before_x=y_before_x,
+            points=geometry.points,
+            depths=depths,
+            height=height,
+            width=width,
         )
-        header.memory_bytes = query_bytes(lib.j3d_bev_map_bytes, self.plan, header)
-        memory = self.device.empty_bytes(header.memory_bytes)
-        header.memory = memory.data_ptr()
-        tensors = {name: as_rows(tensor) for name, tensor in geometry.source.items()}
-        source = BevSource(**_matrices(**tensors), **geometry.quantisation)
-        _workspace = self._lend_workspace(source, header)
-        lib.j3d_bev_map_build(self.plan, source, header, self.device.stream())
-        return BuiltMap(geometry.grid, header, memory)
+        kind = "ranks" if "ranks_bev" in source else "intervals" if "starts" in source else "points"
+        return shared | {"map": built, "source": kind}
 
-    def forward(self, built: BuiltMap, features: torch.Tensor, depth: torch.Tensor | None = None) -> torch.Tensor:
-        """`features` are a result of `as_rows`, and `depth` is a contiguous column."""
-        grid = self._empty(*built.grid.shape(self.channels, self.channels_first))
-        args = BevArgs(**_matrices(features=features, depth=depth, grid=self._grid_rows(grid)))
-        _workspace = self._lend_workspace(args, built.header)
-        lib.j3d_bev_forward(self.plan, built.header, args, self.device.stream())
-        return without_gradient(_OUTSIDE_AUTOGRAD, grid, features, depth)
-
-    def backward(
-        self,
-        built: BuiltMap,
-        grid_gradient: torch.Tensor,
-        features: torch.Tensor | None = None,
-        depth: torch.Tensor | None = None,
-        wanted: Sequence[bool] = (True, False),
-    ) -> tuple[torch.Tensor | None, torch.Tensor | None]:
-        """The `wanted` gradients of the features and the depth. Only a fused plan reads those two."""
-        points = built.header.points
-        of_grid = as_rows(self._grid_rows(grid_gradient))
-        of_features = self._empty(points if features is None else len(features), self.channels) if wanted[0] else None
-        of_depth = self._empty(points, 1) if wanted[1] else None
-        args = BevArgs(**_matrices(features=features, depth=depth))
-        _workspace = self._lend_workspace(args, built.header)
-        gradients = BevGradients(**_matrices(grid=of_grid, features=of_features, depth=of_depth))
-        lib.j3d_bev_backward(self.plan, built.header, args, gradients, self.device.stream())
-        if of_features is not None:
-            of_features = without_gradient(_OUTSIDE_AUTOGRAD, of_features, grid_gradient)
-        return of_features, of_depth
-
-    def pool(self, built: BuiltMap, features: torch.Tensor, depth: torch.Tensor | None = None) -> torch.Tensor:
-        """The forward pass under autograd. The last axis of `features` is the channels."""
-        features = as_rows(features.flatten(0, -2))
-        if depth is not None:
-            depth = depth.contiguous().view(-1, 1)
-        grid: torch.Tensor = _Pool.apply(features, depth, self, built)  # type: ignore[no-untyped-call]
-        return grid
-
-    def _empty(self, *shape: int) -> torch.Tensor:
-        return torch.empty(shape, dtype=self.dtype, device=self.device.torch_device)
-
-    def _lend_workspace(self, args: BevSource | BevArgs, header: BevMap) -> torch.Tensor:
-        return self.device.lend_workspace(args, query_bytes(lib.j3d_bev_workspace_bytes, self.plan, header))
-
-    def _grid_rows(self, grid: torch.Tensor) -> torch.Tensor:
-        return grid.reshape(len(grid) * self.channels, -1) if self.channels_first else grid.flatten(0, -2)
+    def pool(self, built: Arguments, features: torch.Tensor, depth: torch.Tensor | None) -> torch.Tensor:
+        if depth is None:
+            return ops.bev(**built, features=features.flatten(0, -2))
+        images = math.prod(depth.shape[:-3])
+        features, depth = features.reshape(images, *features.shape[-3:]), depth.reshape(images, *depth.shape[-3:])
+        return ops.bev_fused(**built, features=features, depth=depth)
 
 
-def passes_for(*inputs: torch.Tensor) -> BevPasses:
-    """What a map that serves one call on these inputs must hold."""
-    return BevPasses.BOTH_PASSES if needs_gradient(*inputs) else BevPasses.FORWARD_ONLY
-
-
-def _matrices(**tensors: torch.Tensor | None) -> dict[str, Any]:
-    return {name: matrix(tensor) for name, tensor in tensors.items() if tensor is not None}
-
-
-class _Pool(ReverseOnly):
-    @staticmethod
-    def forward(
-        ctx: Any, features: torch.Tensor, depth: torch.Tensor | None, pooling: Pooling, built: BuiltMap
-    ) -> torch.Tensor:
-        ctx.pooling, ctx.built = pooling, built
-        ctx.save_for_backward(None if depth is None else features, depth)
-        return pooling.forward(built, features, depth)
-
-    @staticmethod
-    @first_order
-    def backward(ctx: Any, saved: Saved, grid_gradient: torch.Tensor) -> Gradients:
-        features, depth = saved
-        if depth is not None:  # a hook may have packed them, and not kept their strides
-            features, depth = as_rows(features), depth.contiguous()
-        return *ctx.pooling.backward(ctx.built, grid_gradient, features, depth, ctx.needs_input_grad), None, None
+def pool_once(
+    geometry: Geometry, features: torch.Tensor, depth: torch.Tensor | None = None, *, channels_first: bool
+) -> torch.Tensor:
+    """On a map that holds only what this call needs."""
+    pooling = Pooling(features.dtype, features.shape[-1], channels_first, is_fused=depth is not None)
+    passes = "both" if may_need_gradient(features, depth) else "forward"
+    return pooling.pool(pooling.build(geometry, passes), features, depth)

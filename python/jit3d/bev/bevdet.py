@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import torch
 
-from .._runtime import FLOATS, device_of, opaque, require
-from ._pooling import Geometry, Grid, Pooling, extents_of, narrowed, passes_for, require_indices
+from .._checks import FLOATS, device_of, require
+from .._tracing import data_dependent
+from ._pooling import Geometry, Grid, extents_of, narrowed, pool_once, require_indices
 
 __all__ = ["bev_pool_v2"]
 
 
-@opaque
+@data_dependent
 def bev_pool_v2(
     depth: torch.Tensor,
     feat: torch.Tensor,
@@ -34,7 +35,6 @@ def bev_pool_v2(
     require_indices(device, **ranks)
     require_indices(device, interval_starts=interval_starts, interval_lengths=interval_lengths)
     vectors = ranks | {"starts": interval_starts, "lengths": interval_lengths}
-    source = {name: narrowed(vector)[:, None] for name, vector in vectors.items()}
-    geometry = Geometry(Grid(batch, z, x, y, y_before_x=True), depth.numel(), source, frustum=depth.shape[2:])
-    pooling = Pooling(device, torch.float32, channels, geometry.points, channels_first=True, fused=True)
-    return pooling.pool(pooling.build(geometry, passes_for(depth, feat)), feat.float(), depth.float())
+    source = {name: narrowed(vector) for name, vector in vectors.items()}
+    geometry = Geometry(Grid(batch, z, x, y, y_before_x=True), depth.numel(), source, frustum=tuple(depth.shape[2:]))
+    return pool_once(geometry, feat.float(), depth.float(), channels_first=True)

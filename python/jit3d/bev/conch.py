@@ -1,29 +1,26 @@
-"""Stands in for conch.ops.vision.bev_pool. As there, the two passes are separate calls, outside autograd."""
+"""Stands in for conch.ops.vision.bev_pool. There the two passes are separate calls; here autograd knows them too."""
 
 import torch
 
-from .._abi import BevPasses
-from .._runtime import FLOATS, INTEGERS, Device, as_rows, device_of, opaque, require
-from ._pooling import Geometry, Grid, Pooling, extents, extents_of, narrowed, require_indices
+from .. import ops
+from .._checks import FLOATS, INTEGERS, device_of, require
+from .._tracing import data_dependent
+from ._pooling import Geometry, Grid, Pooling, extents, extents_of, narrowed, pool_once, require_indices
 
 __all__ = ["bev_pool", "bev_pool_backward"]
 
 
 def _geometry(
-    device: Device, grid: list[int], geom_feats: torch.Tensor, starts: torch.Tensor, lengths: torch.Tensor
+    device: torch.device, grid: list[int], geom_feats: torch.Tensor, starts: torch.Tensor, lengths: torch.Tensor
 ) -> Geometry:
     require("geom_feats", geom_feats, dtype=INTEGERS, shape=("N", 4), device=device)
     require_indices(device, interval_starts=starts, interval_lengths=lengths)
     batch, z, x, y = grid
-    source = {
-        "coords": narrowed(geom_feats),
-        "starts": narrowed(starts)[:, None],
-        "lengths": narrowed(lengths)[:, None],
-    }
-    return Geometry(Grid(batch, z, x, y), len(geom_feats), source)
+    source = {"coords": narrowed(geom_feats), "starts": narrowed(starts), "lengths": narrowed(lengths)}
+    return Geometry(Grid(batch, z, x, y), geom_feats.shape[0], source)
 
 
-@opaque
+@data_dependent
 def bev_pool(
     image_feats: torch.Tensor,
     geom_feats: torch.Tensor,
@@ -44,12 +41,10 @@ def bev_pool(
     )
     geometry = _geometry(device, grid, geom_feats, interval_starts, interval_lengths)
     require("image_feats", image_feats, dtype=FLOATS, shape=(geometry.points, "C"))
-    points, channels = image_feats.shape
-    pooling = Pooling(device, image_feats.dtype, channels, points, channels_first=False, fused=False)
-    return pooling.forward(pooling.build(geometry, BevPasses.FORWARD_ONLY), as_rows(image_feats))
+    return pool_once(geometry, image_feats, channels_first=False)
 
 
-@opaque
+@data_dependent
 def bev_pool_backward(
     grad_output: torch.Tensor, geom_feats: torch.Tensor, interval_starts: torch.Tensor, interval_lengths: torch.Tensor
 ) -> torch.Tensor:
@@ -58,7 +53,5 @@ def bev_pool_backward(
     require("grad_output", grad_output, dtype=FLOATS)
     *grid, channels = extents_of("grad_output.shape", grad_output.shape, "BZXYC")
     geometry = _geometry(device, grid, geom_feats, interval_starts, interval_lengths)
-    pooling = Pooling(device, grad_output.dtype, channels, geometry.points, channels_first=False, fused=False)
-    gradient, _ = pooling.backward(pooling.build(geometry, BevPasses.BACKWARD_ONLY), grad_output)
-    assert gradient is not None
-    return gradient
+    built = Pooling(grad_output.dtype, channels, channels_first=False, is_fused=False).build(geometry, "backward")
+    return ops.bev_backward(**built, points=geometry.points, grad_grid=grad_output)

@@ -2,19 +2,16 @@
 
 import torch
 
-from .._abi import FpsPadding
-from .._integers import integer
-from .._runtime import device_of, opaque, require
+from .._checks import device_of, integer, require
 from ._sampling import POINT_DTYPES, sample_batch
 
 
-@opaque
 def farthest_point_indices(points: torch.Tensor, num_samples: int) -> torch.Tensor:
     """Distinct int64 indices [B, num_samples] into each cloud of points [B, N, D], starting with 0."""
-    device = device_of("points", points)
+    device_of("points", points)
     require("points", points, dtype=POINT_DTYPES, shape=("B", "N", "D"))
     samples = integer("num_samples", num_samples, most=points.shape[1])
-    return sample_batch(device, points, samples, torch.int64, FpsPadding.NO_PADDING)
+    return sample_batch(points, samples, torch.int64, "none")
 
 
 class FarthestPointSampling(torch.nn.Module):

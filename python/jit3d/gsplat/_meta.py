@@ -10,39 +10,66 @@ from typing import Any
 
 import torch
 
-from .._abi import SplatDescription
-from .._autograd import Gradients, ReverseOnly, Saved, first_order
-from .._library import lib
-from .._splat import Frame, dense
+from .. import ops
+from .._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient, with_gradient_of
+from .._declaration import Arguments
+from .._operator import operators
+from .._tracing import is_captured
 
-_WIDTHS = {"means2d": 2, "depths": 1, "conics": 3, "opacities": 1}
+Values = dict[str, torch.Tensor]
+Rendered = tuple["ops.SplatResults", Values, torch.Tensor | None]
 
-
-def describe(frame: Frame, splats: torch.Tensor | None) -> dict[str, torch.Tensor]:
-    """The values for [C, N] splats, or for those listed as camera * N + Gaussian. They have no gradients yet."""
-    shape, place = frame.radii.shape[:2], frame.radii.device
-    values = {
-        name: torch.empty(shape if width == 1 else (*shape, width), dtype=torch.float32, device=place)
-        for name, width in _WIDTHS.items()
-    }
-    description = SplatDescription(**{name: dense(values[name], width) for name, width in _WIDTHS.items()})
-    lib.j3d_splat_describe(frame.plan.handle, frame.args, description, frame.device.stream())
-    values["radii"] = frame.radii
-    if splats is None:
-        return values
-    return {name: value.flatten(0, 1).index_select(0, splats) for name, value in values.items()}
+_NAMES = {"means2d": "means2d", "depths": "depths", "conics": "conics", "opacities": "drawn_opacities"}  # and ours
+_ALL = dict.fromkeys(_NAMES.values(), True)
+_SPARSE = "means", "scales", "quats", "covariances"
+_splat, _describe = operators["splat"], operators["splat_describe"]
 
 
-def connect(frame: Frame, values: dict[str, torch.Tensor], splats: torch.Tensor | None) -> dict[str, torch.Tensor]:
-    """Makes `values` differentiable, and returns the receivers for `Frame.results`."""
-    inputs = frame.inputs
-    shapes = [inputs[name] for name in ("scales", "quats", "covariances") if name in inputs]
-    twin, *outputs = _Project.apply(  # type: ignore[no-untyped-call]
-        frame, values, splats, inputs["means"], inputs["cameras"], inputs["opacities"], *shapes
-    )
-    values.update(zip(_WIDTHS, outputs, strict=True))
-    receivers = _Observe.apply(frame, splats, values, values["means2d"], twin)  # type: ignore[no-untyped-call]
-    return dict(zip(("means2d", "abs_means2d"), receivers, strict=False))
+def _listed(described: Arguments, radii: torch.Tensor, packed: bool) -> tuple[Values, torch.Tensor | None]:
+    """The values for [C, N] splats, or else for the visible ones, and those as camera * N + Gaussian."""
+    values = {theirs: described[ours] for theirs, ours in _NAMES.items()} | {"radii": radii}
+    if not packed:
+        return values, None
+    splats = radii[..., 0].flatten().nonzero()[:, 0]
+    return {name: value.flatten(0, 1).index_select(0, splats) for name, value in values.items()}, splats
+
+
+def render_eagerly(scene: Values, options: Arguments, packed: bool, sparse_grad: bool) -> Rendered:
+    """The rendering comes first, but its place in the graph is after `means2d`."""
+    arguments = scene | options | {"radii": True, "pairs": is_captured(scene["means"]), "strict": True}
+    drawn = _splat.run(arguments, with_scalars=options["backward"])
+    values, splats = _listed(_describe.run(arguments | _ALL | {"radii": drawn["radii"]}), drawn["radii"], packed)
+    if options["backward"]:
+        if sparse_grad and splats is not None:
+            rows = splats % scene["means"].shape[0]
+            scene = scene | {name: _SparseGradient.apply(scene[name], rows) for name in _SPARSE if name in scene}  # type: ignore[no-untyped-call]
+        shapes = [scene[name] for name in _SPARSE[1:] if name in scene]
+        twin, *outputs = _Project.apply(  # type: ignore[no-untyped-call]
+            options, values, splats, drawn["radii"], scene["means"], scene["cameras"], scene["opacities"], *shapes
+        )
+        values.update(zip(_NAMES, outputs, strict=True))
+        receivers = _Observe.apply(options, splats, values, drawn["radii"].shape, values["means2d"], twin)  # type: ignore[no-untyped-call]
+        arguments.update(scene, **dict(zip(("means2d", "abs_means2d"), receivers, strict=False)))
+        _splat.attach(arguments, _splat.wanted(arguments), drawn)
+    return _splat.named(drawn), values, splats
+
+
+def render_in_trace(scene: Values, options: Arguments, packed: bool) -> Rendered:
+    """A graph shows no gradient on its way, so `means2d` passes on only that of the caller's own loss."""
+    drawn = ops.splat(**scene, **options, radii=True, pairs=True, strict=True)
+    is_compiled = torch.compiler.is_dynamo_compiling()  # which would raise for a missing gradient even if it is unused
+    inputs = {name: tensor.detach() if is_compiled else tensor for name, tensor in scene.items()}
+    described = ops.splat_describe(**inputs, **options, **_ALL, radii=drawn.radii)._asdict()
+    if options["backward"]:
+        formulas = _project(drawn.radii[..., 0] > 0, scene["means"], scene["cameras"], scene["opacities"])
+        names = ["means2d", "depths"] + ["drawn_opacities"] * (not options["antialiasing"])
+        for name, formula in zip(names, formulas, strict=False):
+            described[name] = with_gradient_of(described[name].detach(), formula)
+    values, splats = _listed(described, drawn.radii, packed)
+    if is_compiled and needs_gradient(*scene.values()):
+        for name in ["conics"] + ["opacities"] * options["antialiasing"]:
+            del values[name]
+    return drawn, values, splats
 
 
 class _Observe(ReverseOnly):
@@ -50,12 +77,18 @@ class _Observe(ReverseOnly):
 
     @staticmethod
     def forward(
-        ctx: Any, frame: Frame, splats: Any, values: dict[str, torch.Tensor], means2d: torch.Tensor, twin: torch.Tensor
+        ctx: Any,
+        options: Arguments,
+        splats: Any,
+        values: Values,
+        shape: torch.Size,
+        means2d: torch.Tensor,
+        twin: torch.Tensor,
     ) -> Any:
         ctx.splats, ctx.means2d = splats, means2d
-        bypassed = ("conics", "opacities", "depths") if frame.problem.depth else ("conics", "opacities")
+        bypassed = ("conics", "opacities", "depths") if options["depth"] else ("conics", "opacities")
         ctx.bypassed = {name: weakref.ref(values[name]) for name in bypassed}
-        return tuple(twin.new_empty(frame.args.radii.rows, 2) for _ in range(1 + frame.problem.absolute_gradient))
+        return tuple(twin.new_empty(shape) for _ in range(1 + options["absolute_gradient"]))
 
     @staticmethod
     @first_order
@@ -66,23 +99,25 @@ class _Observe(ReverseOnly):
                     f'the images\' gradient does not pass through `meta["{name}"]`: watch `means2d`'
                 )
         signed, *absolute = (
-            gradient.view_as(ctx.means2d) if ctx.splats is None else gradient.index_select(0, ctx.splats)
+            gradient if ctx.splats is None else gradient.flatten(0, 1).index_select(0, ctx.splats)
             for gradient in gradients
         )
         if absolute:
             ctx.means2d.absgrad = absolute[0]
-        return None, None, None, signed, signed
+        return None, None, None, None, signed, signed
 
 
 class _Project(ReverseOnly):
     """Takes the caller's own losses on the values back to the scene. The shapes are inputs so that `conics` raises."""
 
     @staticmethod
-    def forward(ctx: Any, frame: Frame, values: dict[str, torch.Tensor], splats: Any, *scene: torch.Tensor) -> Any:
+    def forward(
+        ctx: Any, options: Arguments, values: Values, splats: Any, radii: torch.Tensor, *scene: torch.Tensor
+    ) -> Any:
         ctx.set_materialize_grads(False)
-        ctx.splats, ctx.is_antialiased = splats, frame.args.antialiasing
-        ctx.save_for_backward(values["radii"], *scene[:3])
-        return torch.empty_like(values["means2d"]), *(values[name] for name in _WIDTHS)
+        ctx.splats, ctx.is_antialiased = splats, options["antialiasing"]
+        ctx.save_for_backward(radii, *scene[:3])
+        return torch.empty_like(values["means2d"]), *(values[name] for name in _NAMES)
 
     @staticmethod
     @first_order
@@ -99,19 +134,40 @@ class _Project(ReverseOnly):
         upstream = of_means2d, of_depths, of_opacities
         if any(gradient is not None for gradient in upstream):
             radii, *scene = saved
-            is_kept = radii[..., 0] > 0
-            splats = is_kept.flatten().nonzero()[:, 0] if ctx.splats is None else ctx.splats
             with torch.enable_grad():
                 leaves = [tensor.detach().requires_grad_() for tensor in scene]
-                pairs = zip(_project(splats, *leaves), upstream, strict=True)
-                loss = torch.stack([(value * of[is_kept]).sum() for value, of in pairs if of is not None]).sum()
-            results[3:6] = torch.autograd.grad(loss, leaves, allow_unused=True)
+                formulas = _project(radii[..., 0] > 0, *leaves)
+                if ctx.splats is not None:
+                    formulas = tuple(each.flatten(0, 1)[ctx.splats] for each in formulas)
+                pairs = zip(formulas, upstream, strict=True)
+                loss = torch.stack([(value * of).sum() for value, of in pairs if of is not None]).sum()
+            results[4:7] = torch.autograd.grad(loss, leaves, allow_unused=True)
         return tuple(results)
 
 
-def _project(splats: torch.Tensor, *scene: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """The centres, the depths and the opacities."""
+def _project(is_kept: torch.Tensor, *scene: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The centres, the depths and the opacities of [C, N] splats. Those that were dropped are constants."""
     means, cameras, opacities = scene
-    gaussians, camera = splats % len(means), cameras[splats // len(means)]
-    points = (camera[:, :9].unflatten(1, (3, 3)) * means[gaussians, None]).sum(2) + camera[:, 9:12]
-    return points[:, :2] / points[:, 2:] * camera[:, 12:14] + camera[:, 14:16], points[:, 2], opacities[gaussians]
+    means, camera = means.where(is_kept[..., None], 0), cameras[:, None]
+    points = (camera[..., :9].unflatten(-1, (3, 3)) * means[:, :, None]).sum(-1) + camera[..., 9:12]
+    points = points.where(is_kept[..., None], 1)
+    centres = points[..., :2] / points[..., 2:] * camera[..., 12:14] + camera[..., 14:16]
+    return centres.where(is_kept[..., None], 0), points[..., 2], opacities.where(is_kept, 0)
+
+
+class _SparseGradient(ReverseOnly):
+    """The identity, with a gradient that keeps only some rows."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        ctx.rows = rows
+        return tensor.view_as(tensor)
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, saved: Saved, gradient: torch.Tensor) -> Gradients:
+        rows = ctx.rows.unique()
+        values = gradient[rows]
+        return torch.sparse_coo_tensor(
+            rows[None], values, gradient.shape, check_invariants=False, is_coalesced=True
+        ), None

@@ -5,32 +5,22 @@ from typing import Any
 
 import torch
 
-from .._abi import SplatConvention
-from .._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient
-from .._cameras import cofactors
-from .._integers import integer
-from .._runtime import Device, device_of, opaque
-from .._splat import (
-    MAX_FEATURES,
-    Frame,
-    Problem,
-    active_degree,
-    extent,
-    floats,
-    magnitude,
-    start_download,
-)
-from ._meta import connect, describe
+from .. import ops
+from .._autograd import may_need_gradient, needs_gradient, with_gradient_of
+from .._cameras import pinholes
+from .._checks import device_of, integer
+from .._splat import MAX_FEATURES, active_degree, extent, finished, floats, magnitude
+from .._tracing import data_dependent, is_captured, is_traced
+from ._meta import render_eagerly, render_in_trace
 
 __all__ = ["rasterization"]
 
 _RENDER_MODES = "RGB", "D", "ED", "RGB+D", "RGB+ED"
 _MAX_ABSGRAD_CHANNELS = 128
-_ROUNDING = 1e-4  # what inverting or composing matrices may leave in place of a zero
-_MOST_SKEW = 1e-3  # of the focal length: calibrations leave that much, and it moves a point by under a pixel
+_ROUNDING, _MOST_SKEW = 1e-4, 1e-3  # as templates/splat/camera.cu allows
 
 
-@opaque
+@data_dependent
 def rasterization(
     means: torch.Tensor,
     quats: torch.Tensor | None,
@@ -102,47 +92,73 @@ def rasterization(
     colours, features, degree = (
         _colours(colors, sh_degree, backgrounds, cameras, count, device)
         if has_colour
-        else ({"features": means.new_zeros(count, 1)}, 1, 0)
+        else ({"colors": means.new_zeros(count, 1)}, 1, 0)
     )
     if absgrad and features > _MAX_ABSGRAD_CHANNELS:
         raise ValueError(f"`absgrad` takes `colors` of at most {_MAX_ABSGRAD_CHANNELS} channels, not {features}")
-    inputs = {
+    background = colours.pop("background", None)
+    scene = {
         "means": means,
         "opacities": floats("opacities", opacities, (count,), device),
         **_shapes(quats, scales, covars, count, device),
         **colours,
-        "cameras": _pack_cameras(viewmats, intrinsics, needs_position=degree > 0),
     }
-    backward = needs_gradient(*inputs.values())
-    frame = Frame(
-        device,
-        Problem(SplatConvention.GSPLAT, features, degree, True, has_depth, False, backward, backward and bool(absgrad)),
-        inputs,
-        width,
-        height,
-        antialiasing=rasterize_mode == "antialiased",
-        low_pass=magnitude("eps2d", eps2d),
-        near_plane=magnitude("near_plane", near_plane),
-        far_plane=magnitude("far_plane", far_plane, math.inf),
-        radius_clip=magnitude("radius_clip", radius_clip),
-        max_alpha=magnitude("max_alpha", max_alpha),
-    )
+    learns_background = background is not None and may_need_gradient(background)
+    learns_cameras = may_need_gradient(viewmats, intrinsics)
+    backward = needs_gradient(*scene.values()) or learns_background or learns_cameras
+    traced = is_traced()
+    if traced and backward and (absgrad or sparse_grad):
+        raise NotImplementedError("a traced graph gives no `absgrad` or `sparse_grad`: call this eagerly")
+    if packed and not traced and is_captured(means):
+        raise RuntimeError(
+            "a CUDA graph cannot capture `packed=True`, since the size of `meta` then depends on the data"
+        )
+    problem = {
+        "convention": "gsplat",
+        "features": features,
+        "sh_degree": degree,
+        "alpha": True,
+        "depth": has_depth,
+        "backward": backward,
+        "absolute_gradient": backward and bool(absgrad),
+    }
+    matrices = (viewmats.detach(), intrinsics.detach()) if learns_cameras or traced else (viewmats, intrinsics)
+    scene["cameras"] = ops.splat_pinholes(**problem, gaussians=count, viewmats=matrices[0], intrinsics=matrices[1])
+    if learns_cameras:
+        scene["cameras"] = with_gradient_of(scene["cameras"], pinholes(viewmats, intrinsics, degree > 0))
+    options = {
+        **problem,
+        "width": width,
+        "height": height,
+        "channels_last": True,
+        "colors_per_view": "colors" in scene and scene["colors"].dim() == 3,
+        "background": None if background is None else background.detach(),
+        "background_per_view": background is not None and background.dim() == 2,
+        "antialiasing": rasterize_mode == "antialiased",
+        "low_pass": magnitude("eps2d", eps2d),
+        "near_plane": magnitude("near_plane", near_plane),
+        "far_plane": magnitude("far_plane", far_plane, math.inf),
+        "radius_clip": magnitude("radius_clip", radius_clip),
+        "max_alpha": magnitude("max_alpha", max_alpha),
+    }
+    if traced:
+        drawn, values, splats = render_in_trace(scene, options, packed)
+    else:
+        try:
+            drawn, values, splats = render_eagerly(scene, options, packed, sparse_grad)
+        except ValueError:
+            if not is_captured(means):
+                _explain_cameras(viewmats, intrinsics)
+            raise
 
-    matrices = start_download(viewmats.detach()), start_download(intrinsics.detach())
-    splats = _wait_and_list(frame, packed)
-    _check_unread_entries(*matrices)
-    ids: dict[str, torch.Tensor | None] = dict.fromkeys(("batch_ids", "camera_ids", "gaussian_ids"))
-    if splats is not None:
-        gaussian_ids = splats % count
-        ids.update(batch_ids=torch.zeros_like(splats), camera_ids=splats // count, gaussian_ids=gaussian_ids)
-        if sparse_grad:
-            for name in inputs.keys() & {"means", "scales", "quats", "covariances"}:
-                frame.inputs[name] = _SparseGradient.apply(inputs[name], gaussian_ids)  # type: ignore[no-untyped-call]
-    values = describe(frame, splats)
-    image, alphas, *depth = frame.results(connect(frame, values, splats) if backward else {})
+    learnt = background[..., None, None, :] if background is not None and learns_background else None
+    image, alphas, depths, _ = finished(drawn, learnt)
     if has_depth:
-        depths = depth[0] / alphas.clamp(min=1e-10) if render_mode.endswith("ED") else depth[0]
+        depths = depths / alphas.clamp(min=1e-10) if render_mode.endswith("ED") else depths
         image = torch.cat((image, depths), -1) if has_colour else depths
+    ids: dict[str, torch.Tensor | None] = {"batch_ids": None, "camera_ids": None, "gaussian_ids": None}
+    if splats is not None:
+        ids.update(batch_ids=torch.zeros_like(splats), camera_ids=splats // count, gaussian_ids=splats % count)
     meta = {
         **ids,
         **values,
@@ -171,7 +187,7 @@ def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 
 def _shapes(
-    quats: Any, scales: Any, covars: torch.Tensor | None, count: int, device: Device
+    quats: Any, scales: Any, covars: torch.Tensor | None, count: int, device: torch.device
 ) -> dict[str, torch.Tensor]:
     if covars is None:
         return {
@@ -183,7 +199,12 @@ def _shapes(
 
 
 def _colours(
-    colors: torch.Tensor, degree: int | None, backgrounds: torch.Tensor | None, cameras: int, count: int, device: Device
+    colors: torch.Tensor,
+    degree: int | None,
+    backgrounds: torch.Tensor | None,
+    cameras: int,
+    count: int,
+    device: torch.device,
 ) -> tuple[dict[str, torch.Tensor], int, int]:
     """The inputs, and the problem's `features` and `sh_degree`."""
     dimensions = getattr(colors, "ndim", None)
@@ -192,9 +213,9 @@ def _colours(
         features, degree = colors.shape[-1], 0
         if not 1 <= features <= MAX_FEATURES:
             raise ValueError(f"`colors` has {features} channels, but must have 1 to {MAX_FEATURES}")
-        inputs = {"features": colors.flatten(0, -2)}
+        inputs = {"colors": colors}
     else:
-        if dimensions == 4 and len(colors) > 1:
+        if dimensions == 4 and colors.shape[0] > 1:
             raise NotImplementedError("`colors` has harmonics for each camera: render one camera a call")
         colors = floats("colors", colors[0] if dimensions == 4 else colors, (count, "K", 3), device)
         features, degree = 0, active_degree(degree, "colors", colors.shape[1])
@@ -202,57 +223,18 @@ def _colours(
     if backgrounds is not None:
         is_shared, channels = getattr(backgrounds, "ndim", None) == 1, features or 3
         backgrounds = floats("backgrounds", backgrounds, (channels,) if is_shared else (cameras, channels), device)
-        inputs["background"] = backgrounds[None] if is_shared else backgrounds
+        inputs["background"] = backgrounds
     return inputs, features, degree
 
 
-def _pack_cameras(viewmats: torch.Tensor, intrinsics: torch.Tensor, needs_position: bool) -> torch.Tensor:
-    """As rows of j3d_splat_camera."""
-    rotations, translations = viewmats[:, :3, :3], viewmats[:, :3, 3]
-    fields = [rotations.flatten(1), translations, intrinsics.diagonal(0, 1, 2)[:, :2], intrinsics[:, :2, 2]]
-    if needs_position:
-        inverses = cofactors(rotations)  # a view may be scaled, so its transpose would not do
-        determinants = (inverses[:, 0] * rotations[:, 0]).sum(1, keepdim=True)
-        fields.append((inverses * translations[:, :, None]).sum(1) / -determinants)
-    return torch.cat([*fields, viewmats.new_zeros(len(viewmats), 1 if needs_position else 4)], 1)
-
-
-def _check_unread_entries(viewmats: torch.Tensor, intrinsics: torch.Tensor) -> None:
-    """A packed camera leaves these out, so a transposed or skewed matrix would render as some other camera."""
+def _explain_cameras(viewmats: torch.Tensor, intrinsics: torch.Tensor) -> None:
+    """The library knows only that a camera was NaN, which packing makes of one that is no pinhole."""
     for camera, (view, lens) in enumerate(zip(viewmats.tolist(), intrinsics.tolist(), strict=True)):
         *zeros, one = view[3]
         if not (math.isfinite(one) and all(abs(zero) <= _ROUNDING for zero in zeros)):
-            raise ValueError(f"`viewmats[{camera}]` ends in {view[3]}, but must end in [0, 0, 0, 1]: is it transposed?")
+            message = f"`viewmats[{camera}]` ends in {view[3]}, but must end in [0, 0, 0, 1]: is it transposed?"
+            raise ValueError(message) from None
         (fx, skew, _), (shear, _, _), (*zeros, one) = lens
-        has_no_skew = abs(skew) + abs(shear) <= _MOST_SKEW * abs(fx)
+        has_no_skew = abs(skew) + abs(shear) <= _MOST_SKEW * abs(fx) or math.isnan(fx)
         if not (math.isfinite(one) and has_no_skew and all(abs(zero) <= _ROUNDING for zero in zeros)):
-            raise ValueError(f"`Ks[{camera}]` is {lens}, but must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
-
-
-def _wait_and_list(frame: Frame, packed: bool) -> torch.Tensor | None:
-    """If packed, the visible splats as camera * N + Gaussian. Unlike `nonzero`, this shares the frame's one wait."""
-    if not packed:
-        frame.wait()
-        return None
-    ranks = (frame.radii.view(-1, 2)[:, 0] > 0).cumsum(0)
-    last_rank = start_download(ranks[-1:])
-    frame.wait()
-    return torch.searchsorted(ranks, torch.arange(sum(last_rank.tolist()), device=ranks.device), right=True)
-
-
-class _SparseGradient(ReverseOnly):
-    """The identity, with a gradient that keeps only some rows."""
-
-    @staticmethod
-    def forward(ctx: Any, tensor: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        ctx.rows = rows
-        return tensor.view_as(tensor)
-
-    @staticmethod
-    @first_order
-    def backward(ctx: Any, saved: Saved, gradient: torch.Tensor) -> Gradients:
-        rows = ctx.rows.unique()
-        values = gradient[rows]
-        return torch.sparse_coo_tensor(
-            rows[None], values, gradient.shape, check_invariants=False, is_coalesced=True
-        ), None
+            raise ValueError(f"`Ks[{camera}]` is {lens}, but must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]") from None

@@ -1,4 +1,4 @@
-"""The Gaussian rasterizer for JAX, through XLA's foreign function interface. It does not import torch."""
+"""The Gaussian rasterizer, and in `ops` the other operators, for JAX, through XLA's FFI. It does not import torch."""
 
 from ._camera import pack_camera
 from ._splat import Rendering, rasterize

@@ -15,3 +15,5 @@ SPCONV_FX_TRACE_MODE = os.environ.get("SPCONV_FX_TRACE_MODE") == "1"
 # Every weight is [out_channels, *kernel_size, in_channels]. Checkpoint converters read these to learn that.
 ALL_WEIGHT_IS_KRSC = True
 FILTER_HWIO = False
+
+MAX_DIMS = 4

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ... import _abi
 from ..core import ConvAlgo
 from ._cells import cells_of, first_rows
 from ._stamp import Stamp
@@ -55,7 +54,7 @@ class Pairs:
         if self.is_subm:
             return outputs + offsets - size // 2 * dilation
         stride, padding = geometry.stride[axis], geometry.padding[axis]
-        if geometry.kind == _abi.MapKind.REGULAR:
+        if geometry.kind == "regular":
             return outputs * stride - padding + offsets
         scaled = outputs + padding - offsets
         return (scaled // stride).where(scaled % stride == 0, -1)

@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from ... import _abi
-from ..._runtime import Device
-from ..._tracing import refuse_placeholder
+from ..._tracing import is_symbolic, is_traced, refuse_proxy
+from ..constants import MAX_DIMS
 from ..core import ConvAlgo
 from ._maps import Geometry, IndiceData
 from ._sizes import Sizes, per_axis
@@ -21,7 +20,7 @@ VOXEL_COUNT = "max_num_voxels_during_training"
 
 def check_is_sparse(name: str, value: object) -> None:
     if not isinstance(value, SparseConvTensor):
-        refuse_placeholder(value)
+        refuse_proxy(value)
         raise TypeError(f"`{name}` is a {type(value).__name__}, but must be a SparseConvTensor")
 
 
@@ -46,8 +45,8 @@ class WindowLayer(SparseModule):
         name: str | None,
     ) -> None:
         super().__init__(name)
-        if not 1 <= ndim <= _abi.MAX_DIMS:
-            raise ValueError(f"`ndim` is {ndim}, but must be 1 to {_abi.MAX_DIMS}")
+        if not 1 <= ndim <= MAX_DIMS:
+            raise ValueError(f"`ndim` is {ndim}, but must be 1 to {MAX_DIMS}")
         self.ndim, self.subm, self.indice_key = ndim, subm, indice_key
         self.kernel_size = per_axis("kernel_size", kernel_size, ndim, least=1)
         self.stride = per_axis("stride", stride, ndim, least=1)
@@ -67,7 +66,7 @@ class WindowLayer(SparseModule):
     def get_max_num_voxels(self) -> torch.Tensor | None:
         return self._buffers.get(VOXEL_COUNT)
 
-    def _links_for(self, input: SparseConvTensor, device: Device) -> IndiceData:
+    def _links_for(self, input: SparseConvTensor, traced: bool) -> IndiceData:
         links = input.indice_dict.get(self.indice_key)
         if links is not None:
             if (  # the usual case, for a fraction of what the checks below take
@@ -75,7 +74,7 @@ class WindowLayer(SparseModule):
                 and self.kernel_size == links.ksize
                 and self.algo is links.algo
                 and input._features.shape[0] == links.outputs
-                and links.out_sites.matches(input)
+                and links.out_sites.matches(input, traced)
             ):
                 return links
             self._check_reuse(links, input)
@@ -90,8 +89,12 @@ class WindowLayer(SparseModule):
             raise ValueError(f"`spatial_shape` is {input._spatial_shape}, but the layer has {self.ndim} axes")
         indices = input.indices if self.indice_key is None else versioned(input.indices)
         sites = Stamp(indices, input._spatial_shape, input.batch_size)
-        links = IndiceData(self._geometry(), self.algo, self.stride, self.padding, sites, device)
-        if links.inputs and not links.outputs:
+        links = IndiceData(self._geometry(), self.algo, self.stride, self.padding, sites)
+        if is_symbolic(links.outputs) and not self.subm:
+            torch._check(
+                links.outputs > int(self.training)
+            )  # batch normalisation must know that it has rows to train on
+        elif links.inputs and not links.outputs:
             raise ValueError(f"none of the {links.inputs} `indices` reaches an output site of {self}")
         if self.record_voxel_count and (most := self.get_max_num_voxels()) is not None:
             most.clamp_(min=links.outputs)
@@ -103,10 +106,8 @@ class WindowLayer(SparseModule):
     def _geometry(self) -> Geometry:
         kernel, dilation = tuple(self.kernel_size), tuple(self.dilation)
         if self.subm:
-            return Geometry(_abi.MapKind.SUBMANIFOLD, kernel, dilation)
-        kind, extra = (
-            (_abi.MapKind.TRANSPOSED, tuple(self.output_padding)) if self.transposed else (_abi.MapKind.REGULAR, ())
-        )
+            return Geometry("submanifold", kernel, dilation)
+        kind, extra = ("transposed", tuple(self.output_padding)) if self.transposed else ("regular", ())
         is_keyed = self.indice_key is not None
         return Geometry(kind, kernel, dilation, tuple(self.stride), tuple(self.padding), extra, is_keyed)
 
@@ -135,6 +136,8 @@ class WindowLayer(SparseModule):
             raise ValueError(f"`batch_size` is {input.batch_size}, but {source} has {coarse.batch_size}")
         if input.indices is not coarse.indices:
             input._check_sites()
+            if is_traced():
+                raise NotImplementedError(f"a trace cannot compare `indices` with the outputs of {source}: pass those")
             if not torch.equal(input.indices, coarse.indices.to(input.indices.device)):
                 raise ValueError(f"`indices` must be the outputs of {source}, in their order")
 

@@ -9,24 +9,22 @@ import torch
 from torch import nn
 from torch._C import _is_any_autocast_enabled
 
-from ... import _abi
-from ..._autograd import needs_gradient
-from ..._integers import integer
-from ..._runtime import FLOATS, device_of, opaque, require
+from ... import ops
+from ..._autograd import is_recorded_for_gradients, needs_gradient
+from ..._checks import FLOATS, device_of, integer, require
+from ..._operator import operators
+from ..._tracing import data_dependent, is_traced
 from ...cumm import tensorview as tv  # noqa: F401 (callers take `act_type` from here, as from spconv's)
 from ...cumm.core_cc import tensorview_bind
 from ...cumm.tensorview.gemm import Activation
+from .. import constants
 from ..core import ConvAlgo
-from ._convolve import Convolve, convolve
 from ._sizes import Sizes, per_axis
 from ._window import VOXEL_COUNT, WindowLayer, check_is_sparse
 from .core import SparseConvTensor
 
-_ACTIVATIONS = {
-    Activation.ReLU: _abi.Activation.RELU,
-    Activation.Sigmoid: _abi.Activation.SIGMOID,
-    Activation.LeakyReLU: _abi.Activation.LEAKY_RELU,
-}
+_ACTIVATIONS = {Activation.ReLU: "relu", Activation.Sigmoid: "sigmoid", Activation.LeakyReLU: "leaky_relu"}
+_launch = operators["conv"].declaration.launch  # for inference, where the host's time shows most
 # Where Cout and Cin are in a saved weight.
 _CHANNEL_AXES = {"KRSC": (0, -1), "RSKC": (-2, -1), "RSCK": (-1, -2)}
 
@@ -144,65 +142,78 @@ class SparseConvolution(WindowLayer):
         if is_old and not weight.is_meta and torch.equal(weight, saved.movedim(-1, 0).to(weight)):
             weight.copy_(saved.reshape(weight.shape))
 
-    @opaque
+    @data_dependent
     def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
         if type(input) is not SparseConvTensor:
             check_is_sparse("input", input)
-        features, weight, bias = input._features, self.weight, self.bias
-        device = device_of("features", features)
+        features, weight, bias, traced = input._features, self.weight, self.bias, is_traced()
         is_mixed = _is_any_autocast_enabled() and torch.is_autocast_enabled("cuda" if features.is_cuda else "cpu")
         self._check_operands(features, weight, bias, is_mixed)
-        is_activated = self.act_type is not Activation.None_
-        if is_activated and self.training:
+        is_finished = self.act_type is Activation.None_ and add_input is None
+        if self.training and self.act_type is not Activation.None_:
             raise ValueError(f"`act_type` is {self.act_type}, which is only for eval mode")
         if self.conv1x1:
-            if input._checked is None or not input._checked.matches(input):
-                input._check_inside_grid(device)
+            input._check_inside_grid()
             # Checkpoints rely on the weight's memory being reread, not transposed.
             square = weight.contiguous().view(self.in_channels, self.out_channels)
             result = features @ square if bias is None else torch.addmm(bias, features, square)
-            if is_activated or add_input is not None:
-                result = self._finish(result, add_input)
-            return input.replace_feature(result)
-
-        if is_mixed and (self.training or self.algo is ConvAlgo.Native):
-            features = features.to(torch.get_autocast_dtype(features.device.type))
-        links = self._links_for(input, device)
-        rows = links.inputs if self.inverse else links.outputs
-        needs_gradients = needs_gradient(features, weight, bias)
-        built = links.map_on(device, needs_gradients)
-        if needs_gradients:
-            result = Convolve.apply(features, weight, bias, built, rows, self.inverse)  # type: ignore[no-untyped-call]
-            return self._output(input, links, self._finish(result, add_input))
+            return input.replace_feature(result if is_finished else self._finish(result, add_input))
 
         if is_mixed:
-            weight, bias = weight.to(features.dtype), None if bias is None else bias.to(features.dtype)
-        residual = None if add_input is None else self._residual(add_input, rows, features.device)
-        if residual is not None and (needs_gradient(residual) or residual.dtype is not features.dtype):
-            result = self._finish(convolve(built, rows, self.inverse, features, weight, bias), add_input)
-        else:
-            activation = _ACTIVATIONS[self.act_type] if is_activated else _abi.Activation.IDENTITY
-            result = convolve(built, rows, self.inverse, features, weight, bias, residual, activation, self.act_alpha)
-        return self._output(input, links, result)
+            if self.training or self.algo is ConvAlgo.Native:
+                features = features.to(torch.get_autocast_dtype(features.device.type))
+            weight, bias = _beside(features, weight), None if bias is None else _beside(features, bias)
+        links = self._links_for(input, traced)
+        rows = links.inputs if self.inverse else links.outputs
+        needs_gradients = needs_gradient(features, weight, bias) or (traced and is_recorded_for_gradients())
+        call = {
+            "map": links.map_for(needs_gradients, traced),
+            "outputs": rows,
+            "input": features,
+            "weight": weight,
+            "bias": bias,
+        }
+        if self.inverse:
+            call["inverse"] = True
+        if constants.SPCONV_ALLOW_TF32 and features.dtype is torch.float32:
+            call["dtype"] = "tf32"
+        if not (is_finished or needs_gradients):
+            is_finished = self._fuse(call, add_input)
+        result = ops.conv(**call) if needs_gradients or traced or is_mixed else _launch(call)["output"]
+        return self._output(input, links, result if is_finished else self._finish(result, add_input))
 
     def _check_operands(
         self, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, is_mixed: bool
     ) -> None:
-        dtype, device, shape, bias_shape = features.dtype, features.device, features.shape, (self.out_channels,)
         weight_shape = (self.out_channels, *self.kernel_size, self.in_channels)
-        if (  # the usual case, for a fraction of what `require` takes
-            dtype in FLOATS
-            and len(shape) == 2
-            and shape[1] == self.in_channels
-            and (weight.dtype is dtype and weight.device == device and weight.shape == weight_shape)
-            and (bias is None or (bias.dtype is dtype and bias.device == device and bias.shape == bias_shape))
+        if (  # the usual case, for a fraction of what `require` takes. The library checks the rest
+            type(features) is torch.Tensor
+            and features.is_cuda
+            and weight.dtype is features.dtype
+            and weight.shape == weight_shape
+            and features.shape[1:] == weight_shape[-1:]
+            and features.dtype in FLOATS
+            and (bias is None or bias.dtype is features.dtype)
+            and not self.conv1x1
         ):
             return
+        device = device_of("features", features)
         require("features", features, dtype=FLOATS, shape=(None, self.in_channels))
-        allowed = FLOATS if is_mixed else dtype
+        allowed = FLOATS if is_mixed else features.dtype
         require("weight", weight, dtype=allowed, shape=weight_shape, device=device)
         if bias is not None:
-            require("bias", bias, dtype=allowed, shape=bias_shape, device=device)
+            require("bias", bias, dtype=allowed, shape=(self.out_channels,), device=device)
+
+    def _fuse(self, call: dict[str, Any], add_input: SparseConvTensor | None) -> bool:
+        """Has the kernel do what `_finish` does, unless autograd or type promotion must see it."""
+        if add_input is not None:
+            residual = self._residual(add_input, call["outputs"], call["input"].device)
+            if needs_gradient(residual) or residual.dtype is not call["input"].dtype:
+                return False
+            call["residual"] = residual
+        if self.act_type is not Activation.None_:
+            call.update(activation=_ACTIVATIONS[self.act_type], slope=float(self.act_alpha))
+        return True
 
     def _residual(self, add_input: SparseConvTensor, rows: int, device: torch.device) -> torch.Tensor:
         check_is_sparse("add_input", add_input)
@@ -210,9 +221,8 @@ class SparseConvolution(WindowLayer):
         return add_input._features
 
     def _finish(self, result: torch.Tensor, add_input: SparseConvTensor | None) -> torch.Tensor:
-        """The kernel's epilogue, for when autograd or type promotion must see it."""
         if add_input is not None:
-            result = result + self._residual(add_input, len(result), result.device)
+            result = result + self._residual(add_input, result.shape[0], result.device)
         match self.act_type:
             case Activation.ReLU:
                 return result.relu()
@@ -221,6 +231,11 @@ class SparseConvolution(WindowLayer):
             case Activation.LeakyReLU:
                 return nn.functional.leaky_relu(result, self.act_alpha)
         return result
+
+
+def _beside(features: torch.Tensor, parameter: torch.Tensor) -> torch.Tensor:
+    """The operator itself narrows a float32 parameter, so that it gets an unrounded gradient."""
+    return parameter if parameter.dtype is torch.float32 else parameter.to(features.dtype)
 
 
 class _SparseConv(SparseConvolution):

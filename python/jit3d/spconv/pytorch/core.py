@@ -6,13 +6,14 @@ from typing import Any, SupportsInt, cast
 
 import torch
 
-from ... import _abi
-from ..._runtime import FLOATS, INTEGERS, Device, device_of, opaque, require
-from ..._tracing import record_fx_call
+from ... import ops
+from ..._checks import FLOATS, INTEGERS, device_of, is_traced_size, require
+from ..._declaration import Arguments
+from ..._tracing import data_dependent, is_traced, record_fx_call
+from ..constants import MAX_DIMS
 from ..core import ConvAlgo
 from ._cells import cells_of, gather_nonzero, scatter
-from ._maps import IndiceData, check_inside_grid
-from ._sites import FromDense, Grid, ToDense
+from ._maps import Geometry, IndiceData, build_map
 from ._sizes import Sizes, per_axis
 from ._stamp import Stamp
 
@@ -21,6 +22,10 @@ __all__ = ["ConvAlgo", "ImplicitGemmIndiceData", "IndiceData", "SparseConvTensor
 ImplicitGemmIndiceData = IndiceData  # which has the attributes of both
 
 _NO_GRID = torch.empty(0, device="cpu")
+
+
+def _whole(size: Any) -> int:
+    return size if is_traced_size(size) else int(size)  # type: ignore[no-any-return]
 
 
 def expand_nd(ndim: int, val: Sizes) -> list[int]:
@@ -69,8 +74,8 @@ class SparseConvTensor:
         if benchmark or enable_timer:
             name = "benchmark" if benchmark else "enable_timer"
             raise NotImplementedError(f"`{name}` is not supported: use torch.profiler")
-        self._spatial_shape = [int(extent) for extent in spatial_shape]
-        self.batch_size = int(batch_size)
+        self._spatial_shape = [_whole(extent) for extent in spatial_shape]
+        self.batch_size = _whole(batch_size)
         self._check_grid()
         require("features", features, shape=(None, None))
         require("indices", indices, dtype=torch.int32, shape=(None, 1 + len(self._spatial_shape)))
@@ -107,7 +112,7 @@ class SparseConvTensor:
 
     @spatial_shape.setter
     def spatial_shape(self, shape: Iterable[SupportsInt]) -> None:
-        self._spatial_shape = [int(extent) for extent in shape]
+        self._spatial_shape = [_whole(extent) for extent in shape]
 
     @property
     def spatial_size(self) -> int:
@@ -169,41 +174,46 @@ class SparseConvTensor:
 
     __radd__ = __add__
 
-    @opaque
     def dense(self, channels_first: bool = True) -> torch.Tensor:
         """[batch, channels, *shape] or [batch, *shape, channels], with zeros at empty sites."""
         if self._features.dtype not in FLOATS:
             return self._dense_without_kernel(channels_first)
-        dense: torch.Tensor = ToDense.apply(self._features, self.indices, self._checked_grid(), bool(channels_first))  # type: ignore[no-untyped-call]
-        return dense
+        grid = self._checked_grid()
+        return ops.to_dense(**grid, coords=self.indices, features=self._features, channels_first=bool(channels_first))
 
     def _dense_without_kernel(self, channels_first: bool) -> torch.Tensor:
-        device = device_of("features", self._features)
+        device_of("features", self._features)
         require("features", self._features, shape=(None, None))
         if self.is_quantized:
             raise TypeError("`features` is quantized: call dequantize() before dense()")
-        self._check_inside_grid(device)
-        shape = (int(self.batch_size), *self._spatial_shape)
+        self._check_inside_grid()
+        shape = (_whole(self.batch_size), *self._spatial_shape)
         dense = scatter(cells_of(self.indices.unbind(1), shape), self._features, shape)
         return dense.movedim(-1, 1).contiguous() if channels_first else dense
 
     @classmethod
-    @opaque
+    @data_dependent
     def from_dense(cls, x: torch.Tensor) -> "SparseConvTensor":
         """The sites of [batch, *shape, channels] that have a channel other than zero, in ascending order."""
         if (traced := record_fx_call(cls.from_dense, x)) is not None:
             return cast(SparseConvTensor, traced)
         require("x", x)
-        if not 1 <= x.ndim - 2 <= _abi.MAX_DIMS:
-            raise ValueError(f"`x` has shape {list(x.shape)}, but must be [batch, 1 to {_abi.MAX_DIMS} axes, channels]")
-        grid = Grid(device_of("x", x), x.shape[0], tuple(x.shape[1:-1]))
-        features, indices = FromDense.apply(x, grid) if x.dtype in FLOATS else gather_nonzero(x)  # type: ignore[no-untyped-call]
-        return cls(features, indices, grid.shape, grid.batch)
+        if not 1 <= x.ndim - 2 <= MAX_DIMS:
+            raise ValueError(f"`x` has shape {list(x.shape)}, but must be [batch, 1 to {MAX_DIMS} axes, channels]")
+        device_of("x", x)
+        if x.dtype in FLOATS:
+            found = ops.from_dense(dense=x)
+            features, indices = found.features.clone(), found.coords.clone()  # each lies in room for every cell
+        else:
+            features, indices = gather_nonzero(x)
+        return cls(features, indices, x.shape[1:-1], x.shape[0])
 
     def _check_grid(self) -> None:
+        if is_traced():  # the sizes may not be known yet, and the library checks them too
+            return
         shape = self._spatial_shape
-        if not (1 <= len(shape) <= _abi.MAX_DIMS and min(shape) > 0 and max(shape) < 2**31):
-            raise ValueError(f"`spatial_shape` is {shape}, but must be 1 to {_abi.MAX_DIMS} positive int32 extents")
+        if not (1 <= len(shape) <= MAX_DIMS and min(shape) > 0 and max(shape) < 2**31):
+            raise ValueError(f"`spatial_shape` is {shape}, but must be 1 to {MAX_DIMS} positive int32 extents")
         if not 0 < self.batch_size < 2**31:
             raise ValueError(f"`batch_size` is {self.batch_size}, but must be a positive int32")
 
@@ -213,15 +223,17 @@ class SparseConvTensor:
         features, columns = self._features, 1 + len(self._spatial_shape)
         require("indices", self.indices, dtype=torch.int32, shape=(features.shape[0], columns), device=features.device)
 
-    def _check_inside_grid(self, device: Device) -> None:
-        """For a layer that runs no kernel on the sites."""
+    def _check_inside_grid(self) -> None:
+        """For a layer that runs no kernel on the sites. Building any map checks them, and this one has a single tap."""
+        if is_traced() or (self._checked is not None and self._checked.matches(self, traced=False)):
+            return
         self._check_sites()
-        sites = Stamp(self.indices, self._spatial_shape, self.batch_size)
-        check_inside_grid(device, sites)
+        sites, ones = Stamp(self.indices, self._spatial_shape, self.batch_size), (1,) * len(self._spatial_shape)
+        build_map(Geometry("submanifold", ones, ones), sites, backward=False)
         self._checked = sites
 
-    def _checked_grid(self) -> Grid:
-        device = device_of("features", self._features)
+    def _checked_grid(self) -> Arguments:
+        device_of("features", self._features)
         require("features", self._features, dtype=FLOATS, shape=(None, None))
         self._check_sites()
-        return Grid(device, int(self.batch_size), tuple(self._spatial_shape))
+        return {"dims": len(self._spatial_shape), "batch": _whole(self.batch_size), "shape": self._spatial_shape}

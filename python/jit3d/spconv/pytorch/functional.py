@@ -5,16 +5,19 @@ from typing import cast
 
 import torch
 
-from ..._runtime import opaque, require
-from ..._tracing import record_fx_call
-from ._sites import Add
+from ... import ops
+from ..._checks import require
+from ..._tracing import data_dependent, is_traced, record_fx_call
 from ._window import check_is_sparse
 from .core import SparseConvTensor
 
 
-@opaque
+@data_dependent
 def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
-    """If the largest operand has every site, the sum keeps its row order and its maps. Otherwise it has no maps."""
+    """If the largest operand has every site, the sum keeps its row order and its maps. Otherwise it has no maps.
+
+    A trace cannot tell which is the largest, so there the first one's rows come first, and the sum has no maps.
+    """
     if (traced := record_fx_call(sparse_add, *tens)) is not None:
         return cast(SparseConvTensor, traced)
     if not tens:
@@ -28,15 +31,22 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
             raise ValueError(f"`{name}` has another `batch_size` or `spatial_shape` than `tens[0]`")
 
     dtype = functools.reduce(torch.promote_types, (operand.features.dtype for operand in tens))
-    largest, *others = sorted(tens, key=lambda operand: -len(operand.indices))
+    largest, *others = tens if is_traced() else sorted(tens, key=lambda operand: -len(operand.indices))
     rest, rest_indices = (
         _stack([x.features for x in others], largest.features),
         _stack([x.indices for x in others], largest.indices),
     )
-    features, indices = Add.apply(largest.features.to(dtype), rest.to(dtype), largest.indices, rest_indices, grid)  # type: ignore[no-untyped-call]
-    total = largest.replace_feature(features)
-    if indices is not None:
-        total.indices, total.indice_dict = indices, {}
+    added = ops.sparse_add(
+        **grid,
+        a_coords=largest.indices,
+        a_features=largest.features.to(dtype),
+        b_coords=rest_indices,
+        b_features=rest.to(dtype),
+    )
+    total, rows = largest.replace_feature(added.features.clone()), added.coords.shape[0]
+    # Repeats in the largest would pull its last row forward.
+    if is_traced() or rows != len(largest.indices) or added.a_places[-1:].tolist() != [rows - 1]:
+        total.indices, total.indice_dict = added.coords, {}
     return total
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from ..._runtime import INTEGERS, require
+from ..._checks import INTEGERS, require
 
 
 class HashTable:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..._tracing import is_symbolic
 from .core import SparseConvTensor
 
 
@@ -139,6 +140,6 @@ class SparseSequential(SparseModule):
         for module in layers:
             if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
                 input = module(input)
-            elif input.indices.shape[0]:
+            elif is_symbolic(rows := input.indices.shape[0]) or rows:
                 input = input.replace_feature(module(input._features))
         return input

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 
-from ..._runtime import opaque
+from ..._tracing import data_dependent
 from .._voxelizer import Voxelizer, Voxels
 
 
@@ -29,7 +29,7 @@ class PointToVoxel(Voxelizer):
         """The voxels' points, their indices with the axes reversed, and how many points each kept."""
         return self.generate_voxel_with_id(pc, clear_voxels, empty_mean)[:3]
 
-    @opaque
+    @data_dependent
     def generate_voxel_with_id(self, pc: torch.Tensor, clear_voxels: bool = True, empty_mean: bool = False) -> Voxels:
         """Adds each point's voxel, or -1. Unused slots are cleared whatever `clear_voxels` says."""
         return self._voxelize("pc", pc, self.device.type, empty_mean)

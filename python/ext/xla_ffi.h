@@ -1,5 +1,6 @@
 /* The part of XLA's foreign function interface that the handlers use, so that building needs no jaxlib.
- * A struct may end before XLA's does. python/tests/test_jax_abi.py compares them with jaxlib's c_api.h. */
+ * A struct may end before XLA's does. python/tests/test_foreign_structs.py compares them with jaxlib's
+ * c_api.h. */
 #pragma once
 
 #include <stddef.h>
@@ -7,7 +8,8 @@
 
 enum { XLA_MAJOR_VERSION = 0, XLA_METADATA_EXTENSION = 1 };
 enum { XLA_INVALID_ARGUMENT = 3, XLA_INTERNAL = 13 };
-enum { XLA_S32 = 4, XLA_U8 = 6, XLA_F32 = 11 };
+enum { XLA_S32 = 4, XLA_S64 = 5, XLA_U8 = 6, XLA_U32 = 8 };
+enum { XLA_F16 = 10, XLA_F32 = 11, XLA_F64 = 12, XLA_BF16 = 16 };
 enum { XLA_SCALAR_ATTRIBUTE = 3, XLA_STRING_ATTRIBUTE = 4 };
 
 typedef struct XlaError XlaError;

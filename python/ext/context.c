@@ -1,0 +1,80 @@
+/* A context and its dispatcher, as a Python object. */
+#include "native.h"
+
+PyTypeObject *context_type;
+
+/* The library cannot be told of an exception, such as a warning that is an error. Ctrl-C is raised again. */
+static void tell(void *listener, const char *method, const char *message) {
+  const PyGILState_STATE state = PyGILState_Ensure();
+  PyObject *result = PyObject_CallMethod(listener, method, "y", message);
+  if (!result && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+    PyErr_Clear();
+    PyErr_SetInterrupt();
+  } else if (!result) {
+    PyErr_WriteUnraisable(listener);
+  }
+  Py_XDECREF(result);
+  PyGILState_Release(state);
+}
+
+static void warn(void *self, const char *message) { tell(self, "warn", message); }
+static void log_step(void *self, const char *message) { tell(self, "log", message); }
+
+static j3d_status open_context(Context *self, const j3d_context_options *options) {
+  j3d_status status = j3d_context_open(options, &self->context);
+  status = status ?: j3d_fault_flag(self->context, &self->fault_flag);
+  return status ?: j3d_dispatcher_create(self->context, &self->dispatcher);
+}
+
+static int initialise(Context *self, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+  j3d_context_options options = {.size = sizeof options, .warn = warn, .user = self};
+  int ordinal, logs;
+  if (!PyArg_ParseTuple(arguments, "sipp", &options.backend, &ordinal, &options.deterministic, &logs))
+    return -1;
+  options.device = J3D_DEVICE(ordinal);
+  options.log = logs ? log_step : NULL;
+  PyThreadState *thread = PyEval_SaveThread();
+  const j3d_status status = open_context(self, &options);
+  PyEval_RestoreThread(thread);
+  if (!succeeded(status)) {
+    j3d_context_close(self->context);
+    self->context = NULL;
+    return -1;
+  }
+  Py_INCREF(&self->base); /* for the callbacks */
+  return 0;
+}
+
+static PyObject *check(Context *self, PyObject *address) {
+  j3d_stream stream = PyLong_AsVoidPtr(address);
+  if (PyErr_Occurred())
+    return NULL;
+  PyThreadState *thread = PyEval_SaveThread();
+  const j3d_status status = j3d_check(self->context, stream);
+  PyEval_RestoreThread(thread);
+  if (status == J3D_ERROR_DATA)
+    return PyErr_Format(PyExc_ValueError, "this or an earlier jit3d call was given bad data: %s",
+                        j3d_last_error());
+  return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *has_fault(Context *self, PyObject *Py_UNUSED(nothing)) {
+  return PyBool_FromLong(self->context && *self->fault_flag);
+}
+
+static PyObject *query(Context *self, PyObject *Py_UNUSED(nothing)) {
+  j3d_context_info info = {.size = sizeof info};
+  if (!succeeded(j3d_context_query(self->context, &info)))
+    return NULL;
+  return Py_BuildValue("{sssssLsL}", "backend", info.backend, "target", info.target, "compiled",
+                       (long long)info.compiled, "cache_hits", (long long)info.cache_hits);
+}
+
+static PyMethodDef METHODS[] = {{"check_stream", METHOD(check), METH_O, NULL},
+                                {"has_fault", METHOD(has_fault), METH_NOARGS, NULL},
+                                {"query", METHOD(query), METH_NOARGS, NULL},
+                                {0}};
+
+PyType_Spec CONTEXT_SPEC = {"jit3d._native.Context", sizeof(Context), 0,
+                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                            (PyType_Slot[]){{Py_tp_init, initialise}, {Py_tp_methods, METHODS}, {0}}};

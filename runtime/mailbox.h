@@ -1,0 +1,21 @@
+/* Words of mapped host memory through which a kernel tells a count. The host can then go on as soon as that
+ * kernel has run, where a download would wait for all that is queued behind it. */
+#pragma once
+
+#include <jit3d/core.h>
+
+typedef struct {
+  _Atomic int64_t count; /* negative until a kernel writes it */
+  int64_t spare;         /* which it may write too */
+} Mailbox;
+
+enum { MAILBOXES = 32 };
+
+/* NULL while all are taken. */
+Mailbox *mailbox_take(j3d_context *context);
+
+/* Its kernel must have been queued on the stream. */
+j3d_status mailbox_wait(j3d_context *context, const Mailbox *mailbox, j3d_stream stream, int64_t *count);
+
+/* Only once no kernel is yet to write the count. */
+void mailbox_return(j3d_context *context, const Mailbox *mailbox);
