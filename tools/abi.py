@@ -121,7 +121,7 @@ def macros(header: Path) -> Iterator[tuple[str, str]]:
     for name, body in sorted(
         re.findall(r"^#define (J3D_\w+) ?(.*)", compile_header(header, "-E", "-dM"), re.MULTILINE)
     ):
-        if name not in CHANGES_EACH_RELEASE:
+        if name not in CHANGES_EACH_RELEASE and not name.endswith("_CALL_INIT"):  # which grows with its struct
             yield f"macro {name}", body
 
 

@@ -32,14 +32,13 @@ extern PyTypeObject *context_type;
 
 /* ---- torch.c ---- */
 
-enum { ON_CPU = -1, DTYPE_LIMIT = J3D_U8 + 1 };
+enum { ON_CPU = -1 };
 typedef enum { USUAL, DETERMINISTIC, PLAIN_C, PLACE_KINDS } PlaceKind;
 
 /* A device as torch has it. All is borrowed from a Python object that is kept for good. */
 typedef struct {
   Context *context; /* NULL for PLAIN_C */
-  PyObject *stream, *poll;
-  PyObject *allocators[DTYPE_LIMIT];
+  PyObject *stream, *poll, *allocate;
 } Place;
 
 PyObject *use_torch(PyObject *module, PyObject *arguments);

@@ -9,6 +9,7 @@ enum { MAX_DEVICES = 128 };
 
 static struct {
   PyObject *tensor_type, *dtypes, *describe, *open_place, *is_deterministic;
+  PyObject *dtype_objects[J3D_U8 + 1];
   const DlExchange *exchange; /* NULL before torch 2.10 */
   Place *places[PLACE_KINDS][1 + MAX_DEVICES];
 } torch;
@@ -19,6 +20,9 @@ PyObject *use_torch(PyObject *Py_UNUSED(module), PyObject *arguments) {
                         &capsule, &torch.describe, &torch.open_place, &torch.is_deterministic))
     return NULL;
   Py_INCREF(arguments);
+  PyObject *dtype;
+  for (Py_ssize_t at = 0; PyDict_Next(torch.dtypes, &at, &dtype, NULL);)
+    torch.dtype_objects[torch_dtype(dtype)] = dtype;
   const char *name = "dlpack_exchange_api";
   const DlExchange *exchange = PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
   torch.exchange = exchange && exchange->major == DL_MAJOR_VERSION && exchange->describe ? exchange : NULL;
@@ -34,14 +38,10 @@ PyObject *forget_places(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing
 
 static Place *open_place(int device, PlaceKind kind) {
   Place place = {0};
-  PyObject *parts = PyObject_CallFunction(torch.open_place, "ii", device, kind), *context, *allocators;
-  if (!parts ||
-      !PyArg_ParseTuple(parts, "OOOO!", &context, &place.stream, &place.poll, &PyDict_Type, &allocators))
+  PyObject *parts = PyObject_CallFunction(torch.open_place, "ii", device, kind), *context;
+  if (!parts || !PyArg_ParseTuple(parts, "OOOO", &context, &place.stream, &place.poll, &place.allocate))
     return NULL;
   place.context = PyObject_TypeCheck(context, context_type) ? (Context *)context : NULL;
-  PyObject *dtype, *allocator;
-  for (Py_ssize_t at = 0; PyDict_Next(allocators, &at, &dtype, &allocator);)
-    place.allocators[torch_dtype(dtype)] = allocator;
   Place *kept = PyMem_Malloc(sizeof place);
   return kept ? memcpy(kept, &place, sizeof place) : PyErr_NoMemory();
 }
@@ -138,13 +138,17 @@ bool torch_read(PyObject *name, PyObject *tensor, j3d_array *array, int64_t stri
 
 /* DLPack's allocator is quicker, but `record_stream` silently ignores what comes from it. */
 PyObject *torch_allocate(const Place *place, j3d_array *array) {
-  PyObject *shape = tuple_of(array->shape, array->rank);
-  PyObject *tensor =
-      shape ? PyObject_CallFunctionObjArgs(place->allocators[array->dtype], shape, NULL) : NULL;
   j3d_array allocated;
-  int64_t strides[J3D_MAX_RANK];
+  int64_t strides[J3D_MAX_RANK], stride = 1;
   int device;
+  for (int axis = array->rank - 1; axis >= 0; stride *= Py_MAX(array->shape[axis], 1), axis--)
+    strides[axis] = stride;
+  PyObject *shape = tuple_of(array->shape, array->rank), *steps = tuple_of(strides, array->rank);
+  PyObject *tensor = shape && steps ? PyObject_CallFunctionObjArgs(place->allocate, shape, steps,
+                                                                   torch.dtype_objects[array->dtype], NULL)
+                                    : NULL;
   Py_XDECREF(shape);
+  Py_XDECREF(steps);
   if (tensor && torch_read(Py_None, tensor, &allocated, strides, &device))
     array->data = allocated.data;
   else

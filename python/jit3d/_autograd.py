@@ -28,6 +28,10 @@ def refuse_tangents(*tensors: torch.Tensor | None) -> None:
         raise NotImplementedError(_NO_TANGENT)
 
 
+def may_differentiate() -> bool:
+    return torch.is_grad_enabled() or forward_ad._current_level >= 0
+
+
 def needs_gradient(*tensors: torch.Tensor | None) -> bool:
     """Whether a call on these inputs must go through its autograd function. Raises if one has a tangent."""
     if forward_ad._current_level >= 0:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 import torch
+from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda
 
 from ._checks import require
 from ._declaration import DTYPES
@@ -71,14 +72,23 @@ def open_device(index: int, deterministic: bool = False) -> Device:
         return _devices[index, deterministic]
 
 
+def _allocator(index: int) -> Callable[..., torch.Tensor]:
+    """What Inductor's code calls takes half the time of torch.empty, but allocates on the current device."""
+
+    def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        if torch._C._cuda_getDevice() == index:
+            return _empty_strided_cuda(shape, strides, dtype)
+        return torch.empty(shape, dtype=dtype, device=torch.device("cuda", index))
+
+    return _empty_strided_cpu if index == _CPU else allocate
+
+
 def _open_place(index: int, kind: int) -> tuple[object, ...]:
-    """The parts of a Place. The quickest public way to allocate is from a tensor of the same dtype and device."""
-    where = torch.device("cpu") if index == _CPU else torch.device("cuda", index)
-    allocators = {dtype: torch.empty(0, dtype=dtype, device=where).new_empty for dtype in DTYPE_CODES}
+    """The parts of a Place."""
     if kind == _PLAIN_C:
-        return None, int, None, allocators
+        return None, int, None, _allocator(index)
     device = open_device(index, kind == _DETERMINISTIC)
-    return device, device.stream, device.poll, allocators
+    return device, device.stream, device.poll, _allocator(index)
 
 
 def _describe(name: str, tensor: torch.Tensor) -> tuple[int, int, int, tuple[int, ...], tuple[int, ...]]:

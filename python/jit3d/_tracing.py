@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
+from torch._C._dynamo.eval_frame import set_eval_frame
 from torch._ops import _len_torch_dispatch_stack_pre_dispatch
 from torch.compiler import is_dynamo_compiling
 
@@ -67,7 +68,13 @@ def data_dependent(function: Function) -> Function:
     hidden = torch.compiler.disable(function)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        return (function if is_dynamo_compiling() and _takes_unknown_sizes() else hidden)(*arguments, **keywords)
+        if is_dynamo_compiling():
+            return (function if _takes_unknown_sizes() else hidden)(*arguments, **keywords)
+        compiler = set_eval_frame(None)  # all that `hidden` does here, in a fifth of its time
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            set_eval_frame(compiler)
 
     call.__code__ = call.__code__.replace(co_name=function.__name__)  # torch.compile keeps its graphs by the code
     return cast(Function, functools.wraps(function)(call))

@@ -356,7 +356,7 @@ def test_copying_and_pickling(scene: Tensors) -> None:
 
 
 @pytest.mark.gpu
-def test_a_step_on_a_side_stream_waits_once(scene: Tensors) -> None:
+def test_a_step_on_a_side_stream_never_waits_for_all_its_work(scene: Tensors) -> None:
     scene["viewmats"].requires_grad_(False)
     settings = settings_for(scene, kernel_size=0.3, subpixel_offset=scene["means"].new_zeros(HEIGHT, WIDTH, 2))
     upstream = uniform(0, 3, HEIGHT, WIDTH).cuda()
@@ -372,7 +372,7 @@ def test_a_step_on_a_side_stream_waits_once(scene: Tensors) -> None:
         finally:
             torch.cuda.set_sync_debug_mode("default")
         assert_near(torch.autograd.grad(image, means, upstream)[0], wanted)
-    assert sum("called a synchronizing" in str(warning.message) for warning in caught) == 1
+    assert not any("called a synchronizing" in str(warning.message) for warning in caught)
 
 
 # ---- Bad input ----
