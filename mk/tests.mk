@@ -1,7 +1,7 @@
 # The tests come in three fixed tiers, which docs/testing.md describes: `make test`, .ci/run and `make test-all`.
 # TIER picks what `make test` runs:
-#   quick      unit tests, the kernels as sm_90a and on a GPU, and the Python package's main paths
-#   programs   what .ci/run adds: whole programs, the kernels as gfx942, machine code for both, and the rest of Python
+#   quick      unit tests, conformance and the kernels as sm_90a and on a GPU, and the Python package's main paths
+#   programs   what .ci/run adds: whole programs, those two as gfx942, machine code for both, and the rest of Python
 #   host-code  the C tests that are not of one machine's kernels, which .ci/run gives to the sanitizers
 #   all        every test but those of `make test-targets`
 
