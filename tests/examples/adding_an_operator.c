@@ -51,10 +51,10 @@ static void follow_the_page(const char *backend) {
   save("f.npy", 'f', 3, 1, (float[]){10, 20, 40});
   save("i.npy", 'i', 1, 3, (int32_t[]){2, -1, 0});
   save("w.npy", 'f', 1, 3, (float[]){2, 3, 4});
-  const Run run =
-      shell("chmod +x bin/pkg-config && export ROOT && PATH=$PWD/bin:$PATH JIT3D_BACKEND=%s JIT3D_CACHE=cache.db "
-            "sh -eux script",
-            backend);
+  const Run run = shell(
+      "chmod +x bin/pkg-config && export ROOT && PATH=$PWD/bin:$PATH JIT3D_BACKEND=%s JIT3D_CACHE=cache.db "
+      "sh -eux script",
+      backend);
   cr_assert_eq(run.exit_code, 0, "%s%s", run.out, run.err);
   CONTAINS(run.out, "15 35\n");
   CONTAINS(run.out, "4 passed, 0 failed, 0 skipped\n");
