@@ -36,6 +36,7 @@ j3d_status plan_create(j3d_context *context, const Problem *problem, const PlanO
     return OUT_OF_MEMORY();
   made->context = context;
   made->problem = *problem;
+  made->is_for_sample = options->is_for_sample;
   made->description = description ? memcpy(made + 1, description, description_bytes) : NULL;
   const j3d_status status = make_plan(made, *options);
   if (status == J3D_OK)

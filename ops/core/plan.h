@@ -14,6 +14,7 @@ struct j3d_operation_plan {
   Problem problem;
   Selection selection;
   j3d_variant variants[LAST_BUCKET + 1]; /* beside the selection's */
+  bool is_for_sample;                    /* it runs a declaration's case, and no caller's work */
   j3d_operation_plan *inner;             /* optional: another that it launches, and owns */
   const void *description;               /* optional: the typed one that it was made from */
 };

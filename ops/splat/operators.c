@@ -55,9 +55,13 @@ static j3d_status forward(const j3d_run *run) {
 /* A workspace begins with their count. */
 static j3d_status count_pairs(const j3d_run *run, int64_t *needed) {
   if (run_mailbox(run) && !((const j3d_splat_call *)run->call)->pairs.data)
-    return mailbox_wait(run->context, run_mailbox(run), run->stream, needed);
-  return j3d_download(run->context, needed, ((const j3d_call *)run->call)->workspace.data, sizeof *needed,
-                      run->stream);
+    TRY(mailbox_wait(run->context, run_mailbox(run), run->stream, needed));
+  else
+    TRY(j3d_download(run->context, needed, ((const j3d_call *)run->call)->workspace.data, sizeof *needed,
+                     run->stream));
+  REQUIRE(*needed || !run->variant->plan->is_for_sample,
+          "none of the scene's Gaussians is in sight of the camera");
+  return J3D_OK;
 }
 
 static j3d_status measure_backward(const j3d_run *run) {
