@@ -10,7 +10,7 @@
 
 j3d_context *context;
 Text warnings;
-static Text host_memory, device_memory; /* arrays of pointers */
+static Text plans, host_memory, device_memory; /* arrays of pointers */
 
 void check_ok(j3d_status got, const char *call, const char *file, int line) {
   cr_assert_eq(got, J3D_OK, "%s:%d: %s: %s", file, line, call, j3d_last_error());
@@ -32,6 +32,8 @@ static void *pop(Text *pointers) {
 }
 
 __attribute__((destructor)) static void free_kept(void) {
+  while (plans.length)
+    j3d_operation_plan_destroy(pop(&plans));
   while (host_memory.length)
     free(pop(&host_memory));
 }
@@ -40,6 +42,11 @@ void *keep(void *memory) {
   cr_assert(memory, "out of memory");
   text_append(&host_memory, &memory, sizeof memory);
   return memory;
+}
+
+void *keep_plan(void *plan) {
+  text_append(&plans, &plan, sizeof plan);
+  return plan;
 }
 
 static const char *text_of_list(const char *format, va_list arguments) {

@@ -31,6 +31,7 @@ void check_contains(const char *text, const char *fragment, const char *file, in
 
 /* Memory that is freed when the test ends. */
 void *keep(void *memory);
+void *keep_plan(void *plan); /* of any family */
 const char *text_of(const char *format, ...) PRINTF_LIKE(1);
 
 /* ---- Machines ---- */

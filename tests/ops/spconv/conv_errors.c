@@ -73,7 +73,7 @@ static j3d_status output_shape(j3d_map_kind kind, int32_t padding, int32_t cells
   desc.kind = kind;
   desc.padding[1] = padding;
   OK(j3d_map_plan_create(context, &desc, &plan));
-  return j3d_map_output_shape(keep(plan), (int32_t[]){9, cells, 9}, (int32_t[3]){0});
+  return j3d_map_output_shape(keep_plan(plan), (int32_t[]){9, cells, 9}, (int32_t[3]){0});
 }
 
 Test(conv_errors, output_shapes) {

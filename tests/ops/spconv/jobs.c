@@ -84,7 +84,7 @@ j3d_map_plan *map_set_up(const ConvCase *layer, j3d_map_args *args) {
   }
   OK(j3d_map_bytes(plan, sites->count, args->out_coords.rows, &args->buffer_bytes));
   args->buffer = on_device(NULL, args->buffer_bytes);
-  return keep(plan);
+  return keep_plan(plan);
 }
 
 j3d_conv_desc conv_desc(const ConvCase *layer, const char *variant) {

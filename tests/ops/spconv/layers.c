@@ -48,7 +48,7 @@ PoolRun pool_set_up(const ConvCase *layer, j3d_pool_mode mode) {
   memcpy(desc.kernel, layer->kernel, sizeof desc.kernel);
   PoolRun run = {.mode = mode, .args = {.size = sizeof run.args, .map = keep(calloc(1, sizeof(j3d_map)))}};
   OK(j3d_pool_plan_create(context, &desc, &run.plan));
-  keep(run.plan);
+  keep_plan(run.plan);
 
   run.map_plan = map_set_up(layer, &run.map_args);
   int64_t outputs;
