@@ -5,6 +5,7 @@ J3D_RANGE(WORDS, 4, 1, 4);
 J3D_CONST(BYTES, sizeof(u32) * THREADS * WORDS);
 J3D_REQUIRE(sizeof(Half) == 2 && (same_type(Half, f16) || same_type(Half, bf16)), "it needs a 16-bit type");
 
+#include "prelude/call.cuh" // as an operation's generated header does
 #include "stable.h"
 
 namespace application {
@@ -52,10 +53,17 @@ DEVICE void compute(const StableArgs &args) {
   EXPECT(magnitude(quick_exp(two) - 7.389056f) < 1e-5f && magnitude(quick_log2(4 * two) - 3) < 1e-5f);
 }
 
+DEVICE void address(const StableArgs &args) {
+  const j3d_tensor dense = {args.results, 0, 2, 3, 0, nullptr}, padded = {args.results, 0, 2, 3, 5, nullptr};
+  EXPECT(tensor_row<int>(dense, 1) == &args.results->least &&
+         tensor_row<int>(padded, 1) == tensor_row<int>(dense, 0) + 5);
+}
+
 J3D_KERNEL(use_all, StableArgs, THREADS, BYTES) {
   exchange(args);
   vote(args);
   compute(args);
+  address(args);
   StableResults *results = args.results;
   atomic_add(&results->unsigned_sum, u32(2));
   atomic_add(&results->wide_sum, u64(1) << 32);

@@ -45,7 +45,7 @@ Test(own_prelude, the_test_uses_every_name_in_the_docs) {
 }
 
 static void expect_right_results(const char *machine) {
-  enum { THREADS = STABLE_THREADS * STABLE_BLOCKS, CHECKS_A_THREAD = 19 };
+  enum { THREADS = STABLE_THREADS * STABLE_BLOCKS, CHECKS_A_THREAD = 20 };
   const j3d_operation_plan_desc desc = {
       .size = sizeof desc, .operation = "stable", .parameters = "dtype=bf16"};
   j3d_operation_plan *plan;
