@@ -118,7 +118,7 @@ void slot_lend(Slot *slot, bool on_device, void *member, const Argument *argumen
 
 /* As a `sample` says, which may be absent. */
 j3d_status slot_generate(Trial *trial, const Slot *slot, Node sample);
-void slot_convert(const Slot *slot, const Setting *given);
+void slot_convert(const Slot *slot, const Setting *setting);
 
 /* ---- trial_check.c ---- */
 
