@@ -5,6 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import is_grad_enabled
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    _len_torch_function_stack,
+)
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
@@ -28,15 +36,25 @@ def refuse_tangents(*tensors: torch.Tensor | None) -> None:
         raise NotImplementedError(_NO_TANGENT)
 
 
-def may_differentiate() -> bool:
-    return torch.is_grad_enabled() or forward_ad._current_level >= 0
+def is_plain_inference() -> bool:
+    """Whether nothing of torch's watches a call: no tracer, mode or transform, no autograd and no autocast."""
+    return not (
+        is_dynamo_compiling()
+        or is_grad_enabled()
+        or forward_ad._current_level >= 0
+        or _is_any_autocast_enabled()
+        or _is_tracing()
+        or _len_torch_dispatch_stack()
+        or _len_torch_function_stack()
+        or _are_functorch_transforms_active()
+    )
 
 
 def needs_gradient(*tensors: torch.Tensor | None) -> bool:
     """Whether a call on these inputs must go through its autograd function. Raises if one has a tangent."""
     if forward_ad._current_level >= 0:
         refuse_tangents(*tensors)
-    if torch.is_grad_enabled():
+    if is_grad_enabled():
         for tensor in tensors:
             if tensor is not None and tensor.requires_grad:
                 return True
@@ -46,8 +64,8 @@ def needs_gradient(*tensors: torch.Tensor | None) -> bool:
 def is_recorded_for_gradients() -> bool:
     """torch.compile traces again when a tensor comes to need a gradient. The other tracers' graphs must serve as is."""
     if is_dynamo_compiling():
-        return torch.is_grad_enabled() and getattr(torch.compiler, "_is_exporting_flag", False)
-    return is_traced() and (torch.is_grad_enabled() or is_jit_traced())  # which checks its trace under no_grad
+        return is_grad_enabled() and getattr(torch.compiler, "_is_exporting_flag", False)
+    return is_traced() and (is_grad_enabled() or is_jit_traced())  # which checks its trace under no_grad
 
 
 def may_need_gradient(*tensors: torch.Tensor | None) -> bool:
@@ -82,7 +100,7 @@ def first_order(backward: Callable[..., Gradients]) -> Callable[..., Gradients]:
             if gradient is not None and _is_batched(gradient):
                 raise NotImplementedError(_NO_BATCHES)
         saved = ctx.saved_tensors
-        if not torch.is_grad_enabled():
+        if not is_grad_enabled():
             return backward(ctx, saved, *upstream)
         with torch.no_grad():
             gradients = backward(ctx, saved, *upstream)

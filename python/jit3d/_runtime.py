@@ -80,7 +80,9 @@ def _allocator(index: int) -> Callable[..., torch.Tensor]:
             return _empty_strided_cuda(shape, strides, dtype)
         return torch.empty(shape, dtype=dtype, device=torch.device("cuda", index))
 
-    return _empty_strided_cpu if index == _CPU else allocate
+    if index == _CPU:
+        return _empty_strided_cpu
+    return allocate if torch.cuda.device_count() > 1 else _empty_strided_cuda
 
 
 def _open_place(index: int, kind: int) -> tuple[object, ...]:

@@ -1,5 +1,6 @@
 """The layers among torch's own machinery."""
 
+import contextlib
 import copy
 import pickle
 import re
@@ -137,3 +138,50 @@ def test_two_ranks_train_from_one_cold_cache(tmp_path, monkeypatch):
     assert losses[-1] < 0.8 * losses[0]
     checksums = re.findall(r"checksum (\S+)", run.stdout)
     assert checksums == [checksums[0]] * 2
+
+
+class Doubling(spconv.SubMConv3d):
+    def forward(self, x):
+        return double(super().forward(x))
+
+
+def double(x):
+    return x.replace_feature(2 * x.features)
+
+
+class Twice(torch.nn.Module):
+    def forward(self, weight):
+        return 2 * weight
+
+
+def patch_instance(layer):
+    layer.forward = lambda x, forward=layer.forward: double(forward(x))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.register_forward_hook(lambda _, inputs, y: double(y)),
+        lambda layer: layer.register_forward_pre_hook(lambda _, inputs: double(*inputs)),
+        lambda layer: torch.nn.modules.module.register_module_forward_hook(lambda _, inputs, y: double(y)),
+        lambda layer: torch.nn.modules.module.register_module_forward_pre_hook(lambda _, inputs: double(*inputs)),
+        lambda layer: setattr(layer, "__class__", Doubling),
+        lambda layer: torch.nn.utils.parametrize.register_parametrization(layer, "weight", Twice()) and None,
+        patch_instance,
+    ],
+)
+@torch.no_grad()
+def test_inference_on_a_kept_map_heeds_hooks_and_overrides(device, change):
+    layer = spconv.SubMConv3d(8, 8, 3, bias=False, indice_key="kept").to(device)
+    x = layer(random_tensor(device))
+    expected = 2 * layer(x).features
+    with change(layer) or contextlib.nullcontext():
+        assert_agree(layer(x).features, expected)
+
+
+@torch.no_grad()
+def test_inference_on_a_kept_map_names_a_wrong_operand(device):
+    x = (layer := spconv.SubMConv3d(8, 8, 3, indice_key="kept").to(device))(random_tensor(device))
+    for features in x.features[1:], x.features[:, 1:], x.features.double(), None:
+        with pytest.raises((TypeError, ValueError), match="`features`"):
+            layer(x.replace_feature(features))

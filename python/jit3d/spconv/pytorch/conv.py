@@ -10,24 +10,21 @@ from torch import nn
 from torch._C import _is_any_autocast_enabled
 
 from ... import ops
-from ..._autograd import is_recorded_for_gradients, may_differentiate, needs_gradient
+from ..._autograd import is_recorded_for_gradients, needs_gradient
 from ..._checks import FLOATS, device_of, integer, require
 from ..._declaration import Arguments
-from ..._handle import Handle
-from ..._operator import operators
 from ..._tracing import data_dependent, is_traced
 from ...cumm import tensorview as tv  # noqa: F401 (callers take `act_type` from here, as from spconv's)
 from ...cumm.core_cc import tensorview_bind
 from ...cumm.tensorview.gemm import Activation
 from .. import constants
 from ..core import ConvAlgo
-from ._maps import IndiceData
+from ._shortcut import call_convolution, launch
 from ._sizes import Sizes, per_axis
 from ._window import VOXEL_COUNT, WindowLayer, check_is_sparse
 from .core import SparseConvTensor
 
 _ACTIVATIONS = {Activation.ReLU: "relu", Activation.Sigmoid: "sigmoid", Activation.LeakyReLU: "leaky_relu"}
-_launch = operators["conv"].declaration.launch
 # Where Cout and Cin are in a saved weight.
 _CHANNEL_AXES = {"KRSC": (0, -1), "RSKC": (-2, -1), "RSCK": (-1, -2)}
 
@@ -147,13 +144,9 @@ class SparseConvolution(WindowLayer):
 
     @data_dependent
     def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
-        if type(input) is not SparseConvTensor:
-            check_is_sparse("input", input)
-        traced = is_traced()
+        check_is_sparse("input", input)
+        features, weight, bias, traced = input._features, self.weight, self.bias, is_traced()
         is_finished = self.act_type is Activation.None_ and add_input is None
-        if is_finished and not (traced or self.conv1x1 or may_differentiate() or _is_any_autocast_enabled()):
-            return self._infer(input)
-        features, weight, bias = input._features, self.weight, self.bias
         is_mixed = _is_any_autocast_enabled() and torch.is_autocast_enabled("cuda" if features.is_cuda else "cpu")
         self._check_operands(features, weight, bias, is_mixed)
         if self.training and self.act_type is not Activation.None_:
@@ -171,37 +164,22 @@ class SparseConvolution(WindowLayer):
             weight, bias = _beside(features, weight), None if bias is None else _beside(features, bias)
         links = self._links_for(input, traced)
         needs_gradients = needs_gradient(features, weight, bias) or (traced and is_recorded_for_gradients())
-        call = self._arguments(links, links.map_for(needs_gradients, traced), features, weight, bias)
-        if not (is_finished or needs_gradients):
-            is_finished = self._fuse(call, add_input)
-        result = ops.conv(**call)
-        return self._output(input, links, result if is_finished else self._finish(result, add_input))
-
-    def _infer(self, input: SparseConvTensor) -> SparseConvTensor:
-        """Plain inference, where the host's time shows most. The library checks the operands; Python only explains."""
-        features, parameters = input._features, self._parameters  # nn.Module's own lookup takes a microsecond for two
-        weight = parameters["weight"] if "weight" in parameters else self.weight
-        bias = parameters["bias"] if "bias" in parameters else self.bias
-        try:
-            links = self._links_for(input, False)
-            result = _launch(self._arguments(links, links._map, features, weight, bias))["output"]
-        except (AttributeError, TypeError, ValueError):
-            self._check_operands(features, self.weight, bias, is_mixed=False)
-            raise
-        return self._output(input, links, result)
-
-    def _arguments(self, links: IndiceData, built: Handle, features: torch.Tensor, weight: Any, bias: Any) -> Arguments:
-        return {
+        call: Arguments = {
             "dtype": "tf32" if constants.SPCONV_ALLOW_TF32 and features.dtype is torch.float32 else None,
-            "in_channels": self.in_channels,
-            "out_channels": self.out_channels,
-            "map": built,
+            "map": links.map_for(needs_gradients, traced),
             "outputs": links.inputs if self.inverse else links.outputs,
             "inverse": self.inverse,
             "input": features,
             "weight": weight,
             "bias": bias,
         }
+        if not (is_finished or needs_gradients):
+            is_finished = self._fuse(call, add_input)
+        result = ops.conv(**call) if needs_gradients or traced or is_mixed else launch(call)["output"]
+        return self._output(input, links, result if is_finished else self._finish(result, add_input))
+
+    __call__ = call_convolution
+    _plain_forward = staticmethod(forward)  # by which that tells a subclass's, or a patched one
 
     def _check_operands(
         self, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, is_mixed: bool
