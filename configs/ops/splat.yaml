@@ -21,13 +21,16 @@ operators:
       - &scene
         gaussians: {extent: [0, 2147483647]}
         views: {extent: [1, 16777216]}
+        inria_shapes:
+          {range: [0, 1], default: 0,
+           about: 'One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d`'}
         width: {range: [1, 32768]}
         height: {range: [1, 32768]}
         means: {in: f32, shape: [gaussians, 3], counted: true}
         scales: {in: f32, shape: [gaussians, 3], when: '!covariances', about: Standard deviations}
         quats: {in: f32, shape: [gaussians, 4], when: '!covariances', about: 'As w, x, y, z'}
         covariances: {in: f32, shape: [gaussians, 6], optional: true, about: 'As xx, xy, xz, yy, yz, zz'}
-        opacities: {in: f32, shape: [gaussians]}
+        opacities: {in: f32, shape: [gaussians, [1 if inria_shapes]]}
         coefficients: {extent: [0, 2147483647]}
         sh: {in: f32, shape: [gaussians, [coefficients, 3]], when: '!features'}
         more_coefficients: {extent: [0, 2147483647]}
@@ -53,14 +56,18 @@ operators:
         # A pixel on the edge of a splat may round to either side of it, so no one element is bounded.
         image:
           out: f32
-          shape: [views, 'features ? features : 3 if !channels_last', height, width, 'features ? features : 3 if channels_last']
+          shape:
+            [views if !inria_shapes, 'features ? features : 3 if !channels_last', height, width,
+             'features ? features : 3 if channels_last']
           compare: &image {relative_l2: 1e-4}
         alpha_image:
-          {out: f32, shape: &plane [views, '1 if !channels_last', height, width, 1 if channels_last], when: alpha, compare: *image}
+          {out: f32, shape: &plane [views if !inria_shapes, '1 if !channels_last', height, width, 1 if channels_last],
+           when: alpha, compare: *image}
         depth_image: {out: f32, shape: *plane, when: depth, compare: *image}
         inverse_depth_image: {out: f32, shape: *plane, when: inverse_depth, compare: *image}
         radii:
-          {out: i32, shape: [views, gaussians, [2 if convention == gsplat]], optional: true, compare: {absolute: 1}, about: 0 if dropped}
+          {out: i32, shape: [views if !inria_shapes, gaussians, [2 if convention == gsplat]], optional: true,
+           compare: {absolute: 1}, about: 0 if dropped}
         pairs: {out: i64, shape: [2], optional: true, dense: true, compare: none, about: A j3d_splat_pairs}
         state: {out: buffer, trim: true, about: What the backward call reads}
     size: gaussians
@@ -87,8 +94,11 @@ operators:
         grad_colors: *gradient
         grad_cameras: {<<: *gradient, about: 'Of each entry on its own, so the position does not follow the pose'}
         grad_means2d: &centres
-          {out: f32, shape: [views, gaussians, 2], optional: true, compare: {relative_l2: 1e-3}, about: Of the centres on the screen}
-        grad_abs_means2d: {<<: *centres, when: absolute_gradient, about: 'The same, summing each pixel''s absolute value'}
+          {out: f32, shape: [views if !inria_shapes, gaussians, 2 + inria_shapes], optional: true,
+           compare: {relative_l2: 1e-3}, about: Of the centres on the screen}
+        grad_abs_means2d:
+          {<<: *centres, shape: [views, gaussians, 2], when: absolute_gradient,
+           about: 'The same, summing each pixel''s absolute value'}
     size: gaussians
 
   splat_describe:
@@ -161,6 +171,7 @@ cases:
        antialiasing: 1, background: true, grad_alpha_image: true, grad_depth_image: true, radii: true,
        run: [splat, splat_backward, splat_describe], means2d: true, depths: true, conics: true, drawn_opacities: true}
     camera: {sh_degree: 2, size: 4000, run: [splat_camera, splat_visible], misfit: true}
+    inria_shapes: {sh_degree: 3, backward: 1, size: 4000, inria_shapes: 1, radii: true, grad_means2d: true}
     pinholes: {sh_degree: 2, size: 4000, run: [splat_pinholes], views: 40}
   bench:
     step: {sh_degree: 3, backward: 1, size: 1000000}

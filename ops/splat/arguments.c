@@ -144,5 +144,6 @@ SplatBackwardArgs splat_backward_args(const j3d_run *run) {
       .means2d = rows_of(&call->grad_means2d),
       .abs_means2d = rows_of(&call->grad_abs_means2d),
       .inria_gradients = (int)call->inria_gradients,
+      .pads_centres = (int)call->inria_shapes,
       .most_free_alpha = call->inria_gradients ? INFINITY : (float)call->max_alpha};
 }

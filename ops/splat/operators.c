@@ -30,6 +30,8 @@ static j3d_status check_scene(const j3d_run *run) {
   REQUIRE(problem->features || coefficients >= needed,
           "the spherical harmonics have %" PRId64 " coefficients, but degree %" PRId64 " needs %" PRId64,
           coefficients, problem->sh_degree, needed);
+  REQUIRE(!call->inria_shapes || (call->views == 1 && problem->convention == J3D_SPLAT_INRIA),
+          "`inria_shapes` needs one camera, and Inria's convention");
   REQUIRE(!problem->fast || (float)call->max_alpha == 0.99f,
           "`max_alpha` is %g, but `fast` does not limit alpha", call->max_alpha);
   return J3D_OK;

@@ -46,18 +46,18 @@ def require(
         dtypes = dtype if isinstance(dtype, tuple) else (dtype,)
         if tensor.dtype not in dtypes:
             raise TypeError(f"`{name}` has dtype {tensor.dtype}, but must be {' or '.join(map(str, dtypes))}")
-    if shape is not None and not _fits(tensor.shape, shape):
+    if shape is not None and not fits(tensor.shape, shape):
         wanted = ", ".join("*" if extent is None else str(extent) for extent in shape)
         raise ValueError(f"`{name}` has shape {list(tensor.shape)}, but must be [{wanted}]")
     if device is not None and tensor.device != device:
         raise ValueError(f"`{name}` is on {tensor.device}, but must be on {device}")
 
 
-def _fits(shape: Sequence[int], pattern: Sequence[int | str | None]) -> bool:
+def fits(shape: Sequence[int], pattern: Sequence[int | str | None]) -> bool:
     if len(shape) != len(pattern):
         return False
-    for extent, wanted in zip(shape, pattern, strict=True):
-        if wanted is not None and not isinstance(wanted, str) and extent != wanted:
+    for extent, wanted in zip(shape, pattern):  # noqa: B905 (`strict` takes a third of the time)
+        if wanted is not None and type(wanted) is not str and extent != wanted:
             return False
     return True
 
@@ -71,4 +71,4 @@ def integer(name: str, value: Any, least: int = 0, most: int = _integers.INT32_M
     """A checked whole number. One that a tracer follows is left for the library to check."""
     if type(value) is int and least <= value <= most:
         return value
-    return value if is_traced_size(value) else _integers.integer(name, value, least, most)  # type: ignore[no-any-return]
+    return value if is_traced_size(value) else _integers.integer(name, value, least, most)

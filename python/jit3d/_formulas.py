@@ -58,7 +58,7 @@ class Scope:
         return argument.when is None or bool(self.evaluate(argument.when))
 
     def shape(self, argument: Argument) -> list[Any]:
-        extents = []
+        extents: list[Any] = []
         for axis in self._axes(argument):
             extents += self._scalar(axis["list"]) if "list" in axis else [self.evaluate(axis["extent"])]
         return extents

@@ -63,7 +63,8 @@ def token_for(handle: Handle) -> torch.Tensor:
 def flatten(handle: Handle) -> tuple[list[torch.Tensor], str, list[int]]:
     """Its token and tensors, a text that says what each thing is, and its integers, which may be symbolic."""
     token = torch.zeros(1, dtype=torch.uint8, device="cpu") if handle.token is None else handle.token
-    tensors, words, integers = [token], [handle.maker, handle.name], []
+    tensors, words = [token], [handle.maker, handle.name]
+    integers: list[int] = []
     for name, value in handle.arguments.items():
         if isinstance(value, torch.Tensor) and value.dim():
             tensors.append(value)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from ._autograd import NO_SECOND_DERIVATIVE, Gradients, ReverseOnly, Saved, first_order, refuse_tangents
 from ._declaration import GRADIENT, Arguments, Declaration
@@ -62,7 +63,8 @@ class Operator:
         if not self._parameters.issuperset(arguments):
             self.declaration.refuse_strangers(arguments)
         for name in self._tensors:
-            if type(tensor := arguments.get(name)) not in _PLAIN_TENSORS and isinstance(tensor, torch.Tensor):
+            tensor = arguments.get(name)
+            if tensor is not None and type(tensor) not in _PLAIN_TENSORS and isinstance(tensor, torch.Tensor):
                 return self.call_registered(arguments)  # type: ignore[no-any-return]
         wanted = self.wanted(arguments)
         if not wanted:
@@ -73,11 +75,11 @@ class Operator:
 
     def wanted(self, arguments: Arguments) -> Arguments:
         """The inputs that need gradients. Raises if one has a tangent."""
-        given = {name: tensor for name in self._tensors if isinstance(tensor := arguments.get(name), torch.Tensor)}
-        refuse_tangents(*given.values())
-        return (
-            {name: tensor for name, tensor in given.items() if tensor.requires_grad} if torch.is_grad_enabled() else {}
-        )
+        if forward_ad._current_level >= 0:
+            refuse_tangents(*[each for each in map(arguments.get, self._tensors) if isinstance(each, torch.Tensor)])
+        if not torch.is_grad_enabled():
+            return {}
+        return {name: arguments[name] for name in self._tensors if getattr(arguments.get(name), "requires_grad", False)}
 
     # ---- The launch ----
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 import torch
-from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda
+from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda  # type: ignore[attr-defined]
 
 from ._checks import require
 from ._declaration import DTYPES
@@ -72,10 +72,10 @@ def open_device(index: int, deterministic: bool = False) -> Device:
         return _devices[index, deterministic]
 
 
-def _allocator(index: int) -> Callable[..., torch.Tensor]:
+def _allocator(index: int) -> object:
     """What Inductor's code calls takes half the time of torch.empty, but allocates on the current device."""
 
-    def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> object:
         if torch._C._cuda_getDevice() == index:
             return _empty_strided_cuda(shape, strides, dtype)
         return torch.empty(shape, dtype=dtype, device=torch.device("cuda", index))

@@ -7,17 +7,17 @@ import torch
 
 from . import ops
 from ._autograd import needs_gradient
-from ._checks import FLOATS, integer, require
+from ._checks import FLOATS, fits, integer, require
 from ._tracing import can_read
 
 MAX_FEATURES = 4096
 _MAX_EXTENT = 32768
 
 
-def floats(name: str, tensor: torch.Tensor, shape: Sequence[int | str] | None, device: torch.device) -> torch.Tensor:
+def floats(name: str, tensor: torch.Tensor, shape: Sequence[int | str], device: torch.device) -> torch.Tensor:
     """A checked float32 argument. Under autocast, half precision is widened."""
     is_f32 = getattr(tensor, "dtype", None) is torch.float32
-    if is_f32 and tensor.shape == shape and tensor.layout == torch.strided and tensor.device == device:
+    if is_f32 and tensor.device == device and tensor.layout == torch.strided and fits(tensor.shape, shape):
         return tensor
     widens = not is_f32 and torch.is_autocast_enabled(device.type)
     require(name, tensor, dtype=FLOATS if widens else torch.float32, shape=shape, device=device)

@@ -53,7 +53,7 @@ def as_size(count: torch.Tensor) -> Any:
     return count.item()
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _takes_unknown_sizes() -> bool:
     shapes = torch._guards.TracingContext.get().fake_mode.shape_env  # type: ignore[union-attr]
     return shapes is not None and shapes.allow_dynamic_output_shape_ops

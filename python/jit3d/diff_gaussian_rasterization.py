@@ -84,26 +84,28 @@ class GaussianRasterizer(torch.nn.Module):
         means = floats("means3D", means3D, ("N", 3), device)
         count = means.shape[0]
         if means2D is not None:
-            means2D = floats("means2D", means2D, (count, 3), device)[None, :, :2]
+            means2D = floats("means2D", means2D, (count, 3), device)
         colours, features, degree = _colours(shs, dc, colors_precomp, settings.sh_degree, count, device)
         camera = _Camera(settings, device)
         background = _unbatched("bg", settings.bg, (features or 3,), device)
         is_flat = getattr(opacities, "ndim", None) == 1
         opacities = floats("opacities", opacities, (count,) if is_flat else (count, 1), device)
-        scene = {
+        scene: Arguments = {
             "means": means,
             "means2d": means2D,
-            "opacities": opacities if is_flat else opacities.squeeze(1),
+            "opacities": opacities[:, None] if is_flat else opacities,
             **_shapes(scales, rotations, cov3D_precomp, count, device),
             **colours,
         }
-        learns_background, learns_camera = may_need_gradient(background), may_need_gradient(*camera.tensors)
-        problem = {
+        learns_either = may_need_gradient(background, *camera.tensors)
+        learns_background = learns_either and may_need_gradient(background)
+        learns_camera = learns_either and may_need_gradient(*camera.tensors)
+        problem: Arguments = {
             "features": features,
             "sh_degree": degree,
             "alpha": learns_background,
             "inverse_depth": settings.antialiasing is not None,
-            "backward": needs_gradient(*scene.values()) or learns_background or learns_camera,
+            "backward": needs_gradient(*scene.values()) or learns_either,
         }
         packed, misfit = camera.pack(problem | {"gaussians": count}, is_detached=learns_camera, strict=True)
         if learns_camera:
@@ -117,13 +119,14 @@ class GaussianRasterizer(torch.nn.Module):
                 **problem,
                 **scene,
                 cameras=packed,
-                background=background.detach(),
+                background=background.detach() if learns_background else background,
                 width=camera.width,
                 height=camera.height,
                 antialiasing=is_mip if settings.antialiasing is None else bool(settings.antialiasing),
                 scale_modifier=magnitude("scale_modifier", settings.scale_modifier),
                 low_pass=None if settings.kernel_size is None else magnitude("kernel_size", settings.kernel_size),
                 inria_gradients=not (is_mip or settings.exact_gradients),
+                inria_shapes=True,
                 radii=True,
                 pairs=unchecked,
                 strict=True,
@@ -135,8 +138,7 @@ class GaussianRasterizer(torch.nn.Module):
         if settings.debug and can_read(means):
             check_devices()
         image, _, _, inverse_depth = finished(drawn, background[:, None, None] if learns_background else None)
-        results = image.squeeze(0), drawn.radii.squeeze(0)
-        return results if inverse_depth is None else (*results, inverse_depth.squeeze(0))
+        return (image, drawn.radii) if inverse_depth is None else (image, drawn.radii, inverse_depth)
 
 
 def _explain_camera(misfit: int, has_offset: torch.Tensor | None) -> None:
@@ -149,7 +151,7 @@ def _explain_camera(misfit: int, has_offset: torch.Tensor | None) -> None:
 
 def _unbatched(name: str, tensor: torch.Tensor, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
     """Callers also pass these as batches of one."""
-    is_batch = getattr(tensor, "shape", None) == (1, *shape)
+    is_batch = getattr(tensor, "ndim", None) == len(shape) + 1 and tensor.shape == (1, *shape)
     return floats(name, tensor[0] if is_batch else tensor, shape, device)
 
 

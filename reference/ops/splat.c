@@ -178,6 +178,8 @@ j3d_status splat_backward_reference(const j3d_run *run) {
                                          .means2d = call->grad_means2d,
                                          .abs_means2d = call->grad_abs_means2d,
                                          .inria_gradients = (int32_t)call->inria_gradients};
+  for (int64_t row = 0; call->inria_shapes && row < call->grad_means2d.rows; row++)
+    element_store(&call->grad_means2d, row, 2, 0);
   return splat_reference(&desc, &args, &gradients, tile_step(run->call)) ? J3D_OK : OUT_OF_MEMORY();
 }
 

@@ -68,7 +68,7 @@ static Run resume_finished(const char *flags) {
 Test(tune_command, failing_candidates_are_skipped_and_never_met_again) {
   plant("2, 3, 4");
   const Run run = ends_with_code(0, shell("jit3d tune" HERE));
-  CONTAINS(run.err, "rejected hasty FLAW=0: index 1 is 1");
+  CONTAINS(run.err, "rejected hasty FLAW=0: indices[0][1] is 1");
   CONTAINS(run.err, "rejected hasty FLAW=2: its worker process ended");
   CONTAINS(run.err, "rejected hasty FLAW=3: no answer within");
   CONTAINS(run.err, "rejected hasty FLAW=4: compiling");

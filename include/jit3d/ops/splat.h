@@ -24,13 +24,14 @@ typedef struct j3d_splat_call {
   j3d_call head;
   j3d_integer gaussians;           /* extent, from 0 to 2147483647 */
   j3d_integer views;               /* extent, from 1 to 16777216 */
+  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d` */
   j3d_integer width;               /* from 1 to 32768 */
   j3d_integer height;              /* from 1 to 32768 */
   j3d_tensor means;                /* in: f32 [gaussians, 3] */
   j3d_tensor scales;               /* in, if !covariances: f32 [gaussians, 3]. Standard deviations */
   j3d_tensor quats;                /* in, if !covariances: f32 [gaussians, 4]. As w, x, y, z */
   j3d_tensor covariances;          /* in, optional: f32 [gaussians, 6]. As xx, xy, xz, yy, yz, zz */
-  j3d_tensor opacities;            /* in: f32 [gaussians] */
+  j3d_tensor opacities;            /* in: f32 [gaussians | 1 if inria_shapes] */
   j3d_integer coefficients;        /* extent, from 0 to 2147483647 */
   j3d_tensor sh;                   /* in, if !features: f32 [gaussians | coefficients, 3] */
   j3d_integer more_coefficients;   /* extent, from 0 to 2147483647 */
@@ -50,29 +51,30 @@ typedef struct j3d_splat_call {
   double radius_clip;              /* from 0 to 3.4028235e38. Drop Gaussians whose radii are all at most this */
   j3d_integer pair_capacity;       /* from 0 to 2147483647. Of a Gaussian and a bin of pixels under it */
   j3d_integer strict;              /* 0 or 1. An overflow is a fault even if `pairs` tells of it */
-  j3d_tensor image;                /* out: f32 [views, features ? features : 3 if !channels_last, height, width, features ? features : 3 if channels_last] */
-  j3d_tensor alpha_image;          /* out, if alpha: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
-  j3d_tensor depth_image;          /* out, if depth: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
-  j3d_tensor inverse_depth_image;  /* out, if inverse_depth: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
-  j3d_tensor radii;                /* out, optional: i32 [views, gaussians | 2 if convention == gsplat]. 0 if dropped */
+  j3d_tensor image;                /* out: f32 [views if !inria_shapes, features ? features : 3 if !channels_last, height, width, features ? features : 3 if channels_last] */
+  j3d_tensor alpha_image;          /* out, if alpha: f32 [views if !inria_shapes, 1 if !channels_last, height, width, 1 if channels_last] */
+  j3d_tensor depth_image;          /* out, if depth: f32 [views if !inria_shapes, 1 if !channels_last, height, width, 1 if channels_last] */
+  j3d_tensor inverse_depth_image;  /* out, if inverse_depth: f32 [views if !inria_shapes, 1 if !channels_last, height, width, 1 if channels_last] */
+  j3d_tensor radii;                /* out, optional: i32 [views if !inria_shapes, gaussians | 2 if convention == gsplat]. 0 if dropped */
   j3d_tensor pairs;                /* out, optional: i64 [2]. A j3d_splat_pairs */
   j3d_buffer state;                /* out. What the backward call reads */
 } j3d_splat_call;
 #define J3D_SPLAT_CALL_INIT \
-  {{sizeof(j3d_splat_call), "splat", J3D_NONE}, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_splat_call), "splat", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* splat_backward: The plan needs `backward`. `pair_capacity` may be lowered to the pairs needed. */
 typedef struct j3d_splat_backward_call {
   j3d_call head;
   j3d_integer gaussians;           /* extent, from 0 to 2147483647 */
   j3d_integer views;               /* extent, from 1 to 16777216 */
+  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d` */
   j3d_integer width;               /* from 1 to 32768 */
   j3d_integer height;              /* from 1 to 32768 */
   j3d_tensor means;                /* in: f32 [gaussians, 3] */
   j3d_tensor scales;               /* in, if !covariances: f32 [gaussians, 3]. Standard deviations */
   j3d_tensor quats;                /* in, if !covariances: f32 [gaussians, 4]. As w, x, y, z */
   j3d_tensor covariances;          /* in, optional: f32 [gaussians, 6]. As xx, xy, xz, yy, yz, zz */
-  j3d_tensor opacities;            /* in: f32 [gaussians] */
+  j3d_tensor opacities;            /* in: f32 [gaussians | 1 if inria_shapes] */
   j3d_integer coefficients;        /* extent, from 0 to 2147483647 */
   j3d_tensor sh;                   /* in, if !features: f32 [gaussians | coefficients, 3] */
   j3d_integer more_coefficients;   /* extent, from 0 to 2147483647 */
@@ -93,37 +95,38 @@ typedef struct j3d_splat_backward_call {
   j3d_integer pair_capacity;       /* from 0 to 2147483647. Of a Gaussian and a bin of pixels under it */
   j3d_buffer state;                /* in. What the backward call reads */
   j3d_integer inria_gradients;     /* 0 or 1. Reproduce the errors in Inria's gradients */
-  j3d_tensor grad_image;           /* in, optional: f32 [views, features ? features : 3 if !channels_last, height, width, features ? features : 3 if channels_last] */
-  j3d_tensor grad_alpha_image;     /* in, optional, if alpha: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
-  j3d_tensor grad_depth_image;     /* in, optional, if depth: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
-  j3d_tensor grad_inverse_depth_image; /* in, optional, if inverse_depth: f32 [views, 1 if !channels_last, height, width, 1 if channels_last] */
+  j3d_tensor grad_image;           /* in, optional: f32 [views if !inria_shapes, features ? features : 3 if !channels_last, height, width, features ? features : 3 if channels_last] */
+  j3d_tensor grad_alpha_image;     /* in, optional, if alpha: f32 [views if !inria_shapes, 1 if !channels_last, height, width, 1 if channels_last] */
+  j3d_tensor grad_depth_image;     /* in, optional, if depth: f32 [views if !inria_shapes, 1 if !channels_last, height, width, 1 if channels_last] */
+  j3d_tensor grad_inverse_depth_image; /* in, optional, if inverse_depth: f32 [views if !inria_shapes, 1 if !channels_last, height, width, 1 if channels_last] */
   j3d_tensor grad_means;           /* out, optional: f32 [gaussians, 3] */
   j3d_tensor grad_scales;          /* out, optional, if !covariances: f32 [gaussians, 3] */
   j3d_tensor grad_quats;           /* out, optional, if !covariances: f32 [gaussians, 4] */
   j3d_tensor grad_covariances;     /* out, optional, if covariances: f32 [gaussians, 6] */
-  j3d_tensor grad_opacities;       /* out, optional: f32 [gaussians] */
+  j3d_tensor grad_opacities;       /* out, optional: f32 [gaussians | 1 if inria_shapes] */
   j3d_tensor grad_sh;              /* out, optional, if !features: f32 [gaussians | coefficients, 3] */
   j3d_tensor grad_sh_rest;         /* out, optional, if sh_rest: f32 [gaussians | more_coefficients, 3] */
   j3d_tensor grad_colors;          /* out, optional, if features: f32 [views if colors_per_view, gaussians, features] */
   j3d_tensor grad_cameras;         /* out, optional: f32 [views, 20]. Of each entry on its own, so the position does not follow the pose */
-  j3d_tensor grad_means2d;         /* out, optional: f32 [views, gaussians, 2]. Of the centres on the screen */
+  j3d_tensor grad_means2d;         /* out, optional: f32 [views if !inria_shapes, gaussians, 2 + inria_shapes]. Of the centres on the screen */
   j3d_tensor grad_abs_means2d;     /* out, optional, if absolute_gradient: f32 [views, gaussians, 2]. The same, summing each pixel's absolute value */
 } j3d_splat_backward_call;
 #define J3D_SPLAT_BACKWARD_CALL_INIT \
-  {{sizeof(j3d_splat_backward_call), "splat_backward", J3D_NONE}, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_splat_backward_call), "splat_backward", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* splat_describe: The Gaussians as each camera sees them, as in gsplat's `meta`. Dropped ones get zeros. */
 typedef struct j3d_splat_describe_call {
   j3d_call head;
   j3d_integer gaussians;           /* extent, from 0 to 2147483647 */
   j3d_integer views;               /* extent, from 1 to 16777216 */
+  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d` */
   j3d_integer width;               /* from 1 to 32768 */
   j3d_integer height;              /* from 1 to 32768 */
   j3d_tensor means;                /* in: f32 [gaussians, 3] */
   j3d_tensor scales;               /* in, if !covariances: f32 [gaussians, 3]. Standard deviations */
   j3d_tensor quats;                /* in, if !covariances: f32 [gaussians, 4]. As w, x, y, z */
   j3d_tensor covariances;          /* in, optional: f32 [gaussians, 6]. As xx, xy, xz, yy, yz, zz */
-  j3d_tensor opacities;            /* in: f32 [gaussians] */
+  j3d_tensor opacities;            /* in: f32 [gaussians | 1 if inria_shapes] */
   j3d_integer coefficients;        /* extent, from 0 to 2147483647 */
   j3d_tensor sh;                   /* in, if !features: f32 [gaussians | coefficients, 3] */
   j3d_integer more_coefficients;   /* extent, from 0 to 2147483647 */
@@ -141,14 +144,14 @@ typedef struct j3d_splat_describe_call {
   double far_plane;                /* from 0 to inf */
   double max_alpha;                /* from 0.01 to 0.99999994 */
   double radius_clip;              /* from 0 to 3.4028235e38. Drop Gaussians whose radii are all at most this */
-  j3d_tensor radii;                /* in: i32 [views, gaussians | 2 if convention == gsplat]. 0 if dropped */
+  j3d_tensor radii;                /* in: i32 [views if !inria_shapes, gaussians | 2 if convention == gsplat]. 0 if dropped */
   j3d_tensor means2d;              /* out, optional: f32 [views, gaussians, 2] */
   j3d_tensor depths;               /* out, optional: f32 [views, gaussians] */
   j3d_tensor conics;               /* out, optional: f32 [views, gaussians, 3] */
   j3d_tensor drawn_opacities;      /* out, optional: f32 [views, gaussians]. After antialiasing */
 } j3d_splat_describe_call;
 #define J3D_SPLAT_DESCRIBE_CALL_INIT \
-  {{sizeof(j3d_splat_describe_call), "splat_describe", J3D_NONE}, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_splat_describe_call), "splat_describe", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* splat_visible: Which means are between the near and the far plane. */
 typedef struct j3d_splat_visible_call {

@@ -20,7 +20,7 @@ Values = dict[str, torch.Tensor]
 Rendered = tuple["ops.SplatResults", Values, torch.Tensor | None]
 
 _NAMES = {"means2d": "means2d", "depths": "depths", "conics": "conics", "opacities": "drawn_opacities"}  # and ours
-_ALL = dict.fromkeys(_NAMES.values(), True)
+_ALL: Arguments = dict.fromkeys(_NAMES.values(), True)
 _SPARSE = "means", "scales", "quats", "covariances"
 _splat, _describe = operators["splat"], operators["splat_describe"]
 
@@ -34,7 +34,7 @@ def _listed(described: Arguments, radii: torch.Tensor, packed: bool) -> tuple[Va
     return {name: value.flatten(0, 1).index_select(0, splats) for name, value in values.items()}, splats
 
 
-def render_eagerly(scene: Values, options: Arguments, packed: bool, sparse_grad: bool) -> Rendered:
+def render_eagerly(scene: Arguments, options: Arguments, packed: bool, sparse_grad: bool) -> Rendered:
     """The rendering comes first, but its place in the graph is after `means2d`."""
     arguments = scene | options | {"radii": True, "pairs": is_captured(scene["means"]), "strict": True}
     drawn = _splat.run(arguments, with_scalars=options["backward"])
@@ -54,7 +54,7 @@ def render_eagerly(scene: Values, options: Arguments, packed: bool, sparse_grad:
     return _splat.named(drawn), values, splats
 
 
-def render_in_trace(scene: Values, options: Arguments, packed: bool) -> Rendered:
+def render_in_trace(scene: Arguments, options: Arguments, packed: bool) -> Rendered:
     """A graph shows no gradient on its way, so `means2d` passes on only that of the caller's own loss."""
     drawn = ops.splat(**scene, **options, radii=True, pairs=True, strict=True)
     is_compiled = torch.compiler.is_dynamo_compiling()  # which would raise for a missing gradient even if it is unused

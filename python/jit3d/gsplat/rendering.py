@@ -9,6 +9,7 @@ from .. import ops
 from .._autograd import may_need_gradient, needs_gradient, with_gradient_of
 from .._cameras import pinholes
 from .._checks import device_of, integer
+from .._declaration import Arguments
 from .._splat import MAX_FEATURES, active_degree, extent, finished, floats, magnitude
 from .._tracing import data_dependent, is_captured, is_traced
 from ._meta import render_eagerly, render_in_trace
@@ -113,7 +114,7 @@ def rasterization(
         raise RuntimeError(
             "a CUDA graph cannot capture `packed=True`, since the size of `meta` then depends on the data"
         )
-    problem = {
+    problem: Arguments = {
         "convention": "gsplat",
         "features": features,
         "sh_degree": degree,

@@ -64,9 +64,9 @@ def call(
         options["backward"] = 1  # always, so that a call needs the same capacity under `grad` as without
     resolved, _ = _measure(Call(declaration, (), deterministic, has_failed), declaration, arrays, options)
     options |= {name: value for name, value in resolved.items() if declaration.arguments[name].is_scalar}
-    return _differentiable_jitted(
-        Call(declaration, tuple(options.items()), deterministic, has_failed), varying_alike(arrays)
-    )  # type: ignore[no-any-return]
+    static = Call(declaration, tuple(options.items()), deterministic, has_failed)
+    results: Arrays = _differentiable_jitted(static, varying_alike(arrays))
+    return results
 
 
 def _array(name: str, value: Any) -> jax.Array:
@@ -101,7 +101,7 @@ def _word(argument: Argument, value: Any) -> str:
 def _result_type(code: int, shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
     """Where JAX has no int64, that comes as two words."""
     dtype = _DTYPES[code]
-    if dtype == np.int64 and not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+    if dtype == np.int64 and not jax.config.jax_enable_x64:
         return jax.ShapeDtypeStruct((*shape, 2), np.uint32)
     return jax.ShapeDtypeStruct(shape, dtype)
 

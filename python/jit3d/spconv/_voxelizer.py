@@ -50,8 +50,10 @@ class Voxelizer:
             max_voxels=0,
             **self._grid(self.vsize, self.coors_range),
         )  # which checks the grid
-        lower, upper = np.float32(self.coors_range).reshape(2, ndim)
-        self.grid_size = [math.floor(float(cells) + 0.5) for cells in (upper - lower) / np.float32(self.vsize)]
+        lower, upper = np.array(self.coors_range, np.float32).reshape(2, ndim)
+        self.grid_size = [
+            math.floor(float(cells) + 0.5) for cells in (upper - lower) / np.array(self.vsize, np.float32)
+        ]
         self.grid_stride = [math.prod(self.grid_size[axis + 1 :]) for axis in range(ndim)]
 
     def _grid(self, vsize: Sequence[float], coors_range: Sequence[float]) -> Arguments:
@@ -87,7 +89,13 @@ class Voxelizer:
 
     def _run(self, points: torch.Tensor, grid: Arguments, empty_mean: bool) -> Voxels:
         capacity = self.max_num_voxels if is_traced() else min(self.max_num_voxels, len(points))
-        wanted = {"coords": True, "voxels": True, "point_counts": True, "voxel_ids": True, "voxel_count": True}
+        wanted: Arguments = {
+            "coords": True,
+            "voxels": True,
+            "point_counts": True,
+            "voxel_ids": True,
+            "voxel_count": True,
+        }
         result = ops.voxelize(points=points, max_voxels=capacity, empty_mean=empty_mean, **grid, **wanted)
         # Copies, as a data loader would send a slice's whole storage to its parent.
         return Voxels(

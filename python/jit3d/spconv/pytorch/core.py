@@ -25,7 +25,7 @@ _NO_GRID = torch.empty(0, device="cpu")
 
 
 def _whole(size: Any) -> int:
-    return size if is_traced_size(size) else int(size)  # type: ignore[no-any-return]
+    return size if is_traced_size(size) else int(size)
 
 
 def expand_nd(ndim: int, val: Sizes) -> list[int]:
