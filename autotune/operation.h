@@ -60,6 +60,7 @@ typedef struct {
 
 struct Operation {
   const char *name; /* also that of its file in configs/ops/ */
+  Node declared;    /* all of that file */
   Field fields[MAX_FIELDS];
   int field_count;
   int64_t typical_size, largest_size;

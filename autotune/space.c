@@ -61,7 +61,7 @@ static j3d_status stand_in_for_variants(Space *space) {
   Resource source = {0};
   if (named.yaml)
     TRY(node_string(named, &name));
-  FORMAT(source.path, "%s", space->document.source.path);
+  FORMAT(source.path, "%s", space->root.document->source.path);
   text_printf(&source.text, "{variants: {fixed: {template: '%s'}}, defaults: [{use: fixed}]}", name);
   document_close(&space->document);
   space->document = (Document){.source = source};
@@ -74,7 +74,10 @@ j3d_status space_open(Space *space, const Problem *problem) {
   if (!resource_has_config(name))
     FORMAT(name, "ops/%s.yaml", problem->operation->name);
   space->problem = problem;
-  TRY(document_open_config(&space->document, name, &space->root));
+  space->document = (Document){0};
+  space->root = problem->operation->declared;
+  if (resource_has_config(name))
+    TRY(document_open_config(&space->document, name, &space->root));
   TRY(node_check_mapping(space->root, DECLARATION_KEYS));
   if (!node_get(space->root, "variants").yaml && node_get(space->root, "operators").yaml)
     TRY(stand_in_for_variants(space));

@@ -82,10 +82,6 @@ bool format_into(char *buffer, size_t capacity, const char *format, ...) {
 
 bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
-bool starts_with(const char *string, const char *prefix) {
-  return strncmp(string, prefix, strlen(prefix)) == 0;
-}
-
 bool ends_with(const char *string, const char *suffix) {
   const size_t length = strlen(string), suffix_length = strlen(suffix);
   return length >= suffix_length && same(string + length - suffix_length, suffix);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/status.h"
 
@@ -27,7 +28,11 @@ bool format_into(char *buffer, size_t capacity, const char *format, ...) PRINTF_
 #define FORMAT(array, ...) format_into(array, sizeof(array), __VA_ARGS__)
 
 bool same(const char *a, const char *b);
-bool starts_with(const char *string, const char *prefix);
+/* Inline, since the generator asks this of every line. */
+static inline bool starts_with(const char *string, const char *prefix) {
+  return (!*prefix || *string == *prefix) && strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
 bool ends_with(const char *string, const char *suffix);
 bool parse_integer(const char *string, int64_t *value);
 

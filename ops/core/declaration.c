@@ -96,6 +96,7 @@ j3d_status declaration_read(Declaration *declaration) {
   declaration->operation.name = declaration->name;
   TRY(document_parse(&declaration->document, KEYS_AS_TYPED, &declaration->root));
   TRY(node_check_mapping(declaration->root, DECLARATION_KEYS));
+  declaration->operation.declared = declaration->root;
   TRY(read_each(declaration, "fields", read_field));
   TRY(read_sizes(declaration, node_get(declaration->root, "sizes")));
   TRY(read_each(declaration, "operators", read_operator));

@@ -6,9 +6,9 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
-from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda  # type: ignore[attr-defined]
 
 from ._checks import require
 from ._declaration import DTYPES
@@ -74,15 +74,16 @@ def open_device(index: int, deterministic: bool = False) -> Device:
 
 def _allocator(index: int) -> object:
     """What Inductor's code calls takes half the time of torch.empty, but allocates on the current device."""
+    quick: Any = torch._C._dynamo.guards
 
     def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> object:
         if torch._C._cuda_getDevice() == index:
-            return _empty_strided_cuda(shape, strides, dtype)
+            return quick._empty_strided_cuda(shape, strides, dtype)
         return torch.empty(shape, dtype=dtype, device=torch.device("cuda", index))
 
     if index == _CPU:
-        return _empty_strided_cpu
-    return allocate if torch.cuda.device_count() > 1 else _empty_strided_cuda
+        return quick._empty_strided_cpu
+    return allocate if torch.cuda.device_count() > 1 else quick._empty_strided_cuda
 
 
 def _open_place(index: int, kind: int) -> tuple[object, ...]:

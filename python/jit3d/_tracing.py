@@ -6,11 +6,12 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
-from torch._C._dynamo.eval_frame import set_eval_frame
 from torch._ops import _len_torch_dispatch_stack_pre_dispatch
 from torch.compiler import is_dynamo_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
 
 def is_traced() -> bool:

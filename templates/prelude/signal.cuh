@@ -2,6 +2,7 @@
 // arrival, which makes all that the arriving threads wrote visible to those that wait.
 //   init(arrivals)          by one thread, before a block barrier
 //   arrive()
+//   arrive_for(threads)     arrives for so many
 //   arrive_after_copies()   arrives once the thread's asynchronous copies so far have landed
 //   arrive_expecting(bytes) arrives, and keeps the round open until it has been sent that many bytes
 //   send(rank, to, words)   writes 16 bytes to a block of the cluster, and counts them at its barrier

@@ -76,7 +76,7 @@ struct Step {
 DEVICE void arrive_as_wave(Signal &signal) {
   sync_wave();
   if (lane_index() == 0)
-    signal.arrive();
+    signal.arrive_for(WAVE);
 }
 
 // Calls visit(slot, turn) for the slots in a mask, until it has returned false for each.
@@ -244,7 +244,22 @@ DEVICE void add_partial_sums(Shared &shared, Step step, WarpgroupTile (&slabs)[S
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
       StagedSums::add(shared.stages[step.stage], i, first_row_of(slab), slabs[slab]);
-    arrive_as_wave(shared.is_empty[step.stage]);
+    shared.is_empty[step.stage].arrive(); // each lane for its own loads
+  }
+}
+
+// The second slab moves into the first's registers, since another copy of the epilogue is slow to compile.
+DEVICE void store_slabs(const ConvArgs &args, int first_channel, int (&entries)[2 * SLABS],
+                        WarpgroupTile (&slabs)[SLABS]) {
+  static_assert(SLABS <= 2);
+#pragma unroll 1
+  for (int slab = 0; slab < SLABS; slab++) {
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      slabs[0].store_half<HAS_MANY_SUMS ? 8 : 4>(args, half, entries[half], first_channel);
+      entries[half] = entries[2 * SLABS - 2 + half];
+    }
+    slabs[0] = slabs[SLABS - 1];
   }
 }
 
@@ -273,9 +288,7 @@ DEVICE void multiply_tiles(const ConvArgs &args, const Work &work, Shared &share
     if (launch > 0)
       add_partial_sums(shared, Step(first_step.number() + steps), slabs);
     wait_previous_launch();
-#pragma unroll
-    for (int i = 0; i < 2 * SLABS; i++)
-      slabs[i / 2].store_half<HAS_MANY_SUMS ? 8 : 4>(args, i % 2, entries[i], first_channel_of(column_tile));
+    store_slabs(args, first_channel_of(column_tile), entries, slabs);
     finished.add_one();
     return true;
   });
@@ -285,7 +298,7 @@ DEVICE void multiply_tiles(const ConvArgs &args, const Work &work, Shared &share
 J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES, HAS_MANY_SUMS ? 128 : 0) {
   Shared &shared = shared_memory<Shared, SHARED_BYTES>();
   if (const int i = thread_index(); i < STAGES) {
-    shared.is_empty[i].init(TEAM_WAVES);
+    shared.is_empty[i].init(TEAM_THREADS);
     shared.is_full[i].init(GATHER_THREADS);
   }
   if (const int i = thread_index(); i < 2) {

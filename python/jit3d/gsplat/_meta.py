@@ -12,15 +12,16 @@ import torch
 
 from .. import ops
 from .._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient, with_gradient_of
-from .._declaration import Arguments
+from .._declaration import GRADIENT, Arguments
 from .._operator import operators
-from .._tracing import is_captured
+from .._tracing import is_captured, is_traced
 
 Values = dict[str, torch.Tensor]
 Rendered = tuple["ops.SplatResults", Values, torch.Tensor | None]
 
 _NAMES = {"means2d": "means2d", "depths": "depths", "conics": "conics", "opacities": "drawn_opacities"}  # and ours
 _ALL: Arguments = dict.fromkeys(_NAMES.values(), True)
+_IMAGES = "image", "alpha_image", "depth_image"
 _SPARSE = "means", "scales", "quats", "covariances"
 _splat, _describe = operators["splat"], operators["splat_describe"]
 
@@ -48,9 +49,13 @@ def render_eagerly(scene: Arguments, options: Arguments, packed: bool, sparse_gr
             options, values, splats, drawn["radii"], scene["means"], scene["cameras"], scene["opacities"], *shapes
         )
         values.update(zip(_NAMES, outputs, strict=True))
-        receivers = _Observe.apply(options, splats, values, drawn["radii"].shape, values["means2d"], twin)  # type: ignore[no-untyped-call]
-        arguments.update(scene, **dict(zip(("means2d", "abs_means2d"), receivers, strict=False)))
-        _splat.attach(arguments, _splat.wanted(arguments), drawn)
+        arguments.update(scene, means2d=values["means2d"], abs_means2d=None)
+        wanted = _splat.wanted(scene)
+        names = [name for name in _IMAGES if name in drawn]
+        images = _Blend.apply(
+            arguments, drawn, values, splats, names, tuple(wanted), values["means2d"], twin, *wanted.values()
+        )  # type: ignore[no-untyped-call]
+        drawn.update(zip(names, images, strict=True))
     return _splat.named(drawn), values, splats
 
 
@@ -72,39 +77,44 @@ def render_in_trace(scene: Arguments, options: Arguments, packed: bool) -> Rende
     return drawn, values, splats
 
 
-class _Observe(ReverseOnly):
-    """Hands blending's gradient to `means2d` and its twin, and sets `means2d.absgrad`."""
+class _Blend(ReverseOnly):
+    """The rendering. It also hands the centres' gradient to `means2d` and its twin, and sets `means2d.absgrad`."""
 
     @staticmethod
     def forward(
         ctx: Any,
-        options: Arguments,
-        splats: Any,
+        arguments: Arguments,
+        drawn: Arguments,
         values: Values,
-        shape: torch.Size,
-        means2d: torch.Tensor,
-        twin: torch.Tensor,
+        splats: torch.Tensor | None,
+        names: list[str],
+        wanted: tuple[str, ...],
+        *inputs: torch.Tensor,
     ) -> Any:
-        ctx.splats, ctx.means2d = splats, means2d
-        bypassed = ("conics", "opacities", "depths") if options["depth"] else ("conics", "opacities")
+        ctx.names, ctx.wanted, ctx.splats, ctx.means2d = names, wanted, splats, values["means2d"]
+        bypassed = ("conics", "opacities", "depths") if arguments["depth"] else ("conics", "opacities")
         ctx.bypassed = {name: weakref.ref(values[name]) for name in bypassed}
-        return tuple(twin.new_empty(shape) for _ in range(1 + options["absolute_gradient"]))
+        receivers = ("means2d", "abs_means2d") if arguments["absolute_gradient"] else ("means2d",)
+        _splat.remember(ctx, arguments, drawn, wanted + receivers)
+        return tuple(drawn[name] for name in names)
 
     @staticmethod
     @first_order
-    def backward(ctx: Any, saved: Saved, *gradients: torch.Tensor) -> Gradients:
+    def backward(ctx: Any, saved: Saved, *upstream: torch.Tensor | None) -> Gradients:
         for name, reference in ctx.bypassed.items():
             if (value := reference()) is not None and (value.retains_grad or value._backward_hooks):
                 raise NotImplementedError(
                     f'the images\' gradient does not pass through `meta["{name}"]`: watch `means2d`'
                 )
+        gradients = _splat.pull_back(ctx, saved, dict(zip(ctx.names, upstream, strict=True)), is_traced())
         signed, *absolute = (
-            gradient if ctx.splats is None else gradient.flatten(0, 1).index_select(0, ctx.splats)
-            for gradient in gradients
+            gradients[name] if ctx.splats is None else gradients[name].flatten(0, 1).index_select(0, ctx.splats)
+            for name in ("grad_means2d", "grad_abs_means2d")
+            if name in gradients
         )
         if absolute:
             ctx.means2d.absgrad = absolute[0]
-        return None, None, None, None, signed, signed
+        return *[None] * 6, signed, signed, *[gradients[GRADIENT + name] for name in ctx.wanted]
 
 
 class _Project(ReverseOnly):
@@ -120,28 +130,32 @@ class _Project(ReverseOnly):
         return torch.empty_like(values["means2d"]), *(values[name] for name in _NAMES)
 
     @staticmethod
+    def backward(ctx: Any, of_twin: Any, of_means2d: Any, *others: Any) -> Gradients:
+        if of_twin is not None:
+            of_means2d = None if of_means2d.data_ptr() == of_twin.data_ptr() else of_means2d - of_twin
+        if of_means2d is None and all(each is None for each in others):  # as in most steps
+            return (None,) * len(ctx.needs_input_grad)
+        return _Project.pull_back(ctx, of_means2d, *others)
+
+    @staticmethod
     @first_order
-    def backward(
-        ctx: Any, saved: Saved, of_twin: Any, of_means2d: Any, of_depths: Any, of_conics: Any, of_opacities: Any
+    def pull_back(
+        ctx: Any, saved: Saved, of_means2d: Any, of_depths: Any, of_conics: Any, of_opacities: Any
     ) -> Gradients:
         if of_conics is not None:
             raise NotImplementedError('`meta["conics"]` has no gradient: detach it')
         if of_opacities is not None and ctx.is_antialiased:
             raise NotImplementedError('`meta["opacities"]` has no gradient with antialiasing: detach it')
-        if of_twin is not None:
-            of_means2d = None if of_means2d.data_ptr() == of_twin.data_ptr() else of_means2d - of_twin
+        radii, *scene = saved
+        with torch.enable_grad():
+            leaves = [tensor.detach().requires_grad_() for tensor in scene]
+            formulas = _project(radii[..., 0] > 0, *leaves)
+            if ctx.splats is not None:
+                formulas = tuple(each.flatten(0, 1)[ctx.splats] for each in formulas)
+            pairs = zip(formulas, (of_means2d, of_depths, of_opacities), strict=True)
+            loss = torch.stack([(value * of).sum() for value, of in pairs if of is not None]).sum()
         results: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
-        upstream = of_means2d, of_depths, of_opacities
-        if any(gradient is not None for gradient in upstream):
-            radii, *scene = saved
-            with torch.enable_grad():
-                leaves = [tensor.detach().requires_grad_() for tensor in scene]
-                formulas = _project(radii[..., 0] > 0, *leaves)
-                if ctx.splats is not None:
-                    formulas = tuple(each.flatten(0, 1)[ctx.splats] for each in formulas)
-                pairs = zip(formulas, upstream, strict=True)
-                loss = torch.stack([(value * of).sum() for value, of in pairs if of is not None]).sum()
-            results[4:7] = torch.autograd.grad(loss, leaves, allow_unused=True)
+        results[4:7] = torch.autograd.grad(loss, leaves, allow_unused=True)
         return tuple(results)
 
 

@@ -16,6 +16,7 @@ struct alignas(8) Signal {
     }
   }
   DEVICE void arrive() { count_down(1, 0); }
+  DEVICE void arrive_for(int threads) { count_down(threads, 0); }
   DEVICE void arrive_expecting(int bytes) { count_down(1, -bytes); }
   DEVICE void send(int rank, Vector<u32, 4> *to, const Vector<u32, 4> &words) {
     *in_block(to, rank) = words;
