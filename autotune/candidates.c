@@ -82,7 +82,7 @@ static j3d_status prune(j3d_context *context, const Space *space, VariantList *l
     if (status == J3D_OK)
       memmove(list->items[kept++], list->items[i], sizeof *list->items);
     else if (status != J3D_ERROR_UNSUPPORTED)
-      return FAIL_IN(status, "%s: '%s'", space->document.source.path, list->items[i]);
+      return FAIL_IN(status, "%s: '%s'", space_path(space), list->items[i]);
   }
   list->count = kept;
   return J3D_OK;
@@ -93,7 +93,7 @@ j3d_status candidates_list(j3d_context *context, const Space *space, int64_t siz
   TRY(space_add_listed(space, "defaults", size, list));
   TRY(prune(context, space, list));
   if (list->count == 0)
-    return FAIL(J3D_ERROR_CONFIG, "%s has no default that applies to %s on %s", space->document.source.path,
+    return FAIL(J3D_ERROR_CONFIG, "%s has no default that applies to %s on %s", space_path(space),
                 space->problem->text, context->target.name);
   list->count = 1;
   if (breadth == DEFAULT_ONLY)

@@ -61,7 +61,7 @@ static j3d_status stand_in_for_variants(Space *space) {
   Resource source = {0};
   if (named.yaml)
     TRY(node_string(named, &name));
-  FORMAT(source.path, "%s", space->root.document->source.path);
+  FORMAT(source.path, "%s", space_path(space));
   text_printf(&source.text, "{variants: {fixed: {template: '%s'}}, defaults: [{use: fixed}]}", name);
   document_close(&space->document);
   space->document = (Document){.source = source};
@@ -122,7 +122,7 @@ static j3d_status make_variant(Node kind, const Params *given, Variant *variant)
 
 j3d_status space_parse_variant(const Space *space, const char *text, Variant *variant) {
   const Node kind = kind_of(space, text);
-  REQUIRE(kind.yaml, "'%s' is none of the variants in %s", text, space->document.source.path);
+  REQUIRE(kind.yaml, "'%s' is none of the variants in %s", text, space_path(space));
   Params given;
   given.count = 0;
   TRY(params_add(&given, "%s", text + strcspn(text, " ")));

@@ -19,13 +19,15 @@ void variants_free(VariantList *list);
 
 typedef struct {
   const Problem *problem;
-  Document document;
+  Document document; /* empty if the root is the declaration's own */
   Node root;
 } Space;
 
 /* Close the space whatever this returns. */
 j3d_status space_open(Space *space, const Problem *problem);
 void space_close(Space *space);
+
+static inline const char *space_path(const Space *space) { return space->root.document->source.path; }
 
 /* Also puts the parameters in the space's order, so that one variant has one text. */
 j3d_status space_parse_variant(const Space *space, const char *text, Variant *variant);

@@ -20,7 +20,7 @@ static j3d_status load_default(j3d_tuner *tuner, int64_t size, LoadedVariant *lo
   VariantList defaults = {0};
   j3d_status status = space_add_listed(&tuner->space, "defaults", size, &defaults);
   if (status == J3D_OK)
-    status = FAIL(J3D_ERROR_UNSUPPORTED, "%s has no default", tuner->space.document.source.path);
+    status = FAIL(J3D_ERROR_UNSUPPORTED, "%s has no default", space_path(&tuner->space));
   for (int i = 0; status == J3D_ERROR_UNSUPPORTED && i < defaults.count; i++)
     status = candidate_load(tuner->context, &tuner->space, defaults.items[i], loaded);
   variants_free(&defaults);

@@ -21,9 +21,7 @@ operators:
       - &scene
         gaussians: {extent: [0, 2147483647]}
         views: {extent: [1, 16777216]}
-        inria_shapes:
-          {range: [0, 1], default: 0,
-           about: 'One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d`'}
+        inria_shapes: {range: [0, 1], default: 0, about: 'One view with no axis for it, and opacities as a column'}
         width: {range: [1, 32768]}
         height: {range: [1, 32768]}
         means: {in: f32, shape: [gaussians, 3], counted: true}
@@ -94,11 +92,11 @@ operators:
         grad_colors: *gradient
         grad_cameras: {<<: *gradient, about: 'Of each entry on its own, so the position does not follow the pose'}
         grad_means2d: &centres
-          {out: f32, shape: [views if !inria_shapes, gaussians, 2 + inria_shapes], optional: true,
-           compare: {relative_l2: 1e-3}, about: Of the centres on the screen}
-        grad_abs_means2d:
-          {<<: *centres, shape: [views, gaussians, 2], when: absolute_gradient,
-           about: 'The same, summing each pixel''s absolute value'}
+          {out: f32, shape: [views, gaussians, 2], optional: true, compare: {relative_l2: 1e-3}, about: Of the centres on the screen}
+        grad_abs_means2d: {<<: *centres, when: absolute_gradient, about: 'The same, summing each pixel''s absolute value'}
+        grad_padded_means2d:
+          {<<: *centres, shape: [gaussians, 3], when: inria_shapes && !grad_means2d, dense: true,
+           about: 'In place of `grad_means2d`, with a third column of zeros'}
     size: gaussians
 
   splat_describe:
@@ -171,7 +169,7 @@ cases:
        antialiasing: 1, background: true, grad_alpha_image: true, grad_depth_image: true, radii: true,
        run: [splat, splat_backward, splat_describe], means2d: true, depths: true, conics: true, drawn_opacities: true}
     camera: {sh_degree: 2, size: 4000, run: [splat_camera, splat_visible], misfit: true}
-    inria_shapes: {sh_degree: 3, backward: 1, size: 4000, inria_shapes: 1, radii: true, grad_means2d: true}
+    inria_shapes: {sh_degree: 3, backward: 1, size: 4000, inria_shapes: 1, radii: true, grad_padded_means2d: true}
     pinholes: {sh_degree: 2, size: 4000, run: [splat_pinholes], views: 40}
   bench:
     step: {sh_degree: 3, backward: 1, size: 1000000}

@@ -141,9 +141,8 @@ SplatBackwardArgs splat_backward_args(const j3d_run *run) {
       .gradients = {rows_of(&call->grad_means), rows_of(&call->grad_scales), rows_of(&call->grad_quats),
                     rows_of(&call->grad_covariances), rows_of(&call->grad_opacities), rows_of(&call->grad_sh),
                     rows_of(&call->grad_sh_rest), rows_of(&call->grad_colors), rows_of(&call->grad_cameras)},
-      .means2d = rows_of(&call->grad_means2d),
+      .means2d = rows_of(call->grad_padded_means2d.data ? &call->grad_padded_means2d : &call->grad_means2d),
       .abs_means2d = rows_of(&call->grad_abs_means2d),
       .inria_gradients = (int)call->inria_gradients,
-      .pads_centres = (int)call->inria_shapes,
       .most_free_alpha = call->inria_gradients ? INFINITY : (float)call->max_alpha};
 }

@@ -138,6 +138,8 @@ j3d_status splat_launch_forward(const j3d_run *run) {
 }
 
 j3d_status splat_launch_backward(const j3d_run *run) {
+  const j3d_tensor *padded = &((const j3d_splat_backward_call *)run->call)->grad_padded_means2d;
+  TRY(j3d_fill(run->context, padded->data, 0, padded->rows * padded->cols * sizeof(float), run->stream));
   const Call call = {run, splat_backward_args(run), splat_sum_count(run, run->call)};
   j3d_splat_timings unused, *times = run_extra(run) ? run_extra(run) : &unused;
   const TimedStage stages[] = {{blend_backward, &times->blend_backward_us},

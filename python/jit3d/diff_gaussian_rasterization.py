@@ -92,7 +92,7 @@ class GaussianRasterizer(torch.nn.Module):
         opacities = floats("opacities", opacities, (count,) if is_flat else (count, 1), device)
         scene: Arguments = {
             "means": means,
-            "means2d": means2D,
+            "padded_means2d": means2D,
             "opacities": opacities[:, None] if is_flat else opacities,
             **_shapes(scales, rotations, cov3D_precomp, count, device),
             **colours,

@@ -253,6 +253,7 @@ def splat(
     far_plane: float | None = None, max_alpha: float | None = None, radius_clip: float | None = None,
     pair_capacity: int | None = None, strict: int | None = None, radii: bool = False, pairs: bool = False,
     inria_gradients: int | None = None, means2d: Tensor | None = None, abs_means2d: Tensor | None = None,
+    padded_means2d: Tensor | None = None,
 ) -> SplatResults:
     """Renders activated Gaussians for each camera."""
 
@@ -268,6 +269,7 @@ class SplatBackwardResults(NamedTuple):
     grad_cameras: Tensor | Any
     grad_means2d: Tensor | Any
     grad_abs_means2d: Tensor | Any
+    grad_padded_means2d: Tensor | Any
 
 def splat_backward(
     *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
@@ -285,7 +287,7 @@ def splat_backward(
     grad_inverse_depth_image: Tensor | None = None, grad_means: bool = False, grad_scales: bool = False,
     grad_quats: bool = False, grad_covariances: bool = False, grad_opacities: bool = False, grad_sh: bool = False,
     grad_sh_rest: bool = False, grad_colors: bool = False, grad_cameras: bool = False, grad_means2d: bool = False,
-    grad_abs_means2d: bool = False,
+    grad_abs_means2d: bool = False, grad_padded_means2d: bool = False,
 ) -> SplatBackwardResults:
     """The plan needs `backward`. `pair_capacity` may be lowered to the pairs needed."""
 

@@ -175,11 +175,12 @@ j3d_status splat_backward_reference(const j3d_run *run) {
                                          .sh_rest = call->grad_sh_rest,
                                          .features = call->grad_colors,
                                          .cameras = call->grad_cameras,
-                                         .means2d = call->grad_means2d,
+                                         .means2d = call->grad_padded_means2d.data ? call->grad_padded_means2d
+                                                                                   : call->grad_means2d,
                                          .abs_means2d = call->grad_abs_means2d,
                                          .inria_gradients = (int32_t)call->inria_gradients};
-  for (int64_t row = 0; call->inria_shapes && row < call->grad_means2d.rows; row++)
-    element_store(&call->grad_means2d, row, 2, 0);
+  for (int64_t row = 0; row < call->grad_padded_means2d.rows; row++)
+    element_store(&call->grad_padded_means2d, row, 2, 0);
   return splat_reference(&desc, &args, &gradients, tile_step(run->call)) ? J3D_OK : OUT_OF_MEMORY();
 }
 

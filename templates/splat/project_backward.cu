@@ -309,10 +309,7 @@ private:
 
   DEVICE void store_centre(u32 first_splat, const CentreGradient &centre) const {
     const float x = GSPLAT ? 1 : 0.5f * float(forward.width), y = GSPLAT ? 1 : 0.5f * float(forward.height);
-    if (!GSPLAT && args.pads_centres)
-      store_rows(args.means2d, first_splat, {x * centre.at[0], y * centre.at[1], 0.0f});
-    else
-      store_rows(args.means2d, first_splat, {x * centre.at[0], y * centre.at[1]});
+    store_rows(args.means2d, first_splat, {x * centre.at[0], y * centre.at[1]});
     if constexpr (ABSOLUTE)
       store_rows(args.abs_means2d, first_splat, {x * centre.absolute[0], y * centre.absolute[1]});
   }

@@ -137,6 +137,5 @@ typedef struct {
   SplatScene gradients;
   SplatRows means2d, abs_means2d;
   int inria_gradients;
-  int pads_centres;      /* `means2d` has a third column, for zeros */
   float most_free_alpha; /* above which an alpha passes no gradient */
 } SplatBackwardArgs;

@@ -24,7 +24,7 @@ typedef struct j3d_splat_call {
   j3d_call head;
   j3d_integer gaussians;           /* extent, from 0 to 2147483647 */
   j3d_integer views;               /* extent, from 1 to 16777216 */
-  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d` */
+  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, and opacities as a column */
   j3d_integer width;               /* from 1 to 32768 */
   j3d_integer height;              /* from 1 to 32768 */
   j3d_tensor means;                /* in: f32 [gaussians, 3] */
@@ -67,7 +67,7 @@ typedef struct j3d_splat_backward_call {
   j3d_call head;
   j3d_integer gaussians;           /* extent, from 0 to 2147483647 */
   j3d_integer views;               /* extent, from 1 to 16777216 */
-  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d` */
+  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, and opacities as a column */
   j3d_integer width;               /* from 1 to 32768 */
   j3d_integer height;              /* from 1 to 32768 */
   j3d_tensor means;                /* in: f32 [gaussians, 3] */
@@ -108,18 +108,19 @@ typedef struct j3d_splat_backward_call {
   j3d_tensor grad_sh_rest;         /* out, optional, if sh_rest: f32 [gaussians | more_coefficients, 3] */
   j3d_tensor grad_colors;          /* out, optional, if features: f32 [views if colors_per_view, gaussians, features] */
   j3d_tensor grad_cameras;         /* out, optional: f32 [views, 20]. Of each entry on its own, so the position does not follow the pose */
-  j3d_tensor grad_means2d;         /* out, optional: f32 [views if !inria_shapes, gaussians, 2 + inria_shapes]. Of the centres on the screen */
+  j3d_tensor grad_means2d;         /* out, optional: f32 [views, gaussians, 2]. Of the centres on the screen */
   j3d_tensor grad_abs_means2d;     /* out, optional, if absolute_gradient: f32 [views, gaussians, 2]. The same, summing each pixel's absolute value */
+  j3d_tensor grad_padded_means2d;  /* out, optional, if inria_shapes && !grad_means2d: f32 [gaussians, 3]. In place of `grad_means2d`, with a third column of zeros */
 } j3d_splat_backward_call;
 #define J3D_SPLAT_BACKWARD_CALL_INIT \
-  {{sizeof(j3d_splat_backward_call), "splat_backward", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_splat_backward_call), "splat_backward", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* splat_describe: The Gaussians as each camera sees them, as in gsplat's `meta`. Dropped ones get zeros. */
 typedef struct j3d_splat_describe_call {
   j3d_call head;
   j3d_integer gaussians;           /* extent, from 0 to 2147483647 */
   j3d_integer views;               /* extent, from 1 to 16777216 */
-  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, opacities as a column, and a third column of zeros in `grad_means2d` */
+  j3d_integer inria_shapes;        /* 0 or 1. One view with no axis for it, and opacities as a column */
   j3d_integer width;               /* from 1 to 32768 */
   j3d_integer height;              /* from 1 to 32768 */
   j3d_tensor means;                /* in: f32 [gaussians, 3] */
