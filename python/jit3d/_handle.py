@@ -44,7 +44,8 @@ class Handle:
         return self.keep(declaration, declaration.launch(self.arguments, False, deterministic))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Handle, (self.maker, self.name, self.arguments)
+        is_lost = not self.is_current(self.tensors())
+        return Handle, (self.maker, self.name, self.arguments), {"_versions": [] if is_lost else None}
 
     def __repr__(self) -> str:
         return f"<the `{self.name}` of {self.maker}>"
@@ -94,10 +95,18 @@ def unflatten(tensors: list[torch.Tensor], text: str, integers: list[int]) -> Ha
     return Handle(maker, result, arguments, token)
 
 
+def _settings_of(handle: Handle) -> Arguments:
+    return {name: getattr(value, "shape", value) for name, value in handle.arguments.items() if value is not False}
+
+
 def cached(handle: Handle) -> Handle:
-    """The handle on this one's token, if that was built from the same tensors. Otherwise this one takes its place."""
+    """The handle on this one's token, if that was built from the same arguments. Otherwise this one takes its place.
+
+    A compiler may give several handles one token, since their values are equal.
+    """
     assert handle.token is not None
     storage = vars(handle.token.untyped_storage())
-    if "handle" not in storage or not storage["handle"].is_current(handle.tensors()):
+    held = storage.get("handle")
+    if not (held and held.is_current(handle.tensors()) and _settings_of(held) == _settings_of(handle)):
         storage["handle"], handle.token = handle, None
     return storage["handle"]  # type: ignore[no-any-return]

@@ -51,7 +51,7 @@ class Operator:
         )
 
     def call(self, **arguments: Any) -> Any:
-        is_registered = self._needs_dispatcher or is_traced()
+        is_registered = self._needs_dispatcher or is_traced(or_watched=True)
         return self.named(self.call_registered(arguments) if is_registered else self._call_eagerly(arguments))
 
     def named(self, results: Arguments) -> Any:
@@ -175,7 +175,8 @@ class Operator:
             arguments[GRADIENT + name] = gradient
         if not is_registered:
             return backward.run(arguments, deterministic=ctx.deterministic)
-        return backward.call_registered({name: arguments[name] for name in arguments.keys() & backward._parameters})  # type: ignore[no-any-return]
+        arguments = {name: arguments[name] for name in arguments.keys() & backward._parameters}
+        return backward.call_registered(arguments, ctx.deterministic)  # type: ignore[no-any-return]
 
 
 def _is_differentiable(result: object) -> bool:

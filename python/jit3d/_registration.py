@@ -2,7 +2,8 @@
 
 The schema has the declaration's parameters. A word is its code, and a handle is three arguments. Floating-point results
 come first, as opcheck needs. An absent one is an empty tensor of bool, since torch.jit.trace takes no None. A guessed
-capacity that the backward operator needs is the row count of one more result.
+capacity that the backward operator needs is the row count of one more result. A backward operator also takes
+the setting of determinism under which its buffers were laid out.
 """
 
 import json
@@ -24,6 +25,7 @@ from ._tracing import is_jit_traced
 _SCALAR_TYPES = {"integer": "SymInt", "real": "float", "integers": "SymInt[]", "reals": "float[]"}
 _DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 _STORED_DTYPE = 0xFF  # of a code, which makes tf32 into f32
+_SETTING = Argument({"name": "was_deterministic", "kind": "integer"})
 
 
 def _is_required(argument: Argument) -> bool:
@@ -53,6 +55,7 @@ class Registration:
         self._operator = operator
         self._declaration = declaration = operator.declaration
         self._parameters = sorted(declaration.parameters.values(), key=lambda each: not _is_required(each))
+        self._parameters += [_SETTING] * declaration.is_backward
         read_later = declaration.backward.arguments if declaration.backward else {}
         self._capacities = [
             name for name, each in declaration.arguments.items() if each.is_guessed and name in read_later
@@ -74,9 +77,11 @@ class Registration:
 
     # ---- Calling ----
 
-    def call(self, arguments: Arguments) -> Arguments:
+    def call(self, arguments: Arguments, deterministic: bool | None = None) -> Arguments:
         declaration = self._declaration
         declaration.refuse_strangers(arguments)
+        if deterministic is not None:
+            arguments[_SETTING.name] = deterministic
         if (self._operator.wanted(arguments) or is_recorded_for_gradients()) and self._operator.has_backward_field:
             arguments["backward"] = 1
         values = self._flatten(arguments)
@@ -135,7 +140,9 @@ class Registration:
             if isinstance(value, Handle):
                 arguments[name] = _handle.cached(value)
         # A buffer has gaps that no kernel writes, but a result must depend on the arguments alone.
-        results = self._operator.run(arguments, with_scalars=True, zeroes_buffers=not declaration.handles)
+        results = self._operator.run(
+            arguments, True, arguments.get(_SETTING.name), zeroes_buffers=not declaration.handles
+        )
         for name in declaration.handles:
             results[name] = _handle.token_for(results[name])
         for name in self._capacities:

@@ -28,7 +28,7 @@ def extent(name: str, pixels: int) -> int:
     return integer(name, pixels, 1, _MAX_EXTENT)
 
 
-def magnitude(name: str, value: float, most: float = 3e38) -> float:
+def magnitude(name: str, value: float | torch.Tensor, most: float = 3e38) -> float:
     if type(value) is not float and isinstance(value, torch.Tensor) and needs_gradient(value):
         raise NotImplementedError(f"`{name}` has no gradient: detach it")
     try:

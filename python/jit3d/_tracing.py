@@ -13,16 +13,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
+_TRACING_MODES = [getattr(torch._C._TorchDispatchModeKey, name) for name in ("PROXY", "FAKE", "FUNCTIONAL")]
 
-def is_traced() -> bool:
-    """Also true in a mode that computes real values, such as a FLOP counter's, which should see the operators too."""
+
+def is_traced(or_watched: bool = False) -> bool:
+    """A mode that computes real values, as a FLOP counter or selective checkpointing does, only watches."""
     if is_dynamo_compiling():
         return True
     if _are_functorch_transforms_active():
         raise NotImplementedError("jit3d does not support tracing by torch.func's transforms: use torch.autograd")
     return bool(
         _is_tracing()
-        or _len_torch_dispatch_stack()
+        or (_len_torch_dispatch_stack() and (or_watched or any(map(torch._C._get_dispatch_mode, _TRACING_MODES))))
         or (_len_torch_function_stack() and _len_torch_dispatch_stack_pre_dispatch())
     )
 

@@ -189,7 +189,7 @@ def _colours(
     if ready is not None or shs is None:
         raise ValueError("give either `shs`, with or without `dc`, or `colors_precomp`")
     shs = floats("shs", shs, (count, "K", 3), device)
-    degree = active_degree(degree, "shs", shs.shape[1] + (dc is not None))
+    degree = active_degree(degree, "shs", shs.shape[1] + (0 if dc is None else 1))
     if dc is None:
         return {"sh": shs}, 0, degree
     dc = floats("dc", dc, (count, 1, 3), device)
@@ -258,7 +258,7 @@ class _Camera:
 
 def _tangent(name: str, value: Any) -> float:
     """It is only compared with the projection, which takes the gradient of a field of view."""
-    return magnitude(name, value.detach() if hasattr(value, "detach") else value)
+    return magnitude(name, value.detach() if isinstance(value, torch.Tensor) else value)
 
 
 def _follows(projection: torch.Tensor, view: torch.Tensor) -> bool:

@@ -207,6 +207,14 @@ def test_a_used_map_copies_and_pickles(random):
         assert torch.equal(twin.pool(features), expected)
 
 
+def test_a_map_that_an_earlier_release_pickled_loads(random):
+    features, coords = random.values(POINTS, CHANNELS), random.coords().int()
+    fields = {"grid": _pooling.Grid(*GRID), "points": POINTS, "source": {"coords": coords}, "quantisation": {}}
+    geometry = pickle.loads(b"\x80\x02cjit3d.bev._pooling\nGeometry\n)\x81.")  # which then gets its attributes
+    vars(geometry).update(fields)
+    assert torch.equal(BevMap(geometry).pool(features), BevMap.from_coords(coords, GRID).pool(features))
+
+
 # ---- Torch's modes ----
 
 

@@ -58,6 +58,8 @@ def test_a_counted_result_is_padded_with_zeros(device):
     dense = torch.zeros(1, 5, 8, device=device).index_fill_(1, torch.tensor([1, 3], device=device), 7)
     found = jax_ops.from_dense(dense=dense.cpu().numpy(), capacity=4)
     assert (found.count, found.coords[:, 1].tolist(), found.features[:, 0].tolist()) == (2, [1, 3, 0, 0], [7, 7, 0, 0])
+    slopes = jax.grad(lambda grid: jax_ops.from_dense(dense=grid, capacity=4).features.sum())(dense.cpu().numpy())
+    assert slopes[0, :, 0].tolist() == [0, 1, 0, 1, 0]
 
 
 def test_what_is_wrong_or_missing_raises(sites):

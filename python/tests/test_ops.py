@@ -117,8 +117,9 @@ def test_a_handle_is_built_again_in_a_copy_but_not_from_changed_inputs(device):
         ops.conv(**layer | {"map": coords})
     coords[0, 1] = 5
     layer["map"].state = None
-    with pytest.raises(ValueError, match="changed in place"):
-        ops.conv(**layer)
+    for lost in layer["map"], copy.deepcopy(layer["map"]):
+        with pytest.raises(ValueError, match="changed in place"):
+            ops.conv(**layer | {"map": lost})
 
 
 def test_options_that_the_backward_operator_lacks_raise(device):

@@ -1,6 +1,7 @@
 """Every operator under torch's tracers and in CUDA graphs. torch.fx records the sparse layers as leaves."""
 
 import copy
+import functools
 import io
 
 import pytest
@@ -9,6 +10,7 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from torch.utils.flop_counter import FlopCounterMode
 
 import jit3d
@@ -17,6 +19,7 @@ from entry_points import bev_operators, point_operators, rasterizers, sparse_ope
 from jit3d import fps, ops
 from jit3d._declaration import declarations
 from jit3d._handle import Handle
+from jit3d.bev import BevMap
 from jit3d.diff_gaussian_rasterization import GaussianRasterizer
 from jit3d.gsplat import rasterization
 from spconv_support import assert_agree, gradients, random_tensor, small_unet
@@ -99,6 +102,7 @@ class Recorder(TorchDispatchMode):
 
 def test_every_operator_passes_opcheck(device, deterministic):
     x, scene = random_tensor(device), random_scene(device, count=8)
+    render_in_graph = exported(Wrapper(rasterizers(device)["gsplat meta"][0]), (scene["means"].detach(),))
     with Recorder() as recorder:
         for function, value in (entry for family in FAMILIES for entry in family(device).values()):
             if (result := function(value.detach().requires_grad_())).requires_grad and value.dim() != 5:
@@ -106,6 +110,7 @@ def test_every_operator_passes_opcheck(device, deterministic):
         spconv.SparseConvTensor.from_dense(x.dense(channels_first=False)).features.sum().backward()
         bev_operators(device)["BEVDet"][0](torch.rand(1, 1, 1, 2, 2, device=device).requires_grad_()).sum().backward()
         GaussianRasterizer(settings_for(scene)).markVisible(scene["means"])
+        render_in_graph(scene["means"].detach().requires_grad_())
         built = ops.submanifold_map(coords=x.indices, batch=2, shape=x.spatial_shape, backward=True)
         for prepare in ops.conv_prepare, ops.conv_backward_prepare:
             prepare(map=built, outputs=len(x.indices), dtype="f32", in_channels=8)
@@ -208,6 +213,41 @@ def test_a_trace_notices_indices_that_it_changes_in_place(device, tracer):
         tracer(Wrapper(mirrored), (x.features,))(x.features).sum().backward()
 
 
+def test_a_graph_tells_apart_the_maps_that_it_is_given(device):
+    near, far = (spconv.SubMConv3d(8, 8, 3, dilation=step, indice_key=step).to(device) for step in (1, 2))
+    x = far(near(random_tensor(device)))
+
+    def both(features):
+        return far(near(x.replace_feature(features))).features
+
+    assert_same("two maps of one tensor", compiled(both, None), both, x.features)
+
+
+@TRACERS
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_buffer_is_read_as_it_was_laid_out(device, tracer, is_kept, deterministic):
+    cells, pixels = torch.eye(4, device=device)[[0, 3, 0, 1]].int(), torch.rand(1, 2, 2, 8, device=device)
+    kept, depth = BevMap.from_coords(cells, (2, 1, 2, 2)), torch.rand(1, 1, 2, 2, device=device)
+
+    def lift(depth):
+        return (kept if is_kept else BevMap.from_coords(cells, (2, 1, 2, 2))).pool(pixels, depth)
+
+    expected = lift(depth.requires_grad_())
+    traced = tracer(Wrapper(lift), (depth,))
+    actual = traced(depth)
+    torch.use_deterministic_algorithms(False)
+    assert_agree(*gradients(actual, [depth]), *gradients(expected, [depth]))
+    assert_agree(traced(depth), expected)
+
+
+def test_a_compiled_rasterizer_takes_other_scenes_and_lenses(device):
+    draw = compiled(lambda settings, arguments: GaussianRasterizer(settings)(**arguments)[0], None, dynamic=True)
+    for count, width in (8, WIDTH), (11, WIDTH + 5):
+        scene = random_scene(device, count=count)
+        settings, arguments = settings_for(scene, (width, HEIGHT)), arguments_for(scene)
+        assert_agree(draw(settings, arguments), GaussianRasterizer(settings)(**arguments)[0])
+
+
 def test_a_fixed_size_needs_no_break_and_any_other_gets_one(device):
     for (function, value), count in (point_operators(device)["mmcv"], 1), (sparse_operators(device)["max pool"], 2):
         torch.compiler.reset()
@@ -268,6 +308,41 @@ def test_modes_that_compute_real_values_are_allowed(device):
         with FlopCounterMode(display=False), device:
             watched = function(value)
         assert torch.equal(watched, function(value)), name
+
+
+def test_selective_checkpointing_is_no_trace(device):
+    scene, saved = random_scene(device, count=8), [torch.ops.jit3d.conv.default, torch.ops.jit3d.strided_map.default]
+    network, x = small_unet().to(device), random_tensor(device)
+
+    def selectively(function):
+        return checkpoint(function, use_reentrant=False, context_fn=lambda: create_selective_checkpoint_contexts(saved))
+
+    def screen_gradients(run):
+        image, _, meta = run(lambda: rasterization(**scene, width=WIDTH, height=HEIGHT, sh_degree=1, absgrad=True))
+        meta["means2d"].retain_grad()
+        image.sum().backward()
+        return {"signed": meta["means2d"].grad, "absolute": meta["means2d"].absgrad}
+
+    assert_agree(screen_gradients(selectively), screen_gradients(lambda function: function()))
+    assert_agree(
+        *(gradients(y, [x.features])[0] for y in (selectively(lambda: network(x).features), network(x).features))
+    )
+    with FlopCounterMode(display=False), pytest.raises(ValueError, match="changed in place"):
+        coarse = network[2](x)
+        coarse.indices.copy_(coarse.indices.flip(0))
+        network[3](coarse)
+
+
+def test_selective_checkpointing_gets_back_the_map_that_it_saved(device):
+    cells, features = torch.eye(4, device=device).int(), torch.rand(4, 8, device=device, requires_grad=True)
+    unused = BevMap.from_coords(cells, (2, 2, 2, 2))
+
+    def both():
+        return unused.pool(features) + BevMap.from_coords(cells.flip(0), (2, 2, 2, 2)).pool(features * 2)
+
+    contexts = functools.partial(create_selective_checkpoint_contexts, [torch.ops.jit3d.bev_map.default])
+    actual = gradients(checkpoint(both, use_reentrant=False, context_fn=contexts), [features])
+    assert_agree(*actual, *gradients(both(), [features]))
 
 
 def captured(function, value):

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from .._checks import FLOATS, INTEGERS, device_of, require
 from .._declaration import Arguments
-from .._tracing import can_read, data_dependent
+from .._tracing import data_dependent, is_captured, is_traced
 from ._pooling import Geometry, Grid, Pooling, extents_of, narrowed
 
 
@@ -75,16 +76,20 @@ class BevMap:
             require("features", features, shape=(*depth.shape[:-3], *depth.shape[-2:], "C"))
             dtype = torch.promote_types(features.dtype, depth.dtype)
             features, depth = features.to(dtype), depth.to(dtype)
-            geometry = geometry._replace(frustum=tuple(depth.shape[-3:]))
+            geometry = replace(geometry, frustum=tuple(depth.shape[-3:]))
         pooling = Pooling(features.dtype, features.shape[-1], bool(channels_first), is_fused=depth is not None)
-        return pooling.pool(self._built_for(pooling, geometry, is_kept=can_read(features)), features, depth)
+        is_kept = not (is_traced(or_watched=True) or is_captured(features))
+        return pooling.pool(self._built_for(pooling, geometry, is_kept), features, depth)
 
     def _built_for(self, pooling: Pooling, geometry: Geometry, is_kept: bool) -> Arguments:
-        """A build that is traced or captured has not run, so only its graph may rely on it."""
+        """A build that is traced or captured has not run, and selective checkpointing must see one again.
+
+        One that is kept says how it was laid out, since a graph that holds it may run under the other setting.
+        """
         key = tuple(map(int, geometry.frustum)), torch.are_deterministic_algorithms_enabled()
         if is_kept and key not in self._built:
             with torch.inference_mode(False):  # so that autograd can save it later
-                self._built[key] = pooling.build(geometry, "both")
+                self._built[key] = pooling.build(geometry, "both") | {"deterministic": key[1]}
         built = self._built.get(key) or pooling.build(geometry, "both")
         return built | {"channels_first": pooling.channels_first}
 

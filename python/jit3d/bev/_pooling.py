@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, SupportsIndex
 
 import torch
@@ -44,7 +45,8 @@ def require_indices(device: torch.device, **vectors: torch.Tensor) -> None:
         length = vector.shape[0]
 
 
-class Geometry(NamedTuple):
+@dataclass
+class Geometry:
     """Where the points go. `source` and `quantisation` have arguments of bev_map."""
 
     grid: Grid

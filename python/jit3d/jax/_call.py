@@ -129,10 +129,14 @@ def _launch(call: Call, declaration: Declaration, arrays: Arrays, options: Argum
         on_gpu=np.int32(is_on_gpu()),
     )
     results = dict(zip(names, map(_joined, outputs), strict=False))
-    for name, result in results.items():
-        if count := declaration.arguments[name].count:  # the rows past it were not written
-            results[name] = jnp.where(jax.lax.broadcasted_iota(np.int32, result.shape, 0) < results[count], result, 0)
-    return results
+    return {name: _counted(declaration.arguments[name], result, results) for name, result in results.items()}
+
+
+def _counted(result: Argument, array: jax.Array, results: Arrays) -> jax.Array:
+    """A result or its cotangent, with zeros past its count. No kernel writes those rows, so they have no gradient."""
+    if not result.count:
+        return array
+    return jnp.where(jax.lax.broadcasted_iota(np.int32, array.shape, 0) < results[result.count], array, 0)
 
 
 def _spoilt(call: Call, inputs: Arrays, results: Arrays, arrays: Arrays) -> Arrays:
@@ -186,7 +190,11 @@ def _pull_back(call: Call, residuals: tuple[Any, ...], cotangents: Arrays) -> tu
     wanted = [
         name for name, flag in zip(sorted(arrays), choice.shape[1:], strict=True) if flag and _is_real(arrays[name])
     ]
-    upstream = {GRADIENT + name: each for name, each in cotangents.items() if not isinstance(each, SymbolicZero)}
+    upstream = {
+        GRADIENT + name: _counted(declaration.arguments[name], each, kept)
+        for name, each in cotangents.items()
+        if not isinstance(each, SymbolicZero)
+    }
     if not (upstream and wanted):
         return (dict.fromkeys(arrays),)
     backward, scope = declaration.backward, Scope(declaration, arrays | options, _CODES)

@@ -79,11 +79,11 @@ class IndiceData(Pairs):
         self.out_sites = sites if self.is_subm else Stamp(self.out_indices, self.out_spatial_shape, self.batch_size)
         self.inputs, self.outputs = self.indices.shape[0], self.out_indices.shape[0]
 
-    def map_for(self, backward: bool, traced: bool) -> Handle:
-        """`sites` must be intact. A trace leaves nothing of its own behind."""
+    def map_for(self, backward: bool) -> Handle:
+        """`sites` must be intact. A trace leaves nothing behind, and a mode may need the same calls again."""
         if self._has_backward or not backward:
             return self._map
         built, _ = build_map(self.geometry, self.sites, backward)
-        if not traced:
+        if not is_traced(or_watched=True):
             self._map, self._has_backward = built, True
         return built

@@ -145,7 +145,8 @@ class SparseConvolution(WindowLayer):
     @data_dependent
     def forward(self, input: SparseConvTensor, add_input: SparseConvTensor | None = None) -> SparseConvTensor:
         check_is_sparse("input", input)
-        features, weight, bias, traced = input._features, self.weight, self.bias, is_traced()
+        features, weight, bias, watched = input._features, self.weight, self.bias, is_traced(or_watched=True)
+        traced = watched and is_traced()
         is_finished = self.act_type is Activation.None_ and add_input is None
         is_mixed = _is_any_autocast_enabled() and torch.is_autocast_enabled("cuda" if features.is_cuda else "cpu")
         self._check_operands(features, weight, bias, is_mixed)
@@ -166,7 +167,7 @@ class SparseConvolution(WindowLayer):
         needs_gradients = needs_gradient(features, weight, bias) or (traced and is_recorded_for_gradients())
         call: Arguments = {
             "dtype": "tf32" if constants.SPCONV_ALLOW_TF32 and features.dtype is torch.float32 else None,
-            "map": links.map_for(needs_gradients, traced),
+            "map": links.map_for(needs_gradients),
             "outputs": links.inputs if self.inverse else links.outputs,
             "inverse": self.inverse,
             "input": features,
@@ -175,7 +176,7 @@ class SparseConvolution(WindowLayer):
         }
         if not (is_finished or needs_gradients):
             is_finished = self._fuse(call, add_input)
-        result = ops.conv(**call) if needs_gradients or traced or is_mixed else launch(call)["output"]
+        result = ops.conv(**call) if needs_gradients or watched or is_mixed else launch(call)["output"]
         return self._output(input, links, result if is_finished else self._finish(result, add_input))
 
     __call__ = call_convolution

@@ -42,11 +42,11 @@ class _SparsePool(WindowLayer):
     @data_dependent
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         check_is_sparse("input", input)
-        features, traced = input.features, is_traced()
+        features = input.features
         device_of("features", features)
         require("features", features, dtype=FLOATS, shape=(None, None))
-        links = self._links_for(input, traced)
-        built = links.map_for(may_need_gradient(features), traced)
+        links = self._links_for(input, is_traced())
+        built = links.map_for(may_need_gradient(features))
         pooled = ops.pool(map=built, outputs=links.outputs, input=features, kernel=links.ksize, mode=self._mode)
         return self._output(input, links, pooled)
 
