@@ -57,7 +57,7 @@ static j3d_value value_of(const XlaBuffers *buffers, int64_t index, bool is_tens
   const XlaBuffer *buffer = index >= 0 && index < buffers->size ? buffers->buffers[index] : NULL;
   const bool is_split = buffer && buffer->dtype == XLA_U32;
   if (!buffer || buffer->rank - is_split > J3D_MAX_RANK || (!is_tensor && buffer->rank != 1))
-    return (j3d_value){J3D_ABSENT};
+    return (j3d_value){.presence = J3D_ABSENT};
   if (!is_tensor)
     return (j3d_value){J3D_GIVEN, .as.buffer = {buffer->data, buffer->dims[0]}};
   j3d_array array = {buffer->data, is_split ? J3D_I64 : dtype_of(buffer),
