@@ -39,7 +39,8 @@ public:
         if ((line < LAST_STEP_LINES || step < STEPS - 1) &&
             (OUT_CHANNELS % TILE_COLS == 0 ||
              channel + line * PARTIAL_SUM_LINE + piece % 4 * CHUNK < OUT_CHANNELS))
-          start_copy(target + place_of(line, i * ROWS_AT_ONCE, 0), source + line * STEP_CHUNKS, has_sums);
+          start_copy(target + place_of(line, i * ROWS_AT_ONCE, 0), source + i64(line) * STEP_CHUNKS,
+                     has_sums);
     }
   }
 

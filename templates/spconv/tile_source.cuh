@@ -109,7 +109,7 @@ private:
   DEVICE void wait_until_finished(int launches) {
     while (finished_launches < launches)
       if (const u64 tiles = load_acquire(&args.counters[finished_launches].tiles);
-          tiles / FINISHED_BY_A_WAVE == u32(tiles) * TEAM_WAVES)
+          u32(tiles / FINISHED_BY_A_WAVE) == u32(tiles) * TEAM_WAVES)
         finished_launches++;
       else
         nap();
