@@ -19,6 +19,7 @@ if not HAS_GPU:
     os.environ["JIT3D_BACKEND"] = "host"
 os.environ["JIT3D_TUNE"] = "off"
 os.environ["JIT3D_CACHE"] = str(CHECKOUT / "build/test-cache/python.db")
+os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(CHECKOUT / "build/test-cache/inductor")  # its keys omit our schemas
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CHECKOUT / "python"), os.environ.get("PYTHONPATH")]))
 os.environ["OMP_NUM_THREADS"] = "1"  # the real spconv's CPU kernels race on more, in an OpenMP of their own
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch

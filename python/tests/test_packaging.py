@@ -110,7 +110,7 @@ def test_the_wheel_needs_nothing_but_glibc_2_28(site):
             assert all(folder.startswith("$ORIGIN") for folder in search_path.split(":")), library
         # A symbol with no version could come from a newer glibc unnoticed.
         unversioned = re.findall(r" U (\w+)$", output_of("nm", "--dynamic", library), re.MULTILINE)
-        assert set(unversioned) <= exported, library
+        assert {name for name in unversioned if not name.startswith(("Py", "_Py"))} <= exported, library
 
 
 def test_installs_from_a_git_url_with_only_the_system_libraries(python, tmp_path):

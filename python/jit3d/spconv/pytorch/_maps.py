@@ -38,6 +38,7 @@ def build_map(geometry: Geometry, sites: Stamp, backward: bool) -> tuple[Handle,
     if geometry.kind == "submanifold":
         built = ops.submanifold_map(
             kernel=geometry.kernel,
+            stride=(1,) * len(shape),
             spacing=geometry.dilation,
             backward=backward,
             coords=coords,
@@ -55,7 +56,7 @@ def build_map(geometry: Geometry, sites: Stamp, backward: bool) -> tuple[Handle,
         dilation=geometry.dilation,
         padding=geometry.padding,
         output_padding=geometry.output_padding or None,
-        inverse=geometry.invertible,
+        inverse=geometry.invertible and not backward,  # which includes it
         backward=backward,
         coords=coords,
         batch=batch,
