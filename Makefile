@@ -35,18 +35,18 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -fPIC -fvisibility=hidden 
 LINK_WITHOUT_RPATH = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -L$(DEPS)/lib
 # An old-style rpath also serves the libraries' own needs.
 LINK = $(LINK_WITHOUT_RPATH) -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/$(DEPS)/lib'
-LIBS := -lsqlite3 -lyaml -lm -ldl -pthread
+LIBS := -lsqlite3 -lyaml -ljansson -lm -ldl -pthread
 COMMAND_LIBS := -ljansson -lzip -lpng16 -llzf -lz -lzstd -lm
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 EMBEDDED := $(sort $(shell find templates configs include/jit3d/ops -type f -not -path 'configs/manifests/*'))
-LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops reference) $(BUILD)/obj/embedded.o
+LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops net reference) $(BUILD)/obj/embedded.o
 # The command sees the library only through its exported symbols, so it has its own copy of the oracles and the hash.
 COMMAND_OBJECTS := $(filter-out $(call objects,reference/ops),$(call objects,cli reference base/digest.c))
 FORMAT_OBJECTS := $(call objects,formats)
 # The other folders under tests/ hold data, or programs of their own that the files in mk/ build.
-TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops conformance formats cli examples)
+TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops net conformance formats cli examples)
 TEST_OBJECTS := $(call objects,$(TEST_FOLDERS)) $(LIBRARY_OBJECTS)
 EXTENSION_OBJECTS := $(call objects,python)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
@@ -112,7 +112,7 @@ demo: all
 bench: all
 	@$(BUILD)/jit3d bench $(if $(DATA),--data '$(DATA)')
 
-C_SOURCES := $(call sources,base gen runtime autotune ops reference formats cli tests examples python tools)
+C_SOURCES := $(call sources,base gen runtime autotune ops net reference formats cli tests examples python tools)
 TEMPLATES := $(filter %.cu,$(EMBEDDED))
 
 lint: check-headers lint-format lint-python $(C_SOURCES:%=lint/%) $(TEMPLATES:%=lint/%)

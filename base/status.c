@@ -58,3 +58,12 @@ j3d_status read_sized(void *known, size_t known_size, const void *given, const c
   memcpy(known, given, size < known_size ? size : known_size);
   return J3D_OK;
 }
+
+j3d_status write_sized(void *given, const void *known, size_t known_size, const char *type) {
+  REQUIRE(given, "the %s is NULL", type);
+  const size_t size = *(const size_t *)given;
+  REQUIRE(size >= sizeof size, "%s.size is %zu; set it to sizeof(%s)", type, size, type);
+  memcpy((size_t *)given + 1, (const size_t *)known + 1,
+         (size < known_size ? size : known_size) - sizeof size);
+  return J3D_OK;
+}

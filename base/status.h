@@ -45,3 +45,7 @@ j3d_status status_of_errno(int error);
 /* Copies a caller's struct that begins with its size, zeroing the fields that its release lacked. */
 j3d_status read_sized(void *known, size_t known_size, const void *given, const char *type);
 #define READ_SIZED(type, known, given) read_sized(known, sizeof(type), given, #type)
+
+/* The reverse, for a struct that a query fills in. The caller's `size` stays. */
+j3d_status write_sized(void *given, const void *known, size_t known_size, const char *type);
+#define WRITE_SIZED(type, given, known) write_sized(given, known, sizeof(type), #type)

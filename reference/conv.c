@@ -61,8 +61,13 @@ static double activate(const ConvCase *layer, double x) {
 }
 
 static void judge_output(const ConvCase *layer, Judge *judge, int64_t row, int channel, Sum sum) {
-  const double scale = layer->scale ? value_load(layer->dtype, layer->scale, channel) : 1;
+  const float *affine = layer->affine ? layer->affine + (ptrdiff_t)2 * channel : NULL;
+  const double scale = affine         ? affine[0]
+                       : layer->scale ? value_load(layer->dtype, layer->scale, channel)
+                                      : 1;
   sum = (Sum){sum.value * scale, sum.squares * scale * scale};
+  if (affine)
+    add_term(&sum, affine[1]);
   if (layer->bias)
     add_term(&sum, value_load(layer->dtype, layer->bias, channel));
   if (layer->residual)

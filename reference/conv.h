@@ -17,6 +17,7 @@ typedef struct {
   float slope;
   void *input, *weight;
   void *bias, *scale, *residual; /* may be NULL */
+  const float *affine;           /* or in place of the first two, each channel's scale and bias */
   void *grad_output;             /* only if it goes backward */
 } ConvCase;
 

@@ -80,6 +80,7 @@ typedef struct {
 
   j3d_status (*create_event)(Device *device, j3d_event *event);
   j3d_status (*record_event)(Device *device, j3d_event event, j3d_stream stream);
+  j3d_status (*follow_event)(Device *device, j3d_stream stream, j3d_event event);
   j3d_status (*elapsed)(Device *device, j3d_event start, j3d_event end, double *microseconds);
   void (*destroy_event)(Device *device, j3d_event event);
 

@@ -20,6 +20,18 @@ void j3d_free(j3d_context *context, void *memory) {
     ON_DEVICE(release, memory);
 }
 
+j3d_status j3d_malloc_mapped(j3d_context *context, size_t bytes, void **memory) {
+  TRY(context_require_device(context));
+  REQUIRE_POINTER(memory);
+  *memory = NULL;
+  return bytes ? ON_DEVICE(allocate_mapped, bytes, memory) : J3D_OK;
+}
+
+void j3d_free_mapped(j3d_context *context, void *memory) {
+  if (can_destroy(context, memory))
+    ON_DEVICE(release_mapped, memory);
+}
+
 j3d_status j3d_copy(j3d_context *context, void *to, const void *from, size_t bytes, j3d_stream stream) {
   TRY(context_require_device(context));
   REQUIRE(!bytes || (to && from), "the %s of a copy of %zu bytes is NULL", to ? "source" : "destination",
@@ -80,6 +92,12 @@ j3d_status j3d_event_record(j3d_context *context, j3d_event event, j3d_stream st
   return ON_DEVICE(record_event, event, stream);
 }
 
+j3d_status j3d_stream_follow(j3d_context *context, j3d_stream stream, j3d_event event) {
+  TRY(context_require_device(context));
+  REQUIRE_POINTER(event);
+  return ON_DEVICE(follow_event, stream, event);
+}
+
 j3d_status j3d_event_elapsed(j3d_context *context, j3d_event start, j3d_event end, double *microseconds) {
   TRY(context_require_device(context));
   REQUIRE_POINTER(start);
@@ -104,6 +122,15 @@ j3d_status j3d_capture_end(j3d_context *context, j3d_stream stream, j3d_graph *g
   REQUIRE_POINTER(stream);
   REQUIRE_POINTER(graph);
   return ON_DEVICE(end_capture, stream, graph);
+}
+
+j3d_status j3d_is_capturing(j3d_context *context, j3d_stream stream, int32_t *is_capturing) {
+  uint64_t capture;
+  TRY(context_require_device(context));
+  REQUIRE_POINTER(is_capturing);
+  TRY(context_capture_id(context, stream, &capture));
+  *is_capturing = capture != 0;
+  return J3D_OK;
 }
 
 j3d_status j3d_graph_launch(j3d_context *context, j3d_graph graph, j3d_stream stream) {

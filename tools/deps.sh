@@ -13,8 +13,8 @@ foreign=${DEB_HOST_ARCH:-}
 [ "$foreign" != "$(dpkg --print-architecture 2>/dev/null)" ] || foreign=
 
 # header:library:package
-wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev xxhash.h::libxxhash-dev"
-[ "$mode" = library ] || wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev jansson.h:jansson:libjansson-dev
+wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev jansson.h:jansson:libjansson-dev xxhash.h::libxxhash-dev"
+[ "$mode" = library ] || wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev
   zip.h:zip:libzip-dev png.h:png16:libpng-dev liblzf/lzf.h:lzf:liblzf-dev"
 [ "$mode" = library ] || [ "$mode" = build ] || wanted="$wanted criterion/criterion.h:criterion:libcriterion-dev"
 

@@ -14,6 +14,8 @@ problems:
   - {operation: global_pool, dtype: [f16, f32], channels: 64, average: [0, 1]}
   - {operation: map, kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
   - {operation: pool, dtype: [f16, f32], channels: 64, mode: [max, max_from_zero, average]}
+  - {operation: rearrange, dtype: [f16, bf16, f32, i32, i64]}
+  - {operation: rowwise, dtype: [f16, bf16, f32]}
   - {operation: sparse_add, dtype: [f16, f32], channels: 64}
   - {operation: splat, sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
   - {operation: splat, sh_degree: 3, fast: 1, size: 1000000}

@@ -27,13 +27,21 @@ operators:
       activation: {values: [identity, relu, leaky_relu, sigmoid], default: identity}
       slope: {real: [-inf, inf], default: 0, about: Of a leaky ReLU below zero}
       output: {out: dtype, shape: [outputs, out_channels]}
+      affine:
+        {in: f32, shape: [out_channels, 2], optional: true, dense: true, when: '!scale && !bias',
+         about: 'Each channel''s scale and bias, unrounded'}
     size: outputs
     backward: conv_backward
-    no_backward_if: scale || residual || activation != identity
+    no_backward_if: scale || affine || residual || activation != identity
 
   conv_prepare:
     about: Adds to the map what the layer wants of it, as its first call would.
-    arguments: {map: conv, outputs: conv, inverse: conv, one_group: conv}
+    arguments:
+      map: conv
+      outputs: conv
+      inverse: conv
+      one_group: conv
+      lean: {range: [0, 1], default: 0, about: As the map was built}
     size: outputs
 
 manifest:
@@ -51,6 +59,7 @@ cases:
     tf32: {dtype: tf32, in_channels: 64, size: 1000}
     f32: {dtype: f32, in_channels: 64, size: 1000}
     narrow: {dtype: f16, in_channels: 16, size: 1000, scale: true, residual: true, activation: leaky_relu, slope: 0.1}
+    affine: {dtype: f16, in_channels: 16, size: 300, bias: false, affine: true, residual: true, activation: relu}
     odd_width: {dtype: f16, in_channels: 19, size: 1000}
     strided:
       {dtype: bf16, in_channels: 16, size: 1000, prepare: [strided_map], kind: regular, stride: 2, padding: 1x1x1,

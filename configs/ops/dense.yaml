@@ -41,6 +41,7 @@ operators:
       coords: {out: i32, shape: [capacity, 1 + dims], count: count}
       features: {out: dtype, shape: [capacity, channels], count: count, compare: exact}
       count: {out: i32, shape: [], about: The rows in use}
+      uncapped_count: {out: i32, shape: [], optional: true, about: 'The rows without `capacity`. If it is given, more is no fault'}
     backward: from_dense_backward
 
   from_dense_backward:
@@ -60,6 +61,6 @@ cases:
   common: {sites: size, batch: 2, shape: 9x8x7}
   test:
     channels_first: {dtype: f16, channels: 19, size: 300, channels_first: 1}
-    and_back: {dtype: f32, channels: 24, size: 300, capacity: size, run: [to_dense, to_dense_backward, from_dense, from_dense_backward]}
+    and_back: {dtype: f32, channels: 24, size: 300, capacity: size, uncapped_count: true, run: [to_dense, to_dense_backward, from_dense, from_dense_backward]}
   bench:
     channels_first: {dtype: f16, channels: 128, size: 20000, shape: 2x200x176, channels_first: 1}

@@ -20,6 +20,8 @@ operators:
       coords: {in: i32, shape: [sites, 1 + len(kernel)], counted: true, about: The sample and then each axis}
       buffer: {out: buffer, about: Keep it for as long as the map is used}
       map: {out: handle}
+      lean: {range: [0, 1], default: 0, about: 'Keep the buffer small, by building and preparing in a workspace. Not with `backward`'}
+      serial: {range: [0, 1], default: 0, about: 'Its layers will run one after another, even if not on this stream'}
 
   strided_map:
     about: A regular or transposed map, whose outputs are in the order of the first input to reach each.
@@ -36,6 +38,18 @@ operators:
       out_rows: {out: i32, shape: [], about: The rows in use}
       buffer: {out: buffer, about: Keep it for as long as the map is used}
       map: {out: handle}
+      lean: submanifold_map
+      serial: submanifold_map
+      uncapped_count: {out: i32, shape: [], optional: true, about: 'The rows without `capacity`. If it is given, more is no fault'}
+
+  row_map:
+    about: Links each row to itself alone, which makes a convolution of one tap a linear layer.
+    arguments:
+      rows: {range: [0, 268435456]}
+      count: {in: i32, shape: [], optional: true, about: The rows in use}
+      serial: submanifold_map
+      buffer: {out: buffer, about: Keep it for as long as the map is used}
+      map: {out: handle}
 
 manifest:
   - {kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
@@ -43,7 +57,7 @@ manifest:
 cases:
   common: {sites: size, run: [strided_map], capacity: 27 * size}
   test:
-    halving: {kind: regular, stride: 2, padding: 1x1x1, size: 500}
+    halving: {kind: regular, stride: 2, padding: 1x1x1, size: 500, lean: 1, uncapped_count: true}
     doubling: {kind: transposed, kernel: 2x2x2, stride: 2, size: 200}
   bench:
     halving: {kind: regular, stride: 2, padding: 1x1x1, size: 125000, capacity: 2 * size}

@@ -24,6 +24,7 @@ operators:
       count: {out: i32, shape: [], about: The rows in use}
       a_places: {out: i32, shape: [a_sites], optional: true, about: 'The row that each joined, or -1'}
       b_places: {out: i32, shape: [b_sites], optional: true}
+      uncapped_count: {out: i32, shape: [], optional: true, about: 'The rows without `capacity`. If it is given, more is no fault'}
     backward: sparse_add_backward
 
   sparse_add_backward:
@@ -47,6 +48,6 @@ cases:
      grad_a_features: true, grad_b_features: true}
   test:
     overlapping: {dtype: f32, channels: 24, size: 400, shape: 9x8x7}
-    in_a_plane: {dtype: bf16, channels: 5, dims: 2, size: 400, shape: 30x20}
+    in_a_plane: {dtype: bf16, channels: 5, dims: 2, size: 400, shape: 30x20, uncapped_count: true}
   bench:
     overlapping: {dtype: f16, channels: 64, size: 125000, shape: 10x200x200}

@@ -7,6 +7,7 @@
 #include "core.h"
 #include "device.h"
 #include "fps.h"
+#include "net.h"
 #include "op.h"
 #include "operation.h"
 #include "ops/all.h"

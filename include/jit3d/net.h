@@ -90,13 +90,14 @@ J3D_API j3d_status j3d_net_size_query(const j3d_net_instance *instance, int32_t 
 
 /* ---- Running ---- */
 
-/* Queues a frame: one launch that takes in the inputs, and then one graph. It neither allocates nor waits.
+/* Queues a frame: a launch for each input, which copies it, and then one graph. It neither allocates nor
+ * waits.
  *
  * `inputs` has a matrix for each input, in device memory: its columns are the last of several axes, and a
  * vector is one column. Its rows, or its `device_rows`, may be any number up to the capacity, and its address
- * may change freely. `outputs` has a buffer for each output, of at least its port's `bytes`. Rows past a
- * count are left undefined. A graph is recorded for each new set of output addresses, and the last eight are
- * kept. If `stream` is capturing, the steps join that capture.
+ * may change freely. `outputs` has a buffer for each output, aligned to 16 bytes and of at least its port's
+ * `bytes`. Rows past a count are left undefined. A graph is recorded for each new set of output addresses,
+ * and the last eight are kept. If `stream` is capturing, the steps join that capture.
  *
  * An instance's frames must follow each other, as they do on one stream. Input rows beyond the capacity, or
  * an earlier frame's overflow that has not been reported, fail as in j3d_net_wait, and queue nothing. */
@@ -120,8 +121,10 @@ typedef struct j3d_net_step {
 
   /* These are set by j3d_net_profile. */
   double microseconds;
-  int64_t rows;      /* that it wrote */
-  j3d_tensor coords; /* for a step on a map: the sites of its output, in device memory */
+  int64_t rows;      /* that it wrote, if it has a `count` */
+  j3d_tensor coords; /* of a step that builds a map: its output sites, in device memory */
+
+  int32_t count; /* the index of the size that counts the rows it writes, or -1 */
 } j3d_net_step;
 
 /* As j3d_text_visitor. */
@@ -129,8 +132,8 @@ typedef j3d_status (*j3d_net_step_visitor)(void *user, const j3d_net_step *step)
 
 J3D_API j3d_status j3d_net_steps(const j3d_net *net, j3d_net_step_visitor visit, void *user);
 
-/* Runs a frame one step at a time, waiting for each and timing it. Otherwise as j3d_net_run and
- * j3d_net_wait. */
+/* Runs a frame one step at a time, waiting for each and timing it. It uses a stream of its own, so the inputs
+ * must be complete. Otherwise as j3d_net_run and j3d_net_wait. */
 J3D_API j3d_status j3d_net_profile(j3d_net_instance *instance, const j3d_tensor *inputs,
                                    const j3d_buffer *outputs, j3d_net_step_visitor visit, void *user);
 

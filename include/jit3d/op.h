@@ -154,7 +154,9 @@ typedef enum j3d_dispatch_mode {
   J3D_DISPATCH_SHAPES = 2,
   /* As J3D_DISPATCH_EXACT, but in plain C and on host memory, for an operator that is declared `on_host`. It
    * needs no dispatcher. */
-  J3D_DISPATCH_HOST = 3
+  J3D_DISPATCH_HOST = 3,
+  /* As J3D_DISPATCH_SHAPES, but plans nothing and needs no dispatcher. Buffers get no bytes. */
+  J3D_DISPATCH_INFER = 4
 } j3d_dispatch_mode;
 
 typedef struct j3d_request {
@@ -174,6 +176,12 @@ typedef struct j3d_request {
 
   int32_t culprit;        /* out: with J3D_CAUSE_LAYOUT, the index of the tensor to make dense */
   size_t workspace_bytes; /* out */
+
+  /* The size to choose a variant for, where the tensors' rows are only capacities. Default: the call's own,
+   * which J3D_DISPATCH_INFER leaves here. */
+  int64_t problem_size;
+  /* Optional, for J3D_DISPATCH_INFER: gets `user` and the problem's fields, as "dtype=f16 channels=64". */
+  j3d_text_visitor fields;
 } j3d_request;
 
 J3D_API j3d_status j3d_dispatch(j3d_dispatcher *dispatcher, j3d_request *request);

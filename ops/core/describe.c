@@ -80,6 +80,7 @@ static void put_memory(Text *json, const Operator *op, const Argument *argument)
   put_formula(json, op, "when", &argument->when);
   put_text(json, "when_text", argument->when.text);
   put_flag(json, "optional", argument->is_optional);
+  put_flag(json, "dense", argument->is_dense);
   put_flag(json, "counted", argument->is_counted);
   put_text(json, "count", argument->count < 0 ? NULL : op->arguments[argument->count].name);
   if (argument->kind != TENSOR)

@@ -238,6 +238,30 @@ static j3d_status run_on_host(Dispatch *dispatch) {
   return J3D_OK;
 }
 
+/* Policy is as in a context with no options. */
+static j3d_status infer(Dispatch *dispatch) {
+  static const j3d_context PLAIN_CONTEXT;
+  j3d_request *request = dispatch->request;
+  const Operator *op = request->op;
+  Binding *binding = &dispatch->binding;
+  Problem problem;
+  TRY(binding_read_scalars(binding, op, dispatch->values));
+  REQUIRE(op->growth.argument < 0 || is_known(binding, &op->arguments[op->growth.argument]), "%s needs `%s`",
+          op->name, op->arguments[op->growth.argument].name);
+  TRY(take_memory(dispatch, IN));
+  TRY(choose_fields(dispatch, &PLAIN_CONTEXT));
+  TRY(take_memory(dispatch, OUT));
+  dispatch->run = run_on_the_host(binding);
+  TRY(describe_results(dispatch));
+  TRY(planned_size(binding, 0, &request->problem_size));
+  dispatch->count = count_of(binding);
+  report(dispatch, false);
+  if (!request->fields)
+    return J3D_OK;
+  TRY(binding_problem(binding, &problem));
+  return request->fields(request->user, problem.text);
+}
+
 static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch) {
   const j3d_request *request = dispatch->request;
   const Operator *op = request->op;
@@ -281,13 +305,17 @@ j3d_status j3d_dispatch(j3d_dispatcher *dispatcher, j3d_request *request) {
   REQUIRE(request->size >= sizeof known, "j3d_request.size is %zu; set it to sizeof(j3d_request)",
           request->size);
   REQUIRE(known.op && known.values, "the request's `%s` is NULL", known.op ? "values" : "op");
-  REQUIRE((unsigned)known.mode <= J3D_DISPATCH_HOST, "%d is not a j3d_dispatch_mode", (int)known.mode);
-  REQUIRE(known.allocate || known.mode == J3D_DISPATCH_SHAPES, "the request's `allocate` is NULL");
-  REQUIRE(dispatcher || known.mode == J3D_DISPATCH_HOST, "the dispatcher is NULL");
+  REQUIRE((unsigned)known.mode <= J3D_DISPATCH_INFER, "%d is not a j3d_dispatch_mode", (int)known.mode);
+  const bool only_infers = known.mode == J3D_DISPATCH_INFER;
+  REQUIRE(known.allocate || known.mode == J3D_DISPATCH_SHAPES || only_infers,
+          "the request's `allocate` is NULL");
+  REQUIRE(dispatcher || known.mode == J3D_DISPATCH_HOST || only_infers, "the dispatcher is NULL");
   TRACE("%s", known.op->name);
   Dispatch dispatch; /* too large to zero on every call */
   dispatch.request = request;
   dispatch.values = request->values;
   dispatch.results = 0;
+  if (only_infers)
+    return infer(&dispatch);
   return known.mode == J3D_DISPATCH_HOST ? run_on_host(&dispatch) : run_on_device(dispatcher, &dispatch);
 }

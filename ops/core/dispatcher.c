@@ -94,12 +94,18 @@ static j3d_status add_plan(j3d_context *context, const Binding *binding, int64_t
   return J3D_OK;
 }
 
+j3d_status planned_size(const Binding *binding, int64_t given, int64_t *size) {
+  *size = binding->op->size.root ? given : 1;
+  if (*size <= 0)
+    TRY(binding_evaluate(binding, &binding->op->size, size));
+  *size = max_i64(*size, max_i64(binding->op->declaration->least_size, 1));
+  return J3D_OK;
+}
+
 j3d_status dispatcher_find(j3d_dispatcher *dispatcher, const Binding *binding, const j3d_request *request,
                            KeptPlan **kept) {
-  int64_t size = 1;
-  if (binding->op->size.root)
-    TRY(binding_evaluate(binding, &binding->op->size, &size));
-  size = max_i64(size, max_i64(binding->op->declaration->least_size, 1));
+  int64_t size;
+  TRY(planned_size(binding, request->problem_size, &size));
   const int bucket = size_bucket(size);
   KeptPlan *_Atomic *chain = &dispatcher->chains[chain_of(binding, bucket)];
   if ((*kept = find_in(*chain, binding, bucket)))

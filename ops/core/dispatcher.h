@@ -27,3 +27,6 @@ static inline void announce_blocking(const j3d_request *request, bool is_blockin
   if (request->blocking)
     request->blocking(request->user, is_blocking);
 }
+
+/* The size that a call's plan is for: `given`, or if that is 0 the call's own. */
+j3d_status planned_size(const Binding *binding, int64_t given, int64_t *size);

@@ -58,6 +58,7 @@ static j3d_status forward(const j3d_run *run) {
                   .features = matrix_of(&call->features),
                   .capacity = (int)call->capacity,
                   .count = call->count.data,
+                  .uncapped_count = call->uncapped_count.data,
                   .firsts = layout.firsts,
                   .total = layout.total,
                   .fault = run->context->fault};

@@ -136,6 +136,7 @@ static j3d_status list_sites(const j3d_run *run, const Grid *grid) {
                               .tile_sites = layout.tile_sites,
                               .total = layout.total,
                               .count = call->count.data,
+                              .uncapped_count = call->uncapped_count.data,
                               .fault = run->context->fault,
                               .cells = (int)cells,
                               .capacity = (int)call->capacity};

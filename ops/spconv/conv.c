@@ -34,6 +34,13 @@ static j3d_status forward(const j3d_run *run) {
   return conv_launch(&kernels, map, (int)call->inverse, call, NULL, run->stream);
 }
 
+static j3d_status measure_preparing(const j3d_run *run) {
+  j3d_conv_prepare_call *call = run->call;
+  const int groups = kernels_of(run).groups;
+  call->head.workspace.bytes = call->lean && groups ? order_scratch_bytes(call->outputs * groups) : 0;
+  return J3D_OK;
+}
+
 static j3d_status prepare(const j3d_run *run) {
   const j3d_conv_prepare_call *call = run->call;
   const LayerUse use = {call->inverse, false, ANY_EXTENT, call->outputs};
@@ -41,7 +48,11 @@ static j3d_status prepare(const j3d_run *run) {
   TRY(map_for_layer(call->map, run->context, &((const BoundConv *)run->variant->bound)->layer.window, use,
                     &map));
   TRY(map_check_can_prepare(map, run->stream));
-  return derive_table(map, (int)call->inverse, kernels_of(run).groups, run->stream);
+  char *own_scratch = map->scratch;
+  map->scratch = own_scratch ? own_scratch : call->head.workspace.data;
+  const j3d_status status = derive_table(map, (int)call->inverse, kernels_of(run).groups, run->stream);
+  map->scratch = own_scratch;
+  return status;
 }
 
 /* Sorting a map's rows costs more than it saves its first few layers, if their weights are light. In a
@@ -67,7 +78,7 @@ j3d_hook conv_judge, conv_sample;
 const Implementation conv_implementation = {
     .operators = (const j3d_op_hooks[]){{HOOKS_OF(conv), forward, measure, .verify = conv_judge,
                                          .sample = conv_sample},
-                                        {HOOKS_OF(conv_prepare), .launch = prepare},
+                                        {HOOKS_OF(conv_prepare), prepare, measure_preparing},
                                         {0}},
     .list_requests = conv_list_requests,
     .cluster_parameter = "SPLIT",

@@ -64,7 +64,8 @@ static bool all_aligned(const j3d_conv_call *args) {
   const int64_t in = args->input.cols, out = args->output.cols;
   return tensor_is_aligned(&args->input, in) && tensor_is_aligned(&args->weight, in) &&
          tensor_is_aligned(&args->output, out) && tensor_is_aligned(&args->bias, out) &&
-         tensor_is_aligned(&args->scale, out) && tensor_is_aligned(&args->residual, out);
+         tensor_is_aligned(&args->scale, out) && tensor_is_aligned(&args->residual, out) &&
+         (uintptr_t)args->affine.data % 16 == 0;
 }
 
 static int64_t block_count(const j3d_context *context, const ConvKernel *kernel, int64_t rows) {
@@ -82,7 +83,8 @@ static j3d_status may_use_counters(const Map *map, j3d_stream stream, bool *may)
   const uintptr_t each_thread_its_own = 2; /* CU_STREAM_PER_THREAD */
   uint64_t capture;
   TRY(context_capture_id(map->context, stream, &capture));
-  *may = stream == map->stream && capture == map->capture && (uintptr_t)stream != each_thread_its_own;
+  *may = map->is_serial ||
+         (stream == map->stream && capture == map->capture && (uintptr_t)stream != each_thread_its_own);
   return J3D_OK;
 }
 
@@ -100,6 +102,7 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                    .scale = args->scale.data,
                    .bias = args->bias.data,
                    .residual = args->residual.data,
+                   .affine = args->affine.data,
                    .output = args->output.data,
                    .partial_sums = args->head.workspace.data,
                    .residual_stride = (int)tensor_stride_bytes(&args->residual),

@@ -28,6 +28,10 @@ static size_t lay_out_order(void *scratch, OrderArgs *args, SortJob *sort) {
   return arena.used;
 }
 
+size_t order_scratch_bytes(int64_t entries) {
+  return lay_out_order(NULL, &(OrderArgs){0}, &(SortJob){.capacity = entries});
+}
+
 /* One, two or three passes of the sort. */
 static int key_bits(int taps, int groups) {
   const int64_t exact = ceil_div(taps, groups) + ceil_log2(groups);
@@ -35,6 +39,7 @@ static int key_bits(int taps, int groups) {
 }
 
 static j3d_status make_order(const Map *map, int direction, int groups, j3d_stream stream) {
+  REQUIRE(map->scratch, "a `lean` map has no room to sort its rows; call conv_prepare with `lean` first");
   j3d_context *context = map->context;
   const Module *module = map->modules[MAP_ORDER];
   const Table *table = &map->tables[direction];
@@ -129,7 +134,7 @@ j3d_status derive_pairs(Map *map, j3d_stream stream) {
 
 size_t derived_scratch_bytes(const Map *map) {
   const int64_t rows = max_i64(map->tables[FORWARD].rows, map->reversible ? map->tables[REVERSE].rows : 0);
-  const size_t order = lay_out_order(NULL, &(OrderArgs){0}, &(SortJob){.capacity = rows * MAX_TAP_GROUPS}),
+  const size_t order = order_scratch_bytes(rows * MAX_TAP_GROUPS),
                duplicates = lay_out_duplicates(NULL, &(SortJob){.capacity = rows}),
                pairs = lay_out_pairs(NULL, map, &(PairArgs){0});
   return max_i64((int64_t)order, max_i64((int64_t)duplicates, (int64_t)pairs));

@@ -114,7 +114,13 @@ static void lay_out_table(Arena *arena, int taps, bool has_orders, Table *table)
     table->orders[groups] = arena_take(arena, (int64_t)table->rows * groups, sizeof(int));
 }
 
-/* Building and deriving take turns with the scratch space. */
+static size_t building_bytes(const Geometry *geometry, int64_t sites) {
+  return geometry->kind == J3D_SUBMANIFOLD
+             ? cell_index_slots(sites) * sizeof(HashSlot)
+             : lay_out_reach(NULL, sites * geometry_candidates(geometry), &(ReachArgs){0});
+}
+
+/* The scratch space comes after these bytes, unless the map is lean. */
 static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int64_t outputs, Map *map) {
   const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
   const int taps = geometry->window.taps;
@@ -139,18 +145,34 @@ static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int
     for (int direction = FORWARD; direction <= REVERSE; direction++)
       map->pair_rows[direction] = arena_take(&arena, (int64_t)taps * map->pair_pitch, sizeof(int));
   }
-  const size_t building = is_submanifold
-                              ? cell_index_slots(sites) * sizeof(HashSlot)
-                              : lay_out_reach(NULL, sites * geometry_candidates(geometry), &(ReachArgs){0});
-  map->scratch = arena_take(&arena, max_i64((int64_t)building, (int64_t)derived_scratch_bytes(map)), 1);
+  map->scratch = arena_take(&arena, 0, 1);
   return arena.used;
 }
 
-j3d_status map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *bytes) {
+static j3d_status check_links(const Geometry *geometry, int64_t sites) {
   REQUIRE(sites * geometry_candidates(geometry) <= (int64_t)1 << 31,
           "%" PRId64 " sites that each reach up to %d outputs make more than 2^31 links; split the batch",
           sites, geometry_candidates(geometry));
-  *bytes = lay_out(NULL, geometry, sites, outputs, &(Map){0});
+  return J3D_OK;
+}
+
+/* Building and deriving take turns with the scratch space. */
+j3d_status map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *bytes) {
+  Map map;
+  TRY(check_links(geometry, sites));
+  Arena arena = {NULL, lay_out(NULL, geometry, sites, outputs, &map)};
+  arena_take(&arena, max_i64((int64_t)building_bytes(geometry, sites), (int64_t)derived_scratch_bytes(&map)),
+             1);
+  *bytes = arena.used;
+  return J3D_OK;
+}
+
+j3d_status map_lean_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *buffer,
+                          size_t *workspace) {
+  REQUIRE(!geometry->backward, "a map with `backward` cannot be `lean`");
+  TRY(check_links(geometry, sites));
+  *buffer = lay_out(NULL, geometry, sites, outputs, &(Map){0});
+  *workspace = building_bytes(geometry, sites);
   return J3D_OK;
 }
 
@@ -188,6 +210,14 @@ static j3d_status find_neighbours(const Map *map, const Geometry *geometry, cons
                         blocks_for(module, NEIGHBOURS_FIND, finders) * windows, args, stream);
 }
 
+static j3d_status link_rows(const Map *map, const SiteList *rows, j3d_stream stream) {
+  const Module *module = map->modules[MAP_BUILD];
+  const NeighbourArgs args = {
+      .sites = *rows, .state = map->state, .table = map->tables[FORWARD].links, .fault = map->context->fault};
+  return LAUNCH_CHAINED(map->context, module, NEIGHBOURS_THEMSELVES,
+                        blocks_for(module, NEIGHBOURS_THEMSELVES, max_i64(rows->capacity, 1)), args, stream);
+}
+
 static j3d_status reach_outputs(const Map *map, const Geometry *geometry, ReachArgs *args,
                                 j3d_stream stream) {
   j3d_context *context = map->context;
@@ -216,21 +246,28 @@ j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map) {
                      .out_grid = job->out_grid,
                      .out_coords = job->out_coords.data,
                      .out_rows = job->out_rows,
+                     .uncapped_count = job->uncapped_count,
                      .out_stride = tensor_stride(&job->out_coords),
                      .out_cells = grid_cells(&job->out_grid),
                      .out_capacity = (int)job->out_coords.rows,
-                     .is_overflow_a_fault = !run->is_counted};
+                     .is_overflow_a_fault = !run->is_counted && !job->uncapped_count};
   lay_out(job->buffer, geometry, job->sites.capacity, job->out_coords.rows, map);
   map->context = run->context;
   map->stream = run->stream;
+  map->is_serial = job->is_serial;
+  if (job->is_lean)
+    map->scratch = ((const j3d_call *)run->call)->workspace.data;
   for (int i = 0; i < request_count(geometry); i++)
     map->modules[i] = run_modules(run)[i];
   map->tables[REVERSE].is_counted_on_device = job->sites.device_rows;
   map->tables[FORWARD].is_counted_on_device = job->sites.device_rows || !is_submanifold;
   map->tables[FORWARD].has_order[0] = true;
   TRY(context_capture_id(run->context, run->stream, &map->capture));
-  TRY(is_submanifold ? find_neighbours(map, geometry, &job->sites, &job->grid, run->stream)
-                     : reach_outputs(map, geometry, &reach, run->stream));
+  TRY(job->links_rows  ? link_rows(map, &job->sites, run->stream)
+      : is_submanifold ? find_neighbours(map, geometry, &job->sites, &job->grid, run->stream)
+                       : reach_outputs(map, geometry, &reach, run->stream));
+  if (job->is_lean)
+    map->scratch = NULL;
   map->magic = MAP_MAGIC;
   return J3D_OK;
 }

@@ -28,6 +28,7 @@ typedef struct __attribute__((may_alias)) {
   j3d_map_kind kind;
   Window window;
   bool reversible, backward;
+  bool is_serial;    /* its layers never run at the same time */
   j3d_stream stream; /* on which it was built */
   uint64_t capture;  /* during which it was built, or 0 */
   MapState *state;
@@ -37,7 +38,7 @@ typedef struct __attribute__((may_alias)) {
   int pair_pitch;
   bool has_pairs;
   _Atomic int convolutions; /* that have run on it, up to UNSORTED_LAYERS */
-  char *scratch;
+  char *scratch;            /* NULL in a lean map */
 } Map;
 
 MapView map_view(const Map *map);
@@ -47,16 +48,23 @@ j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *c
 
 j3d_status map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *bytes);
 
+/* A lean map's buffer, and the workspace that its build needs besides. */
+j3d_status map_lean_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *buffer,
+                          size_t *workspace);
+
 typedef struct {
   Geometry geometry;
   SiteList sites;
   Grid grid;
   void *buffer;
+  bool is_lean, is_serial;
+  bool links_rows; /* each to itself: the sites have no coordinates, and the map is lean */
 
   /* Unless the map is submanifold. */
   Grid out_grid;
   j3d_tensor out_coords;
   int32_t *out_rows;
+  int32_t *uncapped_count; /* optional */
 } MapJob;
 
 j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map);

@@ -37,20 +37,46 @@ static void bind(j3d_variant *variant) {
 
 static const Geometry *planned(const j3d_run *run) { return run->variant->bound; }
 
+static j3d_status measure(const j3d_run *run, bool is_lean, int64_t sites, int64_t outputs,
+                          j3d_buffer *buffer) {
+  return is_lean ? map_lean_bytes(planned(run), sites, outputs, &buffer->bytes,
+                                  &((j3d_call *)run->call)->workspace.bytes)
+                 : map_buffer_bytes(planned(run), sites, outputs, &buffer->bytes);
+}
+
 /* ---- Submanifold ---- */
 
 static j3d_status measure_submanifold(const j3d_run *run) {
   j3d_submanifold_map_call *call = run->call;
   REQUIRE(planned(run)->kind == J3D_SUBMANIFOLD, "submanifold_map needs the `kind` submanifold");
-  return map_buffer_bytes(planned(run), call->sites, 0, &call->buffer.bytes);
+  return measure(run, call->lean, call->sites, 0, &call->buffer);
 }
 
 static j3d_status build_submanifold(const j3d_run *run) {
   const j3d_submanifold_map_call *call = run->call;
-  MapJob job = {*planned(run), site_list_of(&call->coords), .buffer = call->buffer.data};
+  MapJob job = {*planned(run), site_list_of(&call->coords), .buffer = call->buffer.data,
+                .is_lean = call->lean, .is_serial = call->serial};
   for (int axis = 0; axis < call->spacing.count; axis++)
     job.geometry.dilation[axis] = call->spacing.at[axis];
   TRY(grid_make(call->batch, &call->shape, &job.grid));
+  return map_build(run, &job, (Map *)call->map);
+}
+
+static j3d_status measure_rows(const j3d_run *run) {
+  j3d_row_map_call *call = run->call;
+  REQUIRE(planned(run)->kind == J3D_SUBMANIFOLD && planned(run)->window.taps == 1,
+          "row_map needs the `kind` submanifold, and a `kernel` of one tap");
+  return map_lean_bytes(planned(run), call->rows, 0, &call->buffer.bytes, &(size_t){0});
+}
+
+static j3d_status build_rows(const j3d_run *run) {
+  const j3d_row_map_call *call = run->call;
+  const MapJob job = {*planned(run),
+                      {.device_rows = call->count.data, .capacity = (int)call->rows},
+                      .buffer = call->buffer.data,
+                      .is_lean = true,
+                      .is_serial = call->serial,
+                      .links_rows = true};
   return map_build(run, &job, (Map *)call->map);
 }
 
@@ -59,14 +85,20 @@ static j3d_status build_submanifold(const j3d_run *run) {
 static j3d_status measure_strided(const j3d_run *run) {
   j3d_strided_map_call *call = run->call;
   REQUIRE(planned(run)->kind != J3D_SUBMANIFOLD, "strided_map needs the `kind` regular or transposed");
-  return map_buffer_bytes(planned(run), call->sites, call->capacity, &call->buffer.bytes);
+  return measure(run, call->lean, call->sites, call->capacity, &call->buffer);
 }
 
 static j3d_status build_strided(const j3d_run *run) {
   const j3d_strided_map_call *call = run->call;
   j3d_integers out_shape = {.count = call->shape.count};
-  MapJob job = {*planned(run), site_list_of(&call->coords), .buffer = call->buffer.data,
-                .out_coords = call->out_coords, .out_rows = call->out_rows.data};
+  MapJob job = {*planned(run),
+                site_list_of(&call->coords),
+                .buffer = call->buffer.data,
+                .is_lean = call->lean,
+                .is_serial = call->serial,
+                .out_coords = call->out_coords,
+                .out_rows = call->out_rows.data,
+                .uncapped_count = call->uncapped_count.data};
   TRY(geometry_pad(&job.geometry, call->padding.at, call->output_padding.at));
   TRY(grid_make(call->batch, &call->shape, &job.grid));
   TRY(geometry_output_shape(&job.geometry, call->shape.at, out_shape.at));
@@ -98,6 +130,7 @@ const Implementation map_implementation = {
                                          .sample = submanifold_map_sample},
                                         {HOOKS_OF(strided_map), build_strided, measure_strided, count_strided,
                                          .reference = strided_map_reference, .sample = strided_map_sample},
+                                        {HOOKS_OF(row_map), build_rows, measure_rows},
                                         {0}},
     .list_requests = list_requests,
     .bound_bytes = sizeof(Geometry),

@@ -50,6 +50,7 @@ j3d_status conv_judge(const j3d_run *run) {
   ConvVerdict verdict;
   layer.bias = call->bias.data;
   layer.scale = call->scale.data;
+  layer.affine = call->affine.data;
   layer.residual = call->residual.data;
   layer.activation = call->activation;
   layer.slope = (float)call->slope;

@@ -73,8 +73,9 @@ j3d_status from_dense_reference(const j3d_run *run) {
   const j3d_from_dense_call *call = run->call;
   Sites sites = sites_of(call->batch, &call->shape, &call->coords);
   sites.count = 0;
-  for (int64_t cell = 0; cell < call->dense.rows && sites.count < call->capacity; cell++) {
-    if (!is_occupied(&call->dense, cell))
+  int64_t found = 0;
+  for (int64_t cell = 0; cell < call->dense.rows; cell++) {
+    if (!is_occupied(&call->dense, cell) || found++ >= call->capacity)
       continue;
     int32_t *site = site_at(&sites, sites.count++);
     site[0] = (int32_t)cell;
@@ -82,5 +83,6 @@ j3d_status from_dense_reference(const j3d_run *run) {
       site[1 + axis] = site[0] % sites.shape[axis];
   }
   element_store(&call->count, 0, 0, (double)sites.count);
+  element_store(&call->uncapped_count, 0, 0, (double)found);
   return transfer(sites, &call->features, &call->dense, false, false);
 }

@@ -71,6 +71,7 @@ j3d_status strided_map_reference(const j3d_run *run) {
   if (has_memory)
     memcpy(call->out_coords.data, reached.coords, kept * call->out_coords.cols * sizeof *reached.coords);
   element_store(&call->out_rows, 0, 0, (double)kept);
+  element_store(&call->uncapped_count, 0, 0, (double)reached.count);
   free(reached.coords);
   return has_memory ? J3D_OK : OUT_OF_MEMORY();
 }

@@ -35,6 +35,7 @@ j3d_status sparse_add_reference(const j3d_run *run) {
     for (int64_t i = 0; i < sum.count * channels; i++)
       value_store(call->features.dtype, call->features.data, i, sums[i]);
     element_store(&call->count, 0, 0, (double)sum.count);
+    element_store(&call->uncapped_count, 0, 0, (double)sum.count);
   }
   site_index_close(&index);
   free(sum.coords);

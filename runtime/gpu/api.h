@@ -37,6 +37,7 @@
   CALL(destroy_stream, cuStreamDestroy_v2, hipStreamDestroy, int, void *)                                    \
   CALL(create_event, cuEventCreate, hipEventCreateWithFlags, int, void **, unsigned)                         \
   CALL(record_event, cuEventRecord, hipEventRecord, int, void *, void *)                                     \
+  CALL(follow_event, cuStreamWaitEvent, hipStreamWaitEvent, int, void *, void *, unsigned)                   \
   CALL(wait_event, cuEventSynchronize, hipEventSynchronize, int, void *)                                     \
   CALL(elapsed, cuEventElapsedTime, hipEventElapsedTime, int, float *, void *, void *)                       \
   CALL(destroy_event, cuEventDestroy_v2, hipEventDestroy, int, void *)                                       \

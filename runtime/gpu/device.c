@@ -108,6 +108,10 @@ j3d_status gpu_record_event(Device *device, j3d_event event, j3d_stream stream) 
   return CALL_ON_STREAM(record_event, event, stream);
 }
 
+j3d_status gpu_follow_event(Device *device, j3d_stream stream, j3d_event event) {
+  return CALL_ON_STREAM(follow_event, stream, event, 0);
+}
+
 j3d_status gpu_elapsed(Device *device, j3d_event start, j3d_event end, double *microseconds) {
   float milliseconds = 0;
   TRY(CALL_ON_GPU(wait_event, end));

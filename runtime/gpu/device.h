@@ -64,6 +64,7 @@ j3d_status gpu_wait_stream(Device *device, j3d_stream stream);
 void gpu_destroy_stream(Device *device, j3d_stream stream);
 j3d_status gpu_create_event(Device *device, j3d_event *event);
 j3d_status gpu_record_event(Device *device, j3d_event event, j3d_stream stream);
+j3d_status gpu_follow_event(Device *device, j3d_stream stream, j3d_event event);
 j3d_status gpu_elapsed(Device *device, j3d_event start, j3d_event end, double *microseconds);
 void gpu_destroy_event(Device *device, j3d_event event);
 j3d_status gpu_begin_capture(Device *device, j3d_stream stream);
@@ -77,6 +78,6 @@ void gpu_destroy_graph(Device *device, j3d_graph graph);
   .allocate = gpu_allocate, .release = gpu_release, .allocate_mapped = gpu_allocate_mapped,                  \
   .release_mapped = gpu_release_mapped, .fill = gpu_fill, .create_stream = gpu_create_stream,                \
   .wait_stream = gpu_wait_stream, .destroy_stream = gpu_destroy_stream, .create_event = gpu_create_event,    \
-  .record_event = gpu_record_event, .elapsed = gpu_elapsed, .destroy_event = gpu_destroy_event,              \
-  .begin_capture = gpu_begin_capture, .end_capture = gpu_end_capture, .capture_id = gpu_capture_id,          \
-  .launch_graph = gpu_launch_graph, .destroy_graph = gpu_destroy_graph
+  .record_event = gpu_record_event, .follow_event = gpu_follow_event, .elapsed = gpu_elapsed,                \
+  .destroy_event = gpu_destroy_event, .begin_capture = gpu_begin_capture, .end_capture = gpu_end_capture,    \
+  .capture_id = gpu_capture_id, .launch_graph = gpu_launch_graph, .destroy_graph = gpu_destroy_graph

@@ -16,8 +16,11 @@
 
 enum { MEMORY_ALIGNMENT = 256, MAX_ARGS_BYTES = 4096, LARGEST_CLUSTER = 8 };
 
+typedef struct Stream Stream;
+
 struct Device {
-  pthread_mutex_t lock; /* one grid at a time */
+  Stream *capturing;    /* those that began a capture or joined one */
+  pthread_mutex_t lock; /* of that list, and for one grid at a time */
   Scheduler scheduler;
   int multiprocessors;
   atomic_uint_fast64_t captures;
@@ -37,12 +40,26 @@ typedef struct {
   const void *from;
   size_t bytes;
   uint8_t value;
+  int64_t turn; /* in a graph */
 } Command;
 
-typedef struct {
+/* A graph runs the streams that joined its capture as far ahead as their events allow, which is where a
+ * missing one shows. So their commands take one turn, and the first stream's take very many. */
+enum { TURNS_OF_THE_ORIGIN = 1 << 20 };
+
+struct Stream {
   uint64_t capture;
-  Text *recorded; /* an array of Commands, which is all that a graph is */
-} Stream;
+  Text *recorded; /* an array of Commands by turn, which is all that a graph is */
+  bool has_joined;
+  int64_t turn; /* of its next command */
+  Stream *next;
+};
+
+typedef struct {
+  double time_us;
+  uint64_t capture;
+  int64_t turn;
+} Event;
 
 static j3d_status open_device(int ordinal, Target *target, DeviceInfo *info, Device **opened) {
   REQUIRE(ordinal <= 0, "device %d was asked for, but the host backend has one", ordinal);
@@ -121,12 +138,23 @@ static j3d_status find_kernel(Device *device, void *module, const KernelShape *s
   return *function ? J3D_OK : FAIL(J3D_ERROR_DEVICE, "the module has no kernel %s", shape->name);
 }
 
+static j3d_status record(Stream *stream, const Command *command) {
+  text_append(stream->recorded, command, sizeof *command);
+  TRY(text_status(stream->recorded));
+  Command *first = (Command *)stream->recorded->data,
+          *place = first + stream->recorded->length / sizeof *command - 1;
+  for (; place > first && place[-1].turn > stream->turn; place--)
+    *place = place[-1];
+  *place = *command;
+  place->turn = stream->turn;
+  stream->turn += stream->has_joined ? 1 : TURNS_OF_THE_ORIGIN;
+  return J3D_OK;
+}
+
 static j3d_status submit(Device *device, const Command *command, j3d_stream handle) {
-  const Stream *stream = handle;
-  if (stream && stream->capture) {
-    text_append(stream->recorded, command, sizeof *command);
-    return text_status(stream->recorded);
-  }
+  Stream *stream = handle;
+  if (stream && stream->capture)
+    return record(stream, command);
   j3d_status status = J3D_OK;
   Launch launch = command->launch;
   launch.args = command->args;
@@ -195,7 +223,27 @@ static j3d_status begin_capture(Device *device, j3d_stream handle) {
   if (!stream->recorded)
     return OUT_OF_MEMORY();
   stream->capture = ++device->captures;
+  pthread_mutex_lock(&device->lock);
+  stream->next = device->capturing;
+  device->capturing = stream;
+  pthread_mutex_unlock(&device->lock);
   return J3D_OK;
+}
+
+/* Ends the capture for this stream, and if it began it for those that joined. */
+static void leave_capture(Device *device, const Stream *leaving) {
+  const uint64_t ended = leaving->has_joined ? 0 : leaving->capture;
+  pthread_mutex_lock(&device->lock);
+  for (Stream **link = &device->capturing; *link;) {
+    Stream *stream = *link;
+    if (stream == leaving || stream->capture == ended) {
+      *link = stream->next;
+      *stream = (Stream){0};
+    } else {
+      link = &stream->next;
+    }
+  }
+  pthread_mutex_unlock(&device->lock);
 }
 
 static void destroy_graph(Device *device, j3d_graph graph) {
@@ -206,13 +254,13 @@ static void destroy_graph(Device *device, j3d_graph graph) {
 /* As on a GPU, a command that could not be recorded spoils the capture. */
 static j3d_status end_capture(Device *device, j3d_stream handle, j3d_graph *graph) {
   Stream *stream = handle;
-  REQUIRE(stream->capture, "the stream is not capturing");
+  REQUIRE(stream->capture && !stream->has_joined, "the stream is not capturing");
   const j3d_status status = text_status(stream->recorded);
   if (status == J3D_OK)
     *graph = stream->recorded;
   else
     destroy_graph(device, stream->recorded);
-  *stream = (Stream){0};
+  leave_capture(device, stream);
   return status;
 }
 
@@ -237,24 +285,49 @@ static j3d_status wait_stream(Device *device, j3d_stream stream) {
 
 static void destroy_stream(Device *device, j3d_stream handle) {
   Stream *stream = handle;
-  if (stream->recorded)
+  if (stream->recorded && !stream->has_joined)
     destroy_graph(device, stream->recorded);
+  leave_capture(device, stream);
   free(stream);
 }
 
 static j3d_status create_event(Device *device, j3d_event *event) {
-  return allocate(device, sizeof(double), event);
+  (void)device;
+  *event = calloc(1, sizeof(Event));
+  return *event ? J3D_OK : OUT_OF_MEMORY();
 }
 
-static j3d_status record_event(Device *device, j3d_event event, j3d_stream stream) {
-  (void)device, (void)stream;
-  *(double *)event = now_us();
+static j3d_status record_event(Device *device, j3d_event event, j3d_stream handle) {
+  (void)device;
+  const Stream *stream = handle;
+  *(Event *)event = (Event){now_us(), stream ? stream->capture : 0, stream ? stream->turn : 0};
+  return J3D_OK;
+}
+
+/* Outside a capture, the event's work is done already. */
+static j3d_status follow_event(Device *device, j3d_stream handle, j3d_event followed) {
+  Stream *stream = handle;
+  const Event *event = followed;
+  if (!event->capture)
+    return J3D_OK;
+  REQUIRE(stream, "the default stream cannot join a capture");
+  pthread_mutex_lock(&device->lock);
+  const Stream *member = device->capturing;
+  while (member && member->capture != event->capture)
+    member = member->next;
+  if (member && !stream->capture) {
+    *stream = (Stream){member->capture, member->recorded, .has_joined = true, .next = device->capturing};
+    device->capturing = stream;
+  }
+  pthread_mutex_unlock(&device->lock);
+  REQUIRE(stream->capture == event->capture, "the event was recorded in another capture");
+  stream->turn = max_i64(stream->turn, event->turn);
   return J3D_OK;
 }
 
 static j3d_status elapsed(Device *device, j3d_event start, j3d_event end, double *microseconds) {
   (void)device;
-  *microseconds = *(const double *)end - *(const double *)start;
+  *microseconds = ((const Event *)end)->time_us - ((const Event *)start)->time_us;
   return J3D_OK;
 }
 
@@ -287,6 +360,7 @@ const Backend HOST_BACKEND = {
     .destroy_stream = destroy_stream,
     .create_event = create_event,
     .record_event = record_event,
+    .follow_event = follow_event,
     .elapsed = elapsed,
     .destroy_event = release,
     .begin_capture = begin_capture,

@@ -41,7 +41,7 @@ J3D_KERNEL(add_sum_rows, AddArgs, THREADS, 0) {
   const ChunkPlace own = own_chunk();
   const int count = *args.sorted.count, rows_of_a = rows_in_use(args.addends[0].sites);
   if (global_thread_index(THREADS) == 0)
-    publish_count(args.fault, args.count, i64(*args.total), args.capacity);
+    publish_count(args.fault, args.count, args.uncapped_count, i64(*args.total), args.capacity);
   if (own.row >= count)
     return;
   int index = int(own.row);

@@ -14,11 +14,11 @@ typedef struct {
 
 typedef struct {
   Addend addends[2];
-  Matrix coords, features;   /* of the sum */
-  KeyedRows sorted;          /* by cell */
-  unsigned *firsts;          /* 1 for a site's first row, and after a scan the site's row in the sum */
-  unsigned long long *total; /* from that scan */
-  int *count;
+  Matrix coords, features;     /* of the sum */
+  KeyedRows sorted;            /* by cell */
+  unsigned *firsts;            /* 1 for a site's first row, and after a scan the site's row in the sum */
+  unsigned long long *total;   /* from that scan */
+  int *count, *uncapped_count; /* the second is optional */
   Fault *fault;
   int capacity;
 } AddArgs;

@@ -44,9 +44,12 @@ DEVICE int checked_rows(Fault *fault, const int *device_rows, int capacity) {
   return rows_in_use(device_rows, capacity);
 }
 
-// One thread calls this to give the caller the rows of a result, and report any that were cut.
-DEVICE void publish_count(Fault *fault, int *count, i64 found, int capacity) {
+// One thread calls this to give the caller the rows of a result, and report any that were cut: in `uncapped`
+// if there is one, and else as a fault.
+DEVICE void publish_count(Fault *fault, int *count, int *uncapped, i64 found, int capacity) {
   *count = int(min(found, i64(capacity)));
-  if (found > capacity)
+  if (uncapped)
+    *uncapped = int(found);
+  else if (found > capacity)
     record_fault(fault, {FAULT_OVERFLOW, 0, 0, found, capacity});
 }

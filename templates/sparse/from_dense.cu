@@ -60,7 +60,7 @@ J3D_KERNEL(dense_list_sites, FromDenseArgs, THREADS, 0) {
   follow_previous_launch();
   const i64 cell = global_thread_index(THREADS);
   if (cell == 0)
-    publish_count(args.fault, args.count, i64(*args.total), args.capacity);
+    publish_count(args.fault, args.count, args.uncapped_count, i64(*args.total), args.capacity);
   if (cell >= args.cells || !args.ranks[cell])
     return;
   const int row = int(args.tile_sites[block_index()]) + args.ranks[cell] - 1;

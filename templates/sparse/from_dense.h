@@ -10,10 +10,10 @@ enum { TILE_CELLS = 256 };
 typedef struct {
   Grid grid;
   Matrix dense, coords;
-  unsigned short *ranks;     /* each cell's place among its tile's sites, from 1; 0 if it is empty */
-  unsigned *tile_sites;      /* each tile's sites, and after a scan those of all earlier tiles */
-  unsigned long long *total; /* from that scan */
-  int *count;
+  unsigned short *ranks;       /* each cell's place among its tile's sites, from 1; 0 if it is empty */
+  unsigned *tile_sites;        /* each tile's sites, and after a scan those of all earlier tiles */
+  unsigned long long *total;   /* from that scan */
+  int *count, *uncapped_count; /* the second is optional */
   Fault *fault;
   int cells, capacity;
 } FromDenseArgs;

@@ -19,6 +19,7 @@ typedef struct {
   GatherSource duplicate_source; /* optional; takes over where coordinates repeat: see duplicates.cu */
   const void *weight;
   const void *scale, *bias, *residual; /* optional */
+  const float *affine;                 /* optional: [channel][scale, bias] */
   void *output;
   void *partial_sums; /* for 16-bit rows, if there are several groups */
   int residual_stride, output_stride;

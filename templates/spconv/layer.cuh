@@ -64,6 +64,25 @@ DEVICE void apply(float (&values)[RUNS][RUN], Function function) {
     values[i / RUN][i % RUN] = function(values[i / RUN][i % RUN]);
 }
 
+// A run at a time, since the pairs take four times the registers of 16-bit values.
+template <int RUNS, int RUN>
+DEVICE void scale_and_shift(float (&values)[RUNS][RUN], const Place (&places)[RUNS], const float *affine,
+                            bool has_bias) {
+  constexpr int FLOATS = !ALIGNED ? 1 : OUT_CHANNELS % 2 || RUN % 2 ? 2 : 4; // of a load
+#pragma unroll
+  for (int i = 0; i < RUNS; i++) {
+    Vector<float, FLOATS> pairs[2 * RUN / FLOATS];
+#pragma unroll
+    for (int j = 0; j < 2 * RUN; j += FLOATS) // past the last channel, any will do
+      pairs[j / FLOATS] = *reinterpret_cast<const Vector<float, FLOATS> *>(
+          affine + min(2 * places[i].channel + j, int(2 * OUT_CHANNELS - FLOATS)));
+#pragma unroll
+    for (int j = 0; j < 2 * RUN; j += 2)
+      values[i][j / 2] = multiply_add(values[i][j / 2], pairs[j / FLOATS].at[j % FLOATS],
+                                      has_bias ? pairs[(j + 1) / FLOATS].at[(j + 1) % FLOATS] : 0);
+  }
+}
+
 // Everything before the activation is linear, so an f32 row's first launch adds the bias and residual, later
 // ones add to its output, and the last activates. `flags` are the order's.
 template <int RUNS, int RUN>
@@ -71,6 +90,8 @@ DEVICE void store_sums(const ConvArgs &args, int flags, const Place (&places)[RU
                        float (&sums)[RUNS][RUN]) {
   const auto add = [](float a, float b) { return a + b; };
   const bool is_first = !(flags & ORDER_HAS_EARLIER);
+  if (args.affine)
+    scale_and_shift(sums, places, args.affine, is_first);
   if (args.scale)
     combine_with(sums, places, args.scale, 0, [](float a, float b) { return a * b; });
   if (const void *addend = is_first ? args.bias : args.output)

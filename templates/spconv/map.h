@@ -44,7 +44,7 @@ typedef struct {
   int outputs; /* or -1 if they are counted on the device */
 } MapView;
 
-enum { NEIGHBOURS_CLEAR, NEIGHBOURS_INSERT, NEIGHBOURS_FIND };
+enum { NEIGHBOURS_CLEAR, NEIGHBOURS_INSERT, NEIGHBOURS_FIND, NEIGHBOURS_THEMSELVES };
 
 typedef struct {
   SiteList sites;
@@ -69,6 +69,7 @@ typedef struct {
   Grid grid, out_grid;
   int padding[4];
   int *out_coords, *out_rows;
+  int *uncapped_count; /* optional */
   long long out_stride, out_cells;
   int out_capacity, is_overflow_a_fault;
   MapState *state;

@@ -158,3 +158,15 @@ J3D_KERNEL(neighbours_find, NeighbourArgs, FIND_THREADS, FIND_BYTES) {
       store_quad(args.table, other, quad, search.links[place]);
   }
 }
+
+// The whole build of a map of one tap, for rows that have no coordinates.
+J3D_KERNEL(neighbours_themselves, NeighbourArgs, THREADS, 0) {
+  follow_previous_launch();
+  const int row = int(global_thread_index(THREADS)), rows = rows_in_use(args.sites);
+  if (row == 0) {
+    *args.state = built_state(rows, args.sites.capacity, rows, args.sites.capacity);
+    check_row_count(args.fault, args.sites.device_rows, args.sites.capacity);
+  }
+  if (row < rows)
+    store_quad(args.table, row, 0, {{row, -1, -1, -1}});
+}

@@ -136,6 +136,8 @@ J3D_KERNEL(reach_number, ReachArgs, THREADS, SHARED_BYTES, 64) {
   if (tile == last_tile && thread_index() == 0) {
     *args.out_rows = args.state->tables[FORWARD].rows = int(min(end, capacity));
     args.state->reached = end;
+    if (args.uncapped_count)
+      *args.uncapped_count = int(min(end, 0x7fffffffu));
     if (end > capacity && args.is_overflow_a_fault)
       record_fault(args.fault, {FAULT_OVERFLOW, 0, 0, end, capacity});
   }

@@ -300,6 +300,12 @@ static int record_event(void *event, void *stream) {
   return 0;
 }
 
+static int follow_event(void *stream, void *event, unsigned flags) {
+  MAY_FAIL();
+  EXPECT(find(event, EVENT) && is_stream(stream) && flags == 0);
+  return 0;
+}
+
 static bool is_recorded(const void *event) { return find(event, EVENT) && find(event, EVENT)->is_recorded; }
 
 static int wait_event(void *event) {

@@ -8,6 +8,8 @@
 #include "global_pool.h"
 #include "map.h"
 #include "pool.h"
+#include "rearrange.h"
+#include "rowwise.h"
 #include "sparse_add.h"
 #include "splat.h"
 #include "voxelize.h"

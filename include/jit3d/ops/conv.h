@@ -32,9 +32,10 @@ typedef struct j3d_conv_call {
   j3d_integer activation;          /* identity, relu, leaky_relu or sigmoid */
   double slope;                    /* from -inf to inf. Of a leaky ReLU below zero */
   j3d_tensor output;               /* out: dtype [outputs, out_channels] */
+  j3d_tensor affine;               /* in, optional, if !scale && !bias: f32 [out_channels, 2]. Each channel's scale and bias, unrounded */
 } j3d_conv_call;
 #define J3D_CONV_CALL_INIT \
-  {{sizeof(j3d_conv_call), "conv", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, 0, J3D_NONE}
+  {{sizeof(j3d_conv_call), "conv", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, 0, J3D_NONE, J3D_NONE}
 
 /* conv_prepare: Adds to the map what the layer wants of it, as its first call would. */
 typedef struct j3d_conv_prepare_call {
@@ -43,8 +44,9 @@ typedef struct j3d_conv_prepare_call {
   j3d_integer outputs;             /* from 0 to 268435456. As many as the map has */
   j3d_integer inverse;             /* 0 or 1. Go from the map's outputs to its inputs */
   j3d_integer one_group;           /* 0 or 1. Need no workspace, which slows wide f16 and bf16 layers */
+  j3d_integer lean;                /* 0 or 1. As the map was built */
 } j3d_conv_prepare_call;
 #define J3D_CONV_PREPARE_CALL_INIT \
-  {{sizeof(j3d_conv_prepare_call), "conv_prepare", J3D_NONE}, 0, 0, 0, 0}
+  {{sizeof(j3d_conv_prepare_call), "conv_prepare", J3D_NONE}, 0, 0, 0, 0, 0}
 
 #endif

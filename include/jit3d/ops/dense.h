@@ -48,9 +48,10 @@ typedef struct j3d_from_dense_call {
   j3d_tensor coords;               /* out: i32 [capacity, 1 + dims] */
   j3d_tensor features;             /* out: dtype [capacity, channels] */
   j3d_tensor count;                /* out: i32. The rows in use */
+  j3d_tensor uncapped_count;       /* out, optional: i32. The rows without `capacity`. If it is given, more is no fault */
 } j3d_from_dense_call;
 #define J3D_FROM_DENSE_CALL_INIT \
-  {{sizeof(j3d_from_dense_call), "from_dense", J3D_NONE}, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_from_dense_call), "from_dense", J3D_NONE}, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* from_dense_backward: Empty sites get zero. */
 typedef struct j3d_from_dense_backward_call {

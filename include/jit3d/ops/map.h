@@ -26,9 +26,11 @@ typedef struct j3d_submanifold_map_call {
   j3d_tensor coords;               /* in: i32 [sites, 1 + len(kernel)]. The sample and then each axis */
   j3d_buffer buffer;               /* out. Keep it for as long as the map is used */
   j3d_handle *map;                 /* out */
+  j3d_integer lean;                /* 0 or 1. Keep the buffer small, by building and preparing in a workspace. Not with `backward` */
+  j3d_integer serial;              /* 0 or 1. Its layers will run one after another, even if not on this stream */
 } j3d_submanifold_map_call;
 #define J3D_SUBMANIFOLD_MAP_CALL_INIT \
-  {{sizeof(j3d_submanifold_map_call), "submanifold_map", J3D_NONE}, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0}
+  {{sizeof(j3d_submanifold_map_call), "submanifold_map", J3D_NONE}, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, 0, 0}
 
 /* strided_map: A regular or transposed map, whose outputs are in the order of the first input to reach each. */
 typedef struct j3d_strided_map_call {
@@ -44,8 +46,23 @@ typedef struct j3d_strided_map_call {
   j3d_tensor out_rows;             /* out: i32. The rows in use */
   j3d_buffer buffer;               /* out. Keep it for as long as the map is used */
   j3d_handle *map;                 /* out */
+  j3d_integer lean;                /* 0 or 1. Keep the buffer small, by building and preparing in a workspace. Not with `backward` */
+  j3d_integer serial;              /* 0 or 1. Its layers will run one after another, even if not on this stream */
+  j3d_tensor uncapped_count;       /* out, optional: i32. The rows without `capacity`. If it is given, more is no fault */
 } j3d_strided_map_call;
 #define J3D_STRIDED_MAP_CALL_INIT \
-  {{sizeof(j3d_strided_map_call), "strided_map", J3D_NONE}, 0, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, 0}
+  {{sizeof(j3d_strided_map_call), "strided_map", J3D_NONE}, 0, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, 0, 0, 0, J3D_NONE}
+
+/* row_map: Links each row to itself alone, which makes a convolution of one tap a linear layer. */
+typedef struct j3d_row_map_call {
+  j3d_call head;
+  j3d_integer rows;                /* from 0 to 268435456 */
+  j3d_tensor count;                /* in, optional: i32. The rows in use */
+  j3d_integer serial;              /* 0 or 1. Its layers will run one after another, even if not on this stream */
+  j3d_buffer buffer;               /* out. Keep it for as long as the map is used */
+  j3d_handle *map;                 /* out */
+} j3d_row_map_call;
+#define J3D_ROW_MAP_CALL_INIT \
+  {{sizeof(j3d_row_map_call), "row_map", J3D_NONE}, 0, J3D_NONE, 0, J3D_NONE, 0}
 
 #endif

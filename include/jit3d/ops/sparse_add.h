@@ -27,9 +27,10 @@ typedef struct j3d_sparse_add_call {
   j3d_tensor count;                /* out: i32. The rows in use */
   j3d_tensor a_places;             /* out, optional: i32 [a_sites]. The row that each joined, or -1 */
   j3d_tensor b_places;             /* out, optional: i32 [b_sites] */
+  j3d_tensor uncapped_count;       /* out, optional: i32. The rows without `capacity`. If it is given, more is no fault */
 } j3d_sparse_add_call;
 #define J3D_SPARSE_ADD_CALL_INIT \
-  {{sizeof(j3d_sparse_add_call), "sparse_add", J3D_NONE}, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_sparse_add_call), "sparse_add", J3D_NONE}, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* sparse_add_backward: Each row gets the gradient of the row that it joined. */
 typedef struct j3d_sparse_add_backward_call {

@@ -1,0 +1,86 @@
+/* The weights on the device: the file's own, and those that folding makes. */
+#include <stdlib.h>
+#include <string.h>
+
+#include <jit3d/device.h>
+#include <jit3d/operation.h>
+
+#include "net/passes.h"
+
+enum { ALIGNMENT = 256 };
+
+j3d_status constant_convert(Graph *graph, Value **weight, j3d_dtype dtype) {
+  Value *given = *weight;
+  if (!given->recipe || given->dtype == dtype || !is_float(given->dtype) || !is_float(dtype))
+    return J3D_OK;
+  TRY(graph_add_view(graph, given, given->rank, given->shape, weight));
+  (*weight)->parent = NULL;
+  (*weight)->dtype = dtype;
+  (*weight)->recipe = given->recipe;
+  (*weight)->is_external = true;
+  return J3D_OK;
+}
+
+size_t graph_place_constants(Graph *graph) {
+  size_t total = 0;
+  for (const Step *step = graph->steps; step; step = step->next)
+    for (const Port *port = step->call.ports; port; port = port->next) {
+      Value *value = value_root(port->value);
+      if (!value->recipe || value->bytes)
+        continue;
+      value->offset = total;
+      value->bytes = value_bytes(value);
+      total += round_up((int64_t)value->bytes, ALIGNMENT);
+    }
+  return total;
+}
+
+/* A weight of one element stands for any number. */
+static double element_of(const char *file, const Weight *weight, int64_t index) {
+  int64_t aligned;
+  const size_t bytes = j3d_dtype_bytes(weight->dtype);
+  memcpy(&aligned, file + weight->offset + (weight->elements == 1 ? 0 : index) * bytes, bytes);
+  return j3d_element(&(j3d_tensor){.data = &aligned, .dtype = weight->dtype, .rows = 1, .cols = 1}, 0, 0);
+}
+
+/* Element 2c is channel c's scale, and the next its bias. They are composed in doubles, from the last map. */
+static double affine_element(const char *file, const Recipe *recipe, int64_t index) {
+  double scale = 1, bias = 0;
+  for (; recipe; recipe = recipe->earlier) {
+    bias += recipe->bias ? scale * element_of(file, recipe->bias, index / 2) : 0;
+    scale *= recipe->scale ? element_of(file, recipe->scale, index / 2) : 1;
+  }
+  return index % 2 ? bias : scale;
+}
+
+static j3d_status upload(const Value *value, j3d_context *context, const char *file, char *device,
+                         j3d_stream stream) {
+  const Recipe *recipe = value->recipe;
+  if (recipe->weight && recipe->weight->dtype == value->dtype)
+    return j3d_upload(context, device, file + recipe->weight->offset, value->bytes, stream);
+  const j3d_tensor made = {.data = malloc(value->bytes),
+                           .dtype = value->dtype,
+                           .rows = value_rows(value) * value_columns(value),
+                           .cols = 1};
+  if (!made.data)
+    return OUT_OF_MEMORY();
+  for (int64_t i = 0; i < made.rows; i++)
+    j3d_element_store(&made, i, 0,
+                      recipe->weight    ? element_of(file, recipe->weight, i)
+                      : recipe->indices ? json_number_value(json_array_get(recipe->indices, i))
+                                        : affine_element(file, recipe, i));
+  const j3d_status status = j3d_upload(context, device, made.data, value->bytes, stream);
+  free(made.data);
+  return status;
+}
+
+j3d_status graph_upload_constants(const Graph *graph, j3d_context *context, const void *file, char *weights) {
+  j3d_stream stream; /* a private one waits for none of the caller's work */
+  TRY(j3d_stream_create(context, &stream));
+  j3d_status status = J3D_OK;
+  for (const Value *value = graph->values; status == J3D_OK && value; value = value->next)
+    if (value->recipe && value->bytes)
+      status = upload(value, context, file, weights + value->offset, stream);
+  j3d_stream_destroy(context, stream);
+  return status;
+}
