@@ -86,7 +86,8 @@ PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "jit3d._native", .m_size = -1, FUNCTIONS};
   PyObject *module = PyModule_Create(&definition);
   if (module && !(add_exceptions(module) && add_type(module, &CONTEXT_SPEC, &context_type) &&
-                  add_type(module, &STATE_SPEC, &state_type) &&
+                  add_type(module, &STATE_SPEC, &state_type) && add_type(module, &NET_SPEC, &net_type) &&
+                  add_type(module, &INSTANCE_SPEC, &instance_type) &&
                   PyModule_AddStringConstant(module, "version", j3d_version()) == 0))
     Py_CLEAR(module);
   return module;

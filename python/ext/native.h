@@ -79,6 +79,11 @@ extern PyTypeObject *state_type;
 
 PyObject *bind(PyObject *module, PyObject *arguments);
 
+/* ---- net.c ---- */
+
+extern PyType_Spec NET_SPEC, INSTANCE_SPEC;
+extern PyTypeObject *net_type, *instance_type;
+
 /* ---- xla.c ---- */
 
 PyObject *xla_handler(PyObject *module, PyObject *nothing);

@@ -1,9 +1,13 @@
 """GPU kernels for 3D perception, compiled at first use. The submodules stand in for the packages they are named for."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from ._library import native as _extension
 from .aliases import install_aliases
+from .network import ExportError
 
-__all__ = ["Error", "OutOfMemoryError", "check", "install_aliases"]
+__all__ = ["Error", "ExportError", "OutOfMemoryError", "check", "export", "import_onnx", "install_aliases", "load"]
 __version__ = _extension.version
 
 Error = _extension.Error
@@ -15,3 +19,17 @@ def check() -> None:
     from ._runtime import check_devices  # here, so that JAX's users need no torch
 
     check_devices()
+
+
+if TYPE_CHECKING:
+    from .network._export import export
+    from .network._loading import load
+    from .network._onnx import import_onnx
+else:
+
+    def __getattr__(name: str) -> object:
+        """These need torch or onnx."""
+        module = {"export": "_export", "import_onnx": "_onnx", "load": "_loading"}.get(name)
+        if module is None:
+            raise AttributeError(f"module 'jit3d' has no attribute {name!r}")
+        return getattr(importlib.import_module(f".network.{module}", __name__), name)

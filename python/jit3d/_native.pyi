@@ -23,6 +23,24 @@ class Context:
 class State:
     buffers: object
 
+class Net:
+    """A file's weights on a device, as Tensor.get_device() numbers it. With None, the file is only checked."""
+
+    def __init__(self, path: bytes, device: int | None, /) -> None: ...
+    def description(self) -> str: ...
+
+class Instance:
+    """Its arena comes from torch. It serves one thread at a time."""
+
+    def __init__(self, net: Net, settings: list[tuple[str, int, int]], /) -> None:
+        """Takes each size's name, value and expected rows."""
+
+    def run(self, *inputs: Any) -> tuple[Any, ...] | None:
+        """Waits for the frame, and gives None if it outgrew a capacity."""
+
+    def needed(self) -> dict[str, int]: ...
+    def arena_bytes(self) -> int: ...
+
 class Launch(Protocol):
     def __call__(
         self,

@@ -1,0 +1,87 @@
+"""Holds a network file against its model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..spconv import constants
+from ..spconv.pytorch import SparseConvTensor
+from . import ExportError
+from ._loading import Network
+from ._paths import rebuild
+from ._signature import copy_of
+from ._survey import Survey
+
+# Of a result's largest magnitude. The network rounds less often than the model, as it folds layers.
+_TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}
+
+
+def check(file: Path, model: Callable[..., Any], examples: Sequence[tuple[Any, ...]], survey: Survey) -> None:
+    """The model runs on the examples as it does for its users, with nothing recording it."""
+    network = Network(file, survey.examples[0].device)
+    dtypes = {result.dtype for call in survey.examples[0].live_calls() for result in call.results.values()}
+    if network.device.type == "cuda" and (constants.SPCONV_ALLOW_TF32 or _allows_tf32()):
+        dtypes.add(torch.float16)
+    tolerance = max(_TOLERANCES.get(dtype, 0) for dtype in dtypes)
+
+    def compare(what: str, arguments: tuple[Any, ...], expected: Any) -> None:
+        def move(_: object, leaf: Any) -> Any:
+            return leaf.to(network.device) if isinstance(leaf, torch.Tensor) else leaf
+
+        if difference := _difference(network(*rebuild(arguments, move)), expected, tolerance, "the result"):
+            raise ExportError(f"on {what}, the exported network differs from the model: {difference}")
+
+    for number, example in enumerate(examples):
+        with torch.no_grad():
+            compare(f"examples[{number}]", example, model(*copy_of(example)))
+    for variation in survey.variations:
+        compare("an example with other rows, batch size or grid", variation.arguments, variation.returned)
+
+
+def _allows_tf32() -> bool:
+    matmul = torch.backends.cuda.matmul
+    return bool(getattr(matmul, "fp32_precision", None) == "tf32" or matmul.allow_tf32)
+
+
+def _difference(actual: Any, expected: Any, tolerance: float, name: str) -> str:
+    if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
+        return _tensor_difference(actual, expected.to(actual.device), tolerance, name)
+    if isinstance(expected, SparseConvTensor) and isinstance(actual, SparseConvTensor):
+        is_reordered = not torch.equal(actual.indices, expected.indices.to(actual.indices.device))
+        actual, expected = (_parts(each, is_reordered) for each in (actual, expected))
+    elif isinstance(expected, tuple | list) and isinstance(actual, tuple | list):
+        actual, expected = dict(enumerate(actual)), dict(enumerate(expected))
+    if isinstance(expected, Mapping) and isinstance(actual, Mapping):
+        if actual.keys() != expected.keys():
+            return f"{name} has the entries {list(actual)}, and not {list(expected)}"
+        differences = (_difference(actual[key], expected[key], tolerance, f"{name}[{key!r}]") for key in expected)
+        return next(filter(None, differences), "")
+    is_plain = isinstance(expected, int | float | str | torch.Tensor | None)
+    return f"{name} is {actual!r}, and not {expected!r}" if is_plain and str(actual) != str(expected) else ""
+
+
+def _parts(tensor: SparseConvTensor, sorts: bool) -> dict[str, Any]:
+    """Sites may come in any order, since that of sparse_add depends on which operand is the largest."""
+    indices, features = tensor.indices, tensor.features
+    for column in reversed(range(indices.shape[1] if sorts else 0)):
+        order = indices[:, column].argsort(stable=True)
+        indices, features = indices[order], features[order]
+    return {"indices": indices, "features": features, "shape": tensor.spatial_shape, "batch": tensor.batch_size}
+
+
+def _tensor_difference(actual: torch.Tensor, expected: torch.Tensor, tolerance: float, name: str) -> str:
+    # Without rows, a model may have skipped the layers that change the width.
+    if len(expected.shape) and not len(expected) and actual.shape[:1] == (0,):
+        return ""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return f"{name} is {actual.dtype} {list(actual.shape)}, and not {expected.dtype} {list(expected.shape)}"
+    if not expected.is_floating_point() or not expected.numel():
+        return "" if torch.equal(actual, expected) else f"{name} has other values"
+    largest = float(expected.nan_to_num(0, 0, 0).abs().max())
+    is_close = torch.isclose(actual.float(), expected.float(), rtol=0, atol=tolerance * largest, equal_nan=True)
+    if is_close.all():
+        return ""
+    error = float((actual.float() - expected.float())[~is_close].abs().max())
+    return f"{name} is off by up to {error:.3g}, where its largest magnitude is {largest:.3g}"

@@ -1,0 +1,69 @@
+"""jit3d.export"""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .._library import native
+from . import ExportError
+from ._checking import check
+from ._graph import Json, draft_of
+from ._paths import leaves
+from ._sizes import Count
+from ._survey import Survey
+from ._translation import Translation
+
+_ROWS_STEP = 128  # of a capacity
+
+
+def export(
+    model: Callable[..., Any],
+    examples: Sequence[tuple[Any, ...]],
+    path: str | os.PathLike[str],
+    *,
+    margin: float = 1.5,
+    capacities: Mapping[str, int] | None = None,
+) -> None:
+    """Writes what `model` computes as a network file, for `jit3d.load`, the command or C.
+
+    Each example is a tuple of arguments, which are not changed. A row count's capacity is `margin` times the most that
+    an example has, unless `capacities` names it. The file appears only once it has given the model's results, on the
+    examples and on variations of them. Otherwise this raises ExportError.
+    """
+    if not (isinstance(examples, Sequence) and examples and all(isinstance(each, tuple) for each in examples)):
+        raise TypeError("`examples` must be a list of tuples of arguments, such as [(x,)]")
+    if not 1 <= margin < math.inf:
+        raise ValueError(f"`margin` is {margin}, but must be at least 1")
+    # A model may skip layers that have no rows, so such an example is only checked.
+    recorded = [example for example in examples if _has_rows(example)]
+    if not recorded:
+        raise ExportError("at least one example must have rows")
+
+    with draft_of(path) as draft:
+        survey = Survey(model, recorded)
+        translation = Translation(survey)
+        survey.check_readings()
+        unused, names = dict(capacities or {}), []
+
+        def size_of(count: Count) -> Json:
+            rows = count.values[: len(recorded)]
+            usual = _ROWS_STEP * math.ceil(max(*rows, 1) * margin / _ROWS_STEP)
+            capacity = unused.pop(count.name, count.capacity or usual)
+            names.append(count.name)
+            return {"expected": max(1, min(sum(rows) // len(rows), capacity)), "capacity": capacity}
+
+        translation.graph.save(draft, size_of, translation.signature)
+        if unused:
+            raise ValueError(f"`capacities` names {', '.join(unused)}, but the row counts are {', '.join(names)}")
+        try:
+            check(draft, model, examples, survey)
+        except native.Error as error:
+            raise ExportError(f"the exported network does not run: {error}") from error
+
+
+def _has_rows(example: tuple[Any, ...]) -> bool:
+    matrices = [leaf for _, leaf in leaves(example) if isinstance(leaf, torch.Tensor) and leaf.dim() > 1]
+    return not matrices or any(map(len, matrices))

@@ -1,0 +1,319 @@
+"""Finds out what a model's integers mean, by running it on variations of an example.
+
+A record alone cannot tell a constant from a row count, a batch size or a number that was read from the data. So the
+model also runs with fewer rows, with one more sample, on a larger grid, and with other answers to what it reads.
+"""
+
+import dis
+import functools
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from . import ExportError
+from ._merging import Merged
+from ._parameters import Source, column
+from ._paths import BATCH, GRID, INDICES, Path, fetch, leaves, rebuild
+from ._record import Reading, Record, Sites, results_in
+from ._recording import Pretence, is_users, record
+
+Arguments = tuple[Any, ...]
+Edits = dict[Path, Any]
+
+_SHIFT = 64  # of coordinates: enough to show after several strides
+_DEEPEST_PRETENCE = 4
+_OTHER_ROWS = (1_000_003, 3)  # primes, so that a reshape with them fails
+
+
+class Survey:
+    def __init__(self, model: Callable[..., Any], examples: Sequence[Arguments]) -> None:
+        self.model = model
+        self.examples = [record(model, example) for example in examples]
+        self.variations: list[Record] = []
+        self.sources: dict[str, list[Source]] = {}
+        """By parameter. Several must agree."""
+        self._base = base = max(self.examples, key=lambda each: sum(map(_rows_of, _inputs(each).values())))
+        if not _inputs(base):
+            raise ExportError("nothing that the model returns is computed from a tensor among its arguments")
+        self._leaves = dict(leaves(base.arguments))
+        self._sites = [each.sites for each in self.examples if each.sites]
+        self.ends = _operands(base, ["row_samples"], "ends")
+        self.per_sample = {path for path in self._leaves if self._is_batch(Source(path, "length"))} | self.ends
+
+        if self._sites:
+            self._find_batch(self._sites[0])
+            self._find_grid(self._sites[0])
+        if not self.variations:
+            self.variations.append(self._record_with_fewer_rows())
+        self.records = self.examples + self.variations
+
+    def values_of(self, parameter: str) -> tuple[int, ...]:
+        return tuple(int(self.sources[parameter][0].read(each.arguments)) for each in self.records)
+
+    # ---- Fewer rows ----
+
+    def _fewer_rows(self) -> Arguments:
+        """Each variation keeps another share, and inputs of one length keep the same rows."""
+        lengths = {_rows_of(tensor) for path, tensor in _inputs(self._base).items() if path not in self.per_sample} - {
+            0
+        }
+        if 1 in lengths:
+            raise ExportError("an example needs more than one row, to tell a row count from a constant")
+        generator = torch.Generator().manual_seed(len(self.variations))
+        share = 0.7 - 0.15 * len(self.variations)
+        kept = {
+            rows: torch.randperm(rows, generator=generator, device="cpu")[: max(1, int(rows * share))].sort().values
+            for rows in sorted(lengths)
+        }
+        indices = _operands(self._base, ["index"], "indices") | _operands(self._base, ["index_select"], "index")
+        indices -= {path for sites in self._sites for path in sites.inputs}
+
+        def thin(path: Path, leaf: Any) -> Any:
+            if path in self.ends and (rows := kept.get(int(leaf[-1]))) is not None:
+                return torch.searchsorted(rows, leaf.cpu().long()).to(leaf)
+            if path in self.per_sample or _rows_of(leaf) not in kept:
+                return leaf
+            leaf = leaf[kept[len(leaf)].to(leaf.device)]
+            is_index = path in indices and leaf.dtype in (torch.int32, torch.int64)
+            return leaf % min(map(len, kept.values())) if is_index else leaf
+
+        return rebuild(self._base.arguments, thin)  # type: ignore[no-any-return]
+
+    def _record_with_fewer_rows(self) -> Record:
+        arguments = self._fewer_rows()
+        try:
+            return record(self.model, arguments)
+        except Exception as error:
+            raise ExportError(f"the model must take any number of rows, but fails with fewer: {error}") from error
+
+    def _try(self, sources: dict[str, list[Source]], arguments: Arguments, edits: Edits) -> bool:
+        """Keeps these sources if the model's sites follow them. One that fails has its sizes fixed."""
+        try:
+            arguments = rebuild(arguments, edits.get)
+            varied = record(self.model, arguments)
+        except Exception:
+            return False
+        if not varied.sites:
+            return False
+        seen = [varied.sites.batch] if "batch" in sources else list(varied.sites.grid)
+        if seen != [each[0].read(arguments) for each in sources.values()]:
+            return False
+        self.sources |= sources
+        self.variations.append(varied)
+        return True
+
+    # ---- The batch ----
+
+    def _reads_in_all(self, source: Source, expected: Callable[[Sites], int]) -> bool:
+        try:
+            return all(each.sites and source.read(each.arguments) == expected(each.sites) for each in self.examples)
+        except (LookupError, TypeError, ValueError, RuntimeError):  # that leaf is nothing of the kind
+            return False
+
+    def _is_batch(self, source: Source) -> bool:
+        leaf = self._leaves[source.path]
+        if source.reads == "value" and not (_is_integer(leaf) or (isinstance(leaf, torch.Tensor) and not leaf.dim())):
+            return False
+        if source.reads == "length" and (isinstance(leaf, str) or source.path[-1] == GRID):
+            return False
+        return self._reads_in_all(source, lambda sites: sites.batch)
+
+    def _find_batch(self, sites: Sites) -> None:
+        values = [source for path in self._leaves if self._is_batch(source := Source(path, "value"))]
+        values.sort(key=lambda source: "batch" not in str(source.path[-1]))
+        lengths = sorted(self.per_sample, key=lambda path: (path not in self.ends, path not in sites.inputs, str(path)))
+        samples = self._column_of_sites(0)
+        candidates = [[source for source in values if source.path[-1] == BATCH], *([each] for each in values)]
+        candidates += [[Source(path, "length")] for path in lengths if path in sites.inputs]
+        if samples and self._base.readings and self._is_batch(largest := samples._replace(offset=1)):
+            candidates.append([largest])
+        candidates += [[Source(path, "length")] for path in lengths if path not in sites.inputs]
+
+        for sources in filter(None, candidates):
+            arguments = self._fewer_rows()
+            edits = {each.path: fetch(arguments, each.path) + 1 for each in sources if each.reads == "value"}
+            longer = {each.path for each in sources if each.reads == "length"}
+            for path in longer | (self.per_sample & set(_inputs(self._base))):
+                edits[path] = _one_longer(fetch(arguments, path), path in self.ends)
+            columns = {(path, 0) for path in self._leaves if path[-1] == INDICES}
+            for path, index in columns | ({(samples.path, samples.at)} if samples else set()):
+                edits[path] = _with_new_sample(fetch(arguments, path), index, (self._base.sites or sites).batch)
+            if self._try({"batch": sources}, arguments, edits):
+                return
+
+    def _column_of_sites(self, index: int) -> Source | None:
+        """The input's column that became this one of the first coordinates."""
+        sites = self._base.sites
+        if not sites or sites.coords is None:
+            return None
+        wanted, from_right = sites.coords[:, index].cpu(), index - sites.coords.shape[1]
+        for path in sorted(sites.inputs - self.ends, key=str):
+            leaf = self._leaves[path]
+            width = leaf.shape[1] if leaf.dim() == 2 else int(leaf.dim() == 1)
+            for at in sorted(range(width), key=lambda at: at - width != from_right):
+                if len(leaf) == len(wanted) and torch.equal(column(leaf, at).cpu().to(wanted.dtype), wanted):
+                    return Source(path, "largest", at)
+        return None
+
+    # ---- The grid ----
+
+    def _find_grid(self, sites: Sites) -> None:
+        axes = range(len(sites.grid))
+
+        def is_grid(sources: Sequence[Source]) -> bool:
+            return all(self._reads_in_all(sources[axis], functools.partial(_extent, axis)) for axis in axes)
+
+        def items(path: Path) -> list[Source]:
+            return [Source(path, "item", axis) for axis in axes]
+
+        lists = [path for path, leaf in self._leaves.items() if _has_length(leaf, len(axes)) and is_grid(items(path))]
+        for paths in filter(None, [[path for path in lists if path[-1] == GRID], *([path] for path in lists)]):
+            arguments = self._fewer_rows()
+            sources = {f"extent{axis}": [items(path)[axis] for path in paths] for axis in axes}
+            if self._try(sources, arguments, {path: _larger_grid(fetch(arguments, path)) for path in paths}):
+                return
+
+        columns = [source for axis in axes if (source := self._column_of_sites(1 + axis))]
+        if len(columns) < len(axes) or not self._base.readings:
+            return
+        first = self.examples[0].arguments
+        columns = [each._replace(offset=sites.grid[axis] - each.read(first)) for axis, each in enumerate(columns)]
+        if is_grid(columns):
+            arguments = self._fewer_rows()
+            edits = {each.path: fetch(arguments, each.path).clone() for each in columns}
+            for axis, each in enumerate(columns):
+                column(edits[each.path], each.at).add_(_SHIFT * (axis + 1))
+            self._try({f"extent{axis}": [each] for axis, each in enumerate(columns)}, arguments, edits)
+
+    # ---- What the model reads ----
+
+    def check_readings(self) -> None:
+        """Raises if the calls depend on a reading that is neither the batch nor the grid. A check or a log may."""
+        lines_with_rows = set()
+        for index, reading in enumerate(self._base.readings):
+            if reading.is_rows and reading.place.line in lines_with_rows:
+                continue
+            if reading.is_rows:
+                lines_with_rows.add(reading.place.line)
+            elif self._is_parameter(index):
+                continue
+            if self._matters(self._base, index, {}):
+                what = "a row count" if reading.is_rows else "a value of a tensor"
+                raise reading.place.error(
+                    f"Python reads {what} here, and what the model does next depends on it; "
+                    "a network file would keep the example's"
+                )
+
+    def _is_parameter(self, index: int) -> bool:
+        place = self._base.readings[index].place
+        if any(index >= len(each.readings) or each.readings[index].place != place for each in self.records):
+            return False
+        runs = [np.ravel(each.readings[index].value) for each in self.records]
+        if any(run.shape != runs[0].shape or run.dtype.kind not in "iuf" for run in runs):
+            return False
+        parameters = [np.array(self.values_of(name)) for name in self.sources]
+        return all(any(np.ptp(entry - values) == 0 for values in parameters) for entry in np.stack(runs, 1))
+
+    def _matters(self, done: Record, index: int, pretence: Pretence) -> bool:
+        """Another answer may lead to further readings, as in `a and b`, which are tried in their turn."""
+        reading = done.readings[index]
+        for alter in _alterations(reading):
+            altered = {**pretence, index: alter}
+            try:
+                other = record(self.model, done.arguments, altered)
+            except Exception as error:  # an answer that does not fit the tensors may well fail
+                if reading.is_rows or isinstance(reading.value, bool) or _is_deliberate(error.__traceback__):
+                    continue
+                return True
+            try:
+                if Merged([self._base, other]).has_varying and not reading.is_rows:
+                    return True
+            except ExportError:
+                return True
+            further = range(index + 1, index + 1 + len(other.readings) - len(done.readings))
+            if any(len(altered) == _DEEPEST_PRETENCE or self._matters(other, each, altered) for each in further):
+                return True
+        return False
+
+
+def _alterations(reading: Reading) -> Iterator[Callable[[Any], Any]]:
+    def each_number(alter: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return functools.partial(tree_map, alter)
+
+    if reading.is_rows:
+        yield from (functools.partial(lambda rows, _: rows, rows) for rows in _OTHER_ROWS)
+    elif all(np.asarray(each).dtype == bool for each in tree_leaves(reading.value)):
+        yield each_number(lambda value: value ^ True)
+    else:
+        yield each_number(lambda value: abs(value) * 2 + 1000)
+        yield each_number(lambda value: abs(value) * -2 - 1000)
+        yield each_number(lambda value: value * 0)
+
+
+def _is_deliberate(traceback: TracebackType | None) -> bool:
+    """Whether it ends in a `raise` or an `assert` of the user's."""
+    while traceback and traceback.tb_next:
+        traceback = traceback.tb_next
+    if not traceback or not is_users(traceback.tb_frame):
+        return False
+    return traceback.tb_frame.f_code.co_code[traceback.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+
+
+def _inputs(done: Record) -> dict[Path, torch.Tensor]:
+    return {path: fetch(done.arguments, path) for result in results_in(done.results) for path in result.inputs}
+
+
+def _operands(done: Record, ops: Sequence[str], name: str) -> set[Path]:
+    """The inputs that reach this argument of any of these calls."""
+    results = results_in([call.arguments[name] for call in done.calls if call.op in ops])
+    return {path for result in results for path in result.inputs}
+
+
+def _rows_of(leaf: Any) -> int:
+    return len(leaf) if isinstance(leaf, torch.Tensor) and leaf.dim() else 0
+
+
+def _extent(axis: int, sites: Sites) -> int:
+    return sites.grid[axis]
+
+
+def _is_integer(leaf: Any) -> bool:
+    return isinstance(leaf, numbers.Integral) and not isinstance(leaf, bool)
+
+
+def _has_length(leaf: Any, length: int) -> bool:
+    if isinstance(leaf, torch.Tensor | np.ndarray):
+        return tuple(leaf.shape) == (length,)
+    return isinstance(leaf, list | tuple) and len(leaf) == length
+
+
+def _larger_grid(grid: Any) -> Any:
+    extents = [2 * int(extent) + _SHIFT // 2 + axis for axis, extent in enumerate(grid)]
+    if isinstance(grid, torch.Tensor):
+        return grid.new_tensor(extents)
+    return np.array(extents) if isinstance(grid, np.ndarray) else type(grid)(extents)
+
+
+def _one_longer(leaf: Any, is_ends: bool) -> Any:
+    """Repeats the last entry. Of the samples' ends, it halves the last sample."""
+    if not isinstance(leaf, torch.Tensor):
+        return np.concatenate([leaf, leaf[-1:]]) if isinstance(leaf, np.ndarray) else leaf + leaf[-1:]
+    longer = torch.cat([leaf, leaf[-1:]])
+    if is_ends:
+        longer[-2] = (leaf[-1] + (leaf[-2] if len(leaf) > 1 else 0)) // 2
+    return longer
+
+
+def _with_new_sample(coords: torch.Tensor, index: int, sample: int) -> torch.Tensor:
+    """Half of the last sample's rows go to it."""
+    coords = coords.clone()
+    samples = column(coords, index)
+    if len(samples):
+        rows = (samples == samples.max()).nonzero()[:, 0]
+        samples[rows[len(rows) // 2 :]] = sample
+    return coords

@@ -1,0 +1,279 @@
+"""Exported networks against their models, on frames that the export never saw."""
+
+import collections
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import jit3d
+import jit3d.spconv.pytorch as spconv
+from backbones import PartA2UNet, SparseEncoder, SpUNet, ToDense, VoxelBackbone, calibrate
+from jit3d.spconv.pytorch.spatial import RemoveDuplicate
+from jit3d.spconv.pytorch.tables import AddTableMisaligned
+from jit3d.spconv.pytorch.utils import PointToVoxel, gather_features_by_pc_voxel_id
+from network_support import assert_same, description, sparse
+
+WIDTHS, GRID = (8,) * 5, (40, 16, 16)
+Pair = collections.namedtuple("Pair", "first second")
+
+
+@pytest.fixture(autouse=True)
+def seeded_inference():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "network.safetensors"
+
+
+def exported(model, file, example, *others, tolerance=1e-4):
+    jit3d.export(model, [example], file)
+    network = jit3d.load(file)
+    for arguments in others:
+        assert_same(network(*copy.deepcopy(arguments)), model(*copy.deepcopy(arguments)), tolerance)
+    return network
+
+
+# ---- Whole topologies ----
+
+
+def openpcdet(device, rows, batch, seed):
+    x = sparse(device, rows, batch, seed, shape=(12, 8, 8))
+    return ({"voxel_features": x.features, "voxel_coords": x.indices.float(), "batch_size": batch, "id": f"{seed}"},)
+
+
+def mmdetection3d(device, rows, batch, seed):
+    x = sparse(device, rows, batch, seed, shape=(12, 8, 8))
+    return x.features, x.indices, batch
+
+
+def pointcept(device, rows, batch, seed):
+    x = sparse(device, rows, batch, seed, shape=(40 + 100 * seed, 4, 4))
+    samples, order = x.indices[:, 0].sort()
+    ends = torch.bincount(samples, minlength=batch).cumsum(0)
+    return ({"feat": x.features, "grid_coord": x.indices[order, 1:].long(), "offset": ends},)
+
+
+TOPOLOGIES = {
+    "second": (lambda: VoxelBackbone(8, GRID, widths=WIDTHS), openpcdet),
+    "residual": (lambda: VoxelBackbone(8, GRID, residual=True, widths=WIDTHS), openpcdet),
+    "part_a2": (lambda: PartA2UNet(8, GRID, (0.05, 0.05, 0.1), (0, -40, -3), WIDTHS), openpcdet),
+    "sparse_encoder": (lambda: SparseEncoder(8, GRID, widths=WIDTHS), mmdetection3d),
+    "spunet": (lambda: SpUNet(8, 8, down=(8, 8, 8), up=(8, 8), blocks=(1, 1)), pointcept),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TOPOLOGIES)
+def test_topology(device, file, name):
+    make, frame = TOPOLOGIES[name]
+    model = calibrate(make().to(device), *frame(device, 100, 2, 0))
+    exported(model, file, frame(device, 50, 1, 1), frame(device, 200, 3, 2), frame(device, 5, 1, 3))
+
+
+@pytest.mark.slow
+def test_a_frame_with_no_rows_gives_an_empty_grid(device, file):
+    model = ToDense(VoxelBackbone(8, GRID, widths=WIDTHS)).to(device).eval()
+    network = exported(model, file, openpcdet(device, 50, 1, 0))
+    assert_same(network(*openpcdet(device, 0, 2, 0)), torch.zeros(2, 8, 2, 2, 2, device=device))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype, tolerance", [(torch.float16, 1e-2), (torch.bfloat16, 8e-2)])
+@pytest.mark.parametrize("is_autocast", [False, True])
+def test_16_bits(device, file, dtype, tolerance, is_autocast):
+    def frame(*how):
+        features, *rest = mmdetection3d(device, *how)
+        return features.to(dtype), *rest
+
+    model = calibrate(SparseEncoder(8, GRID).to(device), *mmdetection3d(device, 700, 2, 0))
+    with torch.autocast("cuda", dtype, enabled=is_autocast):
+        exported(
+            model if is_autocast else model.to(dtype), file, frame(300, 1, 1), frame(900, 3, 2), tolerance=tolerance
+        )
+
+
+# ---- Layers ----
+
+
+def test_a_unet_takes_any_rows_batch_and_grid(device, file):
+    model = spconv.SparseSequential(
+        spconv.SubMConv3d(8, 8, 3, indice_key="fine"),
+        nn.BatchNorm1d(8),
+        nn.ReLU(inplace=True),
+        spconv.SparseConv3d(8, 8, 3, stride=2, padding=1, indice_key="down"),
+        spconv.SparseInverseConv3d(8, 8, 3, indice_key="down"),
+    )
+    calibrate(model.to(device), sparse(device))
+    others = sparse(device, 400, 3, 1), sparse(device, 30, 1, 2, shape=(20, 3, 5)), sparse(device, 0)
+    exported(model, file, (sparse(device),), *((each,) for each in others))
+
+
+@pytest.mark.slow
+def test_pools_sums_and_transposed_layers(device, file):
+    down, twin, up = (
+        kind(8, 8, 2, 2).to(device) for kind in (*[spconv.SparseConv3d] * 2, spconv.SparseConvTranspose3d)
+    )
+
+    def model(x, y):
+        coarse = spconv.AddTable()([down(x), twin(x), spconv.SparseMaxPool3d(2)(x), spconv.SparseAvgPool3d(2)(x)])
+        total = AddTableMisaligned()([up(coarse), x, y])
+        again = spconv.SparseConvTensor.from_dense(total.dense(channels_first=False))
+        return again, spconv.SparseGlobalMaxPool()(total), spconv.SparseGlobalAvgPool()(total)
+
+    def frame(rows, other_rows, batch):
+        return tuple(sparse(device, each, batch, seed, shape=(4, 6, 8)) for seed, each in enumerate([rows, other_rows]))
+
+    exported(model, file, frame(40, 40, 2), frame(15, 70, 3))
+
+
+@pytest.mark.slow
+def test_remove_duplicate(device, file):
+    def frame(rows):
+        x = sparse(device, rows)
+        x.indices[::3] = x.indices[-1].clone()
+        return (x,)
+
+    exported(RemoveDuplicate(), file, frame(30), frame(80))
+
+
+ACTIVATIONS = [
+    *(nn.ReLU(), nn.ReLU6(), nn.LeakyReLU(0.2), nn.PReLU(), nn.PReLU(8), nn.ELU(0.7), nn.CELU(2), nn.SELU(), nn.GELU()),
+    *(nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Sigmoid(), nn.Tanh(), nn.Softplus(2), nn.Hardsigmoid(), nn.Hardswish()),
+    *(nn.LayerNorm(8), nn.Softmax(1), nn.LogSoftmax(-1), nn.Dropout(), nn.Linear(8, 8)),
+]
+
+
+@pytest.mark.slow
+def test_dense_layers_on_features(device, file):
+    layers = nn.ModuleList(ACTIVATIONS).to(device).eval()
+    example, other = (torch.randn(rows, 8, device=device) * 4 for rows in (20, 300))
+    exported(lambda x: [layer(x) for layer in layers], file, (example,), (other,))
+
+
+def assign_columns(x):
+    y = x.new_zeros(len(x), 10)
+    y[:, 1:9] = x
+    y[:, 2] -= 1
+    y[:, 4] = 3
+    return y
+
+
+@pytest.mark.slow
+def test_arithmetic_and_columns(device, file):
+    def model(x):
+        left, right = x.chunk(2, 1)
+        arithmetic = 1 - x / 4, -x, torch.sub(left, right, alpha=2), x[:, :1] * x, x / x.mean(1, keepdim=True).sigmoid()
+        joined = torch.stack([x[:, 3], x[:, 0]], 1), functional.pad(x.flip(1), (1, 2), value=5), assign_columns(x)
+        return arithmetic, joined, x.view(-1, 2, 4).transpose(1, 2).sum(1), (x * 9).long()
+
+    exported(model, file, (torch.randn(20, 8, device=device),), (torch.randn(300, 8, device=device),))
+
+
+@pytest.mark.slow
+def test_reshapes_follow_the_batch_and_the_grid(device, file):
+    def model(x):
+        dense = x.dense()
+        batch, _, _, height, width = dense.shape
+        return (
+            dense.permute(0, 1, 4, 2, 3).flatten(1, 2),
+            dense.view(-1, height * width),
+            batch,
+            torch.cat([dense] * 2, 1),
+        )
+
+    def fixed(features, indices, batch):
+        return model(spconv.SparseConvTensor(features, indices, (12, 8, 8), batch))
+
+    exported(lambda x: model(x)[:3], file, (sparse(device, batch=1),), (sparse(device, batch=3, shape=(3, 11, 6)),))
+    exported(fixed, file, mmdetection3d(device, 40, 1, 0), mmdetection3d(device, 40, 2, 1))
+
+
+@pytest.mark.slow
+def test_raw_points(device, file):
+    voxelizer, layer = (
+        PointToVoxel([0.1] * 3, [0, 0, 0, 1, 1, 1], 8, 300, 3, device),
+        spconv.SubMConv3d(8, 8, 3).to(device),
+    )
+
+    def model(points):
+        voxels, cells, counts, ids = voxelizer.generate_voxel_with_id(points)
+        means = voxels.sum(1) / counts.view(-1, 1).clamp_min(1.0).type_as(voxels)
+        x = layer(spconv.SparseConvTensor(means, functional.pad(cells, (1, 0)), voxelizer.grid_size, 1))
+        return x, gather_features_by_pc_voxel_id(x.features, ids)
+
+    few, more_than_it_keeps, none = ((torch.rand(rows, 8, device=device) * 1.1,) for rows in (150, 2000, 0))
+    exported(model, file, few, more_than_it_keeps, none)
+    assert [node["op"] for node in description(file)["nodes"]] == ["voxelize", "submanifold_map", "conv", "gather_rows"]
+
+
+# ---- Arguments and results ----
+
+
+def test_results_keep_their_nesting(device, file):
+    def model(batch, name):
+        batch["out"], batch["stride"] = batch.pop("in").relu(), 8
+        return Pair(batch, [name, None, 0.5, {3: batch["out"]}])
+
+    def frame(rows, name):
+        return {"in": torch.randn(rows, 8, device=device), "note": name * 2}, name
+
+    example = frame(10, "a")
+    jit3d.export(model, [example, frame(12, "b")], file)
+    assert example[0].keys() == {"in", "note"}
+    arguments = frame(30, "c")
+    expected, result = model(*copy.deepcopy(arguments)), jit3d.load(file)(*arguments)
+    assert_same(result, expected)
+    assert result.first is arguments[0]
+
+
+def test_an_example_that_the_model_has_already_filled_in(device, file):
+    def model(batch):
+        batch.update(out=batch["in"].relu(), stride=8)
+        return batch
+
+    exported(
+        model, file, (model({"in": torch.randn(9, 8, device=device)}),), ({"in": torch.randn(5, 8, device=device)},)
+    )
+
+
+@pytest.mark.parametrize("read", [lambda x: x[-1, 0].item() + 1, lambda x: int(x[:, 0].max()) + 1])
+def test_a_batch_size_that_is_read_from_the_data(device, file, read):
+    def model(features, indices):
+        return spconv.SparseConvTensor(features, indices, (7, 8, 9), read(indices)).dense()
+
+    def frame(batch):
+        x = sparse(device, batch=batch)
+        return x.features, x.indices[x.indices[:, 0].argsort()]
+
+    exported(model, file, frame(1), frame(3))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("margin, is_followed", [(1, True), (96, False)])
+def test_a_fitted_grid_is_followed_if_it_can_cut_outputs_off(device, file, margin, is_followed):
+    layer = spconv.SparseConv3d(8, 8, 2, 2).to(device)
+
+    def model(features, indices):
+        return layer(spconv.SparseConvTensor(features, indices, (indices[:, 1:].amax(0) + margin).tolist(), 2)).features
+
+    first, second = sparse(device, shape=(6, 8, 8)), sparse(device, shape=(9, 5, 7))
+    exported(model, file, (first.features, first.indices), (second.features, second.indices))
+    assert ("extent0" in description(file)["extra"]["python"]["parameters"]) is is_followed
+
+
+def test_dead_code_checks_and_logs_do_no_harm(device, file, capsys):
+    @torch.inference_mode()
+    def model(x):
+        assert x.isfinite().all() and len(x) < 10**6
+        print(x.sort(0).values[0].tolist(), f"{x.mean():.2f}", torch.rand(3))
+        return x.relu()
+
+    exported(model, file, (torch.randn(9, 8, device=device),), (torch.randn(50, 8, device=device),))
+    assert len(description(file)["nodes"]) == 1

@@ -1,0 +1,141 @@
+"""Models that no network file could stand for."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import jit3d
+from jit3d.network import _aten
+
+
+def branches_on_data(x):
+    return x.relu() if x.max() > 100 else x.tanh()
+
+
+def branches_on_rows(x):
+    return x.relu() if len(x) > 5000 else x.tanh()
+
+
+def branches_on_shape(x):
+    return x.relu() if x.shape[0] > 5000 else x.tanh()
+
+
+def branches_twice(x):
+    return x.relu() if x.max() > 100 and x.min() < -100 else x.tanh()
+
+
+def reads_a_number(x):
+    return x / round(x.abs().clamp(max=1).max().item())
+
+
+def reads_through_numpy(x):
+    return x * float(np.sign(x.abs().cpu().numpy().max()))
+
+
+def divides_by_rows(x):
+    return x / x.size(0)
+
+
+def keeps_some_rows(x):
+    return x[:1000].relu()
+
+
+def sorts(x):
+    return x.sort(1).values.relu()
+
+
+def centres(x):
+    return x - x.mean(0)
+
+
+def draws(x):
+    return x + torch.randn(8, device=x.device)
+
+
+def writes_a_row(x):
+    x[0].zero_()
+    return x.relu()
+
+
+def uses_frame_statistics(x):
+    return nn.functional.batch_norm(x, None, None, training=True)
+
+
+@pytest.fixture
+def refuse(device, tmp_path):
+    """Gives the message. An older file at the path stays as it was."""
+
+    def refuse(model, *arguments):
+        path = tmp_path / "network.safetensors"
+        path.write_text("older")
+        torch.manual_seed(0)
+        with pytest.raises(jit3d.ExportError) as raised:
+            jit3d.export(model, [(torch.randn(40, 8, device=device), *arguments)], path)
+        assert list(tmp_path.iterdir()) == [path] and path.read_text() == "older"
+        return str(raised.value)
+
+    return refuse
+
+
+@pytest.mark.parametrize(
+    "model, words",
+    [
+        (branches_on_data, "reads a value"),
+        (branches_on_rows, "reads a row count"),
+        (branches_on_shape, "reads a row count"),
+        (branches_twice, "reads a value"),
+        (reads_a_number, "reads a value"),
+        (reads_through_numpy, "reads a value"),
+        (divides_by_rows, "aten.div"),
+        (keeps_some_rows, "aten.slice"),
+        (sorts, "aten.sort"),
+        (centres, "aten.mean"),
+        (draws, "aten.randn"),
+        (writes_a_row, "changed in place"),
+        (uses_frame_statistics, "statistics"),
+    ],
+)
+def test_the_operation_is_named_with_its_line(refuse, model, words):
+    message = refuse(model)
+    assert message.startswith(f"{__file__}:{inspect.getsourcelines(model)[1] + 1}: ") and words in message
+
+
+def test_training_mode_is_refused_before_it_changes_the_model(refuse, device):
+    model = nn.Sequential(nn.ReLU(), nn.BatchNorm1d(8)).to(device)
+    assert "call eval() on the model (in layer `1`)" in refuse(model)
+    assert model[1].num_batches_tracked == 0
+
+
+def test_a_model_with_state(refuse, device):
+    calls = torch.zeros(1, device=device)
+    assert "differs from frame to frame" in refuse(lambda x: x * calls.add_(1))
+
+
+def test_data_that_is_no_tensor(refuse):
+    assert "arguments[1] is a ndarray" in refuse(lambda x, more: x + float(more.sum()), np.ones(1000))
+
+
+def test_results_that_ignore_the_arguments(refuse):
+    assert "nothing that the model returns" in refuse(lambda x: torch.ones(3))
+
+
+def test_a_wrong_file_fails_its_check(refuse, monkeypatch):
+    monkeypatch.setitem(_aten.RULES, "tanh", lambda net, _: net.activation(net.operand("self"), "relu"))
+    assert "on examples[0], the exported network differs from the model" in refuse(torch.tanh)
+
+
+def test_bad_arguments(device, tmp_path):
+    x, path = torch.randn(9, 8, device=device), tmp_path / "network.safetensors"
+    for examples in [], [x], (x,), x:
+        with pytest.raises(TypeError, match="list of tuples"):
+            jit3d.export(torch.relu, examples, path)
+    with pytest.raises(jit3d.ExportError, match="must have rows"):
+        jit3d.export(torch.relu, [(x[:0],)], path)
+    with pytest.raises(ValueError, match="names voxels, but the row counts are rows"):
+        jit3d.export(torch.relu, [(x,)], path, capacities={"voxels": 5})
+    with pytest.raises(FileNotFoundError, match="nowhere/network"):
+        jit3d.export(torch.relu, [(x,)], tmp_path / "nowhere/network")
+    assert not list(tmp_path.iterdir())
