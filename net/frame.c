@@ -154,7 +154,7 @@ static j3d_status report_overflow(j3d_net_instance *instance) {
   }
   for (const Step *step = graph->steps; any && step; step = step->next)
     for (int i = 0; i < graph->size_count; i++)
-      if (needed[i] && graph->sizes[i].step == step)
+      if (needed[i] && graph->sizes[i].step == step && graph->sizes[i].value != graph->sizes[i].limit)
         return refuse_rows(step->takes_input ? "input" : "node", step->call.name, &graph->sizes[i],
                            needed[i]);
   return J3D_OK;

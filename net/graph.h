@@ -20,6 +20,7 @@ typedef struct {
   const char *name;
   bool is_count;
   int64_t value, expected;
+  int64_t limit; /* the model's own, past which it drops rows; or 0 */
   bool is_of_inputs;
   Node *writer;          /* or else of this node */
   Step *step;            /* the first to write rows that it counts */

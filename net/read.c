@@ -34,17 +34,19 @@ static j3d_status read_list(const json_t *description, const char *key, int leas
 
 static j3d_status read_size(json_t *given, Size *size) {
   json_error_t error;
-  json_int_t value, expected = 0;
+  json_int_t value, expected = 0, limit = 0;
   REQUIRE(is_word(size->name) && strlen(size->name) <= MAX_NAME_BYTES &&
               (*size->name < '0' || *size->name > '9'),
           "its name must be a C identifier");
   size->is_count = !json_object_get(given, "value");
-  REQUIRE(!(size->is_count ? json_unpack_ex(given, &error, JSON_STRICT, "{s:I, s:I}", "capacity", &value,
-                                            "expected", &expected)
+  REQUIRE(!(size->is_count ? json_unpack_ex(given, &error, JSON_STRICT, "{s:I, s:I, s?I}", "capacity", &value,
+                                            "expected", &expected, "limit", &limit)
                            : json_unpack_ex(given, &error, JSON_STRICT, "{s:I}", "value", &value)),
           "%s", error.text);
+  REQUIRE(limit >= 0, "its `limit` is negative");
   size->value = value;
   size->expected = expected;
+  size->limit = limit;
   return J3D_OK;
 }
 
@@ -65,8 +67,8 @@ static j3d_status set_size(Size *size, const j3d_net_options *options) {
           "it has a capacity of %" PRId64 " and expects %" PRId64
           " rows, but a capacity must be from 1 to %d",
           set.value, set.expected, MAX_ROWS);
-  size->value = set.value;
-  size->expected = set.is_count ? min_i64(max_i64(set.expected, 1), set.value) : set.value;
+  size->value = set.limit ? min_i64(set.value, set.limit) : set.value;
+  size->expected = set.is_count ? min_i64(max_i64(set.expected, 1), size->value) : set.value;
   return J3D_OK;
 }
 

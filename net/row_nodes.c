@@ -195,6 +195,7 @@ static const struct RowNode {
     {"add", "input", "other", "", "", binary},
     {"subtract", "input", "other", "", "", binary},
     {"multiply", "input", "other", "", "", binary},
+    {"divide", "input", "other", "", "", binary},
     {"linear", "input", "weight", "bias", "dtype", linear},
     {"cast", "input", "", "", "dtype", cast},
     {"concat", "inputs", "", "", "", concat},

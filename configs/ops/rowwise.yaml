@@ -15,7 +15,7 @@ operators:
       normalise: {values: [none, layer, softmax, log_softmax], default: none, about: Over each row}
       epsilon: {real: [0, inf], default: 1e-5, about: Added to a layer's variance}
       affine: {in: f32, shape: [channels, 2], optional: true, dense: true, about: Each channel's scale and bias}
-      combine: {values: [add, subtract, multiply], default: add}
+      combine: {values: [add, subtract, multiply, divide], default: add}
       other_channels: {extent: [0, 16777216], about: '`channels`, or 1'}
       other: {in: dtype, shape: [rows, other_channels], optional: true}
       function:
@@ -35,6 +35,7 @@ cases:
     residual: {dtype: f16, channels: 24, affine: true, other: true, function: relu}
     gated: {dtype: f16, channels: 19, other: true, other_channels: 1, combine: multiply, function: leaky_relu, alpha: 0.1}
     layer: {channels: 100, normalise: layer, affine: true, other: true, combine: subtract, function: gelu}
+    quotient: {other: true, combine: divide, function: tanh}
     softmax: {dtype: bf16, normalise: softmax}
     log_softmax: {normalise: log_softmax}
     sigmoid: {function: sigmoid}

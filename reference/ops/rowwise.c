@@ -51,7 +51,8 @@ static void run_row(const j3d_rowwise_call *call, int64_t row) {
       const double y = element_load(&call->other, row, channel % call->other_channels);
       x = call->combine == J3D_ROWWISE_COMBINE_ADD        ? x + y
           : call->combine == J3D_ROWWISE_COMBINE_SUBTRACT ? x - y
-                                                          : x * y;
+          : call->combine == J3D_ROWWISE_COMBINE_MULTIPLY ? x * y
+                                                          : x / y;
     }
     element_store(&call->output, row, channel, activate(call, x));
   }

@@ -53,7 +53,8 @@ DEVICE Element finish(const Call &call, int channel, float x, Element other) {
   if (const float y = to_float(other); call.other.data)
     x = call.combine == J3D_ROWWISE_COMBINE_ADD        ? x + y
         : call.combine == J3D_ROWWISE_COMBINE_SUBTRACT ? x - y
-                                                       : x * y;
+        : call.combine == J3D_ROWWISE_COMBINE_MULTIPLY ? x * y
+                                                       : x / y;
   return from_float<Element>(activate(call, x));
 }
 

@@ -15,6 +15,7 @@ typedef struct j3d_rowwise_problem {
 #define J3D_ROWWISE_COMBINE_ADD 0
 #define J3D_ROWWISE_COMBINE_SUBTRACT 1
 #define J3D_ROWWISE_COMBINE_MULTIPLY 2
+#define J3D_ROWWISE_COMBINE_DIVIDE 3
 #define J3D_ROWWISE_FUNCTION_IDENTITY 0
 #define J3D_ROWWISE_FUNCTION_RELU 1
 #define J3D_ROWWISE_FUNCTION_LEAKY_RELU 2
@@ -38,7 +39,7 @@ typedef struct j3d_rowwise_call {
   j3d_integer normalise;           /* none, layer, softmax or log_softmax. Over each row */
   double epsilon;                  /* from 0 to inf. Added to a layer's variance */
   j3d_tensor affine;               /* in, optional: f32 [channels, 2]. Each channel's scale and bias */
-  j3d_integer combine;             /* add, subtract or multiply */
+  j3d_integer combine;             /* add, subtract, multiply or divide */
   j3d_integer other_channels;      /* extent, from 0 to 16777216. `channels`, or 1 */
   j3d_tensor other;                /* in, optional: dtype [rows, other_channels] */
   j3d_integer function;            /* identity, relu, leaky_relu, sigmoid, elu, clamp, tanh, gelu, gelu_tanh, silu, mish, softplus, hardsigmoid or hardswish */
