@@ -103,7 +103,7 @@ def _add_node(
         argument = declaration.arguments[str(name)]
         if argument.count and (axis := _first_axis(argument)) not in rows:
             rows[axis] = count = net.graph.count(net.node_name(declaration.name), net.spread(result.shape[0]))
-            count.capacity = scalars.get(axis)
+            count.limit = scalars[axis] if declaration.name == "voxelize" else None
             scalars[axis] = count
     written = net.graph.node(
         net.node_name(declaration.name), declaration.name, operands, scalars, list(map(str, results))

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from .._integers import integer
 from .._library import native
 from . import ExportError
 from ._checking import check
@@ -37,6 +38,7 @@ def export(
         raise TypeError("`examples` must be a list of tuples of arguments, such as [(x,)]")
     if not 1 <= margin < math.inf:
         raise ValueError(f"`margin` is {margin}, but must be at least 1")
+    unused = {name: integer(name, capacity, least=1) for name, capacity in (capacities or {}).items()}
     # A model may skip layers that have no rows, so such an example is only checked.
     recorded = [example for example in examples if _has_rows(example)]
     if not recorded:
@@ -46,14 +48,15 @@ def export(
         survey = Survey(model, recorded)
         translation = Translation(survey)
         survey.check_readings()
-        unused, names = dict(capacities or {}), []
+        names = []
 
         def size_of(count: Count) -> Json:
             rows = count.values[: len(recorded)]
             usual = _ROWS_STEP * math.ceil(max(*rows, 1) * margin / _ROWS_STEP)
-            capacity = unused.pop(count.name, count.capacity or usual)
+            capacity = unused.pop(count.name, min(usual, count.limit or usual))
             names.append(count.name)
-            return {"expected": max(1, min(sum(rows) // len(rows), capacity)), "capacity": capacity}
+            size = {"expected": max(1, min(sum(rows) // len(rows), capacity)), "capacity": capacity}
+            return size | {"limit": count.limit} if count.limit else size
 
         translation.graph.save(draft, size_of, translation.signature)
         if unused:
@@ -61,7 +64,7 @@ def export(
         try:
             check(draft, model, examples, survey)
         except native.Error as error:
-            raise ExportError(f"the exported network does not run: {error}") from error
+            raise ExportError(f"the exported network does not run: {str(error).removeprefix(f'{draft}: ')}") from error
 
 
 def _has_rows(example: tuple[Any, ...]) -> bool:

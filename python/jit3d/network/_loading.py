@@ -114,7 +114,7 @@ class Network:
             if outputs is not None:
                 setup.idle.append(instance)
                 return self._build(arguments, outputs, setup)
-            setup = self._keep(key, _Setup(setup.parameters, _grown(setup.capacities, instance.needed())))
+            setup = self._keep(key, _Setup(setup.parameters, self._grown(setup.capacities, instance.needed())))
             del instance  # before its successor takes memory
 
     def _with_defaults(self, arguments: Arguments) -> Arguments:
@@ -146,12 +146,24 @@ class Network:
             self._setups = dict([*others, (key, setup)][-_KEPT_SETUPS:])
         return setup
 
+    def _grown(self, capacities: dict[str, int], needed: dict[str, int]) -> dict[str, int]:
+        """Counts after one that overflowed were cut short, so they grow as much as it did."""
+        grown, factor = {}, 1.0
+        for name, capacity in capacities.items():
+            most = self._counts[name].get("limit") or _MOST_ROWS
+            if min(needed[name], most) > capacity:
+                factor = max(factor, _GROWTH * min(needed[name], most) / capacity)
+            grown[name] = min(math.ceil(capacity * factor), most)
+        if factor == 1:
+            raise ValueError(f"a frame needs {needed} rows, but a tensor may have at most {_MOST_ROWS}")
+        return grown
+
     def _instance(self, setup: _Setup) -> native.Instance:
         """Kernels are chosen for as many more rows as the capacity has grown by."""
         settings = [(name, value, 0) for name, value in setup.parameters.items()]
         for name, capacity in setup.capacities.items():
             size = self._counts[name]
-            expected = size["expected"] * max(capacity, self._capacities[name]) // max(self._capacities[name], 1)
+            expected = size["expected"] * max(capacity, self._capacities[name]) // self._capacities[name]
             settings.append((name, capacity, min(expected, capacity)))
         return native.Instance(self._net, settings)
 
@@ -165,20 +177,6 @@ def _device(device: torch.device | str | int | None) -> torch.device:
     if device.type == "cuda" and device.index is None:
         return torch.device("cuda", torch.cuda.current_device())
     return device
-
-
-def _grown(capacities: dict[str, int], needed: dict[str, int]) -> dict[str, int]:
-    """Counts after one that overflowed were cut short, so they grow as much as it did."""
-    grown, factor = {}, 1.0
-    for name, capacity in capacities.items():
-        if needed[name] > _MOST_ROWS:
-            raise ValueError(f"`{name}` has {needed[name]} rows, but may have at most {_MOST_ROWS}")
-        if needed[name] > capacity:
-            factor = max(factor, _GROWTH * needed[name] / max(capacity, 1))
-        grown[name] = min(math.ceil(max(capacity, 1) * factor), _MOST_ROWS)
-    if grown == capacities:
-        raise native.Error("a frame outgrew a capacity that the network cannot raise")
-    return grown
 
 
 def _signature_of(description: Json) -> Json:

@@ -19,6 +19,7 @@ DTYPE_NAMES = {
     torch.int32: "i32",
     torch.int64: "i64",
 }
+_WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.int32: torch.int64}
 
 
 class Unsupported(Exception):
@@ -39,6 +40,7 @@ class Value:
     dtype: torch.dtype
     shape: tuple[Extent, ...]
     grid: Grid | None = None  # of coordinates that a node made
+    widens: "Value | None" = None
     reshapes: "Value | None" = None
     columns_of: "tuple[Value, list[int]] | None" = None
     has_sample_zero: bool = False  # in its first column
@@ -153,15 +155,11 @@ class Lowering:
         return self.shared[key]  # type: ignore[no-any-return]
 
     def cast(self, value: Value, dtype: torch.dtype) -> Value:
-        if value.dtype is dtype:
-            return value
-        if value.columns_of and value.columns_of[0].has_sample_zero and dtype is torch.int64:
-            return self.columns(self._cast(value.columns_of[0], dtype), value.columns_of[1])
-        return self._cast(value, dtype)
-
-    def _cast(self, value: Value, dtype: torch.dtype) -> Value:
-        cast = self.emit("cast", {"input": value}, {"dtype": dtype_name(dtype)}, dtype=dtype)
-        cast.grid, cast.has_sample_zero = value.grid, value.has_sample_zero
+        source = value.widens if value.widens and value.dtype is not dtype else value
+        if source.dtype is dtype:
+            return source
+        cast = self.emit("cast", {"input": source}, {"dtype": dtype_name(dtype)}, dtype=dtype)
+        cast.grid, cast.widens = source.grid, source if _WIDER.get(source.dtype) is dtype else None
         return cast
 
     def reshape(self, value: Value, shape: Sequence[Extent]) -> Value:

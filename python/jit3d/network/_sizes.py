@@ -45,6 +45,7 @@ class Count:
     values: tuple[int, ...]
     is_given: bool = False
     capacity: int | None = None  # if the examples do not decide it
+    limit: int | None = None  # past which the model drops rows
     _joined: "Count | None" = None
 
     @property
