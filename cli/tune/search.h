@@ -24,6 +24,7 @@ typedef enum { NO_WINNER, PROVISIONAL, FINAL, ALREADY_TUNED, BROKEN } Standing;
 typedef struct {
   j3d_problem problem;
   bool is_on_own_data;
+  const char *data_words[3]; /* optional: the options that name its data, in place of the machine's */
   Journal journal;
   Standing standing;
 

@@ -1,10 +1,28 @@
 #include "cli/tune/shard.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-bool manifest_load(const char *path, j3d_manifest **manifest) {
-  if (j3d_manifest_load(path, manifest) == J3D_OK)
+#include "formats/io/file.h"
+
+/* It begins with a small 64-bit length and a brace, as no text does. A pipe cannot be read twice. */
+static bool is_network(const char *path) {
+  struct stat status;
+  char start[9] = {0};
+  FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+  const bool begins_so =
+      file && fread(start, sizeof start, 1, file) == 1 && !memcmp(start + 4, "\0\0\0\0{", 5);
+  if (file)
+    fclose(file);
+  return begins_so || has_extension(path, ".safetensors");
+}
+
+bool manifest_load(const char *path, Manifest *manifest) {
+  if (is_network(path))
+    return ok(j3d_net_load(NULL, path, &manifest->net));
+  if (j3d_manifest_load(path, &manifest->yaml) == J3D_OK)
     return true;
   const char *message = j3d_last_error();
   const bool may_be_own = strstr(message, "unknown operation") && !strstr(message, "did you mean");
@@ -12,11 +30,17 @@ bool manifest_load(const char *path, j3d_manifest **manifest) {
                 may_be_own ? "; for an application's own, name its plugin in JIT3D_PLUGINS" : "");
 }
 
-bool problems_copy(const j3d_manifest *manifest, Problems *problems) {
+void manifest_close(Manifest *manifest) {
+  j3d_manifest_destroy(manifest->yaml);
+  j3d_net_destroy(manifest->net);
+}
+
+bool problems_copy(const Manifest *manifest, Problems *problems) {
   const j3d_problem *all;
   size_t count;
   *problems = (Problems){0};
-  if (!ok(j3d_manifest_problems(manifest, &all, &count)))
+  if (!ok(manifest->net ? j3d_net_problems(manifest->net, &all, &count)
+                        : j3d_manifest_problems(manifest->yaml, &all, &count)))
     return false;
   if (!(problems->items = calloc(count + 1, sizeof *all)))
     return FAILED("out of memory");

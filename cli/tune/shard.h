@@ -9,11 +9,18 @@ typedef struct {
   int count;
 } Problems;
 
-/* j3d_manifest_load, with advice that only the command can give. */
-bool manifest_load(const char *path, j3d_manifest **manifest);
+/* A network file serves as a manifest too. One of the two is set. */
+typedef struct {
+  j3d_manifest *yaml;
+  j3d_net *net;
+} Manifest;
+
+/* With advice that only the command can give. It starts zeroed. Close it whatever this returns. */
+bool manifest_load(const char *path, Manifest *manifest);
+void manifest_close(Manifest *manifest);
 
 /* A copy of the manifest's. Free `items` whatever this returns. */
-bool problems_copy(const j3d_manifest *manifest, Problems *problems);
+bool problems_copy(const Manifest *manifest, Problems *problems);
 
 typedef enum { BY_PARAMETERS, BY_PARAMETERS_AND_BUCKET } Distinction;
 

@@ -248,7 +248,9 @@ static bool finish(Turn *turn) {
 bool take_turn(Machine *machine, Search *search, double stop_us) {
   Turn turn = {.machine = machine, .search = search};
   machine->compilers.end_us = machine->timer.end_us = machine->end_us;
-  machine->timer.words = search->is_on_own_data ? machine->data_words : NULL;
+  machine->timer.words = !search->is_on_own_data ? NULL
+                         : *search->data_words   ? search->data_words
+                                                 : machine->data_words;
   const bool fine = start(&turn) && (!turn.is_timer_ready || explore(&turn, stop_us)) && finish(&turn);
   pool_close(&machine->timer);
   tasks_free(&turn.kernels);

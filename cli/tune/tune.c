@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "cli/tune/network_frame.h"
 #include "cli/tune/shard.h"
 #include "cli/tune/time_slice.h"
 #include "cli/tune/tune_table.h"
@@ -14,6 +15,7 @@ typedef struct {
   Session *session;
   Machine machine;
   const char *data_words[OWN_DATA_WORDS];
+  NetworkFrame frame;
   bool afresh;
   Search *searches;
   int count;
@@ -54,6 +56,17 @@ static bool open_search(Tuning *tuning, Search *search, const OwnData *own, uint
   return true;
 }
 
+static bool open_search_on_sites(Tuning *tuning, Search *search, const char *path) {
+  Arguments arguments;
+  OwnData own = {0};
+  search->data_words[0] = "--data";
+  search->data_words[1] = path;
+  const bool fine = arguments_parse(2, (char **)search->data_words, " " OWN_DATA_OPTIONS, &arguments) &&
+                    own_data_read(&arguments, &own) && open_search(tuning, search, &own, own_data_hash(&own));
+  own_data_free(&own);
+  return fine;
+}
+
 /* Those that earlier runs did least for go first, so that many short runs reach every problem. */
 static int by_progress(const void *left, const void *right) {
   const Search *a = *(Search *const *)left, *b = *(Search *const *)right;
@@ -69,19 +82,27 @@ static bool open_searches(Tuning *tuning, const Problems *problems, const OwnDat
   for (int i = 0; i < problems->count; i++) {
     Search *search = &tuning->searches[tuning->count++];
     search->problem = problems->items[i];
-    if (!open_search(tuning, search, own, data_hash))
+    const char *sites = network_frame_sites(&tuning->frame, &search->problem);
+    if (!(sites ? open_search_on_sites(tuning, search, sites) : open_search(tuning, search, own, data_hash)))
       return false;
   }
   qsort((void *)tuning->queue, tuning->queued, sizeof(Search *), by_progress);
   return true;
 }
 
-static bool plan_searches(Tuning *tuning, const Arguments *arguments, const j3d_manifest *manifest) {
+static bool plan_searches(Tuning *tuning, const Arguments *arguments, const Manifest *manifest) {
   const char *path = option(arguments, "--data");
   Problems problems = {0};
   OwnData own;
-  const bool fine = own_data_read(arguments, &own) && problems_copy(manifest, &problems) &&
-                    (!path || size_by_data(&problems, &own, path)) &&
+  const bool has_frame = option(arguments, "--input");
+  if (has_frame && (path || !manifest->net))
+    return MISUSED("--input needs a network file, and takes the place of --data");
+  if (!has_frame && option(arguments, "--set"))
+    return MISUSED("--set needs --input");
+  const bool fine = own_data_read(arguments, &own) &&
+                    (!has_frame || network_frame_open(&tuning->frame, tuning->session,
+                                                      arguments->positional[0], arguments)) &&
+                    problems_copy(manifest, &problems) && (!path || size_by_data(&problems, &own, path)) &&
                     problems_keep_shard(&problems, BY_PARAMETERS_AND_BUCKET, arguments) &&
                     open_searches(tuning, &problems, path ? &own : NULL);
   own_data_free(&own);
@@ -176,10 +197,10 @@ static bool open_machine(Tuning *tuning, const Arguments *arguments) {
 
 static bool verb_tune(Session *session, const Arguments *arguments) {
   Tuning tuning = {.session = session, .afresh = option(arguments, "--force")};
-  j3d_manifest *manifest = NULL;
+  Manifest manifest = {0};
   const bool fine = open_machine(&tuning, arguments) && require_unfrozen() &&
                     manifest_load(arguments->positional[0], &manifest) &&
-                    plan_searches(&tuning, arguments, manifest) && search_all(&tuning);
+                    plan_searches(&tuning, arguments, &manifest) && search_all(&tuning);
   pool_close(&tuning.machine.compilers);
   if (fine)
     session_leave_cache(session);
@@ -187,7 +208,8 @@ static bool verb_tune(Session *session, const Arguments *arguments) {
     search_close(&tuning.searches[i]);
   free(tuning.searches);
   free((void *)tuning.queue);
-  j3d_manifest_destroy(manifest);
+  network_frame_close(&tuning.frame);
+  manifest_close(&manifest);
   interrupts_honour();
   return fine;
 }
@@ -198,10 +220,13 @@ const Verb VERB_TUNE = {
     .need = NEEDS_DEVICE,
     .least_positional = 1,
     .most_positional = 1,
-    .options = "--target= --jobs= --deadline= --budget= --shard= --force --verbose " OWN_DATA_OPTIONS,
-    .usage = " MANIFEST.yaml [--budget SECONDS] [--shard I/N] [--jobs N] [--deadline SECONDS] [--force]\n"
-             "             [--verbose] [--data CLOUD [--columns N] [--voxel X,Y,Z] | --data COORDS.npy "
-             "[--grid B,Z,X,Y] |\n"
-             "             --data SCENE [--cameras FILE.json [--view NAME]]]",
+    .options = "--target= --jobs= --deadline= --budget= --shard= --force --verbose --input=+ "
+               "--set=+ " OWN_DATA_OPTIONS,
+    .usage =
+        " MANIFEST.yaml|NETWORK [--budget SECONDS] [--shard I/N] [--jobs N] [--deadline SECONDS] [--force]\n"
+        "             [--verbose] [--data CLOUD [--columns N] [--voxel X,Y,Z] | --data COORDS.npy "
+        "[--grid B,Z,X,Y] |\n"
+        "             --data SCENE [--cameras FILE.json [--view NAME]] | --input NAME=FILE... [--set "
+        "SIZE=N]...]",
     .summary = "time the variants of a manifest's problems and store the winners; run again, it resumes",
 };

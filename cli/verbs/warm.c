@@ -125,16 +125,16 @@ static bool warm_targets(Session *session, const Arguments *arguments, const Pro
 }
 
 static bool verb_warm(Session *session, const Arguments *arguments) {
-  j3d_manifest *manifest = NULL;
+  Manifest manifest = {0};
   Problems problems = {0};
   const bool fine = require_unfrozen() && manifest_load(arguments->positional[0], &manifest) &&
-                    problems_copy(manifest, &problems) &&
+                    problems_copy(&manifest, &problems) &&
                     problems_keep_shard(&problems, BY_PARAMETERS, arguments) &&
                     warm_targets(session, arguments, &problems);
   if (fine && !problems.count)
     session_leave_cache(session);
   free(problems.items);
-  j3d_manifest_destroy(manifest);
+  manifest_close(&manifest);
   return fine;
 }
 
@@ -145,6 +145,6 @@ const Verb VERB_WARM = {
     .least_positional = 1,
     .most_positional = 1,
     .options = "--target=+ --jobs= --deadline= --shard=",
-    .usage = " MANIFEST.yaml [--target T]... [--shard I/N] [--jobs N] [--deadline SECONDS]",
+    .usage = " MANIFEST.yaml|NETWORK [--target T]... [--shard I/N] [--jobs N] [--deadline SECONDS]",
     .summary = "compile a manifest's kernels into the cache; with --target, no GPU is needed",
 };

@@ -1,4 +1,4 @@
-# What examples/backbone.c loads.
+# A twelve-layer LiDAR backbone on KITTI, layer by layer. A network file is its own manifest.
 version: 1
 problems:
   - {operation: voxelize, dtype: f16}

@@ -73,14 +73,14 @@ def conv(
     kernel: int | Sequence[int] | None = None, unsorted: int | None = None, map: Handle, outputs: int | None = None,
     inverse: int | None = None, one_group: int | None = None, input: Tensor, weight: Tensor, bias: Tensor | None = None,
     scale: Tensor | None = None, residual: Tensor | None = None, activation: str | None = None,
-    slope: float | None = None,
+    slope: float | None = None, affine: Tensor | None = None,
 ) -> Tensor:
     """output = activation(scale * sum + bias + residual), summing weight times input over the map's links."""
 
 def conv_prepare(
     *, dtype: dtype | str | None = None, in_channels: int | None = None, out_channels: int | None = None,
     kernel: int | Sequence[int] | None = None, unsorted: int | None = None, map: Handle, outputs: int | None = None,
-    inverse: int | None = None, one_group: int | None = None,
+    inverse: int | None = None, one_group: int | None = None, lean: int | None = None,
 ) -> None:
     """Adds to the map what the layer wants of it, as its first call would."""
 
@@ -120,10 +120,11 @@ class FromDenseResults(NamedTuple):
     coords: Tensor
     features: Tensor
     count: Tensor  # type: ignore[assignment]
+    uncapped_count: Tensor | Any
 
 def from_dense(
     *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
-    shape: int | Sequence[int] | None = None, capacity: int | None = None, dense: Tensor,
+    shape: int | Sequence[int] | None = None, capacity: int | None = None, dense: Tensor, uncapped_count: bool = False,
 ) -> FromDenseResults:
     """The sites that have a channel other than zero, in ascending order."""
 
@@ -170,7 +171,7 @@ def submanifold_map(
     *, kind: str | None = None, kernel: int | Sequence[int] | None = None, stride: int | Sequence[int] | None = None,
     dilation: int | Sequence[int] | None = None, inverse: int | None = None, backward: int | None = None,
     batch: int | None = None, shape: int | Sequence[int] | None = None, spacing: int | Sequence[int] | None = None,
-    coords: Tensor,
+    coords: Tensor, lean: int | None = None, serial: int | None = None,
 ) -> Handle:
     """The outputs are the input sites, row for row."""
 
@@ -178,14 +179,23 @@ class StridedMapResults(NamedTuple):
     out_coords: Tensor
     out_rows: Tensor
     map: Handle
+    uncapped_count: Tensor | Any
 
 def strided_map(
     *, kind: str | None = None, kernel: int | Sequence[int] | None = None, stride: int | Sequence[int] | None = None,
     dilation: int | Sequence[int] | None = None, inverse: int | None = None, backward: int | None = None,
     batch: int | None = None, shape: int | Sequence[int] | None = None, padding: int | Sequence[int] | None = None,
     output_padding: int | Sequence[int] | None = None, coords: Tensor, capacity: int | None = None,
+    lean: int | None = None, serial: int | None = None, uncapped_count: bool = False,
 ) -> StridedMapResults:
     """A regular or transposed map, whose outputs are in the order of the first input to reach each."""
+
+def row_map(
+    *, kind: str | None = None, kernel: int | Sequence[int] | None = None, stride: int | Sequence[int] | None = None,
+    dilation: int | Sequence[int] | None = None, inverse: int | None = None, backward: int | None = None,
+    rows: int | None = None, count: Tensor | None = None, serial: int | None = None,
+) -> Handle:
+    """Links each row to itself alone, which makes a convolution of one tap a linear layer."""
 
 def pool(
     *, dtype: dtype | str | None = None, channels: int | None = None, kernel: int | Sequence[int] | None = None,
@@ -206,17 +216,58 @@ def pool_prepare(
 ) -> None:
     """Adds to the map what the gradient wants of it, as its first call would."""
 
+def take(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
+    row_indices: Tensor | None = None, column_indices: Tensor | None = None, group: int | None = None,
+) -> Tensor:
+    """Picks rows and columns, and converts them. Integers are cut towards zero and saturate."""
+
+def permute(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, shape: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] | None = None, input: Tensor,
+) -> Tensor:
+    """Reorders the axes of each row, as NumPy's transpose does."""
+
+def row_samples(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, rows: int | None = None, ends: Tensor,
+) -> Tensor:
+    """The sample that each row belongs to, or the number of samples past the last."""
+
+class FitRowsResults(NamedTuple):
+    output: Tensor
+    count: Tensor  # type: ignore[assignment]
+    uncapped_count: Tensor
+
+def fit_rows(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
+    capacity: int | None = None,
+) -> FitRowsResults:
+    """Copies rows to a tensor of a fixed capacity, and counts them, so that a graph can take any number."""
+
+def tally_rows(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, counts: Tensor, record: Tensor,
+) -> None:
+    """Keeps a record of row counts over many frames. It may be in mapped host memory."""
+
+def rowwise(
+    *, dtype: dtype | str | None = None, input: Tensor, normalise: str | None = None, epsilon: float | None = None,
+    affine: Tensor | None = None, combine: str | None = None, other: Tensor | None = None, function: str | None = None,
+    alpha: float | None = None, beta: float | None = None,
+) -> Tensor:
+    """output = function(combine(normalise(input) * scale + bias, other)), in f32 and rounded once."""
+
 class SparseAddResults(NamedTuple):
     coords: Tensor
     features: Tensor
     count: Tensor  # type: ignore[assignment]
     a_places: Tensor | Any
     b_places: Tensor | Any
+    uncapped_count: Tensor | Any
 
 def sparse_add(
     *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
     shape: int | Sequence[int] | None = None, a_coords: Tensor, a_features: Tensor, b_coords: Tensor,
-    b_features: Tensor, capacity: int | None = None,
+    b_features: Tensor, capacity: int | None = None, uncapped_count: bool = False,
 ) -> SparseAddResults:
     """Gives each distinct site one row, in order of first appearance."""
 

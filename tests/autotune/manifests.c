@@ -231,7 +231,4 @@ static void expect_covered(const char *example, const char *name) {
     CONTAINS(ready, text_of("%.*s@", (int)strcspn(line, "@"), line));
 }
 
-Test(manifests, the_ready_ones_cover_their_examples) {
-  expect_covered("backbone", "backbone");
-  expect_covered("fit_image 20", "splat_training");
-}
+Test(manifests, the_ready_ones_cover_their_examples) { expect_covered("fit_image 20", "splat_training"); }

@@ -136,23 +136,18 @@ static void write_scan(const char *name, int count) {
 /* As a user does it, a process a step. The loader's own log tells which of them opened NVRTC. */
 Test(prewarm, an_application_never_loads_nvrtc_gpu) {
   open_machine("gpu");
-  write_scan("recorded.bin", 8000);
-  write_scan("small.bin", 40);
-  write_scan("large.bin", 400000);
+  write_scan("scan.bin", 400);
   setenv("JIT3D_TUNE", "off", 1);
   setenv("JIT3D_TARGET", machine_info().target, 1);
-  const char *backbone = "LD_DEBUG=files $JIT3D_TEST_BUILD/examples/backbone";
-  const Run recorded = shell("JIT3D_CACHE=cold.db JIT3D_RECORD=run.yaml %s recorded.bin", backbone);
-  cr_assert_eq(recorded.exit_code, 0, "%s", recorded.out);
-  CONTAINS(recorded.err, "libnvrtc");
-  const char *frames = "small.bin large.bin >timed && cut -d, -f1-4 timed"; /* all but the times */
+  const char *network = "$ROOT/tests/fixtures/network-version-1.safetensors";
+  const char *backbone = text_of("LD_DEBUG=files $JIT3D_TEST_BUILD/examples/backbone %s", network);
+  const char *frames = "scan.bin bev.bin && cksum bev.bin";
   const Run wanted = shell("JIT3D_CACHE=cold.db %s %s", backbone, frames);
-  CONTAINS(wanted.out, "large.bin: 400000 points");
   cr_assert_eq(wanted.exit_code, 0, "%s", wanted.out);
+  CONTAINS(wanted.err, "libnvrtc");
 
-  const Run warm = shell("CUDA_VISIBLE_DEVICES= jit3d warm run.yaml --target %s --cache app.db && "
-                         "chmod a-w app.db",
-                         machine_info().target);
+  const Run warm = shell("CUDA_VISIBLE_DEVICES= jit3d warm %s --target %s --cache app.db && chmod a-w app.db",
+                         network, machine_info().target);
   cr_assert_eq(warm.exit_code, 0, "%s", warm.err);
   hide_compilers();
   const Run frozen =

@@ -1,9 +1,11 @@
-/* The library's readers: manifests, configuration, templates and winners. */
+/* The library's readers: manifests, configuration, templates, winners and networks. */
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <jit3d/cache.h>
+#include <jit3d/net.h>
 
 #include "autotune/recording.h"
 #include "autotune/winner_file.h"
@@ -297,7 +299,41 @@ static void read_winners(const unsigned char *bytes, size_t length) {
   text_free(&second);
 }
 
-const FuzzTarget LIBRARY_TARGETS[] = {{"manifest", read_manifest},
+static void read_network(const unsigned char *bytes, size_t length) {
+  j3d_net *net;
+  const j3d_problem *problems;
+  size_t count;
+  if (!is_taken(j3d_net_load_memory(NULL, bytes, length, &net)))
+    return;
+  EXPECT(j3d_net_problems(net, &problems, &count) == J3D_OK);
+  for (size_t i = 0; i < count; i++)
+    EXPECT(problem_resolve(&problems[i], &(Problem){0}, &(int64_t){0}) == J3D_OK);
+  j3d_net_destroy(net);
+}
+
+/* A description alone, in a file with two weights, since few mutations of a whole file keep its lengths. */
+static void read_network_nodes(const unsigned char *bytes, size_t length) {
+  static const char WEIGHTS[80] = {0};
+  json_t *header = json_pack("{s:{s:s%}, s:{s:s, s:[iiiii], s:[ii]}, s:{s:s, s:[ii], s:[ii]}}",
+                             "__metadata__", "jit3d.network", length ? (const char *)bytes : "", length, "w",
+                             "dtype", "F16", "shape", 4, 1, 1, 2, 4, "data_offsets", 0, 64, "b", "dtype",
+                             "F32", "shape", 1, 4, "data_offsets", 64, 80);
+  char *text = header ? json_dumps(header, 0) : NULL;
+  Text file = {0};
+  if (text) {
+    text_append(&file, &(uint64_t){strlen(text)}, sizeof(uint64_t));
+    text_printf(&file, "%s", text);
+    text_append(&file, WEIGHTS, sizeof WEIGHTS);
+    read_network((const unsigned char *)file.data, file.length);
+  }
+  text_free(&file);
+  free(text);
+  json_decref(header);
+}
+
+const FuzzTarget LIBRARY_TARGETS[] = {{"network", read_network},
+                                      {"network_nodes", read_network_nodes},
+                                      {"manifest", read_manifest},
                                       {"targets", read_targets},
                                       {"space", read_space},
                                       {"expression", read_expression},

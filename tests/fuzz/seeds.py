@@ -156,7 +156,60 @@ J3D_OPERAND_LISTS(PRODUCT, 8, 16);
 J3D_KERNEL(first, Args, THREADS, BYTES, 64) {}
 """
 
+
+def network(*nodes: tuple[str, dict[str, object], dict[str, object]]) -> str:
+    """Node N writes the value N, and with it N.sites if it is a strided map. The weights are `w` and `b`."""
+    results = {"submanifold_map": "map", "strided_map": "map", "to_dense": "dense"}
+    return json.dumps(
+        {
+            "version": 1,
+            "sizes": {"batch": {"value": 1}, **{name: {"expected": 5, "capacity": 9} for name in "nm"}},
+            "inputs": [{"name": name, "dtype": dtype, "shape": ["n", 4]} for name, dtype in (("x", "f16"), ("c", "i32"))],
+            "nodes": [
+                {
+                    "name": op,
+                    "op": op,
+                    "in": reads,
+                    "out": {results.get(op, "output"): str(number)}
+                    | ({"out_coords": f"{number}.sites"} if op == "strided_map" else {}),
+                    "with": scalars,
+                }
+                for number, (op, reads, scalars) in enumerate(nodes)
+            ],
+            "outputs": [{"name": "y", "value": str(len(nodes) - 1)}],
+        }
+    )
+
+
+GRID: dict[str, object] = {"batch": "batch", "shape": [2, 3, "2 * 2"]}
+NETWORKS: list[bytes | str] = [
+    network(
+        ("strided_map", {"coords": "c"}, {**GRID, "kernel": [1, 1, 2], "capacity": "m"}),
+        ("conv", {"map": "0", "input": "x", "weight": "w", "bias": "b"}, {"outputs": "m"}),
+        ("affine", {"input": "1", "scale": "b"}, {}),
+        ("conv", {"map": "0", "input": "2", "weight": "w"}, {"outputs": "n", "inverse": 1}),
+        ("add", {"input": "3", "other": "x"}, {}),
+        ("activation", {"input": "4"}, {"function": "relu"}),
+        ("to_dense", {"coords": "c", "features": "5"}, GRID),
+        ("permute", {"input": "6"}, {"axes": [0, 4, 1, 3, 2]}),
+        ("reshape", {"input": "7"}, {"shape": [1, -1, 3]}),
+    ),
+    network(
+        ("submanifold_map", {"coords": "c"}, GRID),
+        ("pool", {"map": "0", "input": "x"}, {"inputs": "n", "outputs": "n"}),
+        ("layer_norm", {"input": "1"}, {"epsilon": 0.1}),
+        ("concat", {"inputs": ["1", "2"]}, {}),
+        ("sum_columns", {"input": "3"}, {"group": 2}),
+        ("linear", {"input": "4", "weight": "b"}, {}),
+        ("columns", {"input": "c"}, {"indices": [0]}),
+        ("gather_rows", {"input": "5", "indices": "6"}, {}),
+        ("cast", {"input": "7"}, {"dtype": "f32"}),
+    ),
+]
+
 SEEDS: dict[str, list[bytes | str]] = {
+    "network": [*files("tests/fixtures/network-*.safetensors")],
+    "network_nodes": NETWORKS,
     "manifest": [MANIFEST, MANIFEST.encode("utf-16"), *files("configs/manifests/[bp]*.yaml", "tests/fixtures/m*.yaml")],
     "targets": [*files("configs/targets.yaml")],
     "space": [*files("configs/ops/fps.yaml", "configs/ops/bev.yaml", "tests/release/previous/fps_space.yaml")],

@@ -85,10 +85,12 @@ class FromDenseResults(NamedTuple):
     coords: Tensor
     features: Tensor
     count: Tensor  # type: ignore[assignment]
+    uncapped_count: Tensor | Any
 
 def from_dense(
     *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
-    shape: int | Sequence[int] | None = None, capacity: int | None = None, dense: Tensor, deterministic: bool = False,
+    shape: int | Sequence[int] | None = None, capacity: int | None = None, dense: Tensor, uncapped_count: bool = False,
+    deterministic: bool = False,
 ) -> FromDenseResults:
     """The sites that have a channel other than zero, in ascending order."""
 
@@ -131,17 +133,55 @@ def global_pool_backward(
 ) -> Tensor:
     """The row that gave a maximum takes all of its gradient."""
 
+def take(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
+    row_indices: Tensor | None = None, column_indices: Tensor | None = None, group: int | None = None,
+    deterministic: bool = False,
+) -> Tensor:
+    """Picks rows and columns, and converts them. Integers are cut towards zero and saturate."""
+
+def permute(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, shape: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] | None = None, input: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """Reorders the axes of each row, as NumPy's transpose does."""
+
+def row_samples(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, rows: int | None = None, ends: Tensor,
+    deterministic: bool = False,
+) -> Tensor:
+    """The sample that each row belongs to, or the number of samples past the last."""
+
+class FitRowsResults(NamedTuple):
+    output: Tensor
+    count: Tensor  # type: ignore[assignment]
+    uncapped_count: Tensor
+
+def fit_rows(
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
+    capacity: int | None = None, deterministic: bool = False,
+) -> FitRowsResults:
+    """Copies rows to a tensor of a fixed capacity, and counts them, so that a graph can take any number."""
+
+def rowwise(
+    *, dtype: dtype | str | None = None, input: Tensor, normalise: str | None = None, epsilon: float | None = None,
+    affine: Tensor | None = None, combine: str | None = None, other: Tensor | None = None, function: str | None = None,
+    alpha: float | None = None, beta: float | None = None, deterministic: bool = False,
+) -> Tensor:
+    """output = function(combine(normalise(input) * scale + bias, other)), in f32 and rounded once."""
+
 class SparseAddResults(NamedTuple):
     coords: Tensor
     features: Tensor
     count: Tensor  # type: ignore[assignment]
     a_places: Tensor | Any
     b_places: Tensor | Any
+    uncapped_count: Tensor | Any
 
 def sparse_add(
     *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
     shape: int | Sequence[int] | None = None, a_coords: Tensor, a_features: Tensor, b_coords: Tensor,
-    b_features: Tensor, capacity: int | None = None, deterministic: bool = False,
+    b_features: Tensor, capacity: int | None = None, uncapped_count: bool = False, deterministic: bool = False,
 ) -> SparseAddResults:
     """Gives each distinct site one row, in order of first appearance."""
 

@@ -1,0 +1,49 @@
+/* jit3d net, and a network file as a manifest. */
+#include "tests/support/support.h"
+
+#define NETWORK "$ROOT/tests/fixtures/network-version-1.safetensors"
+#define ON_HOST " --backend host"
+
+static void write_scan(void) {
+  const float points[][4] = {{1, 1, -1, 0.5f}, {3, 1, -1, 0.25f}, {9, -7, 0, 1}};
+  write_bytes(scratch("scan.bin"), points, sizeof points);
+}
+
+static const char *output_of(const char *command) {
+  const Run run = shell("%s", command);
+  cr_assert_eq(run.exit_code, 0, "%s: %s", command, run.err);
+  return run.out;
+}
+
+Test(net_command, shows_checks_runs_and_times) {
+  write_scan();
+  CONTAINS(output_of("jit3d net show " NETWORK ON_HOST), "11 nodes in 8 steps");
+  CONTAINS(output_of("jit3d net check " NETWORK ON_HOST), "bev: f16 [1, 16, 20, 18]");
+  const char *run = output_of("jit3d net run " NETWORK " points=scan.bin bev=bev.npy --json" ON_HOST);
+  cr_assert_gt(json_field(run, "arena_bytes"), 0);
+  cr_assert_eq(shell("test $(wc -c <bev.npy) -gt 11520").exit_code, 0);
+  const char *timed = output_of("jit3d net time " NETWORK " scan.bin" ON_HOST);
+  CONTAINS(timed, " 2  down ");
+  CONTAINS(timed, "as one graph");
+}
+
+Test(net_command, refuses_wrong_calls_and_frames) {
+  write_scan();
+  const Run small = shell("jit3d net run " NETWORK " scan.bin bev=bev.npy --set down=1" ON_HOST);
+  cr_assert_eq(small.exit_code, 1);
+  CONTAINS(small.err, "node 'down.map' has 2 rows, but the capacity `down` is 1");
+  cr_assert_neq(shell("test -e bev.npy").exit_code, 0);
+  CONTAINS(shell("jit3d net run " NETWORK ON_HOST).err, "the input `points` needs a file");
+  CONTAINS(shell("jit3d net run " NETWORK " --set down" ON_HOST).err, "must be NAME=INTEGER");
+  CONTAINS(shell("head -c 3000 " NETWORK " >cut && jit3d warm cut" ON_HOST).err, "cut short");
+}
+
+Test(tune_command, tunes_a_network_on_a_frame) {
+  write_scan();
+  const Run run = shell("jit3d tune " NETWORK
+                        " --input scan.bin --budget 2 --json --cache tuned.db --target gfx942" ON_HOST);
+  cr_assert_eq(run.exit_code, 0, "%s", run.err);
+  CONTAINS(run.out, "kernel=2x2x2");
+  cr_assert_null(strstr(
+      run.err, "conv dtype=f16 in_channels=8 out_channels=8 kernel=2x2x2 unsorted=1 gets a generated"));
+}
