@@ -60,6 +60,7 @@ cases:
     f32: {dtype: f32, in_channels: 64, size: 1000}
     narrow: {dtype: f16, in_channels: 16, size: 1000, scale: true, residual: true, activation: leaky_relu, slope: 0.1}
     affine: {dtype: f16, in_channels: 16, size: 300, bias: false, affine: true, residual: true, activation: relu}
+    linear: {dtype: f16, in_channels: 16, kernel: 1, unsorted: 1, size: 100, prepare: [row_map], rows: size}
     odd_width: {dtype: f16, in_channels: 19, size: 1000}
     strided:
       {dtype: bf16, in_channels: 16, size: 1000, prepare: [strided_map], kind: regular, stride: 2, padding: 1x1x1,

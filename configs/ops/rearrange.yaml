@@ -19,7 +19,7 @@ operators:
          about: One that is no row gives zeros}
       picked_columns: {extent: [0, 16777216]}
       column_indices:
-        {in: i32, shape: [picked_columns], optional: true, sample: {between: [-1, channels]}, about: Likewise}
+        {in: i32, shape: [picked_columns], optional: true, sample: {between: [-1, channels / group]}, about: Likewise}
       group: {range: [1, 16777216], default: 1, about: 'Sum each run of so many columns, which then count as one'}
       output:
         out: out_dtype
@@ -69,7 +69,7 @@ cases:
   common: {size: 70, rows: size, channels: 16, picked_rows: 0, picked_columns: 0}
   test:
     copy: {dtype: f16}
-    picked: {dtype: f16, row_indices: true, picked_rows: 90, column_indices: true, picked_columns: 5, group: 2}
+    picked: {dtype: f16, row_indices: true, picked_rows: 90, column_indices: true, picked_columns: 11, group: 2}
     to_integers: {dtype: f32, out_dtype: i32, channels: 3}
     to_floats: {dtype: i64, out_dtype: f32, channels: 3}
     permuted: {dtype: f16, run: [permute], size: 2, shape: 5x3x4, axes: 2x0x1}

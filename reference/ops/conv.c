@@ -1,5 +1,6 @@
 /* Judging a convolution and its gradients. Of a large layer, a spread of rows or channels stands for all. */
 #include <math.h>
+#include <stdlib.h>
 
 #include <jit3d/ops/conv.h>
 #include <jit3d/ops/conv_backward.h>
@@ -44,6 +45,14 @@ static int64_t rows_checked(const ConvCase *layer) {
   return layer->sites.count <= SMALL_LAYER ? INT64_MAX : ROWS_CHECKED;
 }
 
+/* The rows of a row_map have no coordinates. With one tap, any that differ will do. */
+static bool invent_sites(Sites *sites) {
+  sites->coords = calloc(sites->count + 1, sizeof(int32_t[2]));
+  for (int64_t row = 0; sites->coords && row < sites->count; row++)
+    site_at(sites, row)[1] = (int32_t)row;
+  return sites->coords;
+}
+
 j3d_status conv_judge(const j3d_run *run) {
   const j3d_conv_call *call = run->call;
   ConvCase layer = layer_of(run, call->inverse, &call->input, &call->weight, call->output.dtype);
@@ -54,8 +63,12 @@ j3d_status conv_judge(const j3d_run *run) {
   layer.residual = call->residual.data;
   layer.activation = call->activation;
   layer.slope = (float)call->slope;
-  return report_verdict("output", conv_check(&layer, call->output.data, rows_checked(&layer), &verdict),
-                        &verdict);
+  const bool has_sites = layer.sites.coords || !layer.sites.count;
+  const bool has_memory = (has_sites || invent_sites(&layer.sites)) &&
+                          conv_check(&layer, call->output.data, rows_checked(&layer), &verdict);
+  if (!has_sites)
+    free(layer.sites.coords);
+  return report_verdict("output", has_memory, &verdict);
 }
 
 j3d_status conv_backward_judge(const j3d_run *run) {

@@ -47,6 +47,11 @@ ConvCase case_on_map(const j3d_run *run) {
   ConvCase layer = {.kind = problem->kind};
   spread(&problem->kernel, layer.kernel);
   spread(&problem->dilation, layer.dilation);
+  if (!strcmp(plain->head.op, "row_map")) {
+    const int64_t rows = ((const j3d_row_map_call *)run->call)->rows;
+    layer.sites = (Sites){.dims = 1, .batch = 1, .shape = {(int32_t)rows}, .count = rows};
+    return layer;
+  }
   if (layer.kind == J3D_SUBMANIFOLD) {
     spread(&plain->spacing, layer.dilation);
     layer.sites = sites_of(plain->batch, &plain->shape, &plain->coords);

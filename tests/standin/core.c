@@ -297,12 +297,18 @@ static int record_event(void *event, void *stream) {
   MAY_FAIL();
   EXPECT(find(event, EVENT) && is_stream(stream));
   find(event, EVENT)->is_recorded = !is_capturing(stream);
+  find(event, EVENT)->recorded_in = is_capturing(stream) ? find(stream, STREAM)->capture : 0;
   return 0;
 }
 
 static int follow_event(void *stream, void *event, unsigned flags) {
   MAY_FAIL();
   EXPECT(find(event, EVENT) && is_stream(stream) && flags == 0);
+  const uint64_t capture = find(event, EVENT)->recorded_in;
+  Resource *follower = find(stream, STREAM);
+  EXPECT(is_capturing(stream) ? follower->capture == capture : !capture || follower);
+  if (capture)
+    follower->capture = capture;
   return 0;
 }
 
@@ -338,7 +344,9 @@ static int begin_capture(void *handle, int mode) {
 static int end_capture(void *handle, void **recording) {
   Resource *stream = find(handle, STREAM);
   EXPECT(stream && stream->capture);
-  stream->capture = 0;
+  const uint64_t ended = stream->capture;
+  for (Resource *joined = resources; joined; joined = joined->next)
+    joined->capture = joined->capture == ended ? 0 : joined->capture;
   MAY_FAIL();
   Resource *recorded = *recording = create(RECORDING);
   recorded->launches = stream->launches;

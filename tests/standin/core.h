@@ -27,6 +27,7 @@ typedef struct Resource {
   int shared_limit;        /* of a function */
   uint64_t capture;        /* in progress on a stream */
   bool is_in_part;         /* of a stream */
+  uint64_t recorded_in;    /* the capture in which an event was last recorded */
   bool is_recorded;        /* of an event */
   Launches launches;       /* that a stream is capturing, or a graph holds */
 } Resource;
