@@ -137,6 +137,9 @@ static j3d_status find_graph(j3d_net_instance *instance, const j3d_buffer *outpu
 /* ---- Overflow ---- */
 
 static j3d_status refuse_rows(const char *kind, const char *name, const Size *count, int64_t needed) {
+  if (needed <= count->value)
+    return FAIL(J3D_ERROR_DATA, "%s '%s' has a `device_rows` of %" PRId64 ", which is more than its `rows`",
+                kind, name, needed);
   return FAIL_FOR(J3D_CAUSE_OVERFLOW, J3D_ERROR_DATA,
                   "%s '%s' has %" PRId64 " rows, but the capacity `%s` is %" PRId64
                   "; set it to at least %" PRId64,

@@ -78,6 +78,7 @@ static j3d_status allocate_counts(j3d_net_instance *instance) {
 static j3d_status set_up(j3d_net_instance *instance, const j3d_net_options *options) {
   j3d_context *context = instance->context;
   Graph *graph = &instance->graph;
+  graph->operators = instance->net->graph.operators; /* to be read, and not parsed again */
   TRY(net_build_graph(instance->net, options, graph, &(size_t){0}));
   TRY(share_weights(graph, instance->net));
   TRY(j3d_event_create(context, &instance->started));

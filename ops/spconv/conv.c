@@ -78,7 +78,7 @@ j3d_hook conv_judge, conv_sample;
 const Implementation conv_implementation = {
     .operators = (const j3d_op_hooks[]){{HOOKS_OF(conv), forward, measure, .verify = conv_judge,
                                          .sample = conv_sample},
-                                        {HOOKS_OF(conv_prepare), prepare, measure_preparing},
+                                        {HOOKS_OF(conv_prepare), prepare, .measure = measure_preparing},
                                         {0}},
     .list_requests = conv_list_requests,
     .cluster_parameter = "SPLIT",

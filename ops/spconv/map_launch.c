@@ -130,7 +130,7 @@ const Implementation map_implementation = {
                                          .sample = submanifold_map_sample},
                                         {HOOKS_OF(strided_map), build_strided, measure_strided, count_strided,
                                          .reference = strided_map_reference, .sample = strided_map_sample},
-                                        {HOOKS_OF(row_map), build_rows, measure_rows},
+                                        {HOOKS_OF(row_map), build_rows, .measure = measure_rows},
                                         {0}},
     .list_requests = list_requests,
     .bound_bytes = sizeof(Geometry),

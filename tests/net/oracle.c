@@ -126,7 +126,7 @@ static int64_t tap_between(const Oracle *oracle, const Exact *map, int64_t in, i
 
 static Exact convolve(const Oracle *oracle) {
   const Exact *map = input(oracle, "map"), *x = input(oracle, "input"), *weight = input(oracle, "weight");
-  const bool is_inverse = scalar(oracle, "inverse", 0);
+  const bool is_inverse = scalar(oracle, "inverse", 0) != 0;
   const Exact y = exact_matrix((is_inverse ? map->in_sites : map->out_sites)->rows, weight->shape[0]);
   for (int64_t row = 0; row < y.rows; row++)
     for (int64_t source = 0; source < x->rows; source++) {

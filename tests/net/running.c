@@ -216,6 +216,9 @@ ON_GPU_AND_HOST(net, an_overflow_names_the_node_and_the_size) {
   cr_assert_eq(size_at(&rig, SITES).needed, 91);
   rig.inputs[0].device_rows = rig.inputs[1].device_rows = on_device(&(int32_t){91}, sizeof(int32_t));
   FAILS(run_frame(&rig, NULL), J3D_ERROR_DATA, "input 'features' has 91 rows");
+  rig.inputs[0].rows = rig.inputs[1].rows = 10;
+  OK(j3d_upload(context, (void *)rig.inputs[0].device_rows, &(int32_t){11}, sizeof(int32_t), NULL));
+  FAILS(run_frame(&rig, NULL), J3D_ERROR_DATA, "more than its `rows`");
 
   j3d_net_instance_destroy(rig.instance);
   setting.value = needed;
