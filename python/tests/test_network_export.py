@@ -146,7 +146,7 @@ def test_remove_duplicate(device, file):
 ACTIVATIONS = [
     *(nn.ReLU(), nn.ReLU6(), nn.LeakyReLU(0.2), nn.PReLU(), nn.PReLU(8), nn.ELU(0.7), nn.CELU(2), nn.SELU(), nn.GELU()),
     *(nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Sigmoid(), nn.Tanh(), nn.Softplus(2), nn.Hardsigmoid(), nn.Hardswish()),
-    *(nn.LayerNorm(8), nn.Softmax(1), nn.LogSoftmax(-1), nn.Dropout(), nn.Linear(8, 8)),
+    *(nn.LayerNorm(8), nn.Softmax(1), nn.LogSoftmax(-1), nn.Dropout(), nn.Linear(8, 8), nn.GLU()),
 ]
 
 
@@ -231,6 +231,10 @@ def test_results_keep_their_nesting(device, file):
     expected, result = model(*copy.deepcopy(arguments)), jit3d.load(file)(*arguments)
     assert_same(result, expected)
     assert result.first is arguments[0]
+
+
+def test_sites_that_no_operator_reads_are_handed_on(device, file):
+    exported(spconv.SparseReLU(), file, (sparse(device),), (sparse(device, 20, 3, shape=(4, 4, 4)),))
 
 
 def test_an_example_that_the_model_has_already_filled_in(device, file):

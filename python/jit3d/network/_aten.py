@@ -81,6 +81,10 @@ def _permute(net: Lowering, call: Call) -> Value:
     if call.op != "permute":
         one, other = call.arguments.get("dim0", 0), call.arguments.get("dim1", -1)
         axes[one], axes[other] = axes[other], axes[one]
+    return _permuted(net, value, axes)
+
+
+def _permuted(net: Lowering, value: Value, axes: list[int]) -> Value:
     if axes == sorted(axes):
         return value
     shape = [value.shape[axis] for axis in axes]
@@ -282,10 +286,9 @@ def _sum(net: Lowering, call: Call) -> Value:
     if isinstance(value.shape[0], Count):
         cells = _cells_of_row(value).movedim(axis - 1, -1)
         value, group = _take(net, value, cells), cells.shape[-1]
-    elif _is_last(axis, value):
-        group = value.width
     else:
-        raise Unsupported(_LAST_AXIS)
+        value = _permuted(net, value, [*range(axis), *range(axis + 1, len(value.shape)), axis])
+        group = value.width
     sums = net.emit("sum_columns", {"input": value}, {"group": group}, (*value.shape[:-1], value.width // group))
     if call.op == "mean":
         sums = net.affine(sums, torch.tensor(1 / group), None)
@@ -342,6 +345,16 @@ def _softmax(net: Lowering, call: Call) -> Value:
 def _activation(net: Lowering, call: Call) -> Value:
     is_approximate = call.arguments.get("approximate") == "tanh"
     return net.activation(_floats(net, "self"), "gelu_tanh" if is_approximate else call.op)
+
+
+@_rule("glu")
+def _glu(net: Lowering, call: Call) -> Value:
+    value = _floats(net, "self")
+    if not _is_last(call.arguments["dim"], value):
+        raise Unsupported(_LAST_AXIS)
+    columns, half = list(range(value.width)), value.width // 2
+    gate = net.activation(net.columns(value, columns[half:]), "sigmoid")
+    return net.combine("multiply", gate, net.columns(value, columns[:half]))
 
 
 @_rule("leaky_relu")

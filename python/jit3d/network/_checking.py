@@ -14,8 +14,9 @@ from ._paths import rebuild
 from ._signature import copy_of
 from ._survey import Survey
 
-# Of a result's largest magnitude. The network rounds less often than the model, as it folds layers.
-_TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}
+# Relative L2 errors. Both sides round at each layer, and differently, since the network folds layers.
+_TOLERANCES = {torch.float32: 1e-4, torch.float16: 1.5e-2, torch.bfloat16: 1e-1}
+_WORST_ELEMENT = 3  # may be off by so many tolerances of the largest magnitude
 
 
 def check(file: Path, model: Callable[..., Any], examples: Sequence[tuple[Any, ...]], survey: Survey) -> None:
@@ -79,9 +80,12 @@ def _tensor_difference(actual: torch.Tensor, expected: torch.Tensor, tolerance: 
         return f"{name} is {actual.dtype} {list(actual.shape)}, and not {expected.dtype} {list(expected.shape)}"
     if not expected.is_floating_point() or not expected.numel():
         return "" if torch.equal(actual, expected) else f"{name} has other values"
-    largest = float(expected.nan_to_num(0, 0, 0).abs().max())
-    is_close = torch.isclose(actual.float(), expected.float(), rtol=0, atol=tolerance * largest, equal_nan=True)
-    if is_close.all():
+    is_finite = expected.isfinite()
+    if not torch.allclose(actual[~is_finite], expected[~is_finite], equal_nan=True):
+        return f"{name} has other infinities or NaNs"
+    finite = expected.float().where(is_finite, 0)
+    errors = actual.float().where(is_finite, 0) - finite
+    error, largest = float(errors.abs().max()), float(finite.abs().max())
+    if error <= _WORST_ELEMENT * tolerance * largest and errors.norm() <= tolerance * finite.norm():
         return ""
-    error = float((actual.float() - expected.float())[~is_close].abs().max())
     return f"{name} is off by up to {error:.3g}, where its largest magnitude is {largest:.3g}"

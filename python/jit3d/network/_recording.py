@@ -17,9 +17,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._runtime import check_devices
+from ..spconv.pytorch import SparseConvTensor
 from ..spconv.pytorch.spatial import RemoveDuplicate
 from . import ExportError, _idioms
-from ._paths import Path
+from ._paths import INDICES, Path, fetch, leaves
 from ._record import Call, Constant, Place, Reading, Record, Result, Sites, results_in
 from ._signature import Lent
 
@@ -46,9 +47,19 @@ def record(model: Callable[..., Any], arguments: tuple[Any, ...], pretence: Pret
         finally:
             check_devices()
         done = recorder.record
+        done.sites = done.sites or _sites_of_arguments(arguments)
+        done.device = done.device or next((each.device for each in lent.tensors.values() if each.is_cuda), None)
         done.unread, done.missed = lent.unread(), lent.missed()
         done.returned, done.results = returned, lent.describe(returned, recorder.operand)
         return done
+
+
+def _sites_of_arguments(arguments: tuple[Any, ...]) -> Sites | None:
+    """For a model that runs no operator on them, but may hand them on."""
+    for path, indices in leaves(arguments):
+        if path[-1:] == (INDICES,) and isinstance(x := fetch(arguments, path[:-1]), SparseConvTensor):
+            return Sites(x.batch_size, tuple(x.spatial_shape), indices, frozenset([path]))
+    return None
 
 
 def is_users(frame: FrameType) -> bool:
