@@ -16,6 +16,7 @@ relative_error: the worst frame's, against the same weights in f32.
 
 import argparse
 import copy
+import gc
 import json
 import math
 import multiprocessing
@@ -137,6 +138,7 @@ def measure(name: str, data: Path, folder: Path) -> dict[str, Any]:
     model = calibrate(WORKLOADS[name].model().to(DEVICE), in_f32(frames[0])).half()
     jit3d.export(model, [(frame,) for frame in frames[:EXAMPLES]], file)
 
+    gc.collect()
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     network = jit3d.load(file)

@@ -33,7 +33,7 @@ test: $(if $(filter python/%,$(FILTER)),,$(C_TESTS)) $(if $(PYTHON_FILTER),test-
 test-c: all $(BUILD)/tests $(EXAMPLES)
 	@tests/run.sh $(BUILD) $(JOBS) '$(or $(FILTER),$(C_FILTER.$(TIER)))'
 
-test-python: all
+test-python: all $(BUILD)/examples/backbone
 	@$(if $(SANITIZE),$(error The Python tests do not run under SANITIZE))
 	@tests/run_python.sh '$(PYTHON)' '$(or $(PYTHON_FILTER:python/%=%),*)' '$(if $(FILTER),,$(PYTHON_MARKS.$(TIER)))'
 

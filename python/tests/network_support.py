@@ -8,6 +8,14 @@ import torch
 import jit3d.spconv.pytorch as spconv
 from spconv_support import assert_agree, random_tensor
 
+CHECKOUT = Path(__file__).resolve().parents[2]
+GUIDE = (CHECKOUT / "docs/networks.md").read_text()
+
+
+def guide_code(heading):
+    """The first block of Python under it."""
+    return GUIDE.split(heading)[1].split("```python\n")[1].split("```")[0]
+
 
 def sparse(device, rows=90, batch=2, seed=0, **options):
     tensor = random_tensor(device, rows=rows, batch=batch, seed=seed, **options)

@@ -196,6 +196,13 @@ def test_reshapes_follow_the_batch_and_the_grid(device, file):
 
 
 @pytest.mark.slow
+def test_a_grid_is_fixed_where_a_node_needs_that(device, file):
+    network = exported(lambda x: x.dense().sum(2), file, (sparse(device),), (sparse(device, batch=3),))
+    with pytest.raises(ValueError, match=r"spatial_shape is \[4, 8, 9\], but the network was exported for \[7, 8, 9\]"):
+        network(sparse(device, shape=(4, 8, 9)))
+
+
+@pytest.mark.slow
 def test_raw_points(device, file):
     voxelizer, layer = (
         PointToVoxel([0.1] * 3, [0, 0, 0, 1, 1, 1], 8, 300, 3, device),
@@ -277,7 +284,8 @@ def test_dead_code_checks_and_logs_do_no_harm(device, file, capsys):
     def model(x):
         assert x.isfinite().all() and len(x) < 10**6
         print(x.sort(0).values[0].tolist(), f"{x.mean():.2f}", torch.rand(3))
-        return x.relu()
+        with torch.profiler.record_function("activation"):
+            return x.relu()
 
     exported(model, file, (torch.randn(9, 8, device=device),), (torch.randn(50, 8, device=device),))
     assert len(description(file)["nodes"]) == 1

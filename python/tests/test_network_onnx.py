@@ -5,7 +5,7 @@ import torch
 
 import jit3d
 import jit3d.spconv.pytorch as spconv
-from network_support import assert_same, description, sparse
+from network_support import assert_same, description, guide_code, sparse
 
 onnx = pytest.importorskip("onnx")
 
@@ -92,6 +92,14 @@ def test_a_bad_node_is_named(convert, tmp_path, node, attributes, words):
     with pytest.raises(jit3d.ExportError, match=f"node `{node}`.*{words}"):
         convert({node: attributes})
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+
+
+@pytest.mark.slow
+def test_the_guides_command(convert, tmp_path, python):
+    converted = convert()
+    (tmp_path / "model.onnx").rename(tmp_path / "centerpoint.scn.onnx")
+    python("-c", f"import jit3d\n{guide_code('## From libspconv')}")
+    assert (tmp_path / "centerpoint.safetensors").read_bytes() == converted.read_bytes()
 
 
 def test_other_files(tmp_path):

@@ -312,7 +312,13 @@ def _linear(net: Lowering, call: Call) -> Value:
 # ---- Normalisation and activations ----
 
 
-@_rule("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm", "_native_batch_norm_legit_no_training")
+@_rule(
+    "native_batch_norm",
+    "cudnn_batch_norm",
+    "miopen_batch_norm",
+    "_native_batch_norm_legit_no_training",
+    "_batch_norm_no_update",
+)
 def _batch_norm(net: Lowering, call: Call) -> Value:
     value = _floats(net, "input")
     mean, variance, weight, bias = map(net.constant, ("running_mean", "running_var", "weight", "bias"))

@@ -46,7 +46,7 @@ def export(
 
     with draft_of(path) as draft:
         survey = Survey(model, recorded)
-        translation = Translation(survey)
+        translation = _translate(survey)
         survey.check_readings()
         names = []
 
@@ -65,6 +65,16 @@ def export(
             check(draft, model, examples, survey)
         except native.Error as error:
             raise ExportError(f"the exported network does not run: {str(error).removeprefix(f'{draft}: ')}") from error
+
+
+def _translate(survey: Survey) -> Translation:
+    """Some nodes, such as a sum over a dense tensor's depth, need the grid to be fixed."""
+    try:
+        return Translation(survey)
+    except ExportError:
+        if not survey.fix_grid():
+            raise
+    return Translation(survey)
 
 
 def _has_rows(example: tuple[Any, ...]) -> bool:

@@ -165,6 +165,8 @@ class Network:
             size = self._counts[name]
             expected = size["expected"] * max(capacity, self._capacities[name]) // self._capacities[name]
             settings.append((name, capacity, min(expected, capacity)))
+        if self.device.type == "cuda":  # torch may hand out memory that queued work still uses
+            torch.cuda.current_stream(self.device).synchronize()
         return native.Instance(self._net, settings)
 
 

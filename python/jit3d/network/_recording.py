@@ -25,6 +25,7 @@ from ._record import Call, Constant, Place, Reading, Record, Result, Sites, resu
 from ._signature import Lent
 
 _LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+_MANY_ROWS = 1000
 _COPIES = {"alias", "clone", "detach", "lift_fresh", "lift_fresh_copy"}
 _UNFILLED = {"empty", "empty_like", "empty_strided", "new_empty"}
 _SHAPE_ONLY = _UNFILLED | {"fill", "full_like", "new_full", "new_ones", "new_zeros", "ones_like", "zero", "zeros_like"}
@@ -112,6 +113,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self, record: Record, pretence: Pretence) -> None:
         super().__init__()
         self.record, self.layers, self._pretence = record, _Layers(), pretence
+        self._pretended_rows = 0
         self._results: dict[int, Result] = {}  # by a tensor's id
         self._aliases: dict[int, list[torch.Tensor]] = defaultdict(list)  # by storage; this keeps the ids in use
 
@@ -161,6 +163,8 @@ class _Recorder(TorchDispatchMode):
     def tell(self, value: Any, is_rows: bool = False) -> Any:
         alter = self._pretence.get(len(self.record.readings))
         self.record.readings.append(Reading(self.layers.place(), value, is_rows))
+        if alter and is_rows and alter(value) > _MANY_ROWS:
+            self._pretended_rows = alter(value)
         return alter(value) if alter else value
 
     # ---- Operations ----
@@ -177,6 +181,8 @@ class _Recorder(TorchDispatchMode):
         given |= dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
         written = [given[each.name] for each in schema.arguments if each.alias_info and each.alias_info.is_write]
         written = [] if torch.Tag.inplace_view in func.tags else _tensors_in(written)
+        if self._pretended_rows in (leaf for leaf in tree_leaves(given) if type(leaf) is int and leaf):
+            raise ValueError("the pretended row count is used as a size, which could take all memory")
         if op.startswith(("index", "_index", "gather", "scatter", "embedding")):
             _check_indices(given)
         is_random = torch.Tag.nondeterministic_seeded in func.tags

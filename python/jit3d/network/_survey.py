@@ -50,10 +50,22 @@ class Survey:
             self._find_grid(self._sites[0])
         if not self.variations:
             self.variations.append(self._record_with_fewer_rows())
-        self.records = self.examples + self.variations
+
+    @property
+    def records(self) -> list[Record]:
+        return self.examples + self.variations
 
     def values_of(self, parameter: str) -> tuple[int, ...]:
         return tuple(int(self.sources[parameter][0].read(each.arguments)) for each in self.records)
+
+    def fix_grid(self) -> bool:
+        """Gives up following a grid among the arguments, if the examples agree on one. Tells whether it did."""
+        grids = {sites.grid for sites in self._sites}
+        if "extent0" not in self.sources or self.sources["extent0"][0].reads != "item" or len(grids) > 1:
+            return False
+        self.sources = {name: sources for name, sources in self.sources.items() if name == "batch"}
+        self.variations = self.variations[:-1] or [self._record_with_fewer_rows()]
+        return True
 
     # ---- Fewer rows ----
 
