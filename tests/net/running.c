@@ -1,10 +1,10 @@
 /* Networks against the oracle, and what net.h promises of frames. */
-#include <malloc.h>
 #include <math.h>
 #include <pthread.h>
 
 #include "reference/values.h"
 #include "tests/net/oracle.h"
+#include "tests/support/heap.h"
 
 enum { MOST_PORTS = 4 };
 
@@ -289,25 +289,30 @@ static void take_back(void *calls, void *memory) {
   ++*(int *)calls;
 }
 
-ON_GPU_AND_HOST(net, frames_of_changing_size_leave_memory_flat) {
-  const int frames = same(machine_info().backend, "host") ? 30 : 10000;
+/* The emulator allocates for each launch, and frees it all. */
+static void expect_flat_memory(const char *machine, int frames) {
   int calls = 0;
+  heap_start((HeapFault){0});
+  open_machine(machine);
   Rig rig = open_rig(unet_file(J3D_F16), (j3d_net_options){.allocator = {lend, take_back, &calls}});
   set_sites(&rig, 40, 5);
-  size_t heap = 0;
-  for (int frame = frames; frame >= 0; frame--) {
+  j3d_status status = run_frame(&rig, NULL);
+  heap_start((HeapFault){0});
+  for (int frame = frames; status == J3D_OK && frame >= 0; frame--) {
     rig.inputs[0].rows = rig.inputs[1].rows = 40 - frame * 7 % 41;
-    if (run_frame(&rig, NULL) != J3D_OK)
-      cr_assert_fail("%s", j3d_last_error());
-    heap = frame == frames * 9 / 10 ? mallinfo2().uordblks : heap;
+    status = run_frame(&rig, NULL);
   }
-  const size_t heap_at_last = mallinfo2().uordblks;
-  cr_assert_leq(heap_at_last, heap);
+  heap_stop();
+  OK(status);
+  cr_assert_eq(same(machine, "gpu") ? heap.requests[BY_JIT3D] : heap.blocks, 0);
   expect_outputs(&rig);
   cr_assert_eq(calls, 1);
   close_rig(&rig);
   cr_assert_eq(calls, 2);
 }
+
+Test(net, frames_of_changing_size_leave_memory_flat_sm_90a) { expect_flat_memory("sm_90a", 30); }
+Test(net, frames_of_changing_size_leave_memory_flat_gpu) { expect_flat_memory("gpu", 10000); }
 
 Test(net, wrong_calls_are_refused_sm_90a) {
   open_machine("sm_90a");
