@@ -65,7 +65,7 @@ static bool all_aligned(const j3d_conv_call *args) {
   return tensor_is_aligned(&args->input, in) && tensor_is_aligned(&args->weight, in) &&
          tensor_is_aligned(&args->output, out) && tensor_is_aligned(&args->bias, out) &&
          tensor_is_aligned(&args->scale, out) && tensor_is_aligned(&args->residual, out) &&
-         (uintptr_t)args->affine.data % 16 == 0;
+         (uintptr_t)args->affine.data % 8 == 0;
 }
 
 static int64_t block_count(const j3d_context *context, const ConvKernel *kernel, int64_t rows) {

@@ -64,23 +64,21 @@ DEVICE void apply(float (&values)[RUNS][RUN], Function function) {
     values[i / RUN][i % RUN] = function(values[i / RUN][i % RUN]);
 }
 
-// A run at a time, since the pairs take four times the registers of 16-bit values.
+// A channel at a time: wider loads make the largest tiles spill.
 template <int RUNS, int RUN>
 DEVICE void scale_and_shift(float (&values)[RUNS][RUN], const Place (&places)[RUNS], const float *affine,
                             bool has_bias) {
-  constexpr int FLOATS = !ALIGNED ? 1 : OUT_CHANNELS % 2 || RUN % 2 ? 2 : 4; // of a load
+  struct alignas(ALIGNED ? 8 : 4) Pair {
+    float scale, bias;
+  };
 #pragma unroll
-  for (int i = 0; i < RUNS; i++) {
-    Vector<float, FLOATS> pairs[2 * RUN / FLOATS];
+  for (int i = 0; i < RUNS; i++)
 #pragma unroll
-    for (int j = 0; j < 2 * RUN; j += FLOATS) // past the last channel, any will do
-      pairs[j / FLOATS] = *reinterpret_cast<const Vector<float, FLOATS> *>(
-          affine + min(2 * places[i].channel + j, int(2 * OUT_CHANNELS - FLOATS)));
-#pragma unroll
-    for (int j = 0; j < 2 * RUN; j += 2)
-      values[i][j / 2] = multiply_add(values[i][j / 2], pairs[j / FLOATS].at[j % FLOATS],
-                                      has_bias ? pairs[(j + 1) / FLOATS].at[(j + 1) % FLOATS] : 0);
-  }
+    for (int j = 0; j < RUN; j++)
+      if (const int channel = places[i].channel; channel + (OUT_CHANNELS % RUN ? j : 0) < OUT_CHANNELS) {
+        const Pair pair = reinterpret_cast<const Pair *>(affine)[channel + j];
+        values[i][j] = multiply_add(values[i][j], pair.scale, has_bias ? pair.bias : 0);
+      }
 }
 
 // Everything before the activation is linear, so an f32 row's first launch adds the bias and residual, later
