@@ -164,7 +164,9 @@ def network(*nodes: tuple[str, dict[str, object], dict[str, object]]) -> str:
         {
             "version": 1,
             "sizes": {"batch": {"value": 1}, **{name: {"expected": 5, "capacity": 9} for name in "nm"}},
-            "inputs": [{"name": name, "dtype": dtype, "shape": ["n", 4]} for name, dtype in (("x", "f16"), ("c", "i32"))],
+            "inputs": [
+                {"name": name, "dtype": dtype, "shape": ["n", 4]} for name, dtype in (("x", "f16"), ("c", "i32"))
+            ],
             "nodes": [
                 {
                     "name": op,
