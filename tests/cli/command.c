@@ -154,8 +154,8 @@ Test(command, warm_shows_progress_on_a_terminal_only) {
       "jit3d warm m.yaml --backend host --target sm_80 --target gfx942 --jobs 2 --cache cache.db --json");
   cr_assert_eq(json_field(succeeds(piped), "compiled"), 6);
   cr_assert_str_empty(piped.err);
-  const char *shown = succeeds(shell(
-      "script -qec 'jit3d warm m.yaml --backend host --target sm_80 --cache cache.db' /dev/null </dev/null"));
+  const char *shown = succeeds(shell("script -qec 'jit3d warm m.yaml --backend host --target sm_80 --jobs 1 "
+                                     "--cache cache.db' /dev/null </dev/null"));
   CONTAINS(shown, "] 1/3 sm_80");
   CONTAINS(shown, "0 compiled, 3 from the cache");
 }
