@@ -8,12 +8,20 @@ import torch
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch._ops import _len_torch_dispatch_stack_pre_dispatch
 from torch.compiler import is_dynamo_compiling
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
 _TRACING_MODES = [getattr(torch._C._TorchDispatchModeKey, name) for name in ("PROXY", "FAKE", "FUNCTIONAL")]
+
+
+def _has_tracing_mode() -> bool:
+    """One of torch's, or one that says so, as the recorder of networks does."""
+    return any(map(torch._C._get_dispatch_mode, _TRACING_MODES)) or any(
+        getattr(mode, "is_tracer", False) for mode in _get_current_dispatch_mode_stack()
+    )
 
 
 def is_traced(or_watched: bool = False) -> bool:
@@ -24,7 +32,7 @@ def is_traced(or_watched: bool = False) -> bool:
         raise NotImplementedError("jit3d does not support tracing by torch.func's transforms: use torch.autograd")
     return bool(
         _is_tracing()
-        or (_len_torch_dispatch_stack() and (or_watched or any(map(torch._C._get_dispatch_mode, _TRACING_MODES))))
+        or (_len_torch_dispatch_stack() and (or_watched or _has_tracing_mode()))
         or (_len_torch_function_stack() and _len_torch_dispatch_stack_pre_dispatch())
     )
 

@@ -115,6 +115,14 @@ def test_every_operator_passes_opcheck(device, deterministic):
         for prepare in ops.conv_prepare, ops.conv_backward_prepare:
             prepare(map=built, outputs=len(x.indices), dtype="f32", in_channels=8)
         ops.pool_prepare(map=built, dtype="f32", channels=8)
+        rows, counts = x.features.detach(), x.indices[:3, :2].contiguous()
+        ops.rowwise(input=rows, normalise="layer")
+        ops.take(input=rows, row_indices=counts[:, :1], group=2, out_dtype="f16")
+        ops.permute(input=rows, shape=(2, 4), axes=(1, 0))
+        ops.fit_rows(input=rows, capacity=100)
+        ops.row_samples(ends=counts[:, 0].cumsum(0), rows=5)
+        ops.row_map(rows=5, count=counts[0, 0] * 0 + 3, kernel=1)
+        ops.tally_rows(counts=counts, record=counts.new_zeros(3, 3))
     assert {operator._opname for operator in recorder.calls} == set(declarations())
     for operator, arguments in recorder.calls.items():
         declaration = declarations()[operator._opname]
@@ -129,7 +137,7 @@ def test_every_operator_passes_opcheck(device, deterministic):
 class Backbone(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        down = spconv.SparseConv3d(8, 8, 3, 2, 1), torch.nn.BatchNorm1d(8), torch.nn.ReLU()
+        down = spconv.SparseConv3d(8, 8, 3, 2, (1, 1, 2)), torch.nn.BatchNorm1d(8), torch.nn.ReLU()
         self.body = spconv.SparseSequential(
             small_unet(), *down, spconv.SubMConv3d(8, 8, 1), spconv.SparseMaxPool3d(2, 2)
         )

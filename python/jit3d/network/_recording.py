@@ -110,6 +110,8 @@ class _Layers:
 
 
 class _Recorder(TorchDispatchMode):
+    is_tracer = True  # so that the layers take no turn that depends on a row count
+
     def __init__(self, record: Record, pretence: Pretence) -> None:
         super().__init__()
         self.record, self.layers, self._pretence = record, _Layers(), pretence
