@@ -11,18 +11,42 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-_REPLACED = ("spconv", "cumm", "diff_gaussian_rasterization")
+# Each module's stand-in, within jit3d. A package brings its submodules.
+_REPLACED = {
+    "spconv": "spconv",
+    "cumm": "cumm",
+    "diff_gaussian_rasterization": "diff_gaussian_rasterization",
+    "pointops": "extensions.pointops",
+    "pcdet.ops.bev_pool.bev_pool_ext": "extensions.bev_pool_ext",
+    "pcdet.ops.ingroup_inds.ingroup_inds_cuda": "extensions.ingroup_inds_cuda",
+    "pcdet.ops.iou3d_nms.iou3d_nms_cuda": "extensions.iou3d_nms_cuda",
+    "pcdet.ops.pointnet2.pointnet2_batch.pointnet2_batch_cuda": "extensions.pointnet2_batch_cuda",
+    "pcdet.ops.pointnet2.pointnet2_stack.pointnet2_stack_cuda": "extensions.pointnet2_stack_cuda",
+    "pcdet.ops.roiaware_pool3d.roiaware_pool3d_cuda": "extensions.roiaware_pool3d_cuda",
+    "pcdet.ops.roipoint_pool3d.roipoint_pool3d_cuda": "extensions.roipoint_pool3d_cuda",
+    "projects.BEVFusion.bevfusion.ops.bev_pool.bev_pool_ext": "extensions.bev_pool_ext",
+    "projects.BEVFusion.bevfusion.ops.voxel.voxel_layer": "extensions.voxel_layer",
+}
+# These have more than jit3d does, so an installed one is left alone.
+_SUPPLIED_IF_ABSENT = {
+    "mmcv._ext": "extensions.mmcv_ext",
+    "pcdet.version": "extensions.pcdet_version",
+    "torch_cluster": "extensions.torch_cluster",
+    "torch_scatter": "extensions.torch_scatter",
+}
 _STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 
 
 def install_aliases() -> None:
-    """From now on `spconv`, `cumm` and `diff_gaussian_rasterization` import as ours, as does gsplat's `rasterization`.
+    """From now on the packages and extensions that jit3d replaces import as ours, as does gsplat's `rasterization`.
 
+    Those are `spconv`, `cumm`, `diff_gaussian_rasterization`, `pointops` and the extensions of OpenPCDet and BEVFusion;
+    and, unless they are installed, `torch_scatter`, `torch_cluster` and `mmcv._ext`.
     Call it before importing any of them. It imports none itself, and reaches child processes through PYTHONPATH.
     """
-    for name in _REPLACED:
+    for name, stand_in in _REPLACED.items():
         module = sys.modules.get(name)
-        if module and module.__name__ != f"jit3d.{name}":
+        if module and module.__name__ != f"jit3d.{stand_in}":
             raise RuntimeError(f"`{name}` is already imported; call jit3d.install_aliases() before importing it")
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
@@ -41,8 +65,11 @@ def _redirect(module: ModuleType) -> None:
 class _AliasLoader(importlib.abc.Loader):
     """Leaves our module itself under the other name, so that there is one of each class."""
 
+    def __init__(self, stand_in: str) -> None:
+        self.stand_in = stand_in
+
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(f"jit3d.{module.__name__}")
+        sys.modules[module.__name__] = importlib.import_module(self.stand_in)
 
 
 class _RenderingLoader(SourceFileLoader):
@@ -53,15 +80,33 @@ class _RenderingLoader(SourceFileLoader):
         _redirect(module)
 
 
+def _is_installed(name: str, path: Sequence[str] | None) -> bool:
+    others = [finder for finder in sys.meta_path if finder is not _Finder and hasattr(finder, "find_spec")]
+    return any(finder.find_spec(name, path) for finder in others)
+
+
+def _stand_in(name: str, path: Sequence[str] | None) -> str | None:
+    """The full name of our module for this one, if it is to have one."""
+    if name in _REPLACED:
+        return f"jit3d.{_REPLACED[name]}"
+    if name in _SUPPLIED_IF_ABSENT:
+        return None if _is_installed(name, path) else f"jit3d.{_SUPPLIED_IF_ABSENT[name]}"
+    parent, _, child = name.rpartition(".")
+    parents_own_name = getattr(sys.modules.get(parent), "__name__", parent)
+    if parents_own_name != parent and parents_own_name.startswith("jit3d."):
+        return f"{parents_own_name}.{child}"
+    return None
+
+
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        replaced = name.partition(".")[0] in _REPLACED
+        stand_in = _stand_in(name, path)
         # A child may be another Python, which has no jit3d and keeps its own packages.
-        if not (replaced or name == "gsplat.rendering") or not importlib.util.find_spec("jit3d"):
+        if not (stand_in or name == "gsplat.rendering") or not importlib.util.find_spec("jit3d"):
             return None
-        if replaced:
-            return ModuleSpec(name, _AliasLoader()) if importlib.util.find_spec(f"jit3d.{name}") else None
+        if stand_in:
+            return ModuleSpec(name, _AliasLoader(stand_in)) if importlib.util.find_spec(stand_in) else None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin:
             spec.loader = _RenderingLoader(name, spec.origin)

@@ -1,7 +1,9 @@
 """usage: python -m jit3d.run (SCRIPT | -m MODULE) [ARGUMENT...]
 
-Runs a program as python would, with spconv, cumm, diff_gaussian_rasterization
-and gsplat's rasterization replaced by jit3d's, in its child processes too."""
+Runs a program as python would, with spconv, cumm, diff_gaussian_rasterization,
+gsplat's rasterization, pointops and the extensions of OpenPCDet and BEVFusion
+replaced by jit3d's, in its child processes too. It also supplies torch_scatter,
+torch_cluster and mmcv._ext where they are not installed."""
 
 import runpy
 import sys

@@ -39,6 +39,29 @@ except ModuleNotFoundError as error:
     assert python("-c", script) == "jit3d.spconv.pytorch.functional spconv.absent"
 
 
+def test_what_a_checkout_lacks_is_supplied_and_what_it_has_is_kept(python, tmp_path):
+    for package in "pcdet", "mmcv":
+        (tmp_path / package).mkdir()
+    (tmp_path / "pcdet/__init__.py").write_text("from .version import __version__")
+    (tmp_path / "mmcv/_ext.py").touch()
+    script = "import jit3d; jit3d.install_aliases(); import pcdet, mmcv._ext"
+    script += "; print(pcdet.version.__name__, mmcv._ext.__name__)"
+    assert python("-c", script) == "jit3d.extensions.pcdet_version mmcv._ext"
+
+
+def test_a_function_that_a_stand_in_lacks_raises_only_when_it_is_called(python, tmp_path):
+    (tmp_path / "mmcv").mkdir()
+    script = """
+import jit3d; jit3d.install_aliases()
+from mmcv._ext import carafe_forward
+try:
+    carafe_forward(1, scale_factor=2)
+except NotImplementedError as error:
+    print(error)
+"""
+    assert python("-c", script) == "jit3d stands in for mmcv._ext, and does not have its `carafe_forward`"
+
+
 def test_it_is_an_error_to_install_them_too_late(python, tmp_path):
     (tmp_path / "spconv.py").touch()
     with pytest.raises(AssertionError, match="RuntimeError: `spconv` is already imported"):
