@@ -44,6 +44,7 @@ j3d_status sort_pairs(j3d_context *context, const Module *module, const SortJob 
   SortArgs args = {.keys = job->keys,
                    .values = job->values,
                    .device_count = job->device_count,
+                   .device_bits = job->device_bits,
                    .histograms = layout.histograms,
                    .tickets = layout.tickets,
                    .tiles = layout.tiles,
@@ -52,13 +53,13 @@ j3d_status sort_pairs(j3d_context *context, const Module *module, const SortJob 
   if (!job->has_zeroed_counters)
     TRY(j3d_fill(context, job->workspace, 0, layout.zeroed_bytes, stream));
   TRY(LAUNCH_CHAINED(context, module, SORT_COUNT_DIGITS, tiles, args, stream));
-  for (; args.pass < passes; args.pass++) {
-    const bool to_output = (passes - args.pass) % 2 == 1; /* so that the last pass is */
+  for (; args.launch < passes; args.launch++) {
+    const bool to_output = (passes - args.launch) % 2 == 1; /* so that the last pass is */
     args.sorted_keys = to_output ? job->sorted_keys : layout.spare_keys;
     args.sorted_values = to_output ? job->sorted_values : layout.spare_values;
     TRY(LAUNCH_CHAINED(context, module, SORT_PASS, tiles, args, stream));
-    args.keys = args.sorted_keys;
-    args.values = args.sorted_values;
+    args.last_keys = args.sorted_keys;
+    args.last_values = args.sorted_values;
     args.tiles += tiles * SORT_RADIX;
   }
   return J3D_OK;

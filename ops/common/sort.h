@@ -18,7 +18,8 @@ typedef struct {
   const int32_t *device_count; /* optional */
   int64_t capacity;
   void *workspace;
-  bool has_zeroed_counters; /* an earlier kernel did it, which saves a fill */
+  bool has_zeroed_counters;   /* an earlier kernel did it, which saves a fill */
+  const int32_t *device_bits; /* optional: at most `bits`. Passes over the digits above these are skipped */
 } SortJob;
 
 /* How much of the workspace, from its start, is counters. A multiple of 16. */

@@ -20,11 +20,17 @@ DEVICE int digit_of(Key key, int pass, int bits) {
   return int(key >> shift) & ((1 << min(bits - shift, int(SORT_DIGIT_BITS))) - 1);
 }
 
+DEVICE int bits_in_use(const SortArgs &args) {
+  return args.device_bits ? max(*args.device_bits, 1) : args.bits;
+}
+
+DEVICE int passes_for(int bits) { return ceil_div<int>(bits, SORT_DIGIT_BITS); }
+
 J3D_KERNEL(sort_count_digits, SortArgs, THREADS, COUNT_BYTES) {
   auto &counts = shared_memory<u32[sizeof(Key)][SORT_RADIX], COUNT_BYTES>();
   follow_previous_launch();
   const int count = rows_in_use(args.device_count, args.capacity);
-  const int passes = ceil_div<int>(args.bits, SORT_DIGIT_BITS), digit = thread_index();
+  const int bits = bits_in_use(args), passes = passes_for(bits), digit = thread_index();
   for (int pass = 0; pass < passes; pass++)
     counts[pass][digit] = 0;
   sync_block();
@@ -37,7 +43,7 @@ J3D_KERNEL(sort_count_digits, SortArgs, THREADS, COUNT_BYTES) {
 #pragma unroll
     for (int i = 0; i < ITEMS; i++)
       if (first + i * THREADS < count)
-        atomic_add(&counts[pass][digit_of(keys[i], pass, args.bits)], 1u);
+        atomic_add(&counts[pass][digit_of(keys[i], pass, bits)], 1u);
   sync_block();
   for (int pass = 0; pass < passes; pass++)
     if (counts[pass][digit])
@@ -96,26 +102,31 @@ J3D_KERNEL(sort_pass, SortArgs, THREADS, PASS_BYTES) {
   for (int wave = 0; wave < WAVES; wave++)
     shared.wave_places[wave][thread_index()] = 0;
   follow_previous_launch();
+  const int bits = bits_in_use(args), pass = args.launch - (passes_for(args.bits) - passes_for(bits));
+  if (pass < 0)
+    return;
   const int all_keys = rows_in_use(args.device_count, args.capacity);
-  const u32 with_digit = args.histograms[args.pass * SORT_RADIX + thread_index()];
-  const int tile = take_ticket(args.tickets + args.pass, shared.ticket), base = tile * SORT_TILE;
+  const u32 with_digit = args.histograms[pass * SORT_RADIX + thread_index()];
+  const int tile = take_ticket(args.tickets + pass, shared.ticket), base = tile * SORT_TILE;
   const int count = min(all_keys - base, int(SORT_TILE));
   if (count <= 0)
     return;
 
   const int first = wave_index() * WAVE * ITEMS + lane_index();
   auto &wave_places = shared.wave_places[wave_index()];
+  const Key *source_keys = static_cast<const Key *>(pass ? args.last_keys : args.keys);
+  const u32 *source_values = pass ? args.last_values : args.values;
   Key keys[ITEMS];
   u32 values[ITEMS], ranks[ITEMS];
 #pragma unroll
   for (int i = 0; i < ITEMS; i++) {
     const int source = base + min(first + i * WAVE, count - 1);
-    keys[i] = static_cast<const Key *>(args.keys)[source];
-    values[i] = args.values ? args.values[source] : source;
+    keys[i] = source_keys[source];
+    values[i] = source_values ? source_values[source] : source;
   }
 #pragma unroll
   for (int i = 0; i < ITEMS; i++)
-    ranks[i] = rank_in_wave(digit_of(keys[i], args.pass, args.bits), first + i * WAVE < count, wave_places);
+    ranks[i] = rank_in_wave(digit_of(keys[i], pass, bits), first + i * WAVE < count, wave_places);
   sync_block();
   place_digits(args, shared, tile, with_digit);
   sync_block();
@@ -124,14 +135,14 @@ J3D_KERNEL(sort_pass, SortArgs, THREADS, PASS_BYTES) {
 #pragma unroll
   for (int i = 0; i < ITEMS; i++)
     if (first + i * WAVE < count) {
-      const u32 place = wave_places[digit_of(keys[i], args.pass, args.bits)] + ranks[i];
+      const u32 place = wave_places[digit_of(keys[i], pass, bits)] + ranks[i];
       shared.keys[place] = keys[i];
       shared.values[place] = values[i];
     }
   sync_block();
   for (int place = thread_index(); place < count; place += THREADS) {
     const Key key = shared.keys[place];
-    const u32 target = shared.to_output[digit_of(key, args.pass, args.bits)] + place;
+    const u32 target = shared.to_output[digit_of(key, pass, bits)] + place;
     static_cast<Key *>(args.sorted_keys)[target] = key;
     args.sorted_values[target] = shared.values[place];
   }

@@ -7,13 +7,16 @@ enum { SORT_DIGIT_BITS = 8, SORT_RADIX = 1 << SORT_DIGIT_BITS, SORT_TILE = 2048 
 typedef struct {
   const void *keys;
   const unsigned *values; /* optional */
+  const void *last_keys;  /* these two are what the launch before wrote */
+  const unsigned *last_values;
   void *sorted_keys;
   unsigned *sorted_values;
   const int *device_count; /* optional */
+  const int *device_bits;  /* optional: fewer than `bits`, which leaves the first launches nothing to do */
   unsigned *histograms;    /* zeroed: [pass][digit] */
   unsigned *tickets;       /* zeroed: [pass] */
-  unsigned *tiles;         /* zeroed: this pass's [tile][digit] */
+  unsigned *tiles;         /* zeroed: this launch's [tile][digit] */
   int capacity;
   int bits; /* how many low bits of a key count */
-  int pass;
+  int launch;
 } SortArgs;

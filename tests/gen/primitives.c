@@ -47,7 +47,8 @@ ON_EVERY_MACHINE(primitives, scan) {
   }
 }
 
-/* The output is right if its pairs are the input's, in rising order of key and then of position. */
+/* The output is right if its pairs are the input's, in rising order of key and then of position. Where only
+ * the device knows the count, the same goes for the bits. */
 static void verify_sort(int capacity, int count, int key_bytes, int bits, uint64_t spread) {
   Random random = {capacity + bits};
   Request request;
@@ -59,7 +60,7 @@ static void verify_sort(int capacity, int count, int key_bytes, int bits, uint64
   }
   const size_t bytes = (size_t)capacity * key_bytes;
   const SortJob job = {key_bytes,
-                       bits,
+                       count < capacity ? 8 * key_bytes : bits,
                        on_device(keys, bytes),
                        on_device(positions, capacity * 4L),
                        on_device(NULL, bytes),
@@ -67,7 +68,8 @@ static void verify_sort(int capacity, int count, int key_bytes, int bits, uint64
                        count < capacity ? on_device(&count, 4) : NULL,
                        capacity,
                        on_device(NULL, sort_workspace_bytes(key_bytes, capacity)),
-                       false};
+                       false,
+                       count < capacity ? on_device(&bits, 4) : NULL};
   OK(sort_pairs(context, load_request(sort_request(key_bytes, &request), &request), &job, NULL));
   const char *sorted = on_host(job.sorted_keys, bytes);
   const uint32_t *from = on_host(job.sorted_values, capacity * 4L);
