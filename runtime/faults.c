@@ -7,6 +7,9 @@ static const char *const ARRAY_NAMES[] = {[IN_LENGTHS] = "lengths",
                                           [IN_SAMPLE_COUNTS] = "sample_counts",
                                           [IN_SAMPLE_OFFSETS] = "sample_offsets",
                                           [IN_STARTS] = "starts",
+                                          [IN_INDEX] = "index",
+                                          [IN_ORDER] = "order",
+                                          [IN_BATCH] = "batch",
                                           [IN_RANKS_BEV] = "ranks_bev",
                                           [IN_RANKS_DEPTH] = "ranks_depth",
                                           [IN_RANKS_FEAT] = "ranks_feat"};
@@ -60,6 +63,10 @@ static j3d_status report(Fault fault) {
     return BAD_DATA("the intervals must be the runs of equal `ranks_bev`, each given once, but differ from "
                     "them at its entry %lld",
                     fault.row);
+  case FAULT_REPEATED:
+    return BAD_DATA("entry %lld of `%s` is not the only one for row %lld, but a gradient needs each row "
+                    "listed at most once",
+                    fault.row, ARRAY_NAMES[fault.column], fault.value);
   default:
     return FAIL(J3D_ERROR_DEVICE, "a kernel overwrote the fault record, which has code %d", fault.code);
   }

@@ -7,6 +7,7 @@ from jit3d import fps
 from jit3d.bev import BevMap, bevdet, bevfusion, conch
 from jit3d.diff_gaussian_rasterization import GaussianRasterizer
 from jit3d.gsplat import rasterization
+from jit3d.points import Segments, curve_codes, group_ranks
 from jit3d.spconv.pytorch.functional import sparse_add
 from jit3d.spconv.pytorch.utils import PointToVoxel
 from spconv_support import random_tensor
@@ -93,4 +94,16 @@ def point_operators(device):
         "OpenPCDet": (lambda value: fps.stack_farthest_point_sample(value, counts, 4), points),
         "Pointcept": (lambda value: fps.farthest_point_sampling(value, counts, counts // 5), points),
         "torch_cluster": (fps.fps, points),
+    }
+
+
+def segment_operators(device):
+    features, index = uniform(0, 6, 4).to(device), torch.tensor([2, 0, 2, 3, 0, 2], device=device)
+    return {
+        "by key": (lambda value: Segments.from_keys(index * 7).reduce(value, "mean"), features),
+        "by index": (lambda value: Segments.from_index(index, 5).max(value)[0], features),
+        "by counts": (lambda value: Segments.from_counts(index[:3]).reduce(value), features),
+        "ranks": (lambda value: group_ranks((2 * value[:, 0]).long()), features),
+        "codes": (lambda value: curve_codes((99 * value[:, :3]).int(), index, 8, "hilbert"), features),
+        "matrix": (lambda value: fps.furthest_point_sample_with_dist(value[None, :4], 3), features),
     }

@@ -56,6 +56,21 @@ def test_ties_go_to_the_lowest_index_and_repeated_points_come_last(device):
     assert fps.furthest_point_sample(points, 7).tolist() == [[0, 2, 3, 1, 4, 0, 0]]
 
 
+@pytest.mark.slow
+def test_a_matrix_of_distances_gives_what_its_points_do(random, device):
+    points = (8 * random(2, 300, 5)).floor()  # whose distances are exact, and often tie
+    distances = (points[:, :, None] - points[:, None]).square().sum(3)
+    expected = [padded(strict(cloud, 300), 302, 0) for cloud in points]
+    assert fps.furthest_point_sample_with_dist(distances - 20, 302).tolist() == expected
+    assert fps.furthest_point_sample_with_dist(distances[:0], 2).shape == (0, 2)
+    distances[:, :, 7] = torch.nan
+    assert fps.furthest_point_sample_with_dist(distances, 2).tolist() == [[0, 7]] * 2
+    with pytest.raises(ValueError, match="`points_dist` has shape"):
+        fps.furthest_point_sample_with_dist(points, 2)
+    with pytest.raises(ValueError, match="has no points"):
+        fps.furthest_point_sample_with_dist(distances[:, :0, :0], 2)
+
+
 def test_any_layout_works(random):
     wide = random(2, 90, 5)
     for points in wide[..., 1:4], wide[:, ::2, :3], random(2, 3, 70).transpose(1, 2), wide[:1, :, :3].expand(2, -1, -1):

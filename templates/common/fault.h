@@ -18,6 +18,7 @@ enum {
   FAULT_OVERLAP,      /* of intervals; at point `row`, unless that is -1 */
   FAULT_SAME_POINT,   /* rank `row` is not the only one for point `value` */
   FAULT_NOT_THE_RUNS, /* at rank `row`, the intervals differ from the runs of cells */
+  FAULT_REPEATED,     /* `row` is not the only entry of `value` in the array that `column` names */
 };
 
 /* The arguments that FAULT_ENTRY can name. */
@@ -27,6 +28,9 @@ enum {
   IN_SAMPLE_COUNTS,
   IN_SAMPLE_OFFSETS,
   IN_STARTS,
+  IN_INDEX,
+  IN_ORDER,
+  IN_BATCH,
   IN_RANKS_BEV,
   IN_RANKS_DEPTH,
   IN_RANKS_FEAT

@@ -9,6 +9,7 @@ from ._peers import (
     farthest_point_sampling,
     fps,
     furthest_point_sample,
+    furthest_point_sample_with_dist,
     sample_farthest_points,
     stack_farthest_point_sample,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "farthest_point_sampling",
     "fps",
     "furthest_point_sample",
+    "furthest_point_sample_with_dist",
     "sample_farthest_points",
     "stack_farthest_point_sample",
 ]

@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from .._checks import INTEGERS, device_of, integer, require
+from .. import ops
+from .._checks import FLOATS, INTEGERS, device_of, integer, require
 from .._integers import INT32_MAX
 from .._tracing import as_size, can_read, data_dependent, is_traced
 from ._sampling import POINT_DTYPES, sample_batch, sample_stack
@@ -58,6 +59,14 @@ def furthest_point_sample(xyz: torch.Tensor, npoint: int) -> torch.Tensor:
 
 
 farthest_point_sample = furthest_point_sample  # OpenPCDet has both spellings
+
+
+def furthest_point_sample_with_dist(points_dist: torch.Tensor, num_points: int) -> torch.Tensor:
+    """As in mmcv: int32 [B, num_points] from the distances [B, N, N] between points. Samples past the N-th are 0."""
+    device_of("points_dist", points_dist)
+    require("points_dist", points_dist, dtype=FLOATS, shape=("B", "N", "N"))
+    require("points_dist", points_dist, shape=("B", "N", points_dist.shape[1]))
+    return ops.fps_matrix(distances=points_dist.detach(), samples=integer("num_points", num_points))
 
 
 @data_dependent

@@ -67,6 +67,12 @@ def bev_fused_backward(
 ) -> BevFusedBackwardResults:
     """A dropped point gets zero."""
 
+def curve_codes(
+    *, curves: int | Sequence[int] | None = None, depth: int | None = None, coord_dtype: dtype | str | None = None,
+    batch_dtype: dtype | str | None = None, coords: Tensor, batch: Tensor | None = None, deterministic: bool = False,
+) -> Tensor:
+    """A code is a cell's place along a curve through a cube of 2^depth cells a side, with its sample above that."""
+
 def to_dense(
     *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
     shape: int | Sequence[int] | None = None, channels_first: int | None = None, coords: Tensor, features: Tensor,
@@ -113,6 +119,12 @@ def fps(
     most_samples: int | None = None, gathered: bool = False, deterministic: bool = False,
 ) -> FpsResults:
     """After the start, takes again and again the point that is farthest from all samples so far."""
+
+def fps_matrix(
+    *, dtype: dtype | str | None = None, samples: int | None = None, distances: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """As `fps` from point 0, with row i of a matrix as the distances from point i. Samples past the last point are
+    0."""
 
 class GlobalPoolResults(NamedTuple):
     pooled: Tensor
@@ -169,6 +181,48 @@ def rowwise(
     alpha: float | None = None, beta: float | None = None, deterministic: bool = False,
 ) -> Tensor:
     """output = function(combine(normalise(input) * scale + bias, other)), in f32 and rounded once."""
+
+class SegmentMapResults(NamedTuple):
+    index: Tensor  # type: ignore[assignment]
+    order: Tensor
+    offsets: Tensor
+    distinct: Tensor | Any
+    counts: Tensor | Any
+    ranks: Tensor | Any
+    count: Tensor | Any  # type: ignore[assignment]
+
+def segment_map(
+    *, key_dtype: dtype | str | None = None, index_dtype: dtype | str | None = None, keys: Tensor,
+    distinct: bool = False, counts: bool = False, ranks: bool = False, count: bool = False, deterministic: bool = False,
+) -> SegmentMapResults:
+    """Rows with equal keys make a segment. Segments are numbered by ascending key, and keep their rows in order."""
+
+class SegmentOrderResults(NamedTuple):
+    order: Tensor
+    offsets: Tensor
+
+def segment_order(
+    *, index_dtype: dtype | str | None = None, segments: int | None = None, index: Tensor, deterministic: bool = False,
+) -> SegmentOrderResults:
+    """The same for rows that know their segments. A segment may be empty."""
+
+class SegmentReduceResults(NamedTuple):
+    reduced: Tensor
+    winners: Tensor | Any
+
+def segment_reduce(
+    *, dtype: dtype | str | None = None, reduce: str | None = None, index_dtype: dtype | str | None = None,
+    features: Tensor, offsets: Tensor, order: Tensor | None = None, index: Tensor | None = None,
+    deterministic: bool = False,
+) -> SegmentReduceResults:
+    """An empty segment gives 0. NaN beats every number, and a segment's first row wins a tie."""
+
+def segment_reduce_backward(
+    *, dtype: dtype | str | None = None, reduce: str | None = None, index_dtype: dtype | str | None = None,
+    rows: int | None = None, offsets: Tensor, order: Tensor | None = None, index: Tensor | None = None,
+    winners: Tensor | None = None, grad_reduced: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """The row that gave a minimum or maximum takes all of its gradient. A row of no segment gets zero."""
 
 class SparseAddResults(NamedTuple):
     coords: Tensor
