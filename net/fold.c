@@ -90,7 +90,7 @@ static void note_folded(Step *step, const Node *node) {
 }
 
 j3d_status fold_into(Graph *graph, Step *step, Node *head) {
-  Chain chain = {graph, step, .is_conv = same(step->call.op, "conv")};
+  Chain chain = {graph, step, .is_conv = is_convolution(&step->call)};
   Node *last = head;
   Value *result = node_value(head, "output"), *affine;
   TRY(take(&chain, head, node_value(head, "input")));

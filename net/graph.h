@@ -183,6 +183,7 @@ static inline const char *string_at(const json_t *object, const char *key) {
 
 /* Whether the text is one of the words, which have spaces between. */
 bool is_among(const char *text, const char *words);
+static inline bool is_convolution(const Node *node) { return is_among(node->op, "conv conv_grouped"); }
 j3d_status check_keys(json_t *object, const char *known);
 
 #define TRY_IN(call, ...)                                                                                    \

@@ -20,7 +20,7 @@ static bool is_weight_or_absent(const Value *value) { return !value || value->re
 
 /* Otherwise the file has used the convolution's own stages. */
 static bool is_plain_conv(const Node *node) {
-  return same(node->op, "conv") && is_weight_or_absent(node_value(node, "scale")) &&
+  return is_convolution(node) && is_weight_or_absent(node_value(node, "scale")) &&
          is_weight_or_absent(node_value(node, "bias")) && !node_port(node, "residual") &&
          !node_port(node, "affine") && !json_object_get(node->with, "activation");
 }

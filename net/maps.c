@@ -17,7 +17,7 @@ static j3d_status check_side(const char *argument, const Value *value, const Siz
 }
 
 j3d_status map_check_layer(const Node *node) {
-  if (!is_among(node->op, "conv pool"))
+  if (!is_convolution(node) && !same(node->op, "pool"))
     return J3D_OK;
   const Value *map = node_value(node, "map");
   REQUIRE(is_among(map->writer->op, "submanifold_map strided_map"), "'%s' is no submanifold or strided map",
@@ -30,7 +30,7 @@ j3d_status map_check_layer(const Node *node) {
 }
 
 static Value *map_of_conv(const Step *step) {
-  return same(step->call.op, "conv") ? node_value(&step->call, "map") : NULL;
+  return is_convolution(&step->call) ? node_value(&step->call, "map") : NULL;
 }
 
 /* Sorting a map's rows pays unless it serves only one or two light layers. Going back through a stride, most
@@ -56,17 +56,17 @@ static j3d_status set_up_map(Node *map) {
 /* It has the layer's own problem, and so its variant. Each makes only what the map still lacks. */
 static j3d_status open_preparation(Graph *graph, const Node *conv, Step **step) {
   Value *weight = node_value(conv, "weight");
-  TRY(step_open(graph, conv->name, "conv_prepare", step));
+  TRY(step_open(graph, conv->name, same(conv->op, "conv") ? "conv_prepare" : "conv_grouped_prepare", step));
   Node *call = &(*step)->call;
   TRY(node_set(call, "dtype", json_integer(weight->dtype)));
-  TRY(node_set(call, "in_channels", json_integer(value_columns(weight))));
+  TRY(node_set(call, "in_channels", json_integer(value_columns(node_value(conv, "input")))));
   TRY(node_set(call, "out_channels", json_integer(weight->shape[0])));
   TRY(node_set(call, "lean", json_true()));
   TRY(node_set(call, "kernel", json_array()));
   for (int axis = 1; axis < weight->rank - 1; axis++)
     if (json_array_append_new(json_object_get(call->with, "kernel"), json_integer(weight->shape[axis])))
       return OUT_OF_MEMORY();
-  static const char *const SHARED[] = {"dtype", "unsorted", "outputs", "inverse", "one_group"};
+  static const char *const SHARED[] = {"dtype", "unsorted", "groups", "outputs", "inverse", "one_group"};
   for (int i = 0; i < COUNT_OF(SHARED); i++)
     TRY(step_copy_scalar(*step, SHARED[i], conv, SHARED[i]));
   return step_read(graph, *step, "map", node_value(conv, "map"));

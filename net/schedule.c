@@ -12,7 +12,9 @@ typedef struct {
   Step *milestones[MAPS_AHEAD]; /* the steps of the main lane just before it turned to each recent map */
 } Schedule;
 
-static bool prepares_a_map(const Step *step) { return same(step->call.op, "conv_prepare"); }
+static bool prepares_a_map(const Step *step) {
+  return is_among(step->call.op, "conv_prepare conv_grouped_prepare");
+}
 
 static int lane_of(const Graph *graph, const Step *step) {
   const Value *map = node_handle(&step->call, true);

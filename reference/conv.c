@@ -83,25 +83,31 @@ typedef struct {
   int64_t rows;
 } Pass;
 
-/* As [tap][result channel][source channel]. */
+static int group_count(const ConvCase *layer) { return layer->in_channels / conv_case_group_inputs(layer); }
+
+/* As [tap][result channel][source channel of its group]. */
 static double *arrange_weights(const ConvCase *layer, const Pass *pass) {
-  const int64_t taps = conv_case_taps(layer), ins = layer->in_channels, outs = layer->out_channels;
+  const int64_t taps = conv_case_taps(layer), ins = conv_case_group_inputs(layer), outs = layer->out_channels,
+                group_outs = outs / group_count(layer);
   double *weights = malloc(taps * ins * outs * sizeof *weights);
   for (int64_t i = 0; weights && i < outs * taps * ins; i++) {
     const int64_t out = i / ins / taps, tap = i / ins % taps, in = i % ins;
-    weights[tap * ins * outs + (pass->is_adjoint ? in * outs + out : out * ins + in)] =
-        value_load(layer->dtype, layer->weight, i);
+    const int64_t place =
+        pass->is_adjoint ? (out / group_outs * ins + in) * group_outs + out % group_outs : out * ins + in;
+    weights[tap * ins * outs + place] = value_load(layer->dtype, layer->weight, i);
   }
   return weights;
 }
 
 static void add_link(const ConvCase *layer, const Pass *pass, const double *weights, Link link, Sum *sums) {
   const int64_t source = pass->is_adjoint ? link.output : link.input;
-  weights += (int64_t)link.tap * pass->width * pass->source_width;
+  const int64_t sources = pass->source_width / group_count(layer), results = pass->width / group_count(layer);
+  weights += (int64_t)link.tap * pass->width * sources;
   for (int k = 0; k < pass->source_width; k++) {
     const double value = value_load(layer->dtype, pass->source, source * pass->source_width + k);
-    for (int64_t channel = 0; channel < pass->width; channel++)
-      add_term(&sums[channel], value * weights[channel * pass->source_width + k]);
+    const int64_t first = k / sources * results, within = k % sources;
+    for (int64_t channel = first; channel < first + results; channel++)
+      add_term(&sums[channel], value * weights[channel * sources + within]);
   }
 }
 
@@ -109,7 +115,7 @@ static bool check_pass(const ConvCase *layer, const Pass *pass, const void *resu
                        ConvVerdict *verdict) {
   const int64_t picked = lesser(pass->rows, most_rows), width = pass->width;
   Judge judge = judge_open(layer, results, layer->dtype, width,
-                           (int64_t)conv_case_taps(layer) * pass->source_width, verdict);
+                           (int64_t)conv_case_taps(layer) * pass->source_width / group_count(layer), verdict);
   if (pass->is_adjoint && layer->kind == J3D_SUBMANIFOLD)
     judge.term_unit = judge.unit; /* duplicate sites pass on the sum of their gradients, in the dtype */
   Links links;
@@ -158,29 +164,43 @@ static double *pick_channels(j3d_dtype dtype, const void *features, int64_t rows
   return values;
 }
 
+/* To one tap's sums, as [picked output][picked input of its group]. `inputs` has room for the latter. */
+static void add_products(const ConvCase *layer, int64_t input_row, const double *gradients, int64_t outs,
+                         int64_t ins, double *inputs, Sum *sums) {
+  const int64_t group_ins = conv_case_group_inputs(layer),
+                group_outs = layer->out_channels / group_count(layer);
+  for (int64_t out = 0, loaded = -1; out < outs; out++) {
+    const int64_t group = spread(out, outs, layer->out_channels) / group_outs;
+    for (int64_t in = 0; group != loaded && in < ins; in++)
+      inputs[in] =
+          value_load(layer->dtype, layer->input,
+                     input_row * layer->in_channels + group * group_ins + spread(in, ins, group_ins));
+    loaded = group;
+    for (int64_t in = 0; in < ins; in++)
+      add_term(&sums[out * ins + in], gradients[out] * inputs[in]);
+  }
+}
+
 bool conv_check_weight_gradient(const ConvCase *layer, const void *gradient, j3d_dtype dtype,
                                 int most_channels, ConvVerdict *verdict) {
-  const int64_t taps = conv_case_taps(layer), ins = lesser(layer->in_channels, most_channels),
-                outs = lesser(layer->out_channels, most_channels), outputs = conv_case_outputs(layer)->count;
-  Judge judge = judge_open(layer, gradient, dtype, taps * layer->in_channels, outputs, verdict);
+  const int64_t taps = conv_case_taps(layer), group_ins = conv_case_group_inputs(layer),
+                ins = lesser(group_ins, most_channels), outs = lesser(layer->out_channels, most_channels),
+                outputs = conv_case_outputs(layer)->count;
+  Judge judge = judge_open(layer, gradient, dtype, taps * group_ins, outputs, verdict);
   Links links;
   Sum *sums = calloc(taps * outs * ins, sizeof *sums);
-  double *inputs = pick_channels(layer->dtype, layer->input, conv_case_inputs(layer)->count,
-                                 layer->in_channels, ins),
+  double *inputs = calloc(ins, sizeof *inputs),
          *gradients = pick_channels(layer->dtype, layer->grad_output, outputs, layer->out_channels, outs);
   const bool fine = links_list(layer, &links) && sums && inputs && gradients;
   verdict->pairs = links.count;
   for (int64_t i = 0; fine && i < links.count; i++) {
     const Link link = links.items[i];
-    for (int64_t out = 0; out < outs; out++)
-      for (int64_t in = 0; in < ins; in++)
-        add_term(&sums[(link.tap * outs + out) * ins + in],
-                 gradients[link.output * outs + out] * inputs[link.input * ins + in]);
+    add_products(layer, link.input, gradients + link.output * outs, outs, ins, inputs,
+                 sums + link.tap * outs * ins);
   }
   for (int64_t i = 0; fine && i < taps * outs * ins; i++)
     judge_value(&judge, spread(i / ins % outs, outs, layer->out_channels),
-                i / ins / outs * layer->in_channels + spread(i % ins, ins, layer->in_channels), sums[i],
-                sums[i].value);
+                i / ins / outs * group_ins + spread(i % ins, ins, group_ins), sums[i], sums[i].value);
   free(links.items);
   free(sums);
   free(inputs);

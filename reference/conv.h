@@ -13,6 +13,7 @@ typedef struct {
   bool inverse, backward, tf32, unsorted;
   j3d_dtype dtype;
   int in_channels, out_channels;
+  int groups; /* 0 means 1 */
   j3d_activation activation;
   float slope;
   void *input, *weight;
@@ -22,6 +23,8 @@ typedef struct {
 } ConvCase;
 
 int conv_case_taps(const ConvCase *layer);
+/* The input channels that each output channel reads. */
+int conv_case_group_inputs(const ConvCase *layer);
 const Sites *conv_case_inputs(const ConvCase *layer);
 const Sites *conv_case_outputs(const ConvCase *layer);
 

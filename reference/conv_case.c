@@ -12,6 +12,10 @@ int conv_case_taps(const ConvCase *layer) {
   return taps;
 }
 
+int conv_case_group_inputs(const ConvCase *layer) {
+  return layer->in_channels / (layer->groups ? layer->groups : 1);
+}
+
 static const Sites *reached(const ConvCase *layer) {
   return layer->kind == J3D_SUBMANIFOLD ? &layer->sites : &layer->out_sites;
 }
@@ -49,7 +53,8 @@ j3d_conv_desc conv_case_desc(const ConvCase *layer) {
                         .inverse = layer->inverse,
                         .backward = layer->backward,
                         .unsorted = layer->unsorted,
-                        .forward_workspace = true};
+                        .forward_workspace = true,
+                        .groups = layer->groups};
   memcpy(desc.kernel, layer->kernel, sizeof desc.kernel);
   return desc;
 }
@@ -57,7 +62,7 @@ j3d_conv_desc conv_case_desc(const ConvCase *layer) {
 bool conv_case_randomise(ConvCase *layer, Random *random) {
   if (layer->kind != J3D_SUBMANIFOLD && !links_reach(layer, &layer->out_sites))
     return false;
-  const int64_t fan_in = (int64_t)conv_case_taps(layer) * layer->in_channels;
+  const int64_t fan_in = (int64_t)conv_case_taps(layer) * conv_case_group_inputs(layer);
   layer->input = values_random(random, layer->dtype, conv_case_inputs(layer)->count * layer->in_channels, 1);
   layer->weight = values_random(random, layer->dtype, layer->out_channels * fan_in, 1 / sqrt((double)fan_in));
   layer->bias = values_random(random, layer->dtype, layer->out_channels, 0.25); /* too large to miss */

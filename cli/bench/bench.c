@@ -48,6 +48,7 @@ static const Workload WORKLOADS[] = {
     CONV(FORWARD, LIDAR, J3D_F16, 256),
     {.measure = FORWARD, .data = &LIDAR, .dtype = J3D_F32, .tf32 = true, .channels = 64, .clouds = 1},
     CONV(FORWARD, LIDAR, J3D_F32, 64),
+    {.measure = FORWARD, .data = &LIDAR, .dtype = J3D_F16, .depthwise = true, .channels = 128, .clouds = 1},
     CONV(FORWARD, SCANNET, J3D_F16, 64),
     CONV(FORWARD, SCANNET, J3D_F16, 256),
     CONV(FORWARD, KITTI, J3D_F16, 64),
@@ -160,7 +161,8 @@ static void name_workload(Bench *bench) {
              bench->folder ? "" : "/", ENDINGS[work->measure]);
   else if (work->measure <= FORWARD_AND_BACKWARD)
     snprintf(bench->name, sizeof bench->name, "conv/%s/c%d/%s/%s", data, work->channels,
-             work->tf32 ? "tf32" : j3d_dtype_name(work->dtype), ENDINGS[work->measure]);
+             work->tf32 ? "tf32" : j3d_dtype_name(work->dtype),
+             work->depthwise ? "depthwise" : ENDINGS[work->measure]);
   else if (work->measure == TRAINING_STEP)
     snprintf(bench->name, sizeof bench->name, "conv/%s/step/x%d", data, work->clouds);
   else if (work->measure != SAMPLING)

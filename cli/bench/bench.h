@@ -40,7 +40,7 @@ typedef struct {
   const Data *data;
   Measure measure;
   j3d_dtype dtype;
-  bool tf32, shuffled;
+  bool tf32, depthwise, shuffled;
   int channels, clouds, points, samples, copies;
   const char *view;
   BevWork bev;

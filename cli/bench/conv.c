@@ -51,6 +51,7 @@ static bool make_layer(const Bench *bench, const char *path, ConvCase *layer) {
   layer->dtype = work->dtype;
   layer->tf32 = work->tf32;
   layer->in_channels = layer->out_channels = work->channels;
+  layer->groups = work->depthwise ? work->channels : 1;
   layer->backward = work->measure == FORWARD_AND_BACKWARD || work->measure == TRAINING_STEP;
   return load_sites(bench, path, &layer->sites) &&
          (conv_case_randomise(layer, &(Random){2}) || FAILED("out of memory"));

@@ -80,7 +80,7 @@ static bool make_gradients(ConvJob *job, Session *session) {
 }
 
 bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, const ConvJob *previous) {
-  const int64_t fan_in = (int64_t)conv_case_taps(layer) * layer->in_channels;
+  const int64_t fan_in = (int64_t)conv_case_taps(layer) * conv_case_group_inputs(layer);
   *job = (ConvJob){.layer = layer,
                    .map_args = {.size = sizeof job->map_args, .batch = layer->sites.batch},
                    .args = {.size = sizeof job->args,

@@ -9,6 +9,8 @@ problems:
   - {operation: conv, dtype: f16, in_channels: 64, unsorted: 1, size: 20000}
   - {operation: conv_backward, dtype: [f16, bf16, f32, tf32], in_channels: [32, 64, 128], size: 125000}
   - {operation: conv_backward, dtype: [f16, bf16], in_channels: [16, 256], size: 125000}
+  - {operation: conv_grouped, dtype: f16, in_channels: 128, groups: [4, 128], size: 125000}
+  - {operation: conv_grouped_backward, dtype: f16, in_channels: 128, groups: [4, 128], size: 125000}
   - {operation: curve_codes}
   - {operation: dense, dtype: [f16, f32], channels: 64}
   - {operation: fps, few_samples: [0, 1], size: [1024, 4096, 16384, 131072]}

@@ -99,6 +99,7 @@ typedef struct j3d_conv_desc {
   const char *input_gradient_variant, *weight_gradient_variant; /* as `variant` */
   int32_t
       forward_workspace; /* j3d_conv_forward will be given one: wide f16 and bf16 layers are then faster */
+  int64_t groups; /* 0 means 1. Each group of the outputs reads its own group of the inputs, as in torch */
 } j3d_conv_desc;
 
 J3D_API j3d_status j3d_conv_plan_create(j3d_context *context, const j3d_conv_desc *desc,
@@ -128,11 +129,11 @@ typedef enum j3d_activation {
 typedef struct j3d_conv_args {
   size_t size;
   j3d_map *map;
-  j3d_tensor input;    /* in: [inputs, in_channels] */
-  j3d_tensor weight;   /* in: [out_channels, taps * in_channels], dense: spconv's [Cout, k..., Cin] */
-  j3d_tensor bias;     /* in, optional: [1, out_channels] */
-  j3d_tensor output;   /* out: [outputs, out_channels], overlapping no input */
-  j3d_tensor scale;    /* in, optional: [1, out_channels] */
+  j3d_tensor input;  /* in: [inputs, in_channels] */
+  j3d_tensor weight; /* in: [out_channels, taps * in_channels / groups], dense: [Cout, k..., Cin / groups] */
+  j3d_tensor bias;   /* in, optional: [1, out_channels] */
+  j3d_tensor output; /* out: [outputs, out_channels], overlapping no input */
+  j3d_tensor scale;  /* in, optional: [1, out_channels] */
   j3d_tensor residual; /* in, optional: [outputs, out_channels]; it alone may be the output itself */
   j3d_activation activation;
   float slope;     /* of a leaky ReLU below zero */

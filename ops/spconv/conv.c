@@ -1,5 +1,7 @@
-/* The operation `conv`: a layer's forward pass on a map. */
+/* The operations `conv` and `conv_grouped`: a layer's forward pass on a map. */
 #include "ops/spconv/conv.h"
+
+#include <jit3d/ops/conv_grouped.h>
 
 #include "ops/spconv/derived.h"
 #include "ops/spconv/sample.h"
@@ -73,20 +75,30 @@ bool conv_has_device_count(const j3d_call *head) {
   return call->map && ((const Map *)call->map)->tables[call->inverse].is_counted_on_device;
 }
 
-j3d_hook conv_judge, conv_sample;
+j3d_hook conv_judge, conv_grouped_judge, conv_sample;
+
+_Static_assert(sizeof(j3d_conv_grouped_call) == sizeof(j3d_conv_call) &&
+                   sizeof(j3d_conv_grouped_prepare_call) == sizeof(j3d_conv_prepare_call),
+               "the two operations declare the same arguments");
+
+#define SHARED_MEMBERS                                                                                       \
+  .list_requests = conv_list_requests, .cluster_parameter = "SPLIT", .bound_bytes = sizeof(BoundConv),       \
+  .bind = bind, .choose = choose, .is_size_a_bound = conv_has_device_count,                                  \
+  .size_of_data = layer_size_of_data, .shape_sample = layer_shape_sample, .tolerance = conv_tolerance
 
 const Implementation conv_implementation = {
     .operators = (const j3d_op_hooks[]){{HOOKS_OF(conv), forward, measure, .verify = conv_judge,
                                          .sample = conv_sample},
                                         {HOOKS_OF(conv_prepare), prepare, .measure = measure_preparing},
                                         {0}},
-    .list_requests = conv_list_requests,
-    .cluster_parameter = "SPLIT",
-    .bound_bytes = sizeof(BoundConv),
-    .bind = bind,
-    .choose = choose,
-    .is_size_a_bound = conv_has_device_count,
-    .size_of_data = layer_size_of_data,
-    .shape_sample = layer_shape_sample,
-    .tolerance = conv_tolerance,
+    SHARED_MEMBERS,
+};
+
+const Implementation conv_grouped_implementation = {
+    .operators =
+        (const j3d_op_hooks[]){
+            {HOOKS_OF(conv_grouped), forward, measure, .verify = conv_grouped_judge, .sample = conv_sample},
+            {HOOKS_OF(conv_grouped_prepare), prepare, .measure = measure_preparing},
+            {0}},
+    SHARED_MEMBERS,
 };

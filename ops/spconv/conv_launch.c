@@ -11,15 +11,29 @@ static Schedule schedule_of(const Request *request) {
                                                          : TILE_A_BLOCK;
 }
 
+static bool is_direct(const Request *request) { return same(request->name, "spconv/conv_direct"); }
+
 static bool has_partial_sums(const Layer *layer, int64_t groups) {
   return groups > 1 && !layer->unsorted && layer->dtype != J3D_F32;
+}
+
+/* The usual tile of the portable kernel would be mostly empty in a narrow group. */
+static j3d_status request_unaligned(const Layer *layer, const Variant *variant, Request *request) {
+  if (is_direct(&variant->request))
+    return layer_request(layer, variant->request.name, false, request);
+  TRY(layer_request(layer, "spconv/conv_portable", false, request));
+  return layer->channel_groups > 1 && group_outputs(layer) <= 16
+             ? params_add(&request->params, "TILE_COLS=16")
+             : J3D_OK;
 }
 
 /* GROUPS sets the order and the launches. With none, as in any unsorted layer, rows are taken as they lie. */
 j3d_status conv_list_requests(const Problem *problem, const Variant *variant, Request *requests, int *count) {
   Layer layer;
   const int64_t groups = params_number(&variant->request.params, "GROUPS");
-  const int most_groups = schedule_of(&variant->request) == TILE_A_WAVE ? 1 : MAX_TAP_GROUPS;
+  const int most_groups = is_direct(&variant->request)                    ? 0
+                          : schedule_of(&variant->request) == TILE_A_WAVE ? 1
+                                                                          : MAX_TAP_GROUPS;
   TRY(layer_from_problem(problem, &layer));
   REQUIRE(groups >= 0 && groups <= most_groups, "GROUPS is %lld, but must be from 0 to %d", (long long)groups,
           most_groups);
@@ -29,19 +43,17 @@ j3d_status conv_list_requests(const Problem *problem, const Variant *variant, Re
   const Geometry geometry = geometry_plain(J3D_SUBMANIFOLD, &layer.window, false);
   TRY(layer_variant_request(&layer, variant, "GROUPS", &requests[CONV_OWN]));
   TRY(params_set_number(&requests[CONV_OWN].params, "PARTIAL_SUMS", has_partial_sums(&layer, groups)));
-  TRY(layer_request(&layer, "spconv/conv_portable", false, &requests[CONV_UNALIGNED]));
+  TRY(request_unaligned(&layer, variant, &requests[CONV_UNALIGNED]));
   *count = CONV_MAP;
   return map_list_requests(&geometry, requests, count);
 }
 
-static ConvKernel bind_kernel(const Layer *layer, const Module *module, Schedule schedule) {
+static ConvKernel bind_kernel(const Module *module, Schedule schedule) {
   const Params *params = &module->params;
   return (ConvKernel){.kernel = module->kernels,
                       .tile_rows = (int)params_number(params, "TILE_ROWS"),
                       .column_tiles =
-                          schedule == TILE_A_WAVE
-                              ? 1
-                              : (int)ceil_div(layer->out_channels, params_number(params, "TILE_COLS")),
+                          schedule == TILE_A_WAVE ? 1 : (int)params_number(params, "COLUMN_TILES"),
                       .split = (int)max_i64(params_number(params, "SPLIT"), 1),
                       .schedule = schedule};
 }
@@ -49,10 +61,11 @@ static ConvKernel bind_kernel(const Layer *layer, const Module *module, Schedule
 ConvKernels conv_bind(const Layer *layer, const LoadedVariant *loaded) {
   const Request *request = &loaded->variant.request;
   const int groups = layer->unsorted ? 0 : (int)params_number(&request->params, "GROUPS");
-  return (ConvKernels){bind_kernel(layer, loaded->modules[CONV_OWN], schedule_of(request)),
-                       bind_kernel(layer, loaded->modules[CONV_UNALIGNED], TILE_A_BLOCK), groups,
+  return (ConvKernels){bind_kernel(loaded->modules[CONV_OWN], schedule_of(request)),
+                       bind_kernel(loaded->modules[CONV_UNALIGNED], TILE_A_BLOCK), groups,
                        has_partial_sums(layer, groups)
-                           ? round_up(layer->out_channels, PARTIAL_SUM_LINE) * (int64_t)sizeof(float)
+                           ? layer->channel_groups * round_up(group_outputs(layer), PARTIAL_SUM_LINE) *
+                                 (int64_t)sizeof(float)
                            : 0};
 }
 
@@ -60,9 +73,9 @@ ConvKernels conv_without_workspace(ConvKernels kernels) {
   return kernels.partial_row_bytes ? (ConvKernels){kernels.aligned, kernels.unaligned, 1, 0} : kernels;
 }
 
-static bool all_aligned(const j3d_conv_call *args) {
+static bool all_aligned(const j3d_conv_call *args, int taps) {
   const int64_t in = args->input.cols, out = args->output.cols;
-  return tensor_is_aligned(&args->input, in) && tensor_is_aligned(&args->weight, in) &&
+  return tensor_is_aligned(&args->input, in) && tensor_is_aligned(&args->weight, args->weight.cols / taps) &&
          tensor_is_aligned(&args->output, out) && tensor_is_aligned(&args->bias, out) &&
          tensor_is_aligned(&args->scale, out) && tensor_is_aligned(&args->residual, out) &&
          (uintptr_t)args->affine.data % 8 == 0;
@@ -92,7 +105,8 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                        const GatherSource *duplicate_source, j3d_stream stream) {
   bool fits;
   TRY(launch_cluster_fits(map->context, kernels->aligned.kernel, kernels->aligned.split, stream, &fits));
-  const ConvKernel *kernel = fits && all_aligned(args) ? &kernels->aligned : &kernels->unaligned;
+  const ConvKernel *kernel =
+      fits && all_aligned(args, map->window.taps) ? &kernels->aligned : &kernels->unaligned;
   const Table *table = &map->tables[direction];
   TRY(derive_table(map, direction, kernels->groups, stream));
 

@@ -1,5 +1,8 @@
-/* The operation `conv_backward`. Its plan's `inner` is the `conv` of the adjoint layer. */
+/* The operations `conv_backward` and `conv_grouped_backward`. A plan's `inner` is the forward pass of the
+ * adjoint layer. */
 #include "ops/spconv/gradient.h"
+
+#include <jit3d/ops/conv_grouped_backward.h>
 
 #include "ops/spconv/derived.h"
 #include "ops/spconv/sample.h"
@@ -71,19 +74,30 @@ static j3d_status prepare(const j3d_run *run) {
   return derive_pairs(map, run->stream);
 }
 
-j3d_hook conv_backward_judge, conv_backward_sample;
+j3d_hook conv_backward_judge, conv_grouped_backward_judge, conv_backward_sample;
+
+_Static_assert(sizeof(j3d_conv_grouped_backward_call) == sizeof(j3d_conv_backward_call) &&
+                   sizeof(j3d_conv_grouped_backward_prepare_call) == sizeof(j3d_conv_backward_prepare_call),
+               "the two operations declare the same arguments");
+
+#define SHARED_MEMBERS                                                                                       \
+  .list_requests = gradient_list_requests, .open = open_plan, .bound_bytes = sizeof(GradientKernels),        \
+  .bind = bind, .is_size_a_bound = conv_has_device_count, .size_of_data = layer_size_of_data,                \
+  .shape_sample = layer_shape_sample, .tolerance = gradient_tolerance
 
 const Implementation conv_backward_implementation = {
     .operators = (const j3d_op_hooks[]){{HOOKS_OF(conv_backward), backward, measure,
                                          .verify = conv_backward_judge, .sample = conv_backward_sample},
                                         {HOOKS_OF(conv_backward_prepare), .launch = prepare},
                                         {0}},
-    .list_requests = gradient_list_requests,
-    .open = open_plan,
-    .bound_bytes = sizeof(GradientKernels),
-    .bind = bind,
-    .is_size_a_bound = conv_has_device_count,
-    .size_of_data = layer_size_of_data,
-    .shape_sample = layer_shape_sample,
-    .tolerance = gradient_tolerance,
+    SHARED_MEMBERS,
+};
+
+const Implementation conv_grouped_backward_implementation = {
+    .operators =
+        (const j3d_op_hooks[]){{HOOKS_OF(conv_grouped_backward), backward, measure,
+                                .verify = conv_grouped_backward_judge, .sample = conv_backward_sample},
+                               {HOOKS_OF(conv_grouped_backward_prepare), .launch = prepare},
+                               {0}},
+    SHARED_MEMBERS,
 };

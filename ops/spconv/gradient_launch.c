@@ -2,6 +2,16 @@
 #include "ops/spconv/gradient.h"
 #include "templates/spconv/gradient.h"
 
+/* The usual tile of the portable kernel would be mostly empty in a narrow group. */
+static j3d_status request_unaligned(const Layer *layer, const Variant *variant, Request *request) {
+  if (same(variant->request.name, "spconv/wgrad_direct"))
+    return layer_request(layer, variant->request.name, false, request);
+  TRY(layer_request(layer, "spconv/wgrad_portable", false, request));
+  return layer->channel_groups > 1 && group_outputs(layer) <= 32
+             ? params_add(&request->params, "TILE_OUT=16 TILE_IN=16 SIDE=2")
+             : J3D_OK;
+}
+
 /* BLOCKS is how many of the weight gradient's blocks to launch for each multiprocessor. */
 j3d_status gradient_list_requests(const Problem *problem, const Variant *variant, Request *requests,
                                   int *count) {
@@ -15,7 +25,7 @@ j3d_status gradient_list_requests(const Problem *problem, const Variant *variant
 
   const Geometry geometry = geometry_plain(J3D_SUBMANIFOLD, &layer.window, true);
   layer.tf32 = false;
-  TRY(layer_request(&layer, "spconv/wgrad_portable", false, &requests[GRADIENT_UNALIGNED]));
+  TRY(request_unaligned(&layer, variant, &requests[GRADIENT_UNALIGNED]));
   TRY(layer_request(&layer, "spconv/wgrad_sums", true, &requests[GRADIENT_SUMS]));
   TRY(layer_request(&layer, "spconv/adjoint", false, &requests[GRADIENT_ADJOINT]));
   *count = GRADIENT_MAP;
@@ -23,15 +33,12 @@ j3d_status gradient_list_requests(const Problem *problem, const Variant *variant
 }
 
 static WeightKernel bind_kernel(const Layer *layer, const Module *module, int64_t blocks) {
-  const int64_t tile_out = params_number(&module->params, "TILE_OUT"),
-                tile_in = params_number(&module->params, "TILE_IN");
-  const int64_t down = ceil_div(layer->out_channels, tile_out),
-                across = ceil_div(layer->in_channels, tile_in);
+  const int64_t tiles = params_number(&module->params, "JOB_BLOCKS");
   return (WeightKernel){.kernel = module->kernels,
-                        .padded_out = (int)(down * tile_out),
-                        .padded_in = (int)(across * tile_in),
-                        .tiles = (int)(down * across),
-                        .jobs = (int)max_i64(blocks / (down * across), 2L * layer->window.taps)};
+                        .padded_out = (int)params_number(&module->params, "PADDED_OUT"),
+                        .padded_in = (int)params_number(&module->params, "PADDED_IN"),
+                        .tiles = (int)tiles,
+                        .jobs = (int)max_i64(blocks / tiles, 2L * layer->window.taps)};
 }
 
 GradientKernels gradient_bind(const j3d_context *context, const Layer *layer, const LoadedVariant *loaded) {
@@ -51,7 +58,7 @@ static size_t lay_out_adjoint(void *workspace, const Layer *layer, int64_t outpu
                               AdjointArgs *args, void **partial_sums) {
   const size_t row_bytes = layer->out_channels * j3d_dtype_bytes(layer->dtype);
   Arena arena = {workspace, 0};
-  args->transposed = arena_take(&arena, (int64_t)layer->in_channels * layer->window.taps, row_bytes);
+  args->transposed = arena_take(&arena, (int64_t)group_inputs(layer) * layer->window.taps, row_bytes);
   args->merged = arena_take(&arena, outputs + outputs / 2, row_bytes);
   *partial_sums = arena_take(&arena, outputs, partial_row_bytes);
   return arena.used;
@@ -87,6 +94,15 @@ j3d_status input_gradient_prepare(const ConvKernels *adjoint, Map *map, int dire
   return derive_table(map, adjoint_direction(map, direction), adjoint->groups, stream);
 }
 
+static int64_t transposing_blocks(const j3d_context *context, const GradientKernels *kernels) {
+  const Layer *layer = &kernels->layer;
+  const int64_t taps = layer->window.taps;
+  return layer->channel_groups > 1
+             ? blocks_to_fill(context, kernels->adjoint, 0, taps * group_inputs(layer) * layer->out_channels)
+             : taps * ceil_div(layer->in_channels, TRANSPOSE_SIDE) *
+                   ceil_div(layer->out_channels, TRANSPOSE_SIDE);
+}
+
 j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
                                  int direction, const j3d_conv_backward_call *args, j3d_stream stream) {
   const Layer *layer = &kernels->layer;
@@ -102,18 +118,17 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
   void *partial_sums;
   lay_out_adjoint(args->head.workspace.data, layer, args->grad_output.rows, adjoint->partial_row_bytes,
                   &operands, &partial_sums);
-  const int64_t squares = layer->window.taps * ceil_div(layer->in_channels, TRANSPOSE_SIDE) *
-                          ceil_div(layer->out_channels, TRANSPOSE_SIDE);
   const int64_t merging = is_submanifold ? blocks_to_fill(map->context, kernels->adjoint, 0,
                                                           args->grad_output.rows * layer->out_channels)
                                          : 0;
   if (is_submanifold)
     TRY(derive_table(map, REVERSE, 0, stream));
-  TRY(LAUNCH_CHAINED(map->context, kernels->adjoint, 0, max_i64(squares, merging), operands, stream));
+  TRY(LAUNCH_CHAINED(map->context, kernels->adjoint, 0,
+                     max_i64(transposing_blocks(map->context, kernels), merging), operands, stream));
 
   const j3d_conv_call conv = {.input = args->grad_output,
                               .weight = {operands.transposed, layer->dtype, layer->in_channels,
-                                         (int64_t)layer->window.taps * layer->out_channels, 0, NULL},
+                                         (int64_t)layer->window.taps * group_outputs(layer), 0, NULL},
                               .output = args->grad_input,
                               .head.workspace.data = partial_sums};
   const GatherSource merged = {operands.merged, operands.duplicate_table,
@@ -124,7 +139,7 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
 
 static int64_t finishing_blocks(const GradientKernels *kernels, const WeightGradientArgs *args) {
   const Layer *layer = &kernels->layer;
-  const int64_t in = layer->in_channels, out = layer->out_channels;
+  const int64_t in = group_inputs(layer), out = layer->out_channels;
   const int64_t weight_threads = layer->window.taps * out * ceil_div(in, 4) * WEIGHT_SLICES(in * out);
   return blocks_for(kernels->sums, SUMS_FINISH, args->grad_weight ? weight_threads : 0) +
          blocks_for(kernels->sums, SUMS_FINISH, args->grad_bias ? ceil_div(out, 4) * BIAS_SLICES : 0);

@@ -6,11 +6,16 @@
 typedef struct {
   j3d_dtype dtype;
   bool tf32, unsorted;
-  int in_channels, out_channels;
+  int in_channels, out_channels; /* of all groups together */
+  int channel_groups;
   Window window;
 } Layer;
 
-/* Of a `conv` or a `conv_backward`. The second is for a problem that the first has passed. */
+static inline int group_inputs(const Layer *layer) { return layer->in_channels / layer->channel_groups; }
+static inline int group_outputs(const Layer *layer) { return layer->out_channels / layer->channel_groups; }
+
+/* Of a `conv`, a `conv_grouped` or the gradients of either. The second is for a problem that the first has
+ * passed. */
 j3d_status layer_from_problem(const Problem *problem, Layer *layer);
 Layer layer_of(const Problem *problem);
 

@@ -25,7 +25,10 @@ static j3d_status plan_pass(j3d_context *context, const j3d_conv_desc *desc, boo
                  .tf32 = desc->tf32 && desc->dtype == J3D_F32,
                  .unsorted = desc->unsorted,
                  .in_channels = desc->in_channels,
-                 .out_channels = desc->out_channels};
+                 .out_channels = desc->out_channels,
+                 .channel_groups = desc->groups ? (int)desc->groups : 1};
+  REQUIRE(desc->groups >= 0 && desc->groups <= INT32_MAX, "`groups` is %lld, but must divide the channels",
+          (long long)desc->groups);
   PlanOptions options = PLAN_OPTIONS(*desc, sites);
   Problem problem;
   options.pinned = is_backward ? desc->weight_gradient_variant : desc->variant;
@@ -55,6 +58,15 @@ static const Window *conv_window(const j3d_conv_plan *plan) {
   return &((const BoundConv *)untyped(plan)->variants->bound)->layer.window;
 }
 
+/* Each of the four operations declares its pass and then what prepares it, with the same arguments whether it
+ * has groups or not. */
+enum { PASS, PREPARATION };
+
+static j3d_call *addressed(j3d_call *call, const j3d_operation_plan *plan, int which) {
+  call->op = plan_declaration(plan)->operators[which].name;
+  return call;
+}
+
 static j3d_status gradients_of(const j3d_conv_plan *plan, const j3d_operation_plan **gradients) {
   REQUIRE(plan, "`plan` is NULL");
   *gradients = untyped(plan)->inner;
@@ -79,11 +91,12 @@ j3d_status j3d_conv_prepare(const j3d_conv_plan *plan, j3d_map *map, j3d_stream 
                                 .one_group = !described(plan)->forward_workspace};
   TRY(read_map(plan, conv_window(plan), map, (LayerUse){.is_inverse = call.inverse}, &(int64_t){0},
                &call.outputs));
-  TRY(op_run(untyped(plan), &call.head, stream, NULL));
-  const j3d_conv_backward_prepare_call backward = {BARE_HEAD(conv_backward_prepare), call.map, call.outputs,
-                                                   call.inverse};
-  return untyped(plan)->inner && ((Map *)map)->backward
-             ? op_run(untyped(plan)->inner, &backward.head, stream, NULL)
+  TRY(op_run(untyped(plan), addressed(&call.head, untyped(plan), PREPARATION), stream, NULL));
+  const j3d_operation_plan *gradients = untyped(plan)->inner;
+  j3d_conv_backward_prepare_call backward = {BARE_HEAD(conv_backward_prepare), call.map, call.outputs,
+                                             call.inverse};
+  return gradients && ((Map *)map)->backward
+             ? op_run(gradients, addressed(&backward.head, gradients, PREPARATION), stream, NULL)
              : J3D_OK;
 }
 
@@ -91,7 +104,7 @@ j3d_status j3d_conv_forward_workspace_bytes(const j3d_conv_plan *plan, int64_t o
   REQUIRE_POINTER(plan);
   j3d_conv_call call = {BARE_HEAD(conv), .outputs = outputs,
                         .one_group = !described(plan)->forward_workspace};
-  return op_workspace_bytes(untyped(plan), &call.head, bytes);
+  return op_workspace_bytes(untyped(plan), addressed(&call.head, untyped(plan), PASS), bytes);
 }
 
 j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args, j3d_stream stream) {
@@ -114,14 +127,14 @@ j3d_status j3d_conv_forward(const j3d_conv_plan *plan, const j3d_conv_args *args
   TRY(read_map(plan, conv_window(plan), known.map, (LayerUse){.is_inverse = call.inverse}, &call.inputs,
                &call.outputs));
   static const Spelling SPELLINGS[] = {{"workspace", .query = "j3d_conv_forward_workspace_bytes"}, {0}};
-  return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
+  return op_run(untyped(plan), addressed(&call.head, untyped(plan), PASS), stream, SPELT(SPELLINGS));
 }
 
 j3d_status j3d_conv_workspace_bytes(const j3d_conv_plan *plan, int64_t outputs, size_t *bytes) {
   const j3d_operation_plan *gradients;
   TRY(gradients_of(plan, &gradients));
-  return op_workspace_bytes(
-      gradients, &(j3d_conv_backward_call){BARE_HEAD(conv_backward), .outputs = outputs}.head, bytes);
+  j3d_conv_backward_call call = {BARE_HEAD(conv_backward), .outputs = outputs};
+  return op_workspace_bytes(gradients, addressed(&call.head, gradients, PASS), bytes);
 }
 
 j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_backward_args *args,
@@ -146,7 +159,7 @@ j3d_status j3d_conv_backward(const j3d_conv_plan *plan, const j3d_conv_backward_
   TRY(read_map(plan, conv_window(plan), known.map, (LayerUse){call.inverse, .for_gradients = true},
                &call.inputs, &call.outputs));
   static const Spelling SPELLINGS[] = {{"workspace", .query = "j3d_conv_workspace_bytes"}, {0}};
-  return op_run(gradients, &call.head, stream, SPELT(SPELLINGS));
+  return op_run(gradients, addressed(&call.head, gradients, PASS), stream, SPELT(SPELLINGS));
 }
 
 /* ---- Pooling ---- */

@@ -104,6 +104,44 @@ def conv_backward_prepare(
 ) -> None:
     """Adds to the map what the gradients want of it, as their first call would."""
 
+def conv_grouped(
+    *, dtype: dtype | str | None = None, in_channels: int | None = None, out_channels: int | None = None,
+    kernel: int | Sequence[int] | None = None, unsorted: int | None = None, groups: int | None = None, map: Handle,
+    outputs: int | None = None, inverse: int | None = None, one_group: int | None = None, input: Tensor, weight: Tensor,
+    bias: Tensor | None = None, scale: Tensor | None = None, residual: Tensor | None = None,
+    activation: str | None = None, slope: float | None = None, affine: Tensor | None = None,
+) -> Tensor:
+    """A conv in which each group of the output channels reads its own group of the inputs. By default it is
+    depthwise."""
+
+def conv_grouped_prepare(
+    *, dtype: dtype | str | None = None, in_channels: int | None = None, out_channels: int | None = None,
+    kernel: int | Sequence[int] | None = None, unsorted: int | None = None, groups: int | None = None, map: Handle,
+    outputs: int | None = None, inverse: int | None = None, one_group: int | None = None, lean: int | None = None,
+) -> None:
+    """As conv_prepare."""
+
+class ConvGroupedBackwardResults(NamedTuple):
+    grad_input: Tensor | Any
+    grad_weight: Tensor | Any
+    grad_bias: Tensor | Any
+
+def conv_grouped_backward(
+    *, dtype: dtype | str | None = None, in_channels: int | None = None, out_channels: int | None = None,
+    kernel: int | Sequence[int] | None = None, groups: int | None = None, map: Handle, outputs: int | None = None,
+    inverse: int | None = None, inputs: int | None = None, grad_output: Tensor, input: Tensor | None = None,
+    weight: Tensor | None = None, f32_grad_weight: int | None = None, f32_grad_bias: int | None = None,
+    grad_input: bool = False, grad_weight: bool = False, grad_bias: bool = False,
+) -> ConvGroupedBackwardResults:
+    """As conv_backward, for conv_grouped."""
+
+def conv_grouped_backward_prepare(
+    *, dtype: dtype | str | None = None, in_channels: int | None = None, out_channels: int | None = None,
+    kernel: int | Sequence[int] | None = None, groups: int | None = None, map: Handle, outputs: int | None = None,
+    inverse: int | None = None,
+) -> None:
+    """As conv_backward_prepare."""
+
 def curve_codes(
     *, curves: int | Sequence[int] | None = None, depth: int | None = None, coord_dtype: dtype | str | None = None,
     batch_dtype: dtype | str | None = None, coords: Tensor, batch: Tensor | None = None,

@@ -202,7 +202,7 @@ def test_bad_input_is_named(device, spoil, error, complaint):
 @pytest.mark.parametrize(
     ("make", "complaint"),
     [
-        (lambda: spconv.SubMConv3d(8, 8, 3, groups=2), "`groups`"),
+        (lambda: spconv.SubMConv3d(8, 8, 3, groups=3), "`groups`"),
         (lambda: spconv.SparseConv3d(8, 8, (3, 3)), "`kernel_size`"),
         (lambda: spconv.SparseConv3d(8, 8, 2.5), "`kernel_size`"),
         (lambda: spconv.SparseConv3d(8, 8, 3, stride=0), "`stride`"),

@@ -76,8 +76,11 @@ def test_a_seed_gives_the_parameters_of_spconv(real):
 
 
 def test_constructors_take_the_arguments_of_spconv(real):
+    own_groups = "groups", inspect.Parameter.KEYWORD_ONLY  # which spconv's inverse layers lack
+
     def parameters(kind):
-        return [(name, str(value.default)) for name, value in inspect.signature(kind.__init__).parameters.items()]
+        listed = inspect.signature(kind.__init__).parameters.values()
+        return [(each.name, str(each.default)) for each in listed if (each.name, each.kind) != own_groups]
 
     names = [name for name in ours.__all__ if name[-2:] in ("1d", "2d", "3d", "4d")]
     assert len(names) == 23

@@ -114,6 +114,9 @@ def test_every_operator_passes_opcheck(device, deterministic):
         built = ops.submanifold_map(coords=x.indices, batch=2, shape=x.spatial_shape, backward=True)
         for prepare in ops.conv_prepare, ops.conv_backward_prepare:
             prepare(map=built, outputs=len(x.indices), dtype="f32", in_channels=8)
+        for prepare in ops.conv_grouped_prepare, ops.conv_grouped_backward_prepare:
+            prepare(map=built, outputs=len(x.indices), dtype="f32", in_channels=8, groups=2)
+        spconv.SubMConv3d(8, 8, 3, groups=2).to(device)(x).features.sum().backward()
         ops.pool_prepare(map=built, dtype="f32", channels=8)
         rows, counts = x.features.detach(), x.indices[:3, :2].contiguous()
         ops.rowwise(input=rows, normalise="layer")

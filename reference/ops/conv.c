@@ -4,12 +4,15 @@
 
 #include <jit3d/ops/conv.h>
 #include <jit3d/ops/conv_backward.h>
+#include <jit3d/ops/conv_grouped.h>
+#include <jit3d/ops/conv_grouped_backward.h>
 
 #include "reference/ops/map.h"
 
 enum { SMALL_LAYER = 4096, ROWS_CHECKED = 256, CHANNELS_CHECKED = 4 };
 
-j3d_hook conv_sample, conv_backward_sample, conv_judge, conv_backward_judge;
+j3d_hook conv_sample, conv_backward_sample, conv_judge, conv_backward_judge, conv_grouped_judge,
+    conv_grouped_backward_judge;
 
 /* So that sums are about 1. */
 static j3d_status scale_weight(const j3d_tensor *weight) {
@@ -53,10 +56,11 @@ static bool invent_sites(Sites *sites) {
   return sites->coords;
 }
 
-j3d_status conv_judge(const j3d_run *run) {
+static j3d_status judge_output(const j3d_run *run, int64_t groups) {
   const j3d_conv_call *call = run->call;
   ConvCase layer = layer_of(run, call->inverse, &call->input, &call->weight, call->output.dtype);
   ConvVerdict verdict;
+  layer.groups = (int)groups;
   layer.bias = call->bias.data;
   layer.scale = call->scale.data;
   layer.affine = call->affine.data;
@@ -71,13 +75,14 @@ j3d_status conv_judge(const j3d_run *run) {
   return report_verdict("output", has_memory, &verdict);
 }
 
-j3d_status conv_backward_judge(const j3d_run *run) {
+static j3d_status judge_gradients(const j3d_run *run, int64_t groups) {
   const j3d_conv_backward_call *call = run->call;
   const j3d_tensor *of_input = &call->grad_input, *of_weight = &call->grad_weight,
                    *of_bias = &call->grad_bias;
   ConvCase layer = layer_of(run, call->inverse, &call->input, &call->weight, call->grad_output.dtype);
   const int channels = layer.sites.count <= SMALL_LAYER ? INT32_MAX : CHANNELS_CHECKED;
   ConvVerdict verdict = {0};
+  layer.groups = (int)groups;
   layer.grad_output = call->grad_output.data;
   if (of_input->data)
     TRY(report_verdict("grad_input",
@@ -90,4 +95,17 @@ j3d_status conv_backward_judge(const j3d_run *run) {
   if (of_bias->data)
     conv_check_bias_gradient(&layer, of_bias->data, of_bias->dtype, &verdict);
   return report_verdict("grad_bias", true, &verdict);
+}
+
+j3d_status conv_judge(const j3d_run *run) { return judge_output(run, 1); }
+j3d_status conv_backward_judge(const j3d_run *run) { return judge_gradients(run, 1); }
+
+/* A grouped call is laid out as a plain one. */
+
+j3d_status conv_grouped_judge(const j3d_run *run) {
+  return judge_output(run, ((const j3d_conv_grouped_problem *)run->problem)->groups);
+}
+
+j3d_status conv_grouped_backward_judge(const j3d_run *run) {
+  return judge_gradients(run, ((const j3d_conv_grouped_backward_problem *)run->problem)->groups);
 }

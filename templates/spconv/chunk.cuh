@@ -17,6 +17,10 @@ template <int COUNT> DEVICE void widen(float (&values)[COUNT], Values<COUNT> pac
 
 template <int COUNT> DEVICE Values<COUNT> narrow(const float (&values)[COUNT]) {
   Values<COUNT> packed;
+  if constexpr (sizeof packed == 2) {
+    const float pair[] = {values[0], 0};
+    packed.at[0] = u16(pack<Element>(pair));
+  }
 #pragma unroll
   for (int i = 0; i < COUNT * 4 / CHUNK; i++)
     packed.at[i] = pack<Element>(&values[i * CHUNK / 4]);

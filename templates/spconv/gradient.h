@@ -36,7 +36,7 @@ typedef struct {
 
   int jobs;
   int *first_jobs; /* [tap], and then the number in use */
-  float *partials; /* [job][padded_out][padded_in] */
+  float *partials; /* [job][padded_out][padded_in], where the groups of channels share padded_out evenly */
   int padded_out, padded_in;
 
   int direction; /* of the table whose rows are those of grad_output */

@@ -1,5 +1,6 @@
 // The part that the tiled variants share. A block computes one tile of the map's order, as gather.cuh
-// describes, through a pipeline of STAGES. SPLIT blocks share a tile by taking its taps in turn.
+// describes, through a pipeline of STAGES. SPLIT blocks share a tile by taking its taps in turn. A tile lies
+// within one group of channels, which it sees as a layer of its own.
 //
 // A variant declares those two and THREADS, and supplies a Product as pipeline.cuh and gather.cuh describe,
 // whose tail(tile) gives its pipeline's Tail, and whose store(tile) hands its sums to tile.store.
@@ -76,6 +77,28 @@ DEVICE u32 own_share(u32 taps) {
   return u32(wave_ballot(taps & bit && popcount(taps & (bit - 1)) % SPLIT == split_rank()));
 }
 
+// Of an optional array with so many bytes for each output channel.
+template <typename T> DEVICE T *group_part(T *values, int group, int channel_bytes) {
+  return values ? row_at(values, group * OUT_CHANNELS, channel_bytes) : nullptr;
+}
+
+// The arguments as one group of channels sees them. An only group needs no copy.
+template <int GROUPS> DEVICE decltype(auto) args_of_group(const ConvArgs &args, int group) {
+  if constexpr (GROUPS == 1) {
+    return args;
+  } else {
+    ConvArgs own = args;
+    own.weight = group_part(args.weight, group, sizeof(Element) * TAPS * IN_CHANNELS);
+    own.scale = group_part(args.scale, group, sizeof(Element));
+    own.bias = group_part(args.bias, group, sizeof(Element));
+    own.residual = group_part(args.residual, group, sizeof(Element));
+    own.affine = group_part(args.affine, group, 2 * sizeof(float));
+    own.output = group_part(args.output, group, sizeof(Element));
+    own.partial_sums = args.partial_sums ? PartialSums::of_group(args.partial_sums, group) : nullptr;
+    return own;
+  }
+}
+
 template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
   // Later launches depend on the one before only through its sums, so they wait just before storing.
   if (args.launch == 0)
@@ -84,8 +107,12 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
 
   const Work work(args);
   const int index = block_index() / SPLIT, first_row = index / COLUMN_TILES * TILE_ROWS;
-  const Tile tile = {args, shared_memory<Shared, SHARED_BYTES>(), work.source,
-                     index % COLUMN_TILES * TILE_COLS};
+  const int group = CHANNEL_GROUPS > 1 ? index % COLUMN_TILES / GROUP_TILES : 0;
+  const ConvArgs &own_args = args_of_group<CHANNEL_GROUPS>(args, group);
+  const GatherSource source = {row_at(work.source.features, group, IN_CHANNELS * sizeof(Element)),
+                               work.source.table, work.source.stride};
+  const Tile tile = {own_args, shared_memory<Shared, SHARED_BYTES>(), source,
+                     index % GROUP_TILES * TILE_COLS};
   int entries[TILE_ROWS / ROWS_AT_ONCE];
 #pragma unroll
   for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
@@ -106,7 +133,7 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
   for (int window = range.first & ~3;; window += WINDOW) {
     taps = load_window(tile, entries, range, window);
     const u32 share = own_share(taps & ~HAS_ROWS);
-    Gather<Product> gather(args, tile.source, tile.shared.links, tile.first_channel, window, share);
+    Gather<Product> gather(tile.args, tile.source, tile.shared.links, tile.first_channel, window, share);
     run_pipeline(tile.shared.stages, gather, product, step_count(share), product.tail(tile));
     if (TAPS <= WINDOW || window + WINDOW >= range.end)
       break;

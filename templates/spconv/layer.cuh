@@ -38,14 +38,14 @@ struct Place {
 };
 
 // Combines each value with the one at its place in a matrix. All loads come first, so that they overlap.
-template <int RUNS, int RUN, typename Combine>
+template <int WIDTH, int RUNS, int RUN, typename Combine>
 DEVICE void combine_with(float (&values)[RUNS][RUN], const Place (&places)[RUNS], const void *matrix,
                          int stride, Combine combine) {
   Values<RUN> packed[RUNS] = {};
 #pragma unroll
   for (int i = 0; i < RUNS; i++)
-    if (const int channel = places[i].channel; channel < OUT_CHANNELS)
-      packed[i] = Row<OUT_CHANNELS, RUN>::load(
+    if (const int channel = places[i].channel; channel < WIDTH)
+      packed[i] = Row<WIDTH, RUN>::load(
           row_at(static_cast<const Element *>(matrix), max(places[i].row, 0), stride) + channel, channel);
 #pragma unroll
   for (int i = 0; i < RUNS; i++) {
@@ -65,7 +65,7 @@ DEVICE void apply(float (&values)[RUNS][RUN], Function function) {
 }
 
 // A channel at a time: wider loads make the largest tiles spill.
-template <int RUNS, int RUN>
+template <int WIDTH, int RUNS, int RUN>
 DEVICE void scale_and_shift(float (&values)[RUNS][RUN], const Place (&places)[RUNS], const float *affine,
                             bool has_bias) {
   struct alignas(ALIGNED ? 8 : 4) Pair {
@@ -75,27 +75,27 @@ DEVICE void scale_and_shift(float (&values)[RUNS][RUN], const Place (&places)[RU
   for (int i = 0; i < RUNS; i++)
 #pragma unroll
     for (int j = 0; j < RUN; j++)
-      if (const int channel = places[i].channel; channel + (OUT_CHANNELS % RUN ? j : 0) < OUT_CHANNELS) {
+      if (const int channel = places[i].channel; channel + (WIDTH % RUN ? j : 0) < WIDTH) {
         const Pair pair = reinterpret_cast<const Pair *>(affine)[channel + j];
         values[i][j] = multiply_add(values[i][j], pair.scale, has_bias ? pair.bias : 0);
       }
 }
 
 // Everything before the activation is linear, so an f32 row's first launch adds the bias and residual, later
-// ones add to its output, and the last activates. `flags` are the order's.
-template <int RUNS, int RUN>
+// ones add to its output, and the last activates. `flags` are the order's, and rows have WIDTH channels.
+template <int WIDTH = OUT_CHANNELS, int RUNS, int RUN>
 DEVICE void store_sums(const ConvArgs &args, int flags, const Place (&places)[RUNS],
                        float (&sums)[RUNS][RUN]) {
   const auto add = [](float a, float b) { return a + b; };
   const bool is_first = !(flags & ORDER_HAS_EARLIER);
   if (args.affine)
-    scale_and_shift(sums, places, args.affine, is_first);
+    scale_and_shift<WIDTH>(sums, places, args.affine, is_first);
   if (args.scale)
-    combine_with(sums, places, args.scale, 0, [](float a, float b) { return a * b; });
+    combine_with<WIDTH>(sums, places, args.scale, 0, [](float a, float b) { return a * b; });
   if (const void *addend = is_first ? args.bias : args.output)
-    combine_with(sums, places, addend, is_first ? 0 : args.output_stride, add);
+    combine_with<WIDTH>(sums, places, addend, is_first ? 0 : args.output_stride, add);
   if (args.residual && is_first)
-    combine_with(sums, places, args.residual, args.residual_stride, add);
+    combine_with<WIDTH>(sums, places, args.residual, args.residual_stride, add);
 
   if (args.activation != ACTIVATION_NONE && !(flags & ORDER_HAS_LATER)) {
     if (args.activation == ACTIVATION_RELU)
@@ -107,10 +107,9 @@ DEVICE void store_sums(const ConvArgs &args, int flags, const Place (&places)[RU
   }
 #pragma unroll
   for (int i = 0; i < RUNS; i++)
-    if (const int row = places[i].row, channel = places[i].channel; row >= 0 && channel < OUT_CHANNELS)
-      Row<OUT_CHANNELS, RUN>::store(row_at(static_cast<Element *>(args.output), row, args.output_stride) +
-                                        channel,
-                                    channel, narrow(sums[i]));
+    if (const int row = places[i].row, channel = places[i].channel; row >= 0 && channel < WIDTH)
+      Row<WIDTH, RUN>::store(row_at(static_cast<Element *>(args.output), row, args.output_stride) + channel,
+                             channel, narrow(sums[i]));
 }
 
 // Chunks of the row of one of the order's entries, `spacing` channels apart. A 16-bit row is rounded once, by

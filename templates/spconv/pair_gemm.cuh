@@ -1,19 +1,21 @@
-// The part that all weight-gradient variants share. A block computes TILE_OUT by TILE_IN of one tap's
-// gradient, summed over one job's pairs. A pipeline of STAGES gathers the output gradient and the input of
-// STEP_PAIRS pairs a step. A tap's jobs take its steps in turn, so that all blocks sweep through the rows
-// together and share them in the cache.
+// The part that the tiled weight-gradient variants share. A block computes TILE_OUT by TILE_IN of one tap's
+// gradient, within one group of channels, summed over one job's pairs. A pipeline of STAGES gathers the
+// output gradient and the input of STEP_PAIRS pairs a step.
 //
 // A variant declares those three, THREADS and PADDING: the chunks that follow each row of a stage, or 0 for
 // the swizzled panels of prelude/warpgroup.cuh. It supplies pipeline.cuh's Product, which also has
 //   store(partials, pitch)   which writes its sums to a tile of floats
 #pragma once
 
-#include "spconv/gradient.h"
+#include "spconv/pair_job.cuh"
 #include "spconv/pipeline.cuh"
 
 J3D_CONST(SHARED_BYTES, SHARED_STAGES * STEP_PAIRS * ((TILE_OUT + TILE_IN) * sizeof(Element) + PADDING * 32));
 J3D_CONST(TILES_ACROSS, ceil_div(IN_CHANNELS, TILE_IN));
 J3D_CONST(TILES_DOWN, ceil_div(OUT_CHANNELS, TILE_OUT));
+J3D_CONST(JOB_BLOCKS, CHANNEL_GROUPS * TILES_DOWN * TILES_ACROSS);
+J3D_CONST(PADDED_OUT, CHANNEL_GROUPS * TILES_DOWN * TILE_OUT);
+J3D_CONST(PADDED_IN, TILES_ACROSS * TILE_IN);
 
 template <int WIDTH> struct PairRows {
   static constexpr int CHUNKS = WIDTH / CHUNK;
@@ -109,36 +111,28 @@ struct PairFeed {
   }
 };
 
-// TAPS for a job that is not in use.
-DEVICE int tap_of_job(const int *first_jobs, int job) {
-  int tap = 0;
-  for (int first = 0; first < TAPS; first += WAVE)
-    tap += popcount(wave_ballot(first + lane_index() < TAPS && first_jobs[first + lane_index() + 1] <= job));
-  return tap;
-}
-
 template <typename Product> DEVICE void pair_gemm(const WeightGradientArgs &args) {
   follow_previous_launch();
-  const int job = block_index() / TILES_ACROSS / TILES_DOWN, tap = tap_of_job(args.first_jobs, job);
+  const int matrix = block_index() / TILES_ACROSS / TILES_DOWN; // of partial sums, as [job][group]
+  const int job = matrix / CHANNEL_GROUPS, group = matrix % CHANNEL_GROUPS,
+            tap = tap_of_job(args.first_jobs, job);
   if (tap == TAPS)
     return;
   const int first_out = block_index() / TILES_ACROSS % TILES_DOWN * TILE_OUT,
             first_in = block_index() % TILES_ACROSS * TILE_IN;
-  const int pairs = args.pair_counts[tap],
-            spacing = (args.first_jobs[tap + 1] - args.first_jobs[tap]) * STEP_PAIRS;
-  const int first_pair = (job - args.first_jobs[tap]) * STEP_PAIRS;
-  const int steps = ceil_div(pairs - first_pair, spacing);
+  const JobSteps steps(args, job, tap);
+  const int step_count = steps.count();
 
-  PairFeed feed = {
-      {args.grad_output, args.grad_output_stride, first_out, args.output_rows + tap * args.pitch},
-      {args.input, args.input_stride, first_in, args.input_rows + tap * args.pitch},
-      first_pair,
-      pairs,
-      spacing};
+  PairFeed feed = {{row_at(args.grad_output, group, OUT_CHANNELS * sizeof(Element)), args.grad_output_stride,
+                    first_out, args.output_rows + tap * args.pitch},
+                   {row_at(args.input, group, IN_CHANNELS * sizeof(Element)), args.input_stride, first_in,
+                    args.input_rows + tap * args.pitch},
+                   steps.first_pair,
+                   steps.pairs,
+                   steps.spacing};
   feed.look_ahead();
   Product product = {};
-  run_pipeline(shared_memory<Stage[SHARED_STAGES], SHARED_BYTES>(), feed, product, steps);
-
-  constexpr int PITCH = TILES_ACROSS * TILE_IN;
-  product.store(args.partials + (i64(job) * TILES_DOWN * TILE_OUT + first_out) * PITCH + first_in, PITCH);
+  run_pipeline(shared_memory<Stage[SHARED_STAGES], SHARED_BYTES>(), feed, product, step_count);
+  product.store(args.partials + (i64(matrix) * TILES_DOWN * TILE_OUT + first_out) * PADDED_IN + first_in,
+                PADDED_IN);
 }

@@ -16,7 +16,14 @@ public:
       : row(in_row(static_cast<Four *>(args.partial_sums), entry & ORDER_ROW)) {}
 
   // The same piece of another row as `piece` is of the first.
-  static DEVICE Four *in_row(Four *piece, int row) { return row_at(piece, row, ROW_LINES * LINE_BYTES); }
+  static DEVICE Four *in_row(Four *piece, int row) {
+    return row_at(piece, row, CHANNEL_GROUPS * GROUP_LINES * LINE_BYTES);
+  }
+
+  // Each group of channels has whole lines of every row.
+  static DEVICE void *of_group(void *sums, int group) {
+    return row_at(sums, group, GROUP_LINES * LINE_BYTES);
+  }
 
   // Both take a row's chunks, `spacing` channels apart.
 
@@ -46,7 +53,7 @@ public:
 
 private:
   static constexpr int HALVES = CHUNK / 4, LINE_BYTES = PARTIAL_SUM_LINE * sizeof(float);
-  static constexpr int ROW_LINES = ceil_div<int>(OUT_CHANNELS, PARTIAL_SUM_LINE);
+  static constexpr int GROUP_LINES = ceil_div<int>(OUT_CHANNELS, PARTIAL_SUM_LINE);
 
   DEVICE Four *half_of(u32 channel, int half) const {
     return line_of(channel) + (half * 4 + channel / CHUNK % 4);

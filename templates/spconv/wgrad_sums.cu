@@ -6,12 +6,13 @@ J3D_TYPE(Element, f16, bf16, f32);
 
 #include "common/fault.cuh"
 #include "common/prefix.cuh"
-#include "spconv/gradient.h"
+#include "spconv/pair_job.cuh"
 
 J3D_CONST(THREADS, 256);
 J3D_CONST(PREPARE_BYTES, max(TAPS * 4 + 128, THREADS * CHUNK * 4));
 J3D_CONST(FINISH_BYTES, THREADS * 16);
-constexpr int BIAS_PITCH = ceil_div(OUT_CHANNELS, 8) * 8;
+constexpr int OUT_WIDTH = CHANNEL_GROUPS * OUT_CHANNELS;
+constexpr int BIAS_PITCH = ceil_div(OUT_WIDTH, 8) * 8;
 
 struct Division {
   u64 wave_totals[THREADS / WAVE];
@@ -53,24 +54,24 @@ DEVICE void divide_jobs(const WeightGradientArgs &args) {
 }
 
 template <bool IS_ALIGNED> DEVICE void sum_rows(const WeightGradientArgs &args, int job) {
-  constexpr int CHUNKS = ceil_div(OUT_CHANNELS, CHUNK), ACROSS = CHUNKS < THREADS ? CHUNKS : THREADS;
+  constexpr int CHUNKS = ceil_div(OUT_WIDTH, CHUNK), ACROSS = CHUNKS < THREADS ? CHUNKS : THREADS;
   constexpr int DOWN = THREADS / ACROSS, BATCH = 4;
   auto &parts = shared_memory<float[DOWN][ACROSS * CHUNK], PREPARE_BYTES>();
   const int rows = args.map.state->tables[args.direction].rows * still_fits(args.map),
             spacing = args.bias_jobs * DOWN;
   const int down = thread_index() / ACROSS, column = thread_index() % ACROSS * CHUNK;
 
-  for (int first = 0; first < OUT_CHANNELS; first += ACROSS * CHUNK) {
+  for (int first = 0; first < OUT_WIDTH; first += ACROSS * CHUNK) {
     const int channel = first + column;
     const Element *start = static_cast<const Element *>(args.grad_output) + channel;
     float sums[CHUNK] = {};
-    for (int row = job * DOWN + down; down < DOWN && channel < OUT_CHANNELS && row < rows;
+    for (int row = job * DOWN + down; down < DOWN && channel < OUT_WIDTH && row < rows;
          row += BATCH * spacing) {
       Chunk chunks[BATCH] = {};
 #pragma unroll
       for (int i = 0; i < BATCH; i++)
         if (row + i * spacing < rows)
-          chunks[i] = Row<OUT_CHANNELS, CHUNK, IS_ALIGNED>::load(
+          chunks[i] = Row<OUT_WIDTH, CHUNK, IS_ALIGNED>::load(
               row_at(start, row + i * spacing, args.grad_output_stride), channel);
 #pragma unroll
       for (const Chunk &chunk : chunks) {
@@ -147,23 +148,25 @@ DEVICE void store_four(void *values, bool is_f32, i64 index, int count, const Fo
 DEVICE void finish_bias(const WeightGradientArgs &args) {
   constexpr int ACROSS = THREADS / BIAS_SLICES;
   const int channel = (block_index() * ACROSS + thread_index() % ACROSS) * 4;
-  const bool exists = channel < OUT_CHANNELS;
+  const bool exists = channel < OUT_WIDTH;
   const Four sum =
       sum_partials<BIAS_SLICES>(args.bias_partials + channel, BIAS_PITCH, exists ? args.bias_jobs : 0);
   if (exists && thread_index() < ACROSS)
-    store_four(args.grad_bias, args.bias_is_f32, channel, OUT_CHANNELS - channel, sum);
+    store_four(args.grad_bias, args.bias_is_f32, channel, OUT_WIDTH - channel, sum);
 }
 
 DEVICE void finish_weight(const WeightGradientArgs &args, int block) {
-  constexpr int SLICES = WEIGHT_SLICES(i64(IN_CHANNELS) * OUT_CHANNELS), ACROSS = THREADS / SLICES;
+  constexpr int SLICES = WEIGHT_SLICES(i64(IN_CHANNELS) * OUT_WIDTH), ACROSS = THREADS / SLICES;
   constexpr int FOURS = ceil_div(IN_CHANNELS, 4);
   const i64 item = i64(block) * ACROSS + thread_index() % ACROSS;
-  const bool exists = item < i64(TAPS) * OUT_CHANNELS * FOURS;
-  const int tap = exists ? int(item / FOURS / OUT_CHANNELS) : 0, out = int(item / FOURS % OUT_CHANNELS),
+  const bool exists = item < i64(TAPS) * OUT_WIDTH * FOURS;
+  const int tap = exists ? int(item / FOURS / OUT_WIDTH) : 0, out = int(item / FOURS % OUT_WIDTH),
             in = int(item % FOURS) * 4;
+  const int group = CHANNEL_GROUPS > 1 ? out / OUT_CHANNELS : 0,
+            row = out + group * (args.padded_out / CHANNEL_GROUPS - OUT_CHANNELS); // each group is padded
   const int first_job = args.first_jobs[tap];
   const i64 pitch = i64(args.padded_out) * args.padded_in;
-  const Four sum = sum_partials<SLICES>(args.partials + first_job * pitch + i64(out) * args.padded_in + in,
+  const Four sum = sum_partials<SLICES>(args.partials + first_job * pitch + i64(row) * args.padded_in + in,
                                         pitch, exists ? args.first_jobs[tap + 1] - first_job : 0);
   if (exists && thread_index() < ACROSS)
     store_four(args.grad_weight, args.weight_is_f32, (i64(out) * TAPS + tap) * IN_CHANNELS + in,
@@ -172,7 +175,7 @@ DEVICE void finish_weight(const WeightGradientArgs &args, int block) {
 
 J3D_KERNEL(wgrad_finish, WeightGradientArgs, THREADS, FINISH_BYTES) {
   follow_previous_launch();
-  const int bias_blocks = args.grad_bias ? ceil_div(ceil_div(OUT_CHANNELS, 4) * BIAS_SLICES, THREADS) : 0;
+  const int bias_blocks = args.grad_bias ? ceil_div(ceil_div(OUT_WIDTH, 4) * BIAS_SLICES, THREADS) : 0;
   if (args.grad_bias && block_index() < bias_blocks)
     finish_bias(args);
   else if (args.grad_weight)

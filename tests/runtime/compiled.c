@@ -87,7 +87,8 @@ static const char *product_for(const Audit *audit, const char *dtype) {
 
 static const char *intended_instruction(Audit *audit, const Request *request, bool is_own) {
   const char *name = request->name;
-  if (is_own && starts_with(name, "spconv/") && params_get(&request->params, "IN_CHANNELS")) {
+  if (is_own && starts_with(name, "spconv/") && !ends_with(name, "direct") &&
+      params_get(&request->params, "IN_CHANNELS")) {
     const char *product = product_for(audit, params_get(&request->params, "Element"));
     audit->with_products += product != NULL;
     return ends_with(name, "wgmma") || ends_with(name, "persistent") ? "HGMMA" : product;

@@ -3,6 +3,8 @@
 #include "bev_fused.h"
 #include "conv.h"
 #include "conv_backward.h"
+#include "conv_grouped.h"
+#include "conv_grouped_backward.h"
 #include "curve_codes.h"
 #include "dense.h"
 #include "fps.h"

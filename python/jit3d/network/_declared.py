@@ -170,7 +170,7 @@ def _conv(net: Lowering, declaration: Declaration, given: dict[str, Any]) -> dic
     net.same_rows(given["inputs"], features.shape[0])
     if not isinstance(weight, Constant):
         raise Unsupported("`weight` changes from frame to frame, but must be a constant")
-    kept = {name: value for name, value in given.items() if name in ("map", "input", "kernel", "outputs", "inverse")}
+    kept = {name: given[name] for name in given if name in ("map", "input", "kernel", "groups", "outputs", "inverse")}
     kept["weight"] = net.value(Constant(weight.tensor.to(features.dtype), weight.shape), "weight")
     if given.get("dtype") == declaration.arguments["dtype"].words[_TF32]:
         kept["dtype"] = given["dtype"]
@@ -213,6 +213,7 @@ _SPECIAL = {
     "submanifold_map": _map,
     "strided_map": _map,
     "conv": _conv,
+    "conv_grouped": _conv,
     "pool": _pool,
     "to_dense": _to_dense,
     "from_dense": _from_dense,

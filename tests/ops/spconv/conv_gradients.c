@@ -48,6 +48,21 @@ ON_EVERY_MACHINE(gradients, of_any_channel_counts) {
   }
 }
 
+ON_EVERY_MACHINE(gradients, of_narrow_layers_take_matrix_instructions) {
+  static const int WIDTHS[] = {4, 5, 6, 20, 96};
+  enum { COUNT = COUNT_OF(WIDTHS) };
+  const bool has_bf16 = !target_has("MMA_SYNC") || target_has("MMA_DEEP");
+  for (int i = 0; i < 2 * COUNT * COUNT; i++) {
+    const j3d_problem problem = {i % 2 ? "conv_backward" : "conv",
+                                 text_of("dtype=%s in_channels=%d out_channels=%d",
+                                         has_bf16 && i / 2 % 2 ? "bf16" : "f16", WIDTHS[i / 2 % COUNT],
+                                         WIDTHS[i / 2 / COUNT]),
+                                 0};
+    cr_expect(!starts_with(list_variants(&problem, J3D_VARIANTS_DEFAULT)->items[0], "portable"), "%s %s",
+              problem.operation, problem.parameters);
+  }
+}
+
 /* From none to enough for several jobs a tap and several tiles of pairs. */
 ON_GPU_AND_HOST(gradients, of_any_row_count) {
   static const int ROWS[] = {0, 1, 64, 65, 1024, 2500};

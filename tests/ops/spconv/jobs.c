@@ -132,7 +132,7 @@ ConvRun conv_set_up_with(const ConvCase *layer, const j3d_conv_desc *desc) {
   run.args.input = features_on_device(layer, &run, conv_case_inputs(layer), layer->input, layer->in_channels);
   run.args.output = features_on_device(layer, &run, outputs, NULL, layer->out_channels);
   run.args.weight = tensor_on_device(layer->weight, layer->dtype, layer->out_channels,
-                                     (int64_t)conv_case_taps(layer) * layer->in_channels);
+                                     (int64_t)conv_case_taps(layer) * conv_case_group_inputs(layer));
   if (layer->bias)
     run.args.bias = tensor_on_device(layer->bias, layer->dtype, 1, layer->out_channels);
   if (layer->scale)
@@ -201,8 +201,8 @@ void conv_expect_right_gradients(const ConvCase *layer, const ConvRun *run, cons
   }
   if (weight->cols) {
     cr_assert(conv_check_weight_gradient(layer, fetched(weight), weight->dtype, most_channels, &verdict));
-    expect_verdict(layer, &verdict, "weight gradient", weight->dtype, weight->rows * layer->in_channels,
-                   conv_case_outputs(layer)->count, label);
+    expect_verdict(layer, &verdict, "weight gradient", weight->dtype,
+                   weight->rows * conv_case_group_inputs(layer), conv_case_outputs(layer)->count, label);
   }
   if (bias->cols) {
     conv_check_bias_gradient(layer, fetched(bias), bias->dtype, &verdict);

@@ -30,7 +30,7 @@ _CHANNEL_AXES = {"KRSC": (0, -1), "RSKC": (-2, -1), "RSCK": (-1, -2)}
 
 
 class SparseConvolution(WindowLayer):
-    """The weight is [out_channels, *kernel_size, in_channels]. Sums are taken in float32 whatever `fp32_accum` says."""
+    """The weight is [out_channels, *kernel_size, in_channels // groups]. Sums are float32 whatever `fp32_accum` is."""
 
     scale, zero_point = 1.0, 0  # those of a layer that is not quantized
 
@@ -65,14 +65,15 @@ class SparseConvolution(WindowLayer):
         super().__init__(ndim, kernel_size, stride, padding, dilation, subm, indice_key, algo, most_implicit_taps, name)
         self.in_channels = integer("in_channels", in_channels, least=1)
         self.out_channels = integer("out_channels", out_channels, least=1)
-        self.groups, self.transposed, self.inverse, self.fp32_accum = groups, transposed, inverse, fp32_accum
+        self.groups = integer("groups", groups, least=1)
+        self.transposed, self.inverse, self.fp32_accum = transposed, inverse, fp32_accum
         self.output_padding = per_axis("output_padding", output_padding, ndim, least=0)
         self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
-        self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
+        self.conv1x1 = self.groups == 1 and max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
         self._check_arguments()
 
         self._keep_voxel_count(record_voxel_count, device)
-        self.weight_shape = [self.out_channels, *self.kernel_size, self.in_channels]
+        self.weight_shape = [self.out_channels, *self.kernel_size, self.in_channels // self.groups]
         self.weight: torch.Tensor = nn.Parameter(torch.empty(self.weight_shape, device=device, dtype=dtype))
         self.bias: torch.Tensor | None
         self.register_parameter("bias", nn.Parameter(self.weight.new_empty(self.out_channels)) if bias else None)
@@ -80,7 +81,7 @@ class SparseConvolution(WindowLayer):
 
     def _check_arguments(self) -> None:
         for name, is_valid, rule in (
-            ("groups", self.groups == 1, "1"),
+            ("groups", math.gcd(self.in_channels, self.out_channels) % self.groups == 0, "a divisor of both widths"),
             ("subm", not (self.subm and (self.transposed or self.inverse)), "false if transposed or inverse"),
             ("padding", self.subm or not (self.conv1x1 and any(self.padding)), "0 with a kernel and stride of 1"),
             ("output_padding", self.transposed or not any(self.output_padding), "0 unless the layer is transposed"),
@@ -91,7 +92,7 @@ class SparseConvolution(WindowLayer):
                 raise ValueError(f"`{name}` is {getattr(self, name)!r}, but must be {rule}")
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(self.in_channels * math.prod(self.kernel_size))
+        bound = 1 / math.sqrt(self.in_channels // self.groups * math.prod(self.kernel_size))
         nn.init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:
             nn.init.uniform_(self.bias, -bound, bound)
@@ -101,9 +102,10 @@ class SparseConvolution(WindowLayer):
 
     def extra_repr(self) -> str:
         window = f"{self._window_repr()}, output_padding={self.output_padding}"
+        groups = "" if self.groups == 1 else f", groups={self.groups}"
         bias = ", bias=False" if self.bias is None else ""
         activation = "" if self.act_type is Activation.None_ else f", act={self.act_type}"
-        return f"{self.in_channels}, {self.out_channels}, {window}{bias}, algo={self.algo}{activation}"
+        return f"{self.in_channels}, {self.out_channels}, {window}{groups}{bias}, algo={self.algo}{activation}"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A layer pickled under spconv has cumm's activation, and a hook that would convert a weight a second time."""
@@ -176,10 +178,15 @@ class SparseConvolution(WindowLayer):
         }
         if not (is_finished or needs_gradients):
             is_finished = self._fuse(call, add_input)
-        result = ops.conv(**call) if needs_gradients or watched or is_mixed else launch(call)["output"]
+        if self.groups > 1:
+            result = ops.conv_grouped(groups=self.groups, **call)
+        else:
+            result = ops.conv(**call) if needs_gradients or watched or is_mixed else launch(call)["output"]
         return self._output(input, links, result if is_finished else self._finish(result, add_input))
 
-    __call__ = call_convolution
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return (call_convolution if self.groups == 1 else nn.Module.__call__)(self, *arguments, **keywords)
+
     _plain_forward = staticmethod(forward)  # by which that tells a subclass's, or a patched one
 
     def _check_operands(
@@ -189,7 +196,7 @@ class SparseConvolution(WindowLayer):
         require("features", features, dtype=FLOATS, shape=(None, self.in_channels))
         allowed, shape = (
             FLOATS if is_mixed else features.dtype,
-            (self.out_channels, *self.kernel_size, self.in_channels),
+            (self.out_channels, *self.kernel_size, self.in_channels // self.groups),
         )
         require("weight", weight, dtype=allowed, shape=shape, device=device)
         if bias is not None:
@@ -303,9 +310,12 @@ class _SparseInverseConv(SparseConvolution):
         fp32_accum: bool | None = None,
         large_kernel_fast_algo: bool = False,
         name: str | None = None,
+        *,
+        groups: int = 1,
     ) -> None:
         super().__init__(
             *(self.ndim, in_channels, out_channels, kernel_size),
+            groups=groups,
             bias=bias,
             inverse=True,
             indice_key=indice_key,
