@@ -37,10 +37,10 @@ from_conda manylinux sysroot_linux-64=2.28 libsqlite=3.54.1 yaml=0.2.5 xxhash=0.
   jansson=2.15.0 libzip=1.12.1 libpng=1.6.59 liblzf=3.6 zlib=1.3.2 zstd=1.5.7 laszip=3.4.3
 [ "${1:-}" != manylinux ] || exit 0
 
-# PyPI's torch is a CUDA build of several gigabytes. spconv and gsplat are what the tests compare with.
+# PyPI's torch is a CUDA build of several gigabytes. spconv, gsplat and Shapely are what the tests compare with.
 from_conda python python=3.12 pip 'pytorch=2.10.0=cpu_generic*' numpy=2.4
 from_pypi python ruff==0.17.8 mypy==2.5.0 pytest==9.2.0 jax==0.11.2 spconv==2.3.8 gsplat==1.5.3 onnx==1.24.0 \
-  hatchling==1.33.0 auditwheel==6.8.2 patchelf==0.19.3.0
+  shapely==2.2.0 hatchling==1.33.0 auditwheel==6.8.2 patchelf==0.19.3.0
 
 [ -d nvrtc-11.8 ] || from_pypi nvrtc-11.8 --no-deps --target nvrtc-11.8 nvidia-cuda-nvrtc-cu11==11.8.89
 [ -e /usr/local/cuda/lib64/libnvrtc.so.13 ] || from_conda nvrtc cuda-nvrtc=13.0

@@ -108,6 +108,10 @@ static const Workload WORKLOADS[] = {
     ON_DET(FUSED_RANKS, .backward = true, .with_map = true),
     ON_DET(FUSED_RANKS, .deterministic = true),
     BEV(CROWD, 80, .geometry = ONE_CELL, .form = SORTED_INTERVALS),
+    {.measure = BOX_IOU, .boxes = 4096},
+    {.measure = BOX_NMS, .boxes = 4096},
+    {.measure = BOX_NMS, .boxes = 9000},
+    {.measure = POINTS_IN_BOXES, .data = &KITTI_CLOUD, .boxes = 128},
     SPLAT(RENDER, 1, "front"),
     SPLAT(FAST_RENDER, 1, "front"),
     SPLAT(RENDER_AND_BACKWARD, 1, "front"),
@@ -156,6 +160,8 @@ static void name_workload(Bench *bench) {
     snprintf(bench->name, sizeof bench->name, "splat/%s/%s", scene, ENDINGS[work->measure]);
   } else if (work->measure == POOLING)
     bench_bev_name(bench, bench->name, sizeof bench->name);
+  else if (work->boxes)
+    bench_boxes_name(bench, bench->name, sizeof bench->name);
   else if (work->measure <= DISPATCH)
     snprintf(bench->name, sizeof bench->name, "engine/%s%s%s", bench->folder ? "" : data,
              bench->folder ? "" : "/", ENDINGS[work->measure]);
@@ -240,6 +246,7 @@ static bool run_variant(Bench *bench, const char *path) {
     return bench_bev(bench);
   const bool fine = measure == FIRST_CALL || measure == WARM_START             ? bench_start_up(bench, path)
                     : measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH ? bench_backbone(bench, path)
+                    : bench->workload->boxes                                   ? bench_boxes(bench, path)
                     : measure == SAMPLING                                      ? bench_fps(bench, path)
                                                                                : bench_conv(bench, path);
   session_free_memory(bench->session);

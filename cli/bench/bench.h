@@ -17,6 +17,9 @@ typedef enum {
   BACKBONE_WITHOUT_GRAPH,
   SAMPLING,
   POOLING,
+  BOX_IOU,
+  BOX_NMS,
+  POINTS_IN_BOXES,
   RENDER,
   FAST_RENDER,
   RENDER_AND_BACKWARD
@@ -41,7 +44,7 @@ typedef struct {
   Measure measure;
   j3d_dtype dtype;
   bool tf32, depthwise, shuffled;
-  int channels, clouds, points, samples, copies;
+  int channels, clouds, points, samples, copies, boxes;
   const char *view;
   BevWork bev;
 } Workload;
@@ -95,6 +98,9 @@ bool bench_start_up(Bench *bench, const char *path);
 bool bench_conv(const Bench *bench, const char *path);
 bool bench_backbone(const Bench *bench, const char *path);
 bool bench_fps(const Bench *bench, const char *path);
+bool bench_boxes(const Bench *bench, const char *path);
+
+void bench_boxes_name(const Bench *bench, char *name, size_t capacity);
 
 /* Gives the case at the size that this device runs it at. */
 j3d_case bench_name_case(Bench *bench, const j3d_case *declared);

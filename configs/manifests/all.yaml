@@ -3,6 +3,8 @@ version: 1
 problems:
   - {operation: bev, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
   - {operation: bev_fused, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
+  - {operation: box_nms}
+  - {operation: box_overlap}
   - {operation: conv, dtype: [f16, bf16, f32], in_channels: [16, 32, 64, 128, 256], size: 125000}
   - {operation: conv, dtype: [f16, bf16, f32], in_channels: 4, out_channels: 16, size: 125000}
   - {operation: conv, dtype: tf32, in_channels: [32, 64, 128], size: 125000}
@@ -17,8 +19,10 @@ problems:
   - {operation: fps_matrix, size: [512, 4096]}
   - {operation: global_pool, dtype: [f16, f32], channels: 64, average: [0, 1]}
   - {operation: map, kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
+  - {operation: points_in_boxes}
   - {operation: pool, dtype: [f16, f32], channels: 64, mode: [max, max_from_zero, average]}
   - {operation: rearrange, dtype: [f16, bf16, f32, i32, i64]}
+  - {operation: roi_pool}
   - {operation: rowwise, dtype: [f16, bf16, f32]}
   - {operation: segment_map}
   - {operation: segment_reduce, dtype: [f16, bf16, f32], reduce: [sum, mean, min, max]}

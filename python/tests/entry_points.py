@@ -3,7 +3,7 @@
 import torch
 
 import jit3d.spconv.pytorch as spconv
-from jit3d import fps
+from jit3d import boxes, fps
 from jit3d.bev import BevMap, bevdet, bevfusion, conch
 from jit3d.diff_gaussian_rasterization import GaussianRasterizer
 from jit3d.gsplat import rasterization
@@ -106,4 +106,15 @@ def segment_operators(device):
         "ranks": (lambda value: group_ranks((2 * value[:, 0]).long()), features),
         "codes": (lambda value: curve_codes((99 * value[:, :3]).int(), index, 8, "hilbert"), features),
         "matrix": (lambda value: fps.furthest_point_sample_with_dist(value[None, :4], 3), features),
+    }
+
+
+def box_operators(device):
+    cars, points = uniform(0, 6, 7).abs().to(device) + 0.5, uniform(1, 20, 3).abs().to(device) + 0.5
+    return {
+        "IoU": (lambda value: boxes.iou(value, cars) + boxes.iof(value, cars, dims=3, aligned=True), cars),
+        "NMS": (lambda value: boxes.nms(value, value[:, 0], 0.3), cars),
+        "points in boxes": (lambda value: boxes.points_in_boxes(value, cars), points),
+        "RoI grid": (lambda value: boxes.roi_grid_pool(points, value, cars, 2), points),
+        "RoI points": (lambda value: boxes.roi_point_pool(value, value, cars, 3).pooled, points),
     }

@@ -15,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import jit3d
 import jit3d.spconv.pytorch as spconv
-from entry_points import bev_operators, point_operators, rasterizers, segment_operators, sparse_operators
+from entry_points import bev_operators, box_operators, point_operators, rasterizers, segment_operators, sparse_operators
 from jit3d import fps, ops
 from jit3d._declaration import declarations
 from jit3d._handle import Handle
@@ -31,7 +31,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning"),
 ]
 
-FAMILIES = [sparse_operators, bev_operators, rasterizers, point_operators, segment_operators]
+FAMILIES = [sparse_operators, bev_operators, rasterizers, point_operators, segment_operators, box_operators]
 
 
 class Wrapper(torch.nn.Module):
@@ -373,7 +373,7 @@ def captured(function, value):
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_cuda_graph_computes_the_same_or_says_why_not(device, family):
-    refused = "max pool", "sum", "from_dense", "voxelizer", "OpenPCDet", "Pointcept", "gsplat", "by key"
+    refused = "max pool", "sum", "from_dense", "voxelizer", "OpenPCDet", "Pointcept", "gsplat", "by key", "NMS"
     chosen = entries(family, device)
     chosen.pop("Conch backward", None)
     if family is rasterizers:

@@ -67,6 +67,29 @@ def bev_fused_backward(
 ) -> BevFusedBackwardResults:
     """A dropped point gets zero."""
 
+class BoxNmsResults(NamedTuple):
+    kept: Tensor
+    counts: Tensor
+
+def box_nms(
+    *, threshold: float | None = None, min_score: float | None = None, ignore_heading: int | None = None,
+    columns: str | None = None, batch: int | None = None, limit: int | None = None, boxes: Tensor,
+    scores: Tensor | None = None, groups: Tensor | None = None, deterministic: bool = False,
+) -> BoxNmsResults:
+    """From the best score down, keeps each box unless a kept one overlaps it too much, as seen from above."""
+
+def box_overlap(
+    *, measure: str | None = None, dims: int | None = None, columns: str | None = None, batch: int | None = None,
+    a: Tensor, b: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """Of each box of `a` with each of `b`. Boxes that are apart or empty give exactly 0."""
+
+def box_overlap_aligned(
+    *, measure: str | None = None, dims: int | None = None, columns: str | None = None, a: Tensor, b: Tensor,
+    deterministic: bool = False,
+) -> Tensor:
+    """Of each box of `a` with the same row of `b`."""
+
 def curve_codes(
     *, curves: int | Sequence[int] | None = None, depth: int | None = None, coord_dtype: dtype | str | None = None,
     batch_dtype: dtype | str | None = None, coords: Tensor, batch: Tensor | None = None, deterministic: bool = False,
@@ -145,6 +168,16 @@ def global_pool_backward(
 ) -> Tensor:
     """The row that gave a maximum takes all of its gradient."""
 
+class PointsInBoxesResults(NamedTuple):
+    first: Tensor | Any
+    mask: Tensor | Any
+
+def points_in_boxes(
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, first: bool = False, mask: bool = False, deterministic: bool = False,
+) -> PointsInBoxesResults:
+    """A box holds the points on its top and bottom, but not those on its sides."""
+
 def take(
     *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
     row_indices: Tensor | None = None, column_indices: Tensor | None = None, group: int | None = None,
@@ -174,6 +207,39 @@ def fit_rows(
     capacity: int | None = None, deterministic: bool = False,
 ) -> FitRowsResults:
     """Copies rows to a tensor of a fixed capacity, and counts them, so that a graph can take any number."""
+
+class RoiGridPoolResults(NamedTuple):
+    pooled: Tensor
+    counts: Tensor
+    last: Tensor
+    argmax: Tensor | Any
+
+def roi_grid_pool(
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, grid: int | Sequence[int] | None = None, average: int | None = None,
+    max_points: int | None = None, features: Tensor, deterministic: bool = False,
+) -> RoiGridPoolResults:
+    """Cuts each box into a grid, and gives each cell the maximum or average of its first points. An empty cell gives
+    0."""
+
+def roi_grid_pool_backward(
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, grid: int | Sequence[int] | None = None, average: int | None = None,
+    counts: Tensor, last: Tensor, argmax: Tensor | None = None, grad_pooled: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """The row that gave a maximum takes all of its gradient. A row's sum is in the order of the boxes."""
+
+class RoiPointPoolResults(NamedTuple):
+    pooled: Tensor
+    indices: Tensor
+    counts: Tensor
+
+def roi_point_pool(
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, samples: int | None = None, features: Tensor,
+    deterministic: bool = False,
+) -> RoiPointPoolResults:
+    """Gives each box its first points, again and again if they are too few. An empty box gives zeros."""
 
 def rowwise(
     *, dtype: dtype | str | None = None, input: Tensor, normalise: str | None = None, epsilon: float | None = None,
