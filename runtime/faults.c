@@ -12,7 +12,9 @@ static const char *const ARRAY_NAMES[] = {[IN_LENGTHS] = "lengths",
                                           [IN_BATCH] = "batch",
                                           [IN_RANKS_BEV] = "ranks_bev",
                                           [IN_RANKS_DEPTH] = "ranks_depth",
-                                          [IN_RANKS_FEAT] = "ranks_feat"};
+                                          [IN_RANKS_FEAT] = "ranks_feat",
+                                          [IN_QUERY_OFFSETS] = "query_offsets",
+                                          [IN_INDICES] = "indices"};
 
 #define BAD_DATA(...) FAIL(J3D_ERROR_DATA, __VA_ARGS__)
 #define OVERFLOWED(...) FAIL_FOR(J3D_CAUSE_OVERFLOW, J3D_ERROR_DATA, __VA_ARGS__)
@@ -52,6 +54,9 @@ static j3d_status report(Fault fault) {
     return BAD_DATA(
         "the position of point %lld is NaN, so it was left out; to drop a point, make it infinite",
         fault.row);
+  case FAULT_STRAY_VOXEL:
+    return BAD_DATA("the window of query %lld has %lld in `table`, but there are only %lld points", fault.row,
+                    fault.value, fault.limit);
   case FAULT_OVERLAP:
     return fault.row < 0
                ? BAD_DATA("intervals overlap, so some points were left out; put each point in one")

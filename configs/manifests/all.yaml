@@ -18,7 +18,9 @@ problems:
   - {operation: fps, few_samples: [0, 1], size: [1024, 4096, 16384, 131072]}
   - {operation: fps_matrix, size: [512, 4096]}
   - {operation: global_pool, dtype: [f16, f32], channels: 64, average: [0, 1]}
+  - {operation: group, dtype: [f16, bf16, f32]}
   - {operation: map, kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
+  - {operation: neighbours}
   - {operation: points_in_boxes}
   - {operation: pool, dtype: [f16, f32], channels: 64, mode: [max, max_from_zero, average]}
   - {operation: rearrange, dtype: [f16, bf16, f32, i32, i64]}
@@ -30,4 +32,5 @@ problems:
   - {operation: splat, sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
   - {operation: splat, sh_degree: 3, fast: 1, size: 1000000}
   - {operation: splat, convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}
+  - {operation: voxel_query}
   - {operation: voxelize, dtype: [f16, bf16, f32]}

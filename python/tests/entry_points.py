@@ -7,7 +7,18 @@ from jit3d import boxes, fps
 from jit3d.bev import BevMap, bevdet, bevfusion, conch
 from jit3d.diff_gaussian_rasterization import GaussianRasterizer
 from jit3d.gsplat import rasterization
-from jit3d.points import Segments, curve_codes, group_ranks
+from jit3d.points import (
+    Clouds,
+    Segments,
+    ball_query,
+    curve_codes,
+    group,
+    group_ranks,
+    interpolate,
+    knn,
+    voxel_query,
+    voxel_table,
+)
 from jit3d.spconv.pytorch.functional import sparse_add
 from jit3d.spconv.pytorch.utils import PointToVoxel
 from spconv_support import random_tensor
@@ -117,4 +128,22 @@ def box_operators(device):
         "points in boxes": (lambda value: boxes.points_in_boxes(value, cars), points),
         "RoI grid": (lambda value: boxes.roi_grid_pool(points, value, cars, 2), points),
         "RoI points": (lambda value: boxes.roi_point_pool(value, value, cars, 3).pooled, points),
+    }
+
+
+def neighbour_operators(device):
+    cloud, halves = uniform(0, 8, 3).to(device), Clouds(torch.tensor([0, 5, 8], device=device))
+    cells = torch.nn.functional.pad((2 * cloud).int().clamp(0, 1), (1, 0))
+
+    def mixed(value):
+        nearest = knn(value, 3, clouds=halves)
+        return interpolate(value, nearest.indices, nearest.weights())
+
+    def windows(value):
+        return voxel_query(voxel_table(cells, 1, (2, 2, 2)), value, value, cells, (1, 1, 1), 0.5, 3)
+
+    return {
+        "nearest": (mixed, cloud),
+        "balls": (lambda value: group(value.mT, ball_query(value, 0.5, 3).indices, channels_first=True), cloud[None]),
+        "windows": (windows, cloud),
     }

@@ -15,7 +15,15 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import jit3d
 import jit3d.spconv.pytorch as spconv
-from entry_points import bev_operators, box_operators, point_operators, rasterizers, segment_operators, sparse_operators
+from entry_points import (
+    bev_operators,
+    box_operators,
+    neighbour_operators,
+    point_operators,
+    rasterizers,
+    segment_operators,
+    sparse_operators,
+)
 from jit3d import fps, ops
 from jit3d._declaration import declarations
 from jit3d._handle import Handle
@@ -31,7 +39,15 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning"),
 ]
 
-FAMILIES = [sparse_operators, bev_operators, rasterizers, point_operators, segment_operators, box_operators]
+FAMILIES = [
+    sparse_operators,
+    bev_operators,
+    rasterizers,
+    point_operators,
+    segment_operators,
+    box_operators,
+    neighbour_operators,
+]
 
 
 class Wrapper(torch.nn.Module):

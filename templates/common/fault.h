@@ -15,6 +15,7 @@ enum {
   FAULT_SAME_CELL,    /* interval `row` is not the only one for cell `value` */
   FAULT_CAMERA,       /* camera `row` has a value that is not finite, or a focal length of 0 */
   FAULT_NAN_POSITION, /* of point `row` */
+  FAULT_STRAY_VOXEL,  /* query `row` met `value` in a table of `limit` voxels */
   FAULT_OVERLAP,      /* of intervals; at point `row`, unless that is -1 */
   FAULT_SAME_POINT,   /* rank `row` is not the only one for point `value` */
   FAULT_NOT_THE_RUNS, /* at rank `row`, the intervals differ from the runs of cells */
@@ -33,7 +34,9 @@ enum {
   IN_BATCH,
   IN_RANKS_BEV,
   IN_RANKS_DEPTH,
-  IN_RANKS_FEAT
+  IN_RANKS_FEAT,
+  IN_QUERY_OFFSETS,
+  IN_INDICES
 };
 
 typedef struct {

@@ -168,6 +168,61 @@ def global_pool_backward(
 ) -> Tensor:
     """The row that gave a maximum takes all of its gradient."""
 
+def group(
+    *, dtype: dtype | str | None = None, features: Tensor, indices: Tensor, clouds: int | None = None,
+    offsets: Tensor | None = None, query_offsets: Tensor | None = None, channels_first: int | None = None,
+    deterministic: bool = False,
+) -> Tensor:
+    """Copies the rows that each query lists."""
+
+def group_backward(
+    *, dtype: dtype | str | None = None, rows: int | None = None, indices: Tensor, clouds: int | None = None,
+    offsets: Tensor | None = None, query_offsets: Tensor | None = None, channels_first: int | None = None,
+    grad_grouped: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """Each row gets the sum over the places that list it."""
+
+def interpolate(
+    *, dtype: dtype | str | None = None, features: Tensor, indices: Tensor, weights: Tensor, clouds: int | None = None,
+    offsets: Tensor | None = None, query_offsets: Tensor | None = None, deterministic: bool = False,
+) -> Tensor:
+    """Each query gets the weighted sum of the rows that it lists."""
+
+def interpolate_backward(
+    *, dtype: dtype | str | None = None, rows: int | None = None, indices: Tensor, weights: Tensor,
+    clouds: int | None = None, offsets: Tensor | None = None, query_offsets: Tensor | None = None, grad_mixed: Tensor,
+    deterministic: bool = False,
+) -> Tensor:
+    """Each row gets the weighted sum over the queries that list it. The weights have no gradient."""
+
+def point_index(
+    *, clouds: int | None = None, points: Tensor, offsets: Tensor | None = None, deterministic: bool = False,
+) -> Tensor:
+    """Sorts each cloud's points into a tree of boxes, for any number of searches. It keeps a copy of them."""
+
+class KnnResults(NamedTuple):
+    indices: Tensor
+    squared_distances: Tensor | Any
+
+def knn(
+    *, clouds: int | None = None, rows: int | None = None, index: Tensor, queries: Tensor,
+    query_offsets: Tensor | None = None, global_indices: int | None = None, k: int | None = None,
+    squared_distances: bool = False, deterministic: bool = False,
+) -> KnnResults:
+    """The nearest points of each query's cloud, nearest first. The lowest row wins a tie."""
+
+class BallQueryResults(NamedTuple):
+    indices: Tensor
+    counts: Tensor | Any
+
+def ball_query(
+    *, clouds: int | None = None, rows: int | None = None, index: Tensor, queries: Tensor,
+    query_offsets: Tensor | None = None, global_indices: int | None = None, samples: int | None = None,
+    radius: float | None = None, region: str | None = None, inner_radius: float | None = None,
+    padding: str | None = None, counts: bool = False, deterministic: bool = False,
+) -> BallQueryResults:
+    """The lowest rows of each query's cloud that lie within a radius, in ascending order."""
+
 class PointsInBoxesResults(NamedTuple):
     first: Tensor | Any
     mask: Tensor | Any
@@ -426,6 +481,18 @@ def splat_pinholes(
     gaussians: int | None = None, viewmats: Tensor, intrinsics: Tensor,
 ) -> Tensor:
     """Packs cameras from the matrices that gsplat takes. One with a skew or another last row gets NaN."""
+
+def voxel_table(
+    *, batch: int | None = None, shape: int | Sequence[int] | None = None, coords: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """The row of each cell's voxel, or -1. Of several rows in one cell it has the lowest."""
+
+def voxel_query(
+    *, shape: int | Sequence[int] | None = None, table: Tensor, points: Tensor, queries: Tensor, query_coords: Tensor,
+    reach: int | Sequence[int] | None = None, radius: float | None = None, samples: int | None = None,
+    deterministic: bool = False,
+) -> Tensor:
+    """The first voxels of a window of cells, with the last axis fastest, whose points are at most a radius away."""
 
 class VoxelizeResults(NamedTuple):
     coords: Tensor | Any

@@ -1,10 +1,26 @@
 """Operators on point clouds."""
 
+from ._clouds import Clouds
 from ._curves import curve_codes
+from ._grouping import gather, group, interpolate
+from ._neighbours import Nearest, PointIndex, Within, ball_query, knn, three_nn
 from ._segments import Segments, group_ranks
+from ._voxel_query import voxel_query, voxel_table
 
 __all__ = [
+    "Clouds",
+    "Nearest",
+    "PointIndex",
     "Segments",
+    "Within",
+    "ball_query",
     "curve_codes",
+    "gather",
+    "group",
     "group_ranks",
+    "interpolate",
+    "knn",
+    "three_nn",
+    "voxel_query",
+    "voxel_table",
 ]
