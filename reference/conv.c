@@ -17,7 +17,7 @@ typedef struct {
   const void *results;
   int64_t columns;
   double unit, term_unit; /* the error allowed for the size of a result, and for that of its terms */
-  double error_squares, exact_squares;
+  double error_squares, exact_squares, scaled_squares, count;
 } Judge;
 
 static Judge judge_open(const ConvCase *layer, const void *results, j3d_dtype dtype, int64_t columns,
@@ -43,6 +43,8 @@ static void judge_value(Judge *judge, int64_t row, int64_t column, Sum sum, doub
     *verdict = (ConvVerdict){error / tolerance, row, (int)column, exact, actual, .pairs = verdict->pairs};
   judge->error_squares += error * error;
   judge->exact_squares += exact * exact;
+  judge->scaled_squares += error / tolerance * (error / tolerance);
+  verdict->typical = sqrt(judge->scaled_squares / ++judge->count);
   verdict->relative_l2 = judge->error_squares ? sqrt(judge->error_squares / judge->exact_squares) : 0;
 }
 

@@ -48,7 +48,8 @@ typedef struct {
   int channel;
   double expected, actual;
   double relative_l2;
-  int64_t pairs; /* the links of the whole layer */
+  double typical; /* the root mean square error, in tolerances */
+  int64_t pairs;  /* the links of the whole layer */
 } ConvVerdict;
 
 /* These check up to so many rows, or input and output channels, evenly spread. */

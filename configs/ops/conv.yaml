@@ -118,6 +118,15 @@ variants:
     worth_trying: &suits_problem >-
       TILE_COLS < 2 * max(out_channels, 16) && 2 * TILE_COLS >= min(out_channels, 128) &&
       (GROUPS == 1 || size > 16384 && !unsorted)
+  split:
+    template: spconv/conv_split
+    space:
+      GROUPS: [1, 2, 3]
+      TILE_ROWS: [64, 128]
+      TILE_COLS: [32, 64, 128]
+      WAVE_ROWS: [16, 32]
+      STAGES: [2, 3]
+    worth_trying: *suits_problem
   portable:
     template: spconv/conv_portable
     space:

@@ -53,6 +53,7 @@ cases:
        capacity: 4 * size, outputs: capacity}
   bench:
     c64: {dtype: f16, in_channels: 64, size: 125000}
+    c64_f32: {dtype: f32, in_channels: 64, size: 125000}
 
 variants:
   wgmma:
@@ -79,6 +80,15 @@ variants:
     worth_trying: &suits_problem >-
       TILE_OUT < 2 * max(out_channels, 16) && 2 * TILE_OUT > min(out_channels, 127) &&
       TILE_IN < 2 * max(in_channels, 16) && 2 * TILE_IN > min(in_channels, 127)
+  split:
+    template: spconv/wgrad_split
+    space:
+      BLOCKS: [2, 4, 8]
+      TILE_OUT: [32, 64, 128]
+      TILE_IN: [32, 64, 128]
+      WAVE_IN: [32, 64]
+      STAGES: [2, 3]
+    worth_trying: *suits_problem
   portable:
     template: spconv/wgrad_portable
     space:

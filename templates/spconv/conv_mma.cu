@@ -1,6 +1,5 @@
-// Convolution on a wave's matrix instruction: mma.sync on NVIDIA, MFMA or WMMA on AMD. Each wave takes
-// WAVE_ROWS by WAVE_COLS of the tile, in 16 x 16 pieces. The sums leave through shared memory, which turns
-// any vendor's fragment layout into whole chunks of a row.
+// Convolution on a wave's matrix instruction: mma.sync on NVIDIA, MFMA or WMMA on AMD. wave_product.cuh
+// divides the tile.
 J3D_TYPE(Element, f16, bf16, tf32, f32);
 #include "spconv/problem.cuh"
 
@@ -8,74 +7,8 @@ J3D_CHOICE(TILE_ROWS, 64, 128);
 J3D_CHOICE(TILE_COLS, 64, 16, 32, 128);
 J3D_CHOICE(WAVE_ROWS, 32, 16, 64);
 J3D_RANGE(STAGES, 2, 2, 8);
-J3D_CONST(SPLIT, 1);
-J3D_CONST(WAVE_COLS, min(TILE_COLS, 64));
-J3D_CONST(WAVES_ACROSS, TILE_COLS / WAVE_COLS);
-J3D_CONST(THREADS, TILE_ROWS / WAVE_ROWS * WAVES_ACROSS * WAVE);
-J3D_CONST(STRIP_COLS, WAVE_COLS + 4); // padded against bank conflicts
 
 #include "prelude/tile.cuh"
-#include "spconv/implicit_gemm.cuh"
-
-J3D_REQUIRE((THREADS / WAVE) * STRIP_COLS * 16 * 4 <= SHARED_STAGES * STAGE_BYTES,
-            "the stages cannot hold 16 rows of sums for every wave");
-
-struct WaveProduct : SynchronousProduct {
-  static constexpr int DOWN = WAVE_ROWS / tile::SIZE, ACROSS = WAVE_COLS / tile::SIZE;
-  tile::Sums sums[DOWN][ACROSS];
-
-  static DEVICE int first_row() { return wave_index() / WAVES_ACROSS * WAVE_ROWS; }
-  static DEVICE int first_column() { return wave_index() % WAVES_ACROSS * WAVE_COLS; }
-  static DEVICE int channel_at(int slot) { return slot; }
-
-  template <int ROWS> static DEVICE tile::Operand load(const StageRows<ROWS> &rows, int row, int column) {
-    return tile::load([&](int i, int k) {
-      return reinterpret_cast<const Element *>(&rows.at(row + i, (column + k) / CHUNK)) + k % CHUNK;
-    });
-  }
-
-  DEVICE void finish(const Stage &stage) {
-#pragma unroll
-    for (int k = 0; k < STEP_CHUNKS * CHUNK; k += tile::DEPTH) {
-      tile::Operand inputs[DOWN];
-#pragma unroll
-      for (int i = 0; i < DOWN; i++)
-        inputs[i] = load(stage.input, first_row() + i * tile::SIZE, k);
-#pragma unroll
-      for (int j = 0; j < ACROSS; j++) {
-        const tile::Operand weights = load(stage.weight, first_column() + j * tile::SIZE, k);
-#pragma unroll
-        for (int i = 0; i < DOWN; i++)
-          tile::multiply_add(sums[i][j], inputs[i], weights);
-      }
-    }
-  }
-
-  DEVICE void store(const Tile &tile) {
-    using Strip = float[tile::SIZE][STRIP_COLS];
-    static_assert(sizeof(Strip) * (THREADS / WAVE) <= sizeof tile.shared.stages);
-    Strip &strip = reinterpret_cast<Strip *>(tile.shared.stages)[wave_index()];
-    constexpr int ROW_CHUNKS = WAVE_COLS / CHUNK;
-    sync_block();
-#pragma unroll
-    for (int i = 0; i < DOWN; i++) {
-#pragma unroll
-      for (int j = 0; j < ACROSS; j++)
-#pragma unroll
-        for (int s = 0; s < tile::SUMS_PER_LANE; s++)
-          strip[tile::sum_row(s)][j * tile::SIZE + tile::sum_column(s)] = sums[i][j].at[s];
-      sync_wave();
-      for (int chunk = lane_index(); chunk < tile::SIZE * ROW_CHUNKS; chunk += WAVE) {
-        const int row = chunk / ROW_CHUNKS, column = chunk % ROW_CHUNKS * CHUNK;
-        float values[1][CHUNK];
-#pragma unroll
-        for (int c = 0; c < CHUNK; c++)
-          values[0][c] = strip[row][column + c];
-        tile.store(first_row() + i * tile::SIZE + row, first_column() + column, 0, values);
-      }
-      sync_wave();
-    }
-  }
-};
+#include "spconv/wave_product.cuh"
 
 J3D_KERNEL(conv_mma, ConvArgs, THREADS, SHARED_BYTES) { implicit_gemm<WaveProduct>(args); }

@@ -111,28 +111,44 @@ struct PairFeed {
   }
 };
 
+// The block's part of the work. The tap is TAPS if it has none.
+struct PairTile {
+  int job, group, tap, first_out, first_in;
+
+  DEVICE explicit PairTile(const WeightGradientArgs &args)
+      : job(matrix() / CHANNEL_GROUPS), group(matrix() % CHANNEL_GROUPS),
+        tap(tap_of_job(args.first_jobs, job)),
+        first_out(block_index() / TILES_ACROSS % TILES_DOWN * TILE_OUT),
+        first_in(block_index() % TILES_ACROSS * TILE_IN) {}
+
+  // Of partial sums, as [job][group].
+  static DEVICE int matrix() { return block_index() / TILES_ACROSS / TILES_DOWN; }
+
+  DEVICE float *partials(const WeightGradientArgs &args) const {
+    return args.partials + (i64(matrix()) * TILES_DOWN * TILE_OUT + first_out) * PADDED_IN + first_in;
+  }
+
+  template <typename Product> DEVICE void compute(const WeightGradientArgs &args, Product &product) const {
+    const JobSteps steps(args, job, tap);
+    const int step_count = steps.count();
+
+    PairFeed feed = {{row_at(args.grad_output, group, OUT_CHANNELS * sizeof(Element)),
+                      args.grad_output_stride, first_out, args.output_rows + tap * args.pitch},
+                     {row_at(args.input, group, IN_CHANNELS * sizeof(Element)), args.input_stride, first_in,
+                      args.input_rows + tap * args.pitch},
+                     steps.first_pair,
+                     steps.pairs,
+                     steps.spacing};
+    feed.look_ahead();
+    run_pipeline(shared_memory<Stage[SHARED_STAGES], SHARED_BYTES>(), feed, product, step_count);
+    product.store(partials(args), PADDED_IN);
+  }
+};
+
 template <typename Product> DEVICE void pair_gemm(const WeightGradientArgs &args) {
   follow_previous_launch();
-  const int matrix = block_index() / TILES_ACROSS / TILES_DOWN; // of partial sums, as [job][group]
-  const int job = matrix / CHANNEL_GROUPS, group = matrix % CHANNEL_GROUPS,
-            tap = tap_of_job(args.first_jobs, job);
-  if (tap == TAPS)
-    return;
-  const int first_out = block_index() / TILES_ACROSS % TILES_DOWN * TILE_OUT,
-            first_in = block_index() % TILES_ACROSS * TILE_IN;
-  const JobSteps steps(args, job, tap);
-  const int step_count = steps.count();
-
-  PairFeed feed = {{row_at(args.grad_output, group, OUT_CHANNELS * sizeof(Element)), args.grad_output_stride,
-                    first_out, args.output_rows + tap * args.pitch},
-                   {row_at(args.input, group, IN_CHANNELS * sizeof(Element)), args.input_stride, first_in,
-                    args.input_rows + tap * args.pitch},
-                   steps.first_pair,
-                   steps.pairs,
-                   steps.spacing};
-  feed.look_ahead();
+  const PairTile own(args);
   Product product = {};
-  run_pipeline(shared_memory<Stage[SHARED_STAGES], SHARED_BYTES>(), feed, product, step_count);
-  product.store(args.partials + (i64(matrix) * TILES_DOWN * TILE_OUT + first_out) * PADDED_IN + first_in,
-                PADDED_IN);
+  if (own.tap != TAPS)
+    own.compute(args, product);
 }

@@ -89,7 +89,8 @@ static const char *intended_instruction(Audit *audit, const Request *request, bo
   const char *name = request->name;
   if (is_own && starts_with(name, "spconv/") && !ends_with(name, "direct") &&
       params_get(&request->params, "IN_CHANNELS")) {
-    const char *product = product_for(audit, params_get(&request->params, "Element"));
+    const char *product =
+        product_for(audit, ends_with(name, "split") ? "bf16" : params_get(&request->params, "Element"));
     audit->with_products += product != NULL;
     return ends_with(name, "wgmma") || ends_with(name, "persistent") ? "HGMMA" : product;
   }
