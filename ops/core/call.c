@@ -67,7 +67,8 @@ static j3d_status infer_extents(Binding *binding) {
   const Operator *op = binding->op;
   for (const Argument *tensor = op->first[MEMORY_ARGUMENTS]; tensor && op->extents & ~binding->known;
        tensor = tensor->next[MEMORY_ARGUMENTS]) {
-    const bool tells = tensor->direction & IN && (is_present(binding, tensor) || !tensor->is_optional);
+    const bool may_be_absent = tensor->is_optional || tensor->when.root;
+    const bool tells = tensor->direction & IN && (is_present(binding, tensor) || !may_be_absent);
     for (int side = 0; side < 2 && tells && tensor->solvable & ~binding->known & op->extents; side++)
       TRY(infer_from_side(binding, tensor, side == 0));
   }
