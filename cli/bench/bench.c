@@ -27,6 +27,8 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
   { .measure = TRAINING_STEP, .data = &LIDAR, .dtype = J3D_F16, .channels = 64, .clouds = (copies) }
 #define FPS(source, b, n, m)                                                                                 \
   { .measure = SAMPLING, .data = (source), .clouds = (b), .points = (n), .samples = (m) }
+#define PILLARS(...)                                                                                         \
+  { .segments = {__VA_ARGS__}, .measure = SEGMENTS, .data = &KITTI_CLOUD }
 #define BEV(source, width, ...)                                                                              \
   { .bev = {__VA_ARGS__}, .measure = POOLING, .data = &(source), .channels = (width) }
 #define ON_SYNTH(...) BEV(SYNTH, 64, .geometry = SCATTERED, .form = __VA_ARGS__)
@@ -79,6 +81,11 @@ static const Workload WORKLOADS[] = {
     FPS(&KITTI_CLOUD, 1, 120000, 16384),
     FPS(NULL, 1, 1000000, 16384),
     FPS(NULL, 1, 10000000, 16384),
+    PILLARS(.reduce = NULL),
+    PILLARS(.reduce = "max"),
+    PILLARS(.reduce = "max", .backward = true),
+    PILLARS(.reduce = "mean"),
+    PILLARS(.reduce = "mean", .backward = true),
     ON_SYNTH(SORTED_INTERVALS),
     ON_SYNTH(SORTED_INTERVALS, .backward = true),
     ON_SYNTH(SORTED_INTERVALS, .with_map = true),
@@ -169,6 +176,8 @@ static void name_workload(Bench *bench) {
     snprintf(bench->name, sizeof bench->name, "conv/%s/c%d/%s/%s", data, work->channels,
              work->tf32 ? "tf32" : j3d_dtype_name(work->dtype),
              work->depthwise ? "depthwise" : ENDINGS[work->measure]);
+  else if (work->measure == SEGMENTS)
+    bench_segments_name(bench, bench->name, sizeof bench->name);
   else if (work->measure == TRAINING_STEP)
     snprintf(bench->name, sizeof bench->name, "conv/%s/step/x%d", data, work->clouds);
   else if (work->measure != SAMPLING)
@@ -247,6 +256,7 @@ static bool run_variant(Bench *bench, const char *path) {
   const bool fine = measure == FIRST_CALL || measure == WARM_START             ? bench_start_up(bench, path)
                     : measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH ? bench_backbone(bench, path)
                     : bench->workload->boxes                                   ? bench_boxes(bench, path)
+                    : measure == SEGMENTS                                      ? bench_segments(bench, path)
                     : measure == SAMPLING                                      ? bench_fps(bench, path)
                                                                                : bench_conv(bench, path);
   session_free_memory(bench->session);

@@ -16,6 +16,7 @@ typedef enum {
   BACKBONE,
   BACKBONE_WITHOUT_GRAPH,
   SAMPLING,
+  SEGMENTS,
   POOLING,
   BOX_IOU,
   BOX_NMS,
@@ -40,6 +41,11 @@ typedef struct {
 } BevWork;
 
 typedef struct {
+  const char *reduce; /* mean or max, or NULL for the map */
+  bool backward;
+} SegmentWork;
+
+typedef struct {
   const Data *data;
   Measure measure;
   j3d_dtype dtype;
@@ -47,6 +53,7 @@ typedef struct {
   int channels, clouds, points, samples, copies, boxes;
   const char *view;
   BevWork bev;
+  SegmentWork segments;
 } Workload;
 
 enum { START_UPS = 3 };
@@ -101,6 +108,9 @@ bool bench_fps(const Bench *bench, const char *path);
 bool bench_boxes(const Bench *bench, const char *path);
 
 void bench_boxes_name(const Bench *bench, char *name, size_t capacity);
+
+void bench_segments_name(const Bench *bench, char *name, size_t capacity);
+bool bench_segments(const Bench *bench, const char *path);
 
 /* Gives the case at the size that this device runs it at. */
 j3d_case bench_name_case(Bench *bench, const j3d_case *declared);

@@ -167,6 +167,13 @@ Test(command, bench) {
   expect_failure("jit3d bench c32/f16 --data .", 1, "there is no lidar125k.npy");
 }
 
+Test(command, bench_checks_segments) {
+  const char *lines = succeeds(shell("jit3d bench segment/sweep1k/ --backend host"));
+  CONTAINS(lines, "points/segment/sweep1k/map");
+  CONTAINS(lines, "points/segment/sweep1k/max/fwd+bwd");
+  CONTAINS(lines, "points/segment/sweep1k/mean/fwd+bwd");
+}
+
 Test(command, demo) {
   write_bytes(scratch("scan.bin"), keep(cloud_uniform(1, 400)), 300 * sizeof(float[4]));
   const char *json = succeeds(shell("jit3d demo scan.bin --json"));
