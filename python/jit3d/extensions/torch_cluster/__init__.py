@@ -1,0 +1,9 @@
+"""`torch_cluster`, with the signatures of its version 1.6: what it does with points, and not with graphs."""
+
+from ...fps import fps
+from .._lacking import lacking
+from ._grid import grid_cluster
+
+__version__ = "1.6.3"
+__all__ = ["fps", "grid_cluster"]
+__getattr__ = lacking("torch_cluster")
