@@ -10,6 +10,7 @@ import torch
 import jit3d
 from jit3d import fps
 from jit3d._runtime import open_device
+from jit3d.extensions import mmcv_ext
 
 
 def strict(cloud, samples, start=0):
@@ -69,6 +70,19 @@ def test_a_matrix_of_distances_gives_what_its_points_do(random, device):
         fps.furthest_point_sample_with_dist(points, 2)
     with pytest.raises(ValueError, match="has no points"):
         fps.furthest_point_sample_with_dist(distances[:, :0, :0], 2)
+
+
+@pytest.mark.slow
+def test_mmcvs_extension_fills_its_output(random):
+    points = (8 * random(2, 30, 3)).floor()
+    distances = (points[:, :, None] - points[:, None]).square().sum(3)
+    for function, source in (
+        (mmcv_ext.furthest_point_sampling_forward, points),
+        (mmcv_ext.furthest_point_sampling_with_dist_forward, distances),
+    ):
+        indices = points.new_zeros(2, 9, dtype=torch.int32)
+        function(source, points.new_empty(2, 30), indices, b=2, n=30, m=9)
+        assert indices.tolist() == [strict(cloud, 9) for cloud in points]
 
 
 def test_any_layout_works(random):

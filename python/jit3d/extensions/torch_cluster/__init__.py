@@ -3,7 +3,8 @@
 from ...fps import fps
 from .._lacking import lacking
 from ._grid import grid_cluster
+from ._searches import knn, knn_graph, nearest, radius, radius_graph
 
 __version__ = "1.6.3"
-__all__ = ["fps", "grid_cluster"]
+__all__ = ["fps", "grid_cluster", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
 __getattr__ = lacking("torch_cluster")
