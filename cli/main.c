@@ -8,10 +8,11 @@
 
 #define COMMON_OPTIONS "--backend= --cache= --json --help -h "
 
-static const Verb *const VERBS[] = {
-    &VERB_INFO,  &VERB_EMIT, &VERB_WARM,     &VERB_TUNE,   &VERB_CACHE,  &VERB_SELFTEST,
-    &VERB_BENCH, &VERB_DEMO, &VERB_OPS,      &VERB_RUN,    &VERB_NET,    &VERB_CONV,
-    &VERB_BEV,   &VERB_FPS,  &VERB_VOXELIZE, &VERB_RENDER, &VERB_WORKER, &VERB_DEVICE_WORKER};
+static const Verb *const VERBS[] = {&VERB_INFO,    &VERB_EMIT,     &VERB_WARM,         &VERB_TUNE,
+                                    &VERB_CACHE,   &VERB_SELFTEST, &VERB_BENCH,        &VERB_DEMO,
+                                    &VERB_OPS,     &VERB_RUN,      &VERB_NET,          &VERB_CONV,
+                                    &VERB_BEV,     &VERB_FPS,      &VERB_VOXELIZE,     &VERB_RENDER,
+                                    &VERB_CONVERT, &VERB_WORKER,   &VERB_DEVICE_WORKER};
 
 static void print_help(FILE *to, const Verb *only) {
   fputs("Usage:\n", to);

@@ -99,3 +99,24 @@ bool json_parse(const File *file, json_t **root) {
     return FAILED("%s is UTF-16, but JSON must be UTF-8; save it as that", file->name);
   return *root || FAILED("%s, line %d: %s", file->name, error.line, error.text);
 }
+
+bool json_to_numbers(const json_t *list, size_t count, double *numbers) {
+  bool fine = json_array_size(list) == count;
+  for (size_t i = 0; fine && i < count; i++) {
+    const json_t *item = json_array_get(list, i);
+    fine = json_is_real(item);
+    numbers[i] = json_real_value(item);
+  }
+  return fine;
+}
+
+bool json_to_count(const json_t *value, int64_t *count) {
+  const double number = json_real_value(value);
+  const bool fine = json_is_real(value) && number >= 0 && number <= 0x1p53 && number == floor(number);
+  *count = fine ? (int64_t)number : 0;
+  return fine;
+}
+
+bool json_is_text(const json_t *value, const char *text) {
+  return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
+}

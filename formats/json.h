@@ -22,3 +22,11 @@ bool json_was_printed(void);
 
 /* Every number becomes a real. An error names its line. The caller releases `root`, or it is NULL. */
 bool json_parse(const File *file, struct json_t **root);
+
+/* These take a value of such a file, or NULL. They fail without a message unless it is a list of just `count`
+ * numbers, or a whole number from 0 to 2^53. */
+bool json_to_numbers(const struct json_t *list, size_t count, double *numbers);
+bool json_to_count(const struct json_t *value, int64_t *count);
+
+/* Whether it is this string. */
+bool json_is_text(const struct json_t *value, const char *text);

@@ -1,18 +1,16 @@
 /* NumPy's .npz: a zip archive of .npy files, stored or deflated. */
 #pragma once
 
+#include "formats/archive.h"
 #include "formats/words.h"
-
-#define ZIP_MAGIC "PK\3\4"
 
 enum { NPZ_MAX_ARRAYS = 1024 };
 
 typedef struct {
-  const File *file;
-  struct zip *archive;
+  Archive archive;
   int count;
   Word names[NPZ_MAX_ARRAYS]; /* as numpy.load has them */
-  uint64_t entries[NPZ_MAX_ARRAYS];
+  int64_t entries[NPZ_MAX_ARRAYS];
 } Npz;
 
 /* Fails unless it holds an array. Close it whatever this returns. */

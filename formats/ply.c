@@ -109,6 +109,7 @@ static bool parse_header_line(Ply *ply, Word keyword) {
 }
 
 static bool parse_header(Ply *ply) {
+  ply->header.start = ply->at;
   for (bool ended = false; !ended; ply->line++) {
     const char *newline = memchr(ply->at, ply->newline, ply->end - ply->at);
     const Word keyword = next_word(ply);
@@ -121,6 +122,7 @@ static bool parse_header(Ply *ply) {
     ended = word_is(keyword, "end_header");
     ply->at = newline + 1;
   }
+  ply->header.length = ply->at - ply->header.start;
   return (ply->format || FAILED("%s has no 'format' line in its header", ply->name)) &&
          (ply->vertices || FAILED("%s has no 'element vertex' in its header", ply->name));
 }
@@ -147,13 +149,29 @@ bool ply_open(const File *file, Ply *ply) {
                  ply->name, ply->vertices->rows, least_body_bytes(ply), ply->end - ply->at));
 }
 
-int ply_column(const Ply *ply, const char *name) {
-  const PlyProperty *properties = ply->vertices->properties;
-  for (int i = 0; i < ply->vertices->columns; i++)
-    if (word_is(properties[i].name, name) && !properties[i].length_type.bytes)
+const PlyElement *ply_element(const Ply *ply, const char *name) {
+  for (int i = 0; i < ply->element_count; i++)
+    if (word_is(ply->elements[i].name, name))
+      return &ply->elements[i];
+  return NULL;
+}
+
+bool ply_has_comment(const Ply *ply, const char *text) {
+  Lines lines = {.at = ply->header.start, .end = ply->header.start + ply->header.length};
+  for (Word line; take_line(&lines, &line);)
+    if (word_is(take_word(&line), "comment") && word_is_in_any_case(word_trimmed(line), text))
+      return true;
+  return false;
+}
+
+int ply_element_column(const PlyElement *element, const char *name) {
+  for (int i = 0; i < element->columns; i++)
+    if (word_is(element->properties[i].name, name) && !element->properties[i].length_type.bytes)
       return i;
   return -1;
 }
+
+int ply_column(const Ply *ply, const char *name) { return ply_element_column(ply->vertices, name); }
 
 /* ---- The body ---- */
 
@@ -209,17 +227,34 @@ static bool read_row(Ply *ply, const PlyElement *element, double *values) {
                         WORD(element->name));
 }
 
-bool ply_read_vertices(Ply *ply, void (*visit)(void *user, int64_t row, const double *values), void *user) {
+bool ply_read_rows(Ply *ply,
+                   void (*visit)(void *user, const PlyElement *element, int64_t row, const double *values),
+                   void *user) {
   double values[PLY_MAX_PROPERTIES] = {0};
   for (const PlyElement *element = ply->elements; element < ply->elements + ply->element_count; element++)
     for (int64_t row = 0; element->columns && row < element->rows; row++) {
       if (!read_row(ply, element, values))
         return false;
-      if (element == ply->vertices)
-        visit(user, row, values);
+      visit(user, element, row, values);
     }
   skip_space(ply);
   return ply->at == ply->end ||
          FAILED("%s is too long: %td bytes follow the data that its header describes; copy or save it again",
                 ply->name, ply->end - ply->at);
+}
+
+typedef struct {
+  const PlyElement *vertices;
+  void (*visit)(void *user, int64_t row, const double *values);
+  void *user;
+} VertexVisitor;
+
+static void visit_if_vertex(void *user, const PlyElement *element, int64_t row, const double *values) {
+  const VertexVisitor *visitor = user;
+  if (element == visitor->vertices)
+    visitor->visit(visitor->user, row, values);
+}
+
+bool ply_read_vertices(Ply *ply, void (*visit)(void *user, int64_t row, const double *values), void *user) {
+  return ply_read_rows(ply, visit_if_vertex, &(VertexVisitor){ply->vertices, visit, user});
 }

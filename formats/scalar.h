@@ -9,7 +9,7 @@
 
 typedef struct {
   char kind; /* 'f', 'i' or 'u' */
-  int bytes; /* 1, 2, 4 or 8; a float has 2 or more */
+  int bytes; /* 1 to 8; a float has 2, 4 or 8 */
 } Scalar;
 
 /* `at` need not be aligned. */

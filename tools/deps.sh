@@ -15,7 +15,7 @@ foreign=${DEB_HOST_ARCH:-}
 # header:library:package
 wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev jansson.h:jansson:libjansson-dev xxhash.h::libxxhash-dev"
 [ "$mode" = library ] || wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev
-  zip.h:zip:libzip-dev png.h:png16:libpng-dev liblzf/lzf.h:lzf:liblzf-dev"
+  zip.h:zip:libzip-dev png.h:png16:libpng-dev webp/decode.h:webp:libwebp-dev liblzf/lzf.h:lzf:liblzf-dev"
 [ "$mode" = library ] || [ "$mode" = build ] || wanted="$wanted criterion/criterion.h:criterion:libcriterion-dev"
 
 # Whether a program that uses header $1 and library $2 builds and, where it can, starts.

@@ -7,8 +7,6 @@
 #include "cli/jobs/voxel_grid.h"
 #include "formats/cloud/cloud_file.h"
 #include "formats/cloud/origin.h"
-#include "formats/ply.h"
-#include "formats/scene/spz.h"
 
 typedef enum { FOR_ANY, FOR_CLOUD, FOR_SCENE } Use;
 
@@ -26,14 +24,6 @@ static bool refuse_options(const Arguments *arguments, Use use, const char *what
 }
 
 /* ---- Scenes ---- */
-
-static bool is_scene(const File *file) {
-  if (spz_is_recognised(file) || has_extension(file->name, ".spz") || has_extension(file->name, ".splat"))
-    return true;
-  Ply ply;
-  return file_starts_with(file, "ply") && ply_open(file, &ply) &&
-         (ply_column(&ply, "rot_0") >= 0 || ply_column(&ply, "packed_position") >= 0);
-}
 
 static bool read_scene(const File *file, const Arguments *arguments, OwnData *own) {
   const char *cameras = option(arguments, "--cameras"), *view = option(arguments, "--view");
@@ -121,7 +111,7 @@ bool own_data_read(const Arguments *arguments, OwnData *own) {
   const char *path = option(arguments, "--data");
   File file = {0};
   bool fine = !path || file_open(path, &file);
-  const bool has_scene = fine && path && is_scene(&file), has_cloud = path && !has_scene;
+  const bool has_scene = fine && path && scene_file_is_recognised(&file), has_cloud = path && !has_scene;
   fine = fine &&
          (has_scene ? read_scene(&file, arguments, own) : refuse_options(arguments, FOR_SCENE, "a scene")) &&
          (has_cloud ? read_cloud(&file, arguments, &own->data)

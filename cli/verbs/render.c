@@ -8,6 +8,7 @@
 #include "formats/png.h"
 #include "formats/scene/harmonics.h"
 #include "formats/scene/scene_file.h"
+#include "formats/scene/srgb.h"
 
 typedef struct {
   const char *scene, *cameras, *output; /* the first two are optional */
@@ -41,8 +42,7 @@ static bool read_convention(const char *name, j3d_splat_convention *convention) 
 static bool read_up(const char *up, Request *request) {
   request->has_up = up;
   request->axes = CAMERA_AXES;
-  return !up || axes_with_up(up, &request->axes) ||
-         MISUSED("--up is '%s', but must be x, y, z, -x, -y or -z", up);
+  return !up || axes_with_up(up, &request->axes);
 }
 
 static bool read_request(const Arguments *arguments, Request *request) {
@@ -107,7 +107,10 @@ static bool render(Session *session, const Arguments *arguments, const Request *
   job->desc.fast = option(arguments, "--fast") != NULL;
   job->desc.variant = option(arguments, "--variant");
   job->args.antialiasing = request->antialiasing || (file->antialiased && !request->no_antialiasing);
-  return session_tensor(session, request->background, J3D_F32, 1, 3, &job->args.background) &&
+  float background[3];
+  for (int i = 0; i < 3; i++)
+    background[i] = file->is_linear ? (float)linear_of_srgb(request->background[i]) : request->background[i];
+  return session_tensor(session, background, J3D_F32, 1, 3, &job->args.background) &&
          splat_job_start(job, session);
 }
 
@@ -121,10 +124,13 @@ static bool count_visible(Session *session, const j3d_tensor *tensor, int64_t *v
   return fine;
 }
 
-static bool write_picture(Session *session, const SplatJob *job, const char *path) {
+static bool write_picture(Session *session, const SplatJob *job, bool is_linear, const char *path) {
+  const j3d_tensor *image = &job->args.image;
   float *planes;
-  const bool fine = session_fetch(session, &job->args.image, (void **)&planes) &&
-                    png_write(path, planes, job->args.width, job->args.height);
+  bool fine = session_fetch(session, image, (void **)&planes);
+  for (int64_t i = 0; fine && is_linear && i < image->rows * image->cols; i++)
+    planes[i] = (float)srgb_of_linear(planes[i]);
+  fine = fine && png_write(path, planes, job->args.width, job->args.height);
   free(planes);
   return fine;
 }
@@ -160,10 +166,11 @@ static bool verb_render(Session *session, const Arguments *arguments) {
   View view;
   SplatJob job = {0};
   int64_t visible;
-  const bool fine =
-      read_request(arguments, &request) && load(&request, option(arguments, "--view"), &file, &view) &&
-      render(session, arguments, &request, &file, &view, &job) &&
-      count_visible(session, &job.args.radii, &visible) && write_picture(session, &job, request.output);
+  const bool fine = read_request(arguments, &request) &&
+                    load(&request, option(arguments, "--view"), &file, &view) &&
+                    render(session, arguments, &request, &file, &view, &job) &&
+                    count_visible(session, &job.args.radii, &visible) &&
+                    write_picture(session, &job, file.is_linear, request.output);
   if (fine)
     report(session, &request, &job, visible);
   splat_job_end(&job, session);
@@ -179,7 +186,7 @@ const Verb VERB_RENDER = {
     .options = "--target= --generate= --cameras= --view= --up= --size= --background= --antialiasing "
                "--no-antialiasing --fast "
                "--convention= --variant= -o=>",
-    .usage = " SCENE.ply|SCENE.spz|SCENE.splat|--generate N [--cameras FILE.json [--view NAME]]\n"
+    .usage = " SCENE|--generate N [--cameras FILE.json [--view NAME]]\n"
              "             [--size W,H] [--background R,G,B] [--antialiasing|--no-antialiasing] [--fast]\n"
              "             [--up AXIS] [--convention inria|gsplat] [--variant V] -o IMAGE.png",
     .summary = "a picture of a Gaussian scene",

@@ -158,7 +158,7 @@ static bool read_archive(const Npz *npz, Cloud *cloud) {
   const bool has_axes = find_named_axes(npz->names, npz->count, axes) == AXES_NAMED;
   if (clouds + has_axes != 1)
     return FAILED("%s holds the arrays %s, and which is the cloud is not clear; save that one alone",
-                  npz->file->name, npz_names_text(npz));
+                  npz->archive.file->name, npz_names_text(npz));
   return has_axes ? read_by_axis(npz, axes, cloud) : read_whole_cloud(npz, array, cloud);
 }
 

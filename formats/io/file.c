@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <iconv.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -43,6 +44,23 @@ bool file_open(const char *path, File *file) {
   if (stream)
     fclose(stream);
   return fine || FAILED("cannot read %s: %s", path, strerror(error));
+}
+
+bool file_open_beside(const File *referrer, const char *name, File *file) {
+  *file = (File){0};
+  if (*name == '/' || strstr(name, "://") || strncmp(name, "../", 3) == 0 || strstr(name, "/../"))
+    return FAILED("%s refers to '%.200s', which is outside its folder; put the file beside it",
+                  referrer->name, name);
+  const char *slash = strrchr(referrer->name, '/');
+  const int folder_length = slash ? (int)(slash + 1 - referrer->name) : 0;
+  char path[PATH_MAX];
+  struct stat status;
+  if (snprintf(path, sizeof path, "%.*s%s", folder_length, referrer->name, name) >= (int)sizeof path ||
+      stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    return FAILED("%s needs the file '%.200s' beside it", referrer->name, name);
+  const bool fine = file_open(path, file);
+  file->name = referrer->name;
+  return fine;
 }
 
 void file_close(File *file) {

@@ -17,6 +17,10 @@ typedef struct {
 bool file_open(const char *path, File *file);
 void file_close(File *file);
 
+/* The same for a file that `referrer` names, which must be a regular one in or below its folder. The result
+ * has the referrer's name. */
+bool file_open_beside(const File *referrer, const char *name, File *file);
+
 bool file_starts_with(const File *file, const char *magic);
 
 /* The length of UTF-8's byte order mark, which Windows editors put in front of text, or 0. */

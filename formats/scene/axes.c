@@ -15,7 +15,7 @@ bool axes_with_up(const char *up, Axes *axes) {
       *axes = CHOICES[i].axes;
       return true;
     }
-  return false;
+  return MISUSED("--up is '%s', but must be x, y, z, -x, -y or -z", up);
 }
 
 /* The camera's axis that a letter lies along, and whether it runs against that. */

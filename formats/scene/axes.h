@@ -11,7 +11,7 @@ typedef struct {
 /* Those of a camera, and of a scene as it is trained. */
 #define CAMERA_AXES ((Axes){"RDF"})
 
-/* Right-handed axes in which `up`, such as "z" or "-y", points up. */
+/* Right-handed axes in which `up`, the value of --up such as "z" or "-y", points up. */
 bool axes_with_up(const char *up, Axes *axes);
 
 /* A vector that is given as right, down and forward, in these axes; and back. */

@@ -1,10 +1,21 @@
-/* Spherical harmonics of degree 4, which the rasterizer does not take. */
+/* Real spherical harmonics with the Condon-Shortley phase, as trainers store them. */
 #pragma once
 
 #include "reference/scene.h"
 
-enum { BAND_4_FLOATS = 9 * 3 };
+enum { MAX_DEGREE = 4, MAX_HARMONICS = 25, BAND_4_FLOATS = 9 * 3 };
 
-/* From one eye, the band is a constant colour for each Gaussian: adds that to its constant harmonic. `band`
- * is [Gaussians][9][3]. */
+#define CONSTANT_HARMONIC 0.28209479177387814
+
+static inline int harmonics_up_to(int degree) { return (degree + 1) * (degree + 1); }
+
+/* The constant coefficient that gives a colour, and back. */
+static inline float harmonic_of_colour(double colour) { return (float)((colour - 0.5) / CONSTANT_HARMONIC); }
+static inline double colour_of_harmonic(float constant) { return 0.5 + CONSTANT_HARMONIC * constant; }
+
+/* The matrix that takes coefficients to those of the same colours after an orthogonal map. */
+void harmonics_rotation(const double map[3][3], double matrix[MAX_HARMONICS][MAX_HARMONICS]);
+
+/* The rasterizer does not take degree 4. From one eye, that band is a constant colour for each Gaussian: adds
+ * that to its constant harmonic. `band` is [Gaussians][9][3]. */
 void harmonics_fold_band_4(const Scene *scene, const float *band, const float eye[3]);

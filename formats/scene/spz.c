@@ -1,5 +1,5 @@
-#include "formats/scene/spz.h"
-
+/* Niantic's .spz: quantised arrays, in one gzip stream or bare up to version 3, and in a zstd stream each
+ * from 4. */
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
@@ -9,29 +9,20 @@
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
-#include "base/numbers.h"
-#include "formats/scene/harmonics.h"
+#include "formats/scalar.h"
+#include "formats/scene/readers.h"
+#include "formats/scene/spz_layout.h"
 
-static const char MAGIC[] = "NGSP", GZIP_MAGIC[] = "\x1f\x8b\x08";
-
-typedef struct {
-  char magic[4];
-  uint32_t version, count;
-  uint8_t degree, fraction_bits, flags, streams;
-} Header;
-
-enum { FLAG_ANTIALIASED = 1, FLAG_EXTENSIONS = 2, ZSTD_HEADER_BYTES = 32, MAX_EXTENSION_BYTES = 1 << 24 };
-
-/* In the file's order. */
-enum { POSITIONS, OPACITIES, COLOURS, SCALES, ROTATIONS, HARMONICS, ARRAYS };
+enum { MAX_EXTENSION_BYTES = 1 << 20 };
 
 typedef struct {
   const File *file;
-  Header header;
-  size_t starts[ARRAYS + 1]; /* of each array, and their end, in... */
-  unsigned char *bytes;      /* ...what has been unpacked */
-  size_t length, capacity;
+  SpzHeader header;
+  size_t starts[SPZ_ARRAYS + 1]; /* of each array, and their end, in... */
+  const unsigned char *arrays;   /* ...the file or `unpacked` */
+  unsigned char *unpacked;
   const unsigned char *extensions, *extensions_end;
 } Spz;
 
@@ -50,42 +41,35 @@ static bool damaged(const Spz *spz, const char *reason) {
 
 /* Checks the header, and lays the arrays out. */
 static bool accept_header(Spz *spz) {
-  const Header *header = &spz->header;
+  const SpzHeader *header = &spz->header;
   const char *name = spz->file->name;
-  if (memcmp(header->magic, MAGIC, sizeof header->magic) != 0)
+  if (memcmp(header->magic, SPZ_MAGIC, sizeof header->magic) != 0)
     return FAILED("%s is gzipped, but is not a .spz file; unpack it first", name);
-  if (header->version < 2 || header->version > 4)
-    return FAILED("%s is in version %" PRIu32 " of the .spz format; save it in 2, 3 or 4", name,
+  if (header->version < 1 || header->version > 4)
+    return FAILED("%s is in version %" PRIu32 " of the .spz format; save it in one from 1 to 4", name,
                   header->version);
-  if (header->degree > 4 || header->fraction_bits > 24)
+  if (header->degree > MAX_DEGREE || header->fraction_bits > 24)
     return FAILED("%s has an impossible header: degree %d, and %d fraction bits", name, header->degree,
                   header->fraction_bits);
-  const int row_bytes[ARRAYS] = {[POSITIONS] = 9,
-                                 [OPACITIES] = 1,
-                                 [COLOURS] = 3,
-                                 [SCALES] = 3,
-                                 [ROTATIONS] = header->version == 2 ? 3 : 4,
-                                 [HARMONICS] = 3 * header->degree * (header->degree + 2)};
-  for (int array = 0; array < ARRAYS; array++)
-    spz->starts[array + 1] = spz->starts[array] + (size_t)header->count * row_bytes[array];
-  return true;
+  spz_lay_out(header, spz->starts);
+  return check_gaussian_count(name, header->count, spz->file->length);
 }
 
-/* The buffer grows only as data arrives, so a header cannot claim memory. */
-static bool make_room(Spz *spz) {
-  enum { FIRST_BYTES = 1 << 16 };
-  if (spz->length < spz->capacity)
-    return true;
-  const size_t capacity = 2 * spz->capacity + FIRST_BYTES;
-  unsigned char *grown = realloc(spz->bytes, capacity);
-  if (!grown)
-    return FAILED("out of memory for %s", spz->file->name);
-  spz->bytes = grown;
-  spz->capacity = capacity;
-  return true;
+static bool make_room(Spz *spz, size_t bytes) {
+  spz->arrays = spz->unpacked = malloc(bytes + 1);
+  return spz->unpacked || FAILED("out of memory for %s", spz->file->name);
 }
 
-/* ---- Versions 2 and 3 ---- */
+/* ---- Versions 1 to 3 ---- */
+
+/* Extensions follow the arrays. */
+static bool accept_body(Spz *spz, size_t length) {
+  if (length < spz->starts[SPZ_ARRAYS])
+    return holds_too_little(spz);
+  spz->extensions = spz->arrays + spz->starts[SPZ_ARRAYS];
+  spz->extensions_end = spz->arrays + length;
+  return true;
+}
 
 typedef struct {
   z_stream stream;
@@ -111,25 +95,18 @@ static bool inflate_all(Spz *spz, Gzip *gzip) {
     return false;
   if (length < sizeof spz->header)
     return truncated(spz);
-  bool fine = accept_header(spz);
-  /* Extensions follow the arrays, and the checksum follows those. */
-  const size_t wanted = spz->starts[ARRAYS] + (spz->header.flags & FLAG_EXTENSIONS ? MAX_EXTENSION_BYTES : 0);
-  while (fine && !gzip->ended && spz->length < wanted)
-    fine = make_room(spz) &&
-           inflate_some(spz, gzip, spz->bytes + spz->length, spz->capacity - spz->length, &spz->length);
-  for (char skipped[4096]; fine && !gzip->ended;)
-    fine = inflate_some(spz, gzip, skipped, sizeof skipped, &length);
-  if (!fine || spz->length < spz->starts[ARRAYS])
-    return fine && holds_too_little(spz);
-  if (spz->bytes) {
-    spz->extensions = spz->bytes + spz->starts[ARRAYS];
-    spz->extensions_end = spz->bytes + spz->length;
-  }
-  return true;
+  if (!accept_header(spz))
+    return false;
+  const size_t room = spz->starts[SPZ_ARRAYS] + MAX_EXTENSION_BYTES;
+  bool fine = make_room(spz, room);
+  for (length = 0; fine && !gzip->ended && length < room;)
+    fine = inflate_some(spz, gzip, spz->unpacked + length, room - length, &length);
+  return fine &&
+         (gzip->ended || FAILED("%s expands too far: over 1 MiB follows its Gaussians", spz->file->name)) &&
+         accept_body(spz, length);
 }
 
 static bool unpack_gzip(Spz *spz) {
-  enum { GZIP_WRAPPER = 16 };
   Gzip gzip = {.stream.next_in = spz->file->bytes};
   const bool fine =
       (inflateInit2(&gzip.stream, MAX_WBITS + GZIP_WRAPPER) == Z_OK || FAILED("out of memory")) &&
@@ -140,74 +117,74 @@ static bool unpack_gzip(Spz *spz) {
 
 /* ---- Version 4 ---- */
 
-/* The stream must fill the buffer exactly up to `end`. */
-static bool unpack_stream(Spz *spz, ZSTD_DCtx *zstd, ZSTD_inBuffer input, size_t end) {
-  for (bool ended = false; !ended && spz->length <= end;) {
-    if (!make_room(spz))
-      return false;
-    ZSTD_outBuffer output = {spz->bytes, spz->capacity, spz->length};
-    const size_t pending = ZSTD_decompressStream(zstd, &output, &input);
-    if (ZSTD_isError(pending))
-      return damaged(spz, ZSTD_getErrorName(pending));
-    spz->length = output.pos;
-    ended = input.pos == input.size && !pending;
-    if (input.pos == input.size && pending && output.pos < output.size)
-      return damaged(spz, "a stream stops short");
-  }
-  return spz->length == end ||
-         (spz->length < end ? holds_too_little(spz) : damaged(spz, "a stream is longer than its table says"));
+typedef struct {
+  const void *bytes;
+  size_t length;
+} Stream;
+
+static bool unpack_stream(const Spz *spz, Stream stream, int array) {
+  const size_t wanted = spz->starts[array + 1] - spz->starts[array];
+  const size_t got = ZSTD_decompress(spz->unpacked + spz->starts[array], wanted, stream.bytes, stream.length);
+  if (ZSTD_isError(got))
+    return damaged(spz, ZSTD_getErrorCode(got) == ZSTD_error_dstSize_tooSmall
+                            ? "a stream is longer than its table says"
+                            : ZSTD_getErrorName(got));
+  return got == wanted || holds_too_little(spz);
 }
 
-typedef struct {
-  uint64_t packed, unpacked;
-} StreamSizes;
-
 /* Where each array's stream is. An empty array at the end may have none. */
-static bool read_table(Spz *spz, ZSTD_inBuffer *streams) {
+static bool read_table(Spz *spz, Stream *streams) {
   const File *file = spz->file;
   const int count = spz->header.streams;
-  if (count > ARRAYS || spz->starts[count] != spz->starts[ARRAYS])
+  if (count > SPZ_ARRAYS || spz->starts[count] != spz->starts[SPZ_ARRAYS])
     return damaged(spz, "it has the wrong number of streams");
   uint32_t table;
-  memcpy(&table, file->bytes + sizeof(Header), sizeof table);
-  size_t at = table + count * sizeof(StreamSizes);
+  memcpy(&table, file->bytes + sizeof(SpzHeader), sizeof table);
+  size_t at = table + count * sizeof(SpzStreamSizes);
   if (at > file->length)
     return truncated(spz);
-  spz->extensions = file->bytes + ZSTD_HEADER_BYTES;
+  spz->extensions = file->bytes + SPZ_LONG_HEADER_BYTES;
   spz->extensions_end = file->bytes + table;
   for (int i = 0; i < count; i++) {
-    StreamSizes sizes;
+    SpzStreamSizes sizes;
     memcpy(&sizes, file->bytes + table + i * sizeof sizes, sizeof sizes);
     if (sizes.unpacked != spz->starts[i + 1] - spz->starts[i])
       return holds_too_little(spz);
     if (sizes.packed > file->length - at)
       return truncated(spz);
-    streams[i] = (ZSTD_inBuffer){file->bytes + at, sizes.packed, 0};
+    streams[i] = (Stream){file->bytes + at, sizes.packed};
     at += sizes.packed;
   }
   return true;
 }
 
 static bool unpack_zstd(Spz *spz) {
-  if (spz->file->length < ZSTD_HEADER_BYTES)
-    return truncated(spz);
-  memcpy(&spz->header, spz->file->bytes, sizeof spz->header);
-  ZSTD_inBuffer streams[ARRAYS] = {0};
-  ZSTD_DCtx *zstd = ZSTD_createDCtx();
-  bool fine = (zstd || FAILED("out of memory")) && accept_header(spz) &&
-              (spz->header.version == 4 ||
-               FAILED("%s is a .spz file that has been unpacked; gzip it again", spz->file->name)) &&
-              read_table(spz, streams);
-  for (int i = 0; fine && i < ARRAYS; i++)
-    fine = spz->starts[i] == spz->starts[i + 1] || unpack_stream(spz, zstd, streams[i], spz->starts[i + 1]);
-  ZSTD_freeDCtx(zstd);
+  Stream streams[SPZ_ARRAYS] = {0};
+  bool fine = (spz->file->length >= SPZ_LONG_HEADER_BYTES || truncated(spz)) && read_table(spz, streams) &&
+              make_room(spz, spz->starts[SPZ_ARRAYS]);
+  for (int i = 0; fine && i < SPZ_ARRAYS; i++)
+    fine = spz->starts[i] == spz->starts[i + 1] || unpack_stream(spz, streams[i], i);
   return fine;
+}
+
+static bool unpack(Spz *spz) {
+  const File *file = spz->file;
+  if (file_starts_with(file, GZIP_MAGIC))
+    return unpack_gzip(spz);
+  if (file->length >= strlen(SPZ_MAGIC) && !file_starts_with(file, SPZ_MAGIC))
+    return FAILED("%s is not a .spz file", file->name);
+  if (file->length < sizeof spz->header)
+    return truncated(spz);
+  memcpy(&spz->header, file->bytes, sizeof spz->header);
+  spz->arrays = file->bytes + sizeof spz->header;
+  return accept_header(spz) &&
+         (spz->header.version == 4 ? unpack_zstd(spz) : accept_body(spz, file->length - sizeof spz->header));
 }
 
 /* ---- Extensions ---- */
 
 /* Right, up and back, unless an extension says otherwise. */
-static bool read_axes(const Spz *spz, Axes *axes) {
+static bool read_extensions(const Spz *spz, SceneFile *result) {
   static const uint32_t COORDINATE_SYSTEM = 0xadbe0003;
   static const Axes SYSTEMS[] = {{"RUB"}, {"LDB"}, {"RDB"}, {"LUB"}, {"RUB"}, {"LDF"},
                                  {"RDF"}, {"LUF"}, {"RUF"}, {"LFD"}, {"RFD"}, {"LFU"},
@@ -217,89 +194,73 @@ static bool read_axes(const Spz *spz, Axes *axes) {
   } record;
   uint32_t system = 0;
   const unsigned char *at = spz->extensions, *end = spz->extensions_end;
-  for (; spz->header.flags & FLAG_EXTENSIONS && at < end; at += record.bytes) {
+  for (; spz->header.flags & SPZ_HAS_EXTENSIONS && at < end; at += record.bytes) {
     if ((size_t)(end - at) < sizeof record)
       return damaged(spz, "an extension stops short");
     memcpy(&record, at, sizeof record);
     at += sizeof record;
     if (record.bytes > (size_t)(end - at))
-      return damaged(spz, "an extension stops short, or is over 16 MiB");
+      return damaged(spz, "an extension stops short");
     if (record.type == COORDINATE_SYSTEM && record.bytes >= sizeof system)
       memcpy(&system, at, sizeof system);
+    else
+      note_skipped(result, "extension %#" PRIx32, record.type);
   }
   if (system >= COUNT_OF(SYSTEMS))
     return FAILED("%s is in coordinate system %" PRIu32 ", but only 1 to 16 are known", spz->file->name,
                   system);
-  *axes = SYSTEMS[system];
+  result->axes = SYSTEMS[system];
   return true;
 }
 
 /* ---- From bytes to Gaussians ---- */
 
 /* Both encodings hold x, y, z, w, less one that is positive and follows from the unit length. */
-static void decode_rotation(const unsigned char *bytes, int version, float *wxyz) {
-  enum { BITS = 10, SIGN = 1 << (BITS - 1) };
-  double xyzw[4] = {0}, squares = 0;
+static void decode_rotation(const unsigned char *bytes, uint32_t version, float *wxyz) {
   uint32_t word = 0;
   if (version > 2)
     memcpy(&word, bytes, sizeof word);
-  const int omitted = version > 2 ? (int)(word >> 3 * BITS) : 3;
-  for (int i = 3; i >= 0; i--) {
-    if (i == omitted)
-      continue;
-    xyzw[i] = version > 2 ? (word & SIGN ? -M_SQRT1_2 : M_SQRT1_2) * (word % SIGN) / (SIGN - 1)
-                          : bytes[i] / 127.5 - 1;
-    squares += xyzw[i] * xyzw[i];
-    word >>= BITS;
-  }
-  xyzw[omitted] = sqrt(fmax(0, 1 - squares));
+  double others[3];
+  for (int i = 2; i >= 0; i--, word >>= SPZ_QUAT_BITS)
+    others[i] = version > 2 ? (word & SPZ_QUAT_SIGN ? -M_SQRT1_2 : M_SQRT1_2) * (word % SPZ_QUAT_SIGN) /
+                                  (SPZ_QUAT_SIGN - 1)
+                            : bytes[i] / 127.5 - 1;
+  float xyzw[4];
+  complete_quat(others, version > 2 ? (int)word : 3, xyzw);
   for (int i = 0; i < 4; i++)
-    wxyz[(i + 1) % 4] = (float)xyzw[i];
+    wxyz[(i + 1) % 4] = xyzw[i];
 }
 
-static float decode_position(const unsigned char *bytes, int fraction_bits) {
-  const int fixed = bytes[0] + (bytes[1] << 8) + (int8_t)bytes[2] * (1 << 16);
-  return (float)fixed / (float)(1 << fraction_bits);
+static float decode_position(const SpzHeader *header, const unsigned char *bytes, int64_t axis) {
+  if (header->version == 1)
+    return (float)scalar_load((Scalar){'f', 2}, bytes + 2 * axis, false);
+  return (float)scalar_load((Scalar){'i', 3}, bytes + 3 * axis, false) / (float)(1 << header->fraction_bits);
 }
-
-static float decode_harmonic(unsigned char byte) { return (float)(byte / 128.0 - 1); }
 
 static void decode(const Spz *spz, const SceneFile *result, int64_t row) {
   const Scene *scene = &result->scene;
-  const unsigned char *of[ARRAYS];
-  for (int array = 0; array < ARRAYS; array++)
-    of[array] =
-        spz->bytes + spz->starts[array] + (spz->starts[array + 1] - spz->starts[array]) / scene->count * row;
-  const int sh_values = scene_sh_floats(scene);
-  float *sh = &scene->sh[row * sh_values];
-  for (int64_t i = 0; i < 3; i++) {
-    scene->means[3 * row + i] = decode_position(of[POSITIONS] + 3 * i, spz->header.fraction_bits);
-    scene->scales[3 * row + i] = (float)exp(of[SCALES][i] / 16.0 - 10);
-    sh[i] = (float)((of[COLOURS][i] / 255.0 - 0.5) / 0.15);
+  const unsigned char *of[SPZ_ARRAYS];
+  for (int array = 0; array < SPZ_ARRAYS; array++)
+    of[array] = spz->arrays + spz->starts[array] + spz_row_bytes(&spz->header, array) * row;
+  for (int i = 0; i < 3; i++) {
+    scene->means[3 * row + i] = decode_position(&spz->header, of[SPZ_POSITIONS], i);
+    scene->scales[3 * row + i] = (float)exp(of[SPZ_SCALES][i] / 16.0 - 10);
+    scene_file_harmonic(result, row, 0)[i] = (float)((of[SPZ_COLOURS][i] / 255.0 - 0.5) / 0.15);
   }
-  for (int i = 3; i < sh_values; i++)
-    sh[i] = decode_harmonic(of[HARMONICS][i - 3]);
-  for (int i = 0; result->band_4 && i < BAND_4_FLOATS; i++)
-    result->band_4[row * BAND_4_FLOATS + i] = decode_harmonic(of[HARMONICS][sh_values - 3 + i]);
-  scene->opacities[row] = (float)(*of[OPACITIES] / 255.0);
-  decode_rotation(of[ROTATIONS], (int)spz->header.version, &scene->quats[4 * row]);
-}
-
-bool spz_is_recognised(const File *file) {
-  return file_starts_with(file, MAGIC) || file_starts_with(file, GZIP_MAGIC);
+  for (int k = 1; k < harmonics_up_to(spz->header.degree); k++)
+    for (int channel = 0; channel < 3; channel++)
+      scene_file_harmonic(result, row, k)[channel] = (float)(*of[SPZ_HARMONICS]++ / 128.0 - 1);
+  scene->opacities[row] = (float)(*of[SPZ_OPACITIES] / 255.0);
+  decode_rotation(of[SPZ_ROTATIONS], spz->header.version, &scene->quats[4 * row]);
 }
 
 bool spz_parse(const File *file, SceneFile *result) {
   Spz spz = {.file = file};
-  const bool unpacked = file_starts_with(file, GZIP_MAGIC) ? unpack_gzip(&spz)
-                        : file_starts_with(file, MAGIC)    ? unpack_zstd(&spz)
-                        : file->length < strlen(MAGIC)     ? truncated(&spz)
-                                                           : FAILED("%s is not a .spz file", file->name);
-  const bool fine = unpacked && read_axes(&spz, &result->axes) &&
+  const bool fine = unpack(&spz) && read_extensions(&spz, result) &&
                     scene_file_allocate(file, spz.header.count, spz.header.degree, result);
   for (int64_t row = 0; fine && row < spz.header.count; row++)
     decode(&spz, result, row);
-  result->antialiased = spz.header.flags & FLAG_ANTIALIASED;
-  free(spz.bytes);
+  result->antialiased = spz.header.flags & SPZ_IS_ANTIALIASED;
+  free(spz.unpacked);
   return fine;
 }

@@ -228,15 +228,59 @@ bool view_read(const char *path, const char *name, Placement placement, View *vi
 
 /* ---- Framing ---- */
 
+static double squared_distance(const float *mean, const double *from) {
+  const double offset[3] = {mean[0] - from[0], mean[1] - from[1], mean[2] - from[2]};
+  return dot(offset, offset);
+}
+
+enum { MOST_SAMPLES = 511 };
+
+/* Steps of the golden ratio fall in with no pattern that a file's order may have. */
+static int sample_means(const Scene *scene, const float *samples[MOST_SAMPLES]) {
+  const double golden_ratio = 1.618033988749895;
+  int count = 0;
+  for (int i = 0; i < min_i64(scene->count, MOST_SAMPLES); i++) {
+    const int64_t row =
+        scene->count <= MOST_SAMPLES ? i : (int64_t)(fmod(i * golden_ratio, 1) * (double)scene->count);
+    samples[count] = &scene->means[3 * row];
+    if (isfinite(squared_distance(samples[count], (double[3]){0})))
+      count++;
+  }
+  return count;
+}
+
+/* A sky or a distant backdrop may be a large share of a capture, so the measure is the median distance from
+ * the middle. Returns the square of the distance beyond which a Gaussian is an outlier. */
+static double find_subject(const Scene *scene, double middle[3]) {
+  enum { MEDIAN_DISTANCES = 4 };
+  const float *samples[MOST_SAMPLES];
+  double values[MOST_SAMPLES];
+  const int count = sample_means(scene, samples);
+  for (int axis = 0; axis < 3; axis++) {
+    for (int i = 0; i < count; i++)
+      values[i] = samples[i][axis];
+    middle[axis] = count ? median(values, count) : 0;
+  }
+  int apart = 0;
+  for (int i = 0; i < count; i++) {
+    values[apart] = squared_distance(samples[i], middle);
+    apart += values[apart] > 0;
+  }
+  return apart ? MEDIAN_DISTANCES * MEDIAN_DISTANCES * median(values, apart) : INFINITY;
+}
+
 bool view_of_scene(const Scene *scene, Axes axes, int32_t width, int32_t height, View *view) {
-  const Scene upright = {.count = scene->count, .means = calloc(scene->count + 1, sizeof(float[3]))};
+  Scene upright = {.means = calloc(scene->count + 1, sizeof(float[3]))};
   if (!upright.means)
     return FAILED("out of memory");
-  for (int64_t i = 0; i < 3 * scene->count; i += 3) {
-    double mean[3] = {scene->means[i], scene->means[i + 1], scene->means[i + 2]};
+  double middle[3];
+  const double squared_reach = find_subject(scene, middle);
+  for (const float *stored = scene->means; stored < scene->means + 3 * scene->count; stored += 3) {
+    double mean[3] = {stored[0], stored[1], stored[2]};
     axes_to_camera(axes, mean);
     for (int axis = 0; axis < 3; axis++)
-      upright.means[i + axis] = (float)mean[axis];
+      upright.means[3 * upright.count + axis] = (float)mean[axis];
+    upright.count += squared_distance(stored, middle) <= squared_reach;
   }
   *view = (View){scene_frame(&upright, width, height), width, height};
   place_camera(pose_of(&view->camera), (Placement){.axes = axes}, &view->camera);

@@ -30,7 +30,7 @@ bool view_parse(const File *file, const char *name, View *view);
 bool view_parse_placed(const File *file, const char *name, Placement placement, View *view);
 bool view_read(const char *path, const char *name, Placement placement, View *view);
 
-/* Of the bulk of a scene, upright, from the front and above. */
+/* Of the bulk of a scene without its far outliers: upright, from the front and above. */
 bool view_of_scene(const Scene *scene, Axes axes, int32_t width, int32_t height, View *view);
 
 /* The largest picture of the same view that fits, centred. Where the shapes differ, more comes into sight. */

@@ -19,7 +19,8 @@ pytest.importorskip("hatchling")
 
 PIP = ["-m", "pip", "--quiet", "--no-cache-dir"]
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "ld-linux-x86-64.so.2"}
-MANYLINUX = GLIBC | {"libz.so.1", "libstdc++.so.6", "libgcc_s.so.1"}  # what every system of that tag has
+# What every system of that tag has.
+MANYLINUX = GLIBC | {"libresolv.so.2", "libz.so.1", "libstdc++.so.6", "libgcc_s.so.1"}
 
 # Fills a cache, which takes SQLite and libyaml, and prints the folders that the libraries came from.
 USE = """
@@ -97,7 +98,7 @@ def test_the_wheel_has_the_licence_of_each_library(site):
 
 def test_the_wheel_needs_nothing_but_glibc_2_28(site):
     libraries = [*site.rglob("*.so*"), site / "jit3d/jit3d"]
-    assert len(libraries) == 13
+    assert len(libraries) == 15
     zlib = CHECKOUT / ".toolchains/manylinux/lib/libz.so.1"
     exported = set(re.findall(r" [A-Z] (\w+)", output_of("nm", "--dynamic", "--defined-only", zlib, *libraries)))
     for library in libraries:

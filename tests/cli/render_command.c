@@ -5,7 +5,8 @@
 #include "formats/png.h"
 #include "formats/scene/view.h"
 #include "reference/splat.h"
-#include "tests/formats/scene_writers.h"
+#include "tests/formats/packed_scenes.h"
+#include "tests/formats/scene_checks.h"
 
 /* ---- Pictures ---- */
 
@@ -202,6 +203,34 @@ Test(render, a_scene_stands_as_its_format_or_the_user_says) {
     expect_upright(CASES[i]);
 }
 
+/* Every format has the scene in its own axes. Quantising moves a few edges. */
+Test(render, one_scene_looks_the_same_from_every_format) {
+  const Scene scene = save_scene();
+  save("a.compressed.ply", compressed_ply_of(&scene, true));
+  save("a.ksplat", ksplat_of(&scene, 1));
+  GltfParts gltf = gltf_of(&scene, false);
+  gltf.json = text_replaced(gltf.json, "{\"mesh\"", "{\"rotation\": [0, 0, 1, 0], \"mesh\"");
+  save("a.glb", glb_of(gltf));
+  succeeds("jit3d convert a.glb -o a.spz");
+  const Picture plain = rendered("scene.ply --size 48");
+  static const char *const FILES[] = {"a.compressed.ply", "a.ksplat", "a.glb", "a.spz"};
+  for (int i = 0; i < COUNT_OF(FILES); i++)
+    cr_assert_lt(share_apart(rendered(text_of("%s --size 48", FILES[i])), plain, 8), 0.01, "%s", FILES[i]);
+}
+
+/* One Gaussian of linear grey covers half of a background. */
+Test(render, linear_colours_blend_before_they_are_encoded) {
+  const Scene scene = random_scene(1, 1);
+  memset(scene.sh, 0, sizeof(float[12]));
+  scene.scales[0] = scene.scales[1] = scene.scales[2] = 1000;
+  scene.opacities[0] = 0.5f;
+  GltfParts gltf = gltf_of(&scene, false);
+  gltf.json = text_replaced(gltf.json, "srgb_", "lin_");
+  save("a.glb", glb_of(gltf));
+  /* Of 0.25, 0.357 and 0.75 in linear light. */
+  cr_assert_arr_eq(rendered("a.glb --size 1 --background 0,.5,1").levels, ((uint8_t[]){137, 161, 225}), 3);
+}
+
 Test(render, a_distant_scene_looks_as_it_would_at_the_origin) {
   const Scene scene = save_scene();
   save("far.ply", ply_of(&scene, (PlyStyle){.doubles = true, .origin = {500000.1, 5400000.2, 300}}));
@@ -211,22 +240,6 @@ Test(render, a_distant_scene_looks_as_it_would_at_the_origin) {
   expect_picture("far.ply --cameras far.json", reference_picture(&scene, SIDE, (Look){0}));
   expect_picture("far.ply --size 48",
                  reference_picture(&scene, (View){scene_frame(&scene, 48, 48), 48, 48}, (Look){0}));
-}
-
-/* The real harmonic of degree 4 and this order, from the recurrence of the Legendre functions. */
-static double harmonic_4(int order, const double direction[3]) {
-  const int m = abs(order);
-  const double z = direction[2], angle = m * atan2(direction[1], direction[0]);
-  double below = 0, legendre = 1;
-  for (int i = 1; i <= m; i++)
-    legendre *= (1 - 2 * i) * sqrt(1 - z * z);
-  for (int l = m + 1; l <= 4; l++) {
-    const double next = ((2 * l - 1) * z * legendre - (l + m - 1) * below) / (l - m);
-    below = legendre;
-    legendre = next;
-  }
-  return sqrt((m ? 18 : 9) / (4 * M_PI) * tgamma(5 - m) / tgamma(5 + m)) * legendre *
-         (order < 0 ? sin(angle) : cos(angle));
 }
 
 Test(render, harmonics_of_degree_4_count) {
@@ -241,7 +254,8 @@ Test(render, harmonics_of_degree_4_count) {
     const double distance = hypotf(hypotf(mean[0] + 3, mean[1]), mean[2]);
     const double direction[] = {(mean[0] + 3) / distance, mean[1] / distance, mean[2] / distance};
     for (int i = 0; i < 27; i++)
-      scene.sh[12 * row + i % 3] += (float)(sh[48 + i] * harmonic_4(i / 3 - 4, direction) * sqrt(4 * M_PI));
+      scene.sh[12 * row + i % 3] +=
+          (float)(sh[48 + i] * harmonic_at(4, i / 3 - 4, direction) * sqrt(4 * M_PI));
   }
   save("full.ply", ply_of(&full, (PlyStyle){0}));
   save_cameras(&SIDE);

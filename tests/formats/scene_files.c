@@ -1,71 +1,11 @@
-/* The readers of .ply, .splat and .spz. */
-#include <math.h>
-
+/* The readers of .ply, .splat and .spz, and what holds for every format. */
 #include "formats/ply.h"
-#include "tests/formats/scene_writers.h"
-
-static SceneFile kept_scene(bool read, const SceneFile *file) {
-  cr_assert(read, "%s", failure_message());
-  const Scene *scene = &file->scene;
-  keep(scene->means), keep(scene->scales), keep(scene->quats), keep(scene->opacities), keep(scene->sh);
-  return *file;
-}
-
-static SceneFile parsed(const char *name, Text text) {
-  const File file = file_of(name, text);
-  SceneFile result;
-  return kept_scene(scene_file_parse(&file, &result), &result);
-}
+#include "formats/scene/spz_layout.h"
+#include "tests/formats/packed_scenes.h"
+#include "tests/formats/scene_checks.h"
 
 static Scene shared_scene(const char *name) {
-  SceneFile result;
-  return kept_scene(scene_file_read(shared_file(text_of("splat/data/%s", name)), &result), &result).scene;
-}
-
-static bool is_accepted(const char *name, Text text) {
-  const File file = file_of(name, text);
-  SceneFile result;
-  const bool fine = scene_file_parse(&file, &result);
-  scene_free(&result.scene);
-  return fine;
-}
-
-static void expect_refusal(const char *name, Text text, const char *fragment) {
-  cr_assert(!is_accepted(name, text), "%zu bytes of %s were not refused as '%s'", text.length, name,
-            fragment);
-  CONTAINS(failure_message(), fragment);
-}
-
-#define NEAR(got, wanted, tolerance)                                                                         \
-  cr_assert(fabs((double)(got) - (wanted)) <= (tolerance), "%s is %.9g, not %.9g", #got, (double)(got),      \
-            (double)(wanted))
-
-/* Half a step of each quantisation. */
-typedef struct {
-  double mean, log_scale, quat, opacity, colour, harmonic;
-} Steps;
-
-static const Steps FLOATS = {0, 1e-6, 1e-6, 1e-6, 0, 0};
-
-/* It compares as many harmonics as `got` has. q and -q are one rotation. */
-static void expect_scene(const Scene *got, const Scene *wanted, Steps steps) {
-  const int got_values = scene_sh_floats(got), wanted_values = scene_sh_floats(wanted);
-  cr_assert_eq(got->count, wanted->count);
-  for (int64_t row = 0; row < got->count; row++) {
-    for (int64_t i = 3 * row; i < 3 * row + 3; i++) {
-      NEAR(got->means[i], wanted->means[i], steps.mean);
-      NEAR(logf(got->scales[i] / wanted->scales[i]), 0, steps.log_scale);
-    }
-    const float *p = &got->quats[4 * row], *q = &wanted->quats[4 * row];
-    const float sign = copysignf(1, p[0] * q[0] + p[1] * q[1] + p[2] * q[2] + p[3] * q[3]);
-    for (int i = 0; i < 4; i++)
-      NEAR(sign * p[i], q[i], steps.quat);
-    NEAR(hypotf(hypotf(p[0], p[1]), hypotf(p[2], p[3])), 1, 1e-6);
-    NEAR(got->opacities[row], wanted->opacities[row], steps.opacity);
-    for (int i = 0; i < got_values; i++)
-      NEAR(got->sh[row * got_values + i], wanted->sh[row * wanted_values + i],
-           i < 3 ? steps.colour : steps.harmonic);
-  }
+  return loaded_scene(shared_file(text_of("splat/data/%s", name))).scene;
 }
 
 /* ---- Real files ---- */
@@ -108,7 +48,7 @@ Test(scene_files, every_style_of_ply_reads_the_same) {
       const Scene scene = random_scene(5, degree);
       const PlyStyle style = {
           .format = FORMATS[i / 8], .newline = i & 1 ? "\r\n" : "\n", .doubles = i & 2, .untidy = i & 4};
-      const SceneFile file = parsed("a.ply", ply_of(&scene, style));
+      const SceneFile file = parsed_scene("a.ply", ply_of(&scene, style));
       cr_assert(file.scene.sh_degree == degree && !file.antialiased);
       expect_scene(&file.scene, &scene, FLOATS);
     }
@@ -120,30 +60,19 @@ Test(scene_files, infinite_logits_and_zero_quaternions_give_no_nan) {
   scene.opacities[1] = 1;
   memset(scene.quats, 0, sizeof(float[4]));
   for (int i = 0; i < COUNT_OF(FORMATS); i++) {
-    const Scene got = parsed("a.ply", ply_of(&scene, (PlyStyle){.format = FORMATS[i]})).scene;
+    const Scene got = parsed_scene("a.ply", ply_of(&scene, (PlyStyle){.format = FORMATS[i]})).scene;
     cr_assert(got.opacities[0] == 0 && got.opacities[1] == 1);
     cr_assert_arr_eq(got.quats, scene.quats, sizeof(float[4]));
   }
 }
 
-static Text replaced(Text text, const char *old, const char *fresh) {
-  const char *at = memmem(text.data, text.length, old, strlen(old));
-  cr_assert(at, "no '%s'", old);
-  Text result = {0};
-  text_append(&result, text.data, at - text.data);
-  text_printf(&result, "%s", fresh);
-  text_append(&result, at + strlen(old), text.data + text.length - at - strlen(old));
-  keep(result.data);
-  return result;
-}
-
 Test(scene_files, an_edited_ascii_ply_loads) {
   const Scene scene = random_scene(3, 1);
   Text text = ply_of(&scene, (PlyStyle){.format = "ascii"});
-  text = replaced(replaced(replaced(text, "ply", "\xef\xbb\xbfply"), " \n", "\t\n\n  "), "float x",
-                  "\tfloat  x ");
+  text = text_replaced(text_replaced(text_replaced(text, "ply", "\xef\xbb\xbfply"), " \n", "\t\n\n  "),
+                       "float x", "\tfloat  x ");
   text.length -= strlen(" \n");
-  const Scene got = parsed("a.ply", text).scene;
+  const Scene got = parsed_scene("a.ply", text).scene;
   expect_scene(&got, &scene, FLOATS);
 }
 
@@ -171,14 +100,43 @@ Test(scene_files, ply_integers_keep_their_signs) {
 }
 
 Test(scene_files, other_kinds_of_ply_are_named) {
-  expect_refusal("a.ply",
-                 as_text("ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nproperty float y\n"
-                         "property float z\nproperty uchar red\nend_header\n1 2 3 4\n"),
-                 "a.ply is a plain point cloud");
-  expect_refusal("a.ply",
-                 as_text("ply\nformat binary_little_endian 1.0\nelement chunk 1\nproperty float min_x\n"
-                         "element vertex 1\nproperty uint packed_position\nend_header\n12345678"),
-                 "a.ply is a compressed PLY");
+  expect_refused_scene("a.ply",
+                       as_text("ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nproperty float y\n"
+                               "property float z\nproperty uchar red\nend_header\n1 2 3 4\n"),
+                       "a.ply is a plain point cloud");
+  expect_refused_scene("a.ply",
+                       as_text("ply\nformat binary_little_endian 1.0\nelement chunk 1\nproperty float min_x\n"
+                               "element vertex 1\nproperty uint packed_position\nend_header\n12345678"),
+                       "no chunk property 'max_x'");
+}
+
+Test(scene_files, a_3d_filter_widens_and_dims) {
+  const SceneFile file = parsed_scene(
+      "a.ply",
+      as_text("ply\nformat ascii 1.0\nelement vertex 1\n"
+              "property float x\nproperty float y\nproperty float z\nproperty float opacity\n"
+              "property float f_dc_0\nproperty float f_dc_1\nproperty float f_dc_2\n"
+              "property float scale_0\nproperty float scale_1\nproperty float scale_2\n"
+              "property float rot_0\nproperty float rot_1\nproperty float rot_2\nproperty float rot_3\n"
+              "property float filter_3D\nend_header\n0 0 0 0 0 0 0 1.609437912 2.197224577 2.772588722 1 0 0 "
+              "0 12\n"));
+  const double scales[] = {13, 15, 20}; /* from 5, 9 and 16 */
+  for (int i = 0; i < 3; i++)
+    NEAR(file.scene.scales[i], scales[i], 1e-5);
+  NEAR(file.scene.opacities[0], 0.5 * 5 / 13 * 9 / 15 * 16 / 20, 1e-7);
+  cr_assert(file.antialiased && !*file.skipped);
+}
+
+Test(scene_files, a_comment_tells_of_antialiasing) {
+  static const char *const COMMENTS[] = {"SplatRenderMode: default", "SplatRenderMode: Mip", "antialiased 0",
+                                         "antialiased 1"};
+  const Scene scene = random_scene(1, 0);
+  const Text plain = ply_of(&scene, (PlyStyle){.newline = "\r\n"});
+  for (int i = 0; i < COUNT_OF(COMMENTS); i++)
+    cr_assert_eq(
+        parsed_scene("a.ply", text_replaced(plain, "element", text_of("comment %s\r\nelement", COMMENTS[i])))
+            .antialiased,
+        i % 2);
 }
 
 Test(scene_files, a_malformed_ply_says_where) {
@@ -205,15 +163,15 @@ Test(scene_files, a_malformed_ply_says_where) {
   const Scene scene = random_scene(2, 1);
   const Text good = ply_of(&scene, (PlyStyle){.format = "ascii"});
   for (int i = 0; i < COUNT_OF(CASES); i++)
-    expect_refusal("a.ply", replaced(good, CASES[i][0], CASES[i][1]), CASES[i][2]);
+    expect_refused_scene("a.ply", text_replaced(good, CASES[i][0], CASES[i][1]), CASES[i][2]);
 }
 
 /* ---- .splat and .spz ---- */
 
 Test(scene_files, splat) {
-  const Scene scene = random_scene(50, 0), got = parsed("a.SPLAT", splat_of(&scene)).scene;
+  const Scene scene = random_scene(50, 0), got = parsed_scene("a.SPLAT", splat_of(&scene)).scene;
   expect_scene(&got, &scene, (Steps){0, 0, 1.0 / 128, 0.5001 / 255, 1.0001 * sqrt(M_PI) / 255, 0});
-  cr_assert_eq(parsed("a.splat", as_text("")).scene.count, 0);
+  cr_assert_eq(parsed_scene("a.splat", as_text("")).scene.count, 0);
 }
 
 /* The first Gaussians omit each component in turn, with either sign. Version 2 omits w, and is only precise
@@ -221,72 +179,85 @@ Test(scene_files, splat) {
 static Scene scene_for_spz(int64_t count, int degree, int version) {
   const Scene scene = random_scene(count, degree);
   const float parts[] = {0.86f, 0.1f, -0.3f, 0.40049969f};
-  for (int64_t row = 0; row < count && (row < 8 || version == 2); row++)
+  for (int64_t row = 0; row < count && (row < 8 || version <= 2); row++)
     for (int i = 0; i < 4; i++)
-      scene.quats[4 * row + (i + (version == 2 ? 0 : row)) % 4] = row & 4 ? -parts[i] : parts[i];
+      scene.quats[4 * row + (i + (version <= 2 ? 0 : row)) % 4] = row & 4 ? -parts[i] : parts[i];
   return scene;
 }
 
 static void expect_spz_round_trip(int64_t count, int degree, SpzStyle style) {
   const Scene scene = scene_for_spz(count, degree, style.version);
-  const SceneFile file = parsed("a.spz", spz_of(&scene, style));
+  const SceneFile file = parsed_scene("a.spz", spz_of(&scene, style));
   cr_assert(file.scene.sh_degree + !!file.band_4 == degree && file.antialiased == (style.flags & 1));
   for (int64_t i = 0; file.band_4 && i < 27 * count; i++)
     NEAR(file.band_4[i], scene.sh[i / 27 * 75 + 48 + i % 27], 0.5001 / 128);
   expect_scene(&file.scene, &scene,
-               (Steps){ldexp(0.5, -SPZ_FRACTION_BITS), 0.5001 / 16,
-                       style.version == 2 ? 1.0 / 255 : 1.5 / 511 / M_SQRT2, 0.5001 / 255,
+               (Steps){style.version == 1 ? 1.0 / 16 : ldexp(0.5, -SPZ_FRACTION_BITS), 0.5001 / 16,
+                       style.version <= 2 ? 1.0 / 255 : 1.5 / 511 / M_SQRT2, 0.5001 / 255,
                        0.5001 / 255 / 0.15, 0.5001 / 128});
 }
 
 Test(scene_files, every_version_and_degree_of_spz) {
-  for (int version = 2; version <= 4; version++) {
+  for (int version = 1; version <= 4; version++) {
     for (int degree = 0; degree <= 3; degree++)
       expect_spz_round_trip(40, degree, (SpzStyle){.version = version, .flags = degree});
     expect_spz_round_trip(40, 4, (SpzStyle){.version = version});
     expect_spz_round_trip(0, 1, (SpzStyle){.version = version});
-    expect_spz_round_trip(5000, 2,
-                          (SpzStyle){.version = version, .extension = "unknown"}); /* the buffer grows */
+    expect_spz_round_trip(500, 2, (SpzStyle){.version = version, .extension = "unknown"});
+    expect_spz_round_trip(40, 2, (SpzStyle){.version = version, .is_bare = true});
   }
 }
 
 Test(scene_files, each_file_has_its_axes) {
   const Scene scene = random_scene(9, 1);
-  cr_assert_str_eq(parsed("a.ply", ply_of(&scene, (PlyStyle){0})).axes.letters, "RDF");
-  cr_assert_str_eq(parsed("a.splat", splat_of(&scene)).axes.letters, "RDF");
+  cr_assert_str_eq(parsed_scene("a.ply", ply_of(&scene, (PlyStyle){0})).axes.letters, "RDF");
+  cr_assert_str_eq(parsed_scene("a.splat", splat_of(&scene)).axes.letters, "RDF");
   for (int version = 2; version <= 4; version++) {
     SpzStyle style = {.version = version};
-    cr_assert_str_eq(parsed("a.spz", spz_of(&scene, style)).axes.letters, "RUB");
+    cr_assert_str_eq(parsed_scene("a.spz", spz_of(&scene, style)).axes.letters, "RUB");
     style.coordinate_system = 12;
-    cr_assert_str_eq(parsed("a.spz", spz_of(&scene, style)).axes.letters, "RFU");
+    cr_assert_str_eq(parsed_scene("a.spz", spz_of(&scene, style)).axes.letters, "RFU");
     style.coordinate_system = 17;
-    expect_refusal("a.spz", spz_of(&scene, style), "coordinate system 17");
+    expect_refused_scene("a.spz", spz_of(&scene, style), "coordinate system 17");
     style.extension = "cut";
-    expect_refusal("a.spz", spz_of(&scene, style), "an extension stops short");
+    expect_refused_scene("a.spz", spz_of(&scene, style), "an extension stops short");
   }
 }
 
 Test(scene_files, a_wrong_spz_is_named) {
   const Scene scene = random_scene(9, 1);
-  expect_refusal("a.spz", spz_of(&scene, (SpzStyle){.version = 1}), "version 1 of the .spz format");
-  expect_refusal("a.spz", spz_of(&scene, (SpzStyle){.version = 5}), "version 5 of the .spz format");
-  expect_refusal("a.ply.gz", gzipped(ply_of(&scene, (PlyStyle){0})), "unpack it first");
-  expect_refusal("a.spz", as_text("<!DOCTYPE html>"), "a.spz is not a .spz file");
+  expect_refused_scene("a.spz", spz_of(&scene, (SpzStyle){.version = 0}), "version 0 of the .spz format");
+  expect_refused_scene("a.spz", spz_of(&scene, (SpzStyle){.version = 5}), "version 5 of the .spz format");
+  expect_refused_scene("a.ply.gz", gzipped(ply_of(&scene, (PlyStyle){0})), "unpack it first");
+  expect_refused_scene("a.spz", as_text("<!DOCTYPE html>"), "a.spz is not a .spz file");
   const Text gzip = spz_of(&scene, (SpzStyle){.version = 3});
   gzip.data[gzip.length - 8] ^= 1; /* the checksum */
-  expect_refusal("a.spz", gzip, "a.spz is damaged");
-  expect_refusal("a.spz", spz_of(&scene, (SpzStyle){.version = 4, .claimed = 8}),
-                 "longer than its table says");
+  expect_refused_scene("a.spz", gzip, "a.spz is damaged");
+  expect_refused_scene("a.spz", spz_of(&scene, (SpzStyle){.version = 4, .claimed = 8}),
+                       "longer than its table says");
+}
+
+Test(scene_files, a_spz_that_expands_too_far_is_refused) {
+  enum { COUNT = 600000, ROW_BYTES = 20 };
+  const uint32_t header[] = {0x5053474e, 3, COUNT, 0};
+  Text zeros = {.length = sizeof header + (size_t)COUNT * ROW_BYTES};
+  zeros.data = memcpy(keep(calloc(zeros.length, 1)), header, sizeof header);
+  expect_refused_scene("a.spz", gzipped(zeros), "or expands too far");
+  memcpy(zeros.data + offsetof(SpzHeader, count), &(uint32_t){1}, sizeof(uint32_t));
+  expect_refused_scene("a.spz", gzipped(zeros), "over 1 MiB follows its Gaussians");
 }
 
 /* ---- Any format ---- */
 
 Test(scene_files, content_comes_before_the_name) {
   const Scene scene = random_scene(3, 1);
-  cr_assert_eq(parsed("a.splat", ply_of(&scene, (PlyStyle){0})).scene.sh_degree, 1);
-  cr_assert_eq(parsed("a.ply", spz_of(&scene, (SpzStyle){.version = 3})).scene.sh_degree, 1);
-  cr_assert_eq(parsed("stdin", spz_of(&scene, (SpzStyle){.version = 4})).scene.sh_degree, 1);
-  expect_refusal("a.sog", as_text("PK\3\4"), "a.sog is not a .ply, .spz or .splat file");
+  cr_assert_eq(parsed_scene("a.splat", ply_of(&scene, (PlyStyle){0})).scene.sh_degree, 1);
+  cr_assert_eq(parsed_scene("a.ply", spz_of(&scene, (SpzStyle){.version = 3})).scene.sh_degree, 1);
+  cr_assert_eq(parsed_scene("stdin", spz_of(&scene, (SpzStyle){.version = 4})).scene.sh_degree, 1);
+  cr_assert_eq(parsed_scene("a.zip", sog_of(&scene, (SogStyle){.version = 2})).scene.sh_degree, 1);
+  cr_assert_eq(parsed_scene("a.gltf", glb_of(gltf_of(&scene, false))).scene.sh_degree, 1);
+  expect_refused_scene("a.lcc", as_text("{}"), "a.lcc is not a .ply, .spz, .splat, .ksplat, .sog");
+  expect_refused_scene("a.splat", as_text("version https://git-lfs.github.c"), "a Git LFS pointer");
 }
 
 typedef struct {
@@ -294,28 +265,41 @@ typedef struct {
   Text text;
 } Sample;
 
-enum { SAMPLES = 7 };
+enum { SAMPLES = 11 };
 
 static Sample sample(int which) {
   const Scene scene = random_scene(4, 1);
-  if (which >= 4)
+  switch (which) {
+  case 4:
+  case 5:
+  case 6:
     return (Sample){"a.spz", spz_of(&scene, (SpzStyle){.version = which - 2})};
-  return (Sample){"a.ply", ply_of(&scene, (PlyStyle){.format = FORMATS[which % 3], .untidy = which < 3})};
+  case 7:
+    return (Sample){"a.ply", compressed_ply_of(&scene, true)};
+  case 8:
+    return (Sample){"a.ksplat", ksplat_of(&scene, 2)};
+  case 9:
+    return (Sample){"a.sog", sog_of(&scene, (SogStyle){.version = 1})};
+  case 10:
+    return (Sample){"a.glb", glb_of(gltf_of(&scene, true))};
+  default:
+    return (Sample){"a.ply", ply_of(&scene, (PlyStyle){.format = FORMATS[which % 3], .untidy = which < 3})};
+  }
 }
 
 Test(scene_files, a_cut_at_any_byte_is_reported) {
   for (int which = 0; which < SAMPLES; which++) {
     Sample cut = sample(which);
-    cr_assert(is_accepted(cut.name, cut.text), "%s", failure_message());
+    cr_assert(is_accepted_scene(cut.name, cut.text), "%s", failure_message());
     if (memmem(cut.text.data, cut.text.length, "ascii", 5)) /* a cut in the last number leaves a number */
       cut.text.length = (char *)memrchr(cut.text.data, ' ', cut.text.length - 2) - cut.text.data + 2;
     while (cut.text.length--)
-      expect_refusal(cut.name, cut.text, text_of("%s is truncated", cut.name));
+      expect_refused_scene(cut.name, cut.text, text_of("%s is truncated", cut.name));
   }
   const Scene scene = random_scene(3, 0);
   for (Text cut = splat_of(&scene); cut.length--;)
     if (cut.length % 32)
-      expect_refusal("a.splat", cut, "a.splat is truncated");
+      expect_refused_scene("a.splat", cut, "a.splat is truncated");
 }
 
 static int64_t peak_address_space(void) {
@@ -329,14 +313,15 @@ Test(scene_files, a_false_count_takes_no_memory) {
   const Scene scene = random_scene(100, 3);
   const int64_t before = peak_address_space();
   for (int i = 0; i < COUNT_OF(FORMATS); i++)
-    expect_refusal(
-        "a.ply", replaced(ply_of(&scene, (PlyStyle){.format = FORMATS[i]}), "vertex 100", "vertex 50000000"),
+    expect_refused_scene(
+        "a.ply",
+        text_replaced(ply_of(&scene, (PlyStyle){.format = FORMATS[i]}), "vertex 100", "vertex 50000000"),
         "its header, with 50000000 vertices, needs at least");
   const uint32_t claims[] = {101, 50000000, UINT32_MAX};
   for (int version = 2; version <= 4; version++)
     for (int i = 0; i < COUNT_OF(claims); i++)
-      expect_refusal("a.spz", spz_of(&scene, (SpzStyle){.version = version, .claimed = claims[i]}),
-                     text_of("a.spz does not hold the %u Gaussians", claims[i]));
+      expect_refused_scene("a.spz", spz_of(&scene, (SpzStyle){.version = version, .claimed = claims[i]}),
+                           text_of("a.spz does not hold the %u Gaussians", claims[i]));
   cr_assert_lt(peak_address_space() - before, 100 << 20);
 }
 
@@ -350,7 +335,7 @@ Test(scene_files, random_damage_never_crashes) {
       char *at = &damaged.text.data[random_below(&random, (int)damaged.text.length)];
       const char old = *at;
       *at = " \n\r-.0149e\0\1\4\x7f\x80\xff"[random_below(&random, 16)];
-      accepted += is_accepted(damaged.name, damaged.text);
+      accepted += is_accepted_scene(damaged.name, damaged.text);
       *at = old;
     }
   }

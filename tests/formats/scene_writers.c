@@ -4,6 +4,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "reference/values.h"
+
 static float *random_floats(Random *random, int64_t count, double low, double high) {
   float *values = keep(calloc(count + 1, sizeof *values));
   for (int64_t i = 0; i < count; i++)
@@ -29,12 +31,18 @@ Scene random_scene(int64_t count, int sh_degree) {
   return scene;
 }
 
-static Text kept_text(Text text) {
+Text kept_text(Text text) {
   keep(text.data);
   return text;
 }
 
-static void put_byte(Text *to, double value) { text_append(to, &(uint8_t){(uint8_t)lrint(value)}, 1); }
+void put_byte(Text *to, double value) { text_append(to, &(uint8_t){(uint8_t)lrint(value)}, 1); }
+
+void put_real(Text *to, j3d_dtype dtype, double value) {
+  double stored;
+  value_store(dtype, &stored, 0, value);
+  text_append(to, &stored, j3d_dtype_bytes(dtype));
+}
 
 /* ---- .ply ---- */
 
@@ -179,7 +187,10 @@ static void put_gaussian(Text *arrays, const Scene *scene, int64_t row, const Sp
   const int values = 3 * coefficients_of(scene->sh_degree);
   const float *sh = &scene->sh[row * values];
   for (int i = 0; i < 3; i++) {
-    text_append(&arrays[0], &(long){lrint(ldexp(scene->means[3 * row + i], SPZ_FRACTION_BITS))}, 3);
+    if (style->version == 1)
+      put_real(&arrays[0], J3D_F16, scene->means[3 * row + i]);
+    else
+      text_append(&arrays[0], &(long){lrint(ldexp(scene->means[3 * row + i], SPZ_FRACTION_BITS))}, 3);
     put_byte(&arrays[2], 255 * (0.15 * sh[i] + 0.5));
     put_byte(&arrays[3], 16 * (logf(scene->scales[3 * row + i]) + 10));
   }
@@ -247,7 +258,7 @@ Text spz_of(const Scene *scene, SpzStyle style) {
     text_append(&file, arrays[i].data, arrays[i].length);
   const Text extensions = extensions_of(&style);
   text_append(&file, extensions.data, extensions.length);
-  return gzipped(kept_text(file));
+  return style.is_bare ? kept_text(file) : gzipped(kept_text(file));
 }
 
 File file_of(const char *name, Text text) {

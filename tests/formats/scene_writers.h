@@ -19,6 +19,7 @@ Text ply_of(const Scene *scene, PlyStyle style);
 
 typedef struct {
   int version, flags;
+  bool is_bare;               /* not gzipped */
   uint32_t claimed;           /* a false count for the header, and for the table of version 4 */
   const char *extension;      /* bytes that the reader does not know, where the version allows them */
   uint32_t coordinate_system; /* if not 0, in an extension after another */
@@ -33,3 +34,8 @@ Text gzipped(Text plain);
 /* A copy with no byte to spare, so that the sanitizer sees a read past its end. */
 File file_of(const char *name, Text text);
 Text as_text(const char *string);
+
+/* For writing more formats. */
+Text kept_text(Text text);
+void put_byte(Text *to, double value);
+void put_real(Text *to, j3d_dtype dtype, double value);

@@ -114,6 +114,20 @@ Test(views, a_wrong_view_is_refused) {
   }
 }
 
+/* A subject within a unit, under a sky of a third of the Gaussians. */
+Test(views, the_default_view_leaves_far_outliers_out) {
+  const Scene scene = random_scene(3000, 0);
+  for (int i = 0; i < 3 * scene.count; i++)
+    scene.means[i] /= i / 3 % 3 ? 200 : 1;
+  scene.means[0] = NAN;
+  scene.means[9] = INFINITY;
+  View view;
+  cr_assert(view_of_scene(&scene, CAMERA_AXES, 100, 100, &view));
+  const float distance = view.camera.translation[2], unit_in_pixels = view.camera.fx / distance;
+  cr_assert(distance > 2 && distance < 6 && unit_in_pixels > 20 && unit_in_pixels < 50, "%g, %g", distance,
+            unit_in_pixels);
+}
+
 Test(views, resizing_keeps_the_whole_view_in_shape) {
   const View view = {{.fx = 120, .fy = 130, .cx = 44, .cy = 15}, 80, 40};
   const j3d_splat_camera doubled = view_resized(&view, 160, 80).camera,

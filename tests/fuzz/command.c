@@ -10,7 +10,9 @@
 #include "cli/tune/journal.h"
 #include "formats/cloud/cloud_file.h"
 #include "formats/scene/scene_file.h"
+#include "formats/scene/transform.h"
 #include "formats/scene/view.h"
+#include "formats/scene/writers.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool is_taken(bool fine) {
@@ -66,7 +68,7 @@ static void read_scene(const char *name, const unsigned char *bytes, size_t leng
   SceneFile file;
   if (is_taken(scene_file_parse(&(File){name, bytes, length, false}, &file))) {
     EXPECT(file.scene.count >= 0 && file.scene.sh_degree >= 0 && file.scene.sh_degree <= 3);
-    scene_frame(&file.scene, 640, 360);
+    EXPECT(view_of_scene(&file.scene, file.axes, 640, 360, &(View){0}));
   }
   scene_free(&file.scene);
 }
@@ -74,6 +76,45 @@ static void read_scene(const char *name, const unsigned char *bytes, size_t leng
 static void read_scene_ply(const unsigned char *bytes, size_t length) { read_scene("a.ply", bytes, length); }
 static void read_splat(const unsigned char *bytes, size_t length) { read_scene("a.splat", bytes, length); }
 static void read_spz(const unsigned char *bytes, size_t length) { read_scene("a.spz", bytes, length); }
+
+static void read_ksplat(const unsigned char *bytes, size_t length) { read_scene("a.ksplat", bytes, length); }
+static void read_sog(const unsigned char *bytes, size_t length) { read_scene("a.sog", bytes, length); }
+static void read_glb(const unsigned char *bytes, size_t length) { read_scene("a.glb", bytes, length); }
+static void read_gltf(const unsigned char *bytes, size_t length) { read_scene("a.gltf", bytes, length); }
+
+/* A zip archive has checksums, so this mutates what is inside: meta.json and the images 0 to 6, with a mark
+ * before each image. They are saved in the folder that the fuzzer runs in. */
+static void read_sog_content(const unsigned char *bytes, size_t length) {
+  static const char MARK[] = "<next>";
+  const unsigned char *end = bytes + length;
+  const unsigned char *mark = memmem(bytes, length, MARK, strlen(MARK)), *meta_end = mark ? mark : end;
+  for (char name[] = "0"; *name <= '6'; ++*name) {
+    const unsigned char *start = mark ? mark + strlen(MARK) : end;
+    mark = memmem(start, end - start, MARK, strlen(MARK));
+    FILE *image = fopen(name, "wb");
+    EXPECT(image);
+    fwrite(start, 1, (mark ? mark : end) - start, image);
+    fclose(image);
+  }
+  read_scene("meta.json", bytes, meta_end - bytes);
+}
+
+/* Whatever is read can be turned and written, and then read again. */
+static void convert_scene(const unsigned char *bytes, size_t length) {
+  SceneFile file, spz = {0}, ply = {0};
+  if (is_taken(scene_file_parse(&(File){"a.ply", bytes, length, false}, &file))) {
+    int64_t written;
+    const int degree = scene_file_degree(&file);
+    scene_turn(&file, SPZ_AXES);
+    EXPECT(spz_write_scene("out.spz", &file, degree, 2 + (int)(length % 3), &written, &(Losses){0}));
+    EXPECT(scene_file_read("out.spz", &spz) && spz.scene.count == written);
+    EXPECT(ply_write_scene("out.ply", &file, degree));
+    EXPECT(scene_file_read("out.ply", &ply) && ply.scene.count == file.scene.count);
+  }
+  scene_free(&ply.scene);
+  scene_free(&spz.scene);
+  scene_free(&file.scene);
+}
 
 /* No mutation of a gzip stream passes its checksum, so this mutates what is inside. */
 static void read_spz_content(const unsigned char *bytes, size_t length) {
@@ -127,9 +168,25 @@ static void read_journal(const unsigned char *bytes, size_t length) {
   free(text);
 }
 
-const FuzzTarget COMMAND_TARGETS[] = {
-    {"npy", read_npy},         {"bin", read_bin},         {"ply", read_ply},
-    {"npz", read_npz},         {"las", read_las},         {"laz", read_las},
-    {"pcd", read_pcd},         {"table", read_table},     {"scene_ply", read_scene_ply},
-    {"splat", read_splat},     {"spz", read_spz},         {"spz_content", read_spz_content},
-    {"cameras", read_cameras}, {"journal", read_journal}, {0}};
+const FuzzTarget COMMAND_TARGETS[] = {{"npy", read_npy},
+                                      {"bin", read_bin},
+                                      {"ply", read_ply},
+                                      {"npz", read_npz},
+                                      {"las", read_las},
+                                      {"laz", read_las},
+                                      {"pcd", read_pcd},
+                                      {"table", read_table},
+                                      {"scene_ply", read_scene_ply},
+                                      {"splat", read_splat},
+                                      {"spz", read_spz},
+                                      {"spz_content", read_spz_content},
+                                      {"compressed_ply", read_scene_ply},
+                                      {"ksplat", read_ksplat},
+                                      {"sog", read_sog},
+                                      {"sog_content", read_sog_content},
+                                      {"glb", read_glb},
+                                      {"gltf", read_gltf},
+                                      {"convert", convert_scene},
+                                      {"cameras", read_cameras},
+                                      {"journal", read_journal},
+                                      {0}};

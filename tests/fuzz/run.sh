@@ -15,6 +15,7 @@ for target in ${*:-$("$folder/fuzzer")}; do
     rm -rf fresh && mkdir fresh
     runs=5000
     [ "$target" != laz ] || runs=300 # each starts a process
+    [ "$target" != convert ] || runs=1000 # each writes two files
     length="-seed=1 -runs=$runs fresh"
   fi
   # The readers' own notes go to standard error, which is closed.

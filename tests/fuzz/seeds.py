@@ -1,5 +1,6 @@
 """seeds.py FOLDER: writes small, valid inputs for each fuzz target. Run it from the root of the checkout."""
 
+import base64
 import gzip
 import io
 import json
@@ -33,12 +34,16 @@ def npy(
     return b"\x93NUMPY" + struct.pack("<BBH" if version == 1 else "<BBI", version, 0, len(header)) + header + data
 
 
-def npz(method: int, **arrays: bytes) -> bytes:
+def zipped(method: int, contents: dict[str, bytes]) -> bytes:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
-        for name, content in arrays.items():
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), content, method)
+        for name, content in contents.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
     return file.getvalue()
+
+
+def npz(method: int, **arrays: bytes) -> bytes:
+    return zipped(method, {f"{name}.npy": content for name, content in arrays.items()})
 
 
 def las(minor: int, point_format: int, point_bytes: int) -> bytes:
@@ -66,7 +71,8 @@ def plys(names: list[str], rows: list[tuple[float, ...]]) -> list[bytes]:
 
 def gaussian_plys(rest: int) -> list[bytes]:
     counts = {"f_dc": 3, "f_rest": rest, "scale": 3, "rot": 4}
-    names = ["x", "y", "z", "opacity", *(f"{stem}_{i}" for stem, count in counts.items() for i in range(count))]
+    names = ["x", "y", "z", "opacity", *["filter_3D"] * (rest == 9)]
+    names += [f"{stem}_{i}" for stem, count in counts.items() for i in range(count)]
     return plys(names, [tuple(row + i / 4 for i in range(len(names))) for row in range(2)])
 
 
@@ -87,7 +93,7 @@ def pcds() -> list[bytes]:
 
 def spz(version: int, degree: int) -> bytes:
     """Two Gaussians. Before version 4, what is inside the gzip stream."""
-    widths = [9, 1, 3, 3, 3 if version == 2 else 4, 3 * degree * (degree + 2)]
+    widths = [6 if version == 1 else 9, 1, 3, 3, 3 if version <= 2 else 4, 3 * degree * (degree + 2)]
     arrays = [bytes(range(100, 100 + 2 * width)) for width in widths if width]
     header = b"NGSP" + struct.pack("<II4B", version, 2, degree, 12, 1, len(arrays) if version == 4 else 0)
     if version < 4:
@@ -96,6 +102,86 @@ def spz(version: int, degree: int) -> bytes:
     frames = [b"\x28\xb5\x2f\xfd\x20" + bytes([len(a)]) + (len(a) << 3 | 1).to_bytes(3, "little") + a for a in arrays]
     table = b"".join(struct.pack("<QQ", len(frame), len(a)) for frame, a in zip(frames, arrays, strict=True))
     return header + struct.pack("<I12x", 32) + table + b"".join(frames)
+
+
+def compressed_ply(ranges: int, rest: int) -> bytes:
+    fields = ["x", "y", "z", "scale_x", "scale_y", "scale_z", "r", "g", "b"][:ranges]
+    lines = ["ply", "format binary_little_endian 1.0", "comment antialiased 1", "element chunk 1"]
+    lines += [f"property float {end}_{field}" for end in ("min", "max") for field in fields]
+    lines += ["element vertex 2", *(f"property uint packed_{x}" for x in ("position", "rotation", "scale", "color"))]
+    lines += ["element sh 2", *(f"property uchar f_rest_{i}" for i in range(rest)), "end_header\n"]
+    return "\n".join(lines).encode() + packed("f", [(-1,) * ranges, (1,) * ranges]) + bytes(range(32 + 2 * rest))
+
+
+def ksplat(level: int, degree: int) -> bytes:
+    """Three Gaussians, in a full bucket and a partial one."""
+    header = struct.pack("<BB2x4IH", 0, 1, 1, 1, 3, 3, level).ljust(4096, b"\0")
+    section = struct.pack("<4IfH2x4IH", 3, 3, 2, 2, 5, 12, 32767, 0, 1, 1, degree).ljust(1024, b"\0")
+    record_bytes = [44, 24, 24][level] + [4, 2, 1][level] * 3 * degree * (degree + 2)
+    return header + section + struct.pack("<I6f", 1, *range(6)) + b"\x3c" * 3 * record_bytes
+
+
+def flat_webp(width: int, height: int) -> bytes:
+    """Lossless and of one colour. Each of the five prefix codes has one symbol, so a pixel takes no bits."""
+    green, red, blue, alpha, distance = 0, 5, 200, 253, 0
+    bits = 0x2F | (width - 1) << 8 | (height - 1) << 22 | 1 << 36
+    for i, symbol in enumerate([green, red, blue, alpha, distance]):
+        bits |= (0b101 | symbol << 3) << (43 + 11 * i)
+    chunk = b"VP8L" + struct.pack("<I", 16) + bits.to_bytes(16, "little")
+    return b"RIFF" + struct.pack("<I", 4 + len(chunk)) + b"WEBP" + chunk
+
+
+def sog(version: int) -> dict[str, bytes]:
+    ranges = {"mins": -1, "maxs": 1}
+    codes = ranges if version == 1 else {"codebook": [i % 3 for i in range(256)]}
+    meta = {
+        "version": version,
+        "count": 3,
+        "means": {"shape": [3, 3], "mins": [-1, -2, -3], "maxs": [1, 2, 3], "files": ["0", "1"]},
+        "quats": {"files": ["2"]},
+        "scales": {**codes, "files": ["3"]},
+        "sh0": {**codes, "files": ["4"]},
+        "shN": {**codes, "files": ["5", "6"]},
+    }
+    images = {str(i): flat_webp(192 if i == 5 else 2, 2) for i in range(7)}
+    return {"meta.json": json.dumps(meta, separators=(",", ":")).encode(), **images}
+
+
+def gltf(binary: bool) -> bytes:
+    """Two nodes show a plain primitive and a compressed one."""
+    splatting = "KHR_gaussian_splatting"
+    accessors = {"SCALE": 0, "ROTATION": 1, "OPACITY": 2, "SH_DEGREE_0_COEF_0": 0}
+    accessors |= {f"SH_DEGREE_1_COEF_{i}": 0 for i in range(3)}
+    attributes = {"POSITION": 0} | {f"{splatting}:{name}": index for name, index in accessors.items()}
+    buffer = packed("f", [(0.5, 0.25, 1, 0), (2, 1, 0.5, 1)]) + spz(3, 1)
+    uri = {} if binary else {"uri": "data:;base64," + base64.b64encode(buffer).decode()}
+    primitives = [
+        {"attributes": attributes, "extensions": {splatting: {"colorSpace": "srgb_rec709_display"}}},
+        {"extensions": {splatting: {"extensions": {f"{splatting}_compression_spz_2": {"bufferView": 1}}}}},
+    ]
+    document = {
+        "asset": {"version": "2.0"},
+        "extensionsRequired": [splatting],
+        "scene": 0,
+        "scenes": [{"nodes": [0]}],
+        "nodes": [
+            {"mesh": 0, "children": [1], "matrix": [0, 1, 0, 0, 1, 0, 0, 0, 0, 0, 2, 0, 1e6, 0, 0, 1]},
+            {"mesh": 0, "rotation": [0, 0.6, 0, 0.8], "scale": [1, 2, 3], "translation": [1, 2, 3]},
+        ],
+        "meshes": [{"primitives": primitives}],
+        "accessors": [
+            {"bufferView": 0, "byteOffset": 0, "count": 2, "type": shape, "componentType": code, "normalized": True}
+            for shape, code in (("VEC3", 5126), ("VEC4", 5122), ("SCALAR", 5121))
+        ],
+        "bufferViews": [
+            {"buffer": 0, "byteLength": 32, "byteStride": 16},
+            {"buffer": 0, "byteOffset": 32, "byteLength": len(buffer) - 32},
+        ],
+        "buffers": [{"byteLength": len(buffer), **uri}],
+    }
+    text = json.dumps(document, separators=(",", ":")).encode()
+    chunks = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(buffer), b"BIN") + buffer
+    return b"glTF" + struct.pack("<II", 2, 12 + len(chunks)) + chunks if binary else text
 
 
 def database(script: bytes) -> bytes:
@@ -263,8 +349,15 @@ SEEDS: dict[str, list[bytes | str]] = {
     ],
     "scene_ply": [*gaussian_plys(0), *gaussian_plys(9), *gaussian_plys(72)],
     "splat": [b"".join(struct.pack("<6f8B", *point[:3], 0.1, 0.2, 0.3, *range(120, 128)) for point in POINTS[:2])],
-    "spz": [spz(4, 0), spz(4, 4), gzip.compress(spz(3, 1), mtime=0)],
+    "spz": [spz(1, 0), spz(4, 0), spz(4, 4), gzip.compress(spz(3, 1), mtime=0)],
     "spz_content": [spz(2, 0), spz(3, 3), spz(3, 4)],
+    "compressed_ply": [compressed_ply(6, 0), compressed_ply(9, 9), compressed_ply(9, 45)],
+    "ksplat": [ksplat(0, 0), ksplat(1, 1), ksplat(2, 2)],
+    "sog": [zipped(zipfile.ZIP_STORED, sog(1)), zipped(zipfile.ZIP_DEFLATED, sog(2))],
+    "sog_content": [b"<next>".join(sog(version).values()) for version in (1, 2)],
+    "glb": [gltf(binary=True)],
+    "gltf": [gltf(binary=False)],
+    "convert": [*gaussian_plys(9), spz(3, 4)],
     "cameras": [
         json.dumps([{"name": "front", **IMAGE, "camera": CAMERA, "other": {"a": [None, True, "\u00e9\n"]}}]),
         json.dumps([{"img_name": name, **IMAGE, **TRAINED} for name in ("back", "front")]),
