@@ -6,6 +6,7 @@ import jit3d.spconv.pytorch as spconv
 from jit3d import boxes, fps
 from jit3d.bev import BevMap, bevdet, bevfusion, conch
 from jit3d.diff_gaussian_rasterization import GaussianRasterizer
+from jit3d.extensions import torch_scatter
 from jit3d.gsplat import rasterization
 from jit3d.points import (
     Clouds,
@@ -113,6 +114,8 @@ def segment_operators(device):
     return {
         "by key": (lambda value: Segments.from_keys(index * 7).reduce(value, "mean"), features),
         "by index": (lambda value: Segments.from_index(index, 5).max(value)[0], features),
+        "uncounted index": (lambda value: Segments.from_index(index).reduce(value), features),
+        "uncounted scatter": (lambda value: torch_scatter.scatter_max(value, index, 0)[0], features),
         "by counts": (lambda value: Segments.from_counts(index[:3]).reduce(value), features),
         "ranks": (lambda value: group_ranks((2 * value[:, 0]).long()), features),
         "codes": (lambda value: curve_codes((99 * value[:, :3]).int(), index, 8, "hilbert"), features),

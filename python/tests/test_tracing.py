@@ -389,7 +389,18 @@ def captured(function, value):
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_cuda_graph_computes_the_same_or_says_why_not(device, family):
-    refused = "max pool", "sum", "from_dense", "voxelizer", "OpenPCDet", "Pointcept", "gsplat", "by key", "NMS"
+    refused = (
+        "max pool",
+        "sum",
+        "from_dense",
+        "voxelizer",
+        "OpenPCDet",
+        "Pointcept",
+        "gsplat",
+        "by key",
+        "uncounted",
+        "NMS",
+    )
     chosen = entries(family, device)
     chosen.pop("Conch backward", None)
     if family is rasterizers:

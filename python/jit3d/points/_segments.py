@@ -7,7 +7,7 @@ import torch
 
 from .. import ops
 from .._checks import FLOATS, INTEGERS, device_of, integer, require
-from .._tracing import as_size, data_dependent
+from .._tracing import as_size, data_dependent, is_traced
 
 Reduction = Literal["sum", "mean", "min", "max"]
 
@@ -44,7 +44,7 @@ class Segments:
         _check_vector("index", index)
         if count is None:
             count = as_size(torch.nn.functional.pad(index, (1, 0), value=-1).max() + 1)
-        found = ops.segment_order(index=index, segments=integer("count", count))
+        found = ops.segment_order(index=index, segments=count if is_traced() else integer("count", count))
         return Segments(found.offsets, found.order, index)
 
     @staticmethod
