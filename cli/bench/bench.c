@@ -14,6 +14,7 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
                   KITTI = {"kitti13k.npy", "kitti13k", "sweep13k", 13000, {41, 1600, 1408}},
                   UNIFORM = {"uniform50k.npy", "uniform50k", "sweep50k", 50000, {41, 1600, 1408}},
                   KITTI_CLOUD = {"kitti_000001.npy", "kitti", "1x120000", 120000, {0}},
+                  ROOM = {"scannet_scene0000_00.bin", "room", "1x40000", 40000, {0}},
                   BUNNY = {"bunny.npy", "bunny", "1x36000", 36000, {0}},
                   SYNTH = {NULL, "synth", "synth", 6000000, {0}},
                   FUSION = {"nuscenes_calib.json", "fusion", "rig2m", 1993728, {0}},
@@ -29,6 +30,8 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
   { .measure = SAMPLING, .data = (source), .clouds = (b), .points = (n), .samples = (m) }
 #define PILLARS(...)                                                                                         \
   { .segments = {__VA_ARGS__}, .measure = SEGMENTS, .data = &KITTI_CLOUD }
+#define NEAR(source, ...)                                                                                    \
+  { .neighbours = {__VA_ARGS__}, .measure = NEIGHBOURS, .data = &(source) }
 #define BEV(source, width, ...)                                                                              \
   { .bev = {__VA_ARGS__}, .measure = POOLING, .data = &(source), .channels = (width) }
 #define ON_SYNTH(...) BEV(SYNTH, 64, .geometry = SCATTERED, .form = __VA_ARGS__)
@@ -86,6 +89,23 @@ static const Workload WORKLOADS[] = {
     PILLARS(.reduce = "max", .backward = true),
     PILLARS(.reduce = "mean"),
     PILLARS(.reduce = "mean", .backward = true),
+    NEAR(KITTI_CLOUD, .task = BALLS, .key_points = 2048),
+    NEAR(KITTI_CLOUD, .task = BALLS, .key_points = 16384),
+    NEAR(KITTI_CLOUD, .task = BALLS, .key_points = 16384, .is_index_ready = true),
+    NEAR(KITTI_CLOUD, .task = GROUPING, .key_points = 2048),
+    NEAR(KITTI_CLOUD, .task = GROUPING, .key_points = 2048, .backward = true),
+    NEAR(KITTI_CLOUD, .task = GROUPING, .key_points = 16384),
+    NEAR(KITTI_CLOUD, .task = GROUPING, .key_points = 16384, .backward = true),
+    NEAR(KITTI_CLOUD, .task = NEAREST),
+    NEAR(KITTI_CLOUD, .task = NEAREST, .is_index_ready = true),
+    NEAR(ROOM, .task = NEAREST),
+    NEAR(ROOM, .task = NEAREST, .is_index_ready = true),
+    NEAR(KITTI_CLOUD, .task = THREE_NEAREST, .key_points = 16384),
+    NEAR(KITTI_CLOUD, .task = THREE_NEAREST, .key_points = 16384, .is_index_ready = true),
+    NEAR(KITTI_CLOUD, .task = INTERPOLATION, .key_points = 16384),
+    NEAR(KITTI_CLOUD, .task = INTERPOLATION, .key_points = 16384, .backward = true),
+    NEAR(KITTI_CLOUD, .task = VOXEL_WINDOWS),
+    NEAR(KITTI_CLOUD, .task = VOXEL_WINDOWS, .is_index_ready = true),
     ON_SYNTH(SORTED_INTERVALS),
     ON_SYNTH(SORTED_INTERVALS, .backward = true),
     ON_SYNTH(SORTED_INTERVALS, .with_map = true),
@@ -178,6 +198,8 @@ static void name_workload(Bench *bench) {
              work->depthwise ? "depthwise" : ENDINGS[work->measure]);
   else if (work->measure == SEGMENTS)
     bench_segments_name(bench, bench->name, sizeof bench->name);
+  else if (work->measure == NEIGHBOURS)
+    bench_neighbours_name(bench, bench->name, sizeof bench->name);
   else if (work->measure == TRAINING_STEP)
     snprintf(bench->name, sizeof bench->name, "conv/%s/step/x%d", data, work->clouds);
   else if (work->measure != SAMPLING)
@@ -257,6 +279,7 @@ static bool run_variant(Bench *bench, const char *path) {
                     : measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH ? bench_backbone(bench, path)
                     : bench->workload->boxes                                   ? bench_boxes(bench, path)
                     : measure == SEGMENTS                                      ? bench_segments(bench, path)
+                    : measure == NEIGHBOURS                                    ? bench_neighbours(bench, path)
                     : measure == SAMPLING                                      ? bench_fps(bench, path)
                                                                                : bench_conv(bench, path);
   session_free_memory(bench->session);

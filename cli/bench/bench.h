@@ -17,6 +17,7 @@ typedef enum {
   BACKBONE_WITHOUT_GRAPH,
   SAMPLING,
   SEGMENTS,
+  NEIGHBOURS,
   POOLING,
   BOX_IOU,
   BOX_NMS,
@@ -45,6 +46,14 @@ typedef struct {
   bool backward;
 } SegmentWork;
 
+typedef enum { BALLS, GROUPING, NEAREST, THREE_NEAREST, INTERPOLATION, VOXEL_WINDOWS } NeighbourTask;
+
+typedef struct {
+  NeighbourTask task;
+  int key_points; /* at even steps through the cloud */
+  bool backward, is_index_ready;
+} NeighbourWork;
+
 typedef struct {
   const Data *data;
   Measure measure;
@@ -54,6 +63,7 @@ typedef struct {
   const char *view;
   BevWork bev;
   SegmentWork segments;
+  NeighbourWork neighbours;
 } Workload;
 
 enum { START_UPS = 3 };
@@ -111,6 +121,9 @@ void bench_boxes_name(const Bench *bench, char *name, size_t capacity);
 
 void bench_segments_name(const Bench *bench, char *name, size_t capacity);
 bool bench_segments(const Bench *bench, const char *path);
+
+void bench_neighbours_name(const Bench *bench, char *name, size_t capacity);
+bool bench_neighbours(const Bench *bench, const char *path);
 
 /* Gives the case at the size that this device runs it at. */
 j3d_case bench_name_case(Bench *bench, const j3d_case *declared);

@@ -9,9 +9,10 @@
 
 #include "base/numbers.h"
 #include "cli/bench/bench.h"
+#include "cli/bench/street.h"
 #include "reference/boxes.h"
 
-enum { EMULATED_SHARE = 16, ROI_HEADING_SEED = 4, MOST_HOST_ARRAYS = 4 };
+enum { EMULATED_SHARE = 16, MOST_HOST_ARRAYS = 4 };
 
 #define IOU_TOLERANCE 1e-5
 #define ROI_MARGIN 1e-5f
@@ -125,44 +126,6 @@ static bool check_nms(Job *job, int64_t count) {
   return box_nms_is_right(&on_host, 0) || FAILED("the kept boxes differ from the reference's");
 }
 
-static bool load_points(const Bench *bench, const char *path, void **points, int64_t *count) {
-  if (!path) {
-    *count = scaled(bench, bench->workload->data->size);
-    const bool fine = make_floats(3 * *count, points);
-    for (int64_t i = 0; fine && i < *count; i++)
-      box_nearby_point(i, CLUSTERED_OBJECTS, (float *)*points + 3 * i);
-    return fine;
-  }
-  Array array;
-  const bool fine = array_read_npy(path, &array) &&
-                    ((array.rank == 2 && array.shape[1] == 3) || FAILED("%s is not [points, 3]", path)) &&
-                    array_convert(&array, J3D_F32, points);
-  *count = fine ? array.shape[0] : 0;
-  free(array.data);
-  return fine;
-}
-
-/* In the range that KITTI's detectors take. */
-static bool is_in_front(const float point[3]) {
-  return point[0] >= 0 && point[0] < 70.4 && point[1] >= -40 && point[1] < 40 && point[2] >= -3 &&
-         point[2] < 1;
-}
-
-/* Cars, centred on points at even steps through those in front. */
-static bool place_rois(const float *points, int64_t rows, int64_t count, float *rois) {
-  int64_t in_front = 0, placed = 0;
-  for (int64_t row = 0; row < rows; row++)
-    in_front += is_in_front(points + 3 * row);
-  for (int64_t row = 0, seen = 0; row < rows; seen += is_in_front(points + 3 * row++))
-    for (const float *at = points + 3 * row;
-         placed < count && is_in_front(at) && placed * in_front / count == seen; placed++) {
-      const float roi[] = {
-          at[0], at[1], at[2], 3.9f, 1.6f, 1.56f, (float)(M_PI * box_noise(ROI_HEADING_SEED, placed))};
-      memcpy(rois + 7 * placed, roi, sizeof roi);
-    }
-  return in_front || FAILED("no point lies in front of the sensor");
-}
-
 static bool compare_first_boxes(Job *job, const float *points, const float *rois, const int32_t *first) {
   const int64_t rows = job->call.points.points.rows, count = job->call.points.boxes.rows;
   for (int64_t box = 0; box < count; box++) {
@@ -184,9 +147,9 @@ static bool check_points_in_boxes(Job *job, int64_t count, const char *path) {
   job->call.points = (j3d_points_in_boxes_call)J3D_POINTS_IN_BOXES_CALL_INIT;
   j3d_points_in_boxes_call *call = &job->call.points;
   call->margin = ROI_MARGIN;
-  int64_t rows;
+  int64_t rows = scaled(job->bench, job->bench->workload->data->size);
   void **points = &job->arrays[0], **rois = &job->arrays[1], **first = &job->arrays[2];
-  return load_points(job->bench, path, points, &rows) && make_floats(7 * count, rois) &&
+  return load_points(path, points, &rows) && make_floats(7 * count, rois) &&
          place_rois(*points, rows, count, *rois) &&
          session_tensor(session, *points, J3D_F32, rows, 3, &call->points) &&
          session_tensor(session, *rois, J3D_F32, count, 7, &call->boxes) &&

@@ -174,6 +174,13 @@ Test(command, bench_checks_segments) {
   CONTAINS(lines, "points/segment/sweep1k/mean/fwd+bwd");
 }
 
+Test(command, bench_checks_neighbours) {
+  const char *lines = succeeds(shell("jit3d bench cars468/64/bwd voxel-query/cars468/query --backend host"));
+  CONTAINS(lines, "points/group/cars468/64/bwd");
+  CONTAINS(lines, "points/interp/cars468/64/bwd");
+  CONTAINS(lines, "points/voxel-query/cars468/query");
+}
+
 Test(command, demo) {
   write_bytes(scratch("scan.bin"), keep(cloud_uniform(1, 400)), 300 * sizeof(float[4]));
   const char *json = succeeds(shell("jit3d demo scan.bin --json"));
