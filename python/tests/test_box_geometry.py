@@ -114,9 +114,10 @@ def test_nms_is_greedy_and_the_lowest_index_wins_a_tie(run, threshold):
 
 
 def test_nms_follows_a_chain_through_every_chunk(run):
-    chain = changed(np.tile(CAR, (2200, 1)), x=np.arange(2200) * 1.5)  # only neighbours overlap by over 0.4
-    assert suppress(run, chain, threshold=0.4) == list(range(0, 2200, 2))
-    assert suppress(run, chain[[0, *range(2200)]], threshold=0.4, limit=600) == [0, *range(3, 1200, 2)]
+    chain = changed(np.tile(CAR, (9300, 1)), x=np.arange(9300) * 1.5)  # only neighbours overlap by over 0.4
+    assert suppress(run, chain, threshold=0.4, limit=600) == list(range(0, 1200, 2))
+    # With the first box twice, each chunk's first box falls to the latest of thousands of survivors.
+    assert suppress(run, chain[[0, *range(9300)]], threshold=0.4) == [0, *range(3, 9301, 2)]
 
 
 def test_nms_of_degenerate_boxes_and_scores(run):

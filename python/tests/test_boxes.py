@@ -17,6 +17,7 @@ from box_support import (
     true_point_pool,
 )
 from jit3d import _runtime, boxes
+from jit3d.points import Clouds
 
 BOXES, POINTS = random_boxes(0, 2 * 12).reshape(2, 12, 7), random_points(1, 2 * 300).reshape(2, 300, 3)
 SCORES = np.random.default_rng(2).random((2, 12), np.float32)
@@ -65,7 +66,7 @@ def test_nms_and_its_options(on_device):
 def test_points_in_boxes_in_each_layout(on_device):
     points, each = on_device(POINTS), on_device(BOXES)
     first, mask = (np.stack(list(map(truth, POINTS, BOXES))) for truth in (true_first, true_mask))
-    stacked = {"points": points.flatten(0, 1), "boxes": each, "offsets": torch.tensor([0, 300, 600])}
+    stacked = {"points": points.flatten(0, 1), "boxes": each, "clouds": Clouds.from_counts(torch.tensor([300, 300]))}
     assert boxes.points_in_boxes(points, each).tolist() == first.tolist()
     assert boxes.points_in_boxes(points[1], each[1]).tolist() == first[1].tolist()
     assert boxes.points_in_boxes(**stacked).tolist() == first.ravel().tolist()
@@ -112,7 +113,7 @@ def test_a_wrong_argument_is_named(on_device):
         ("threshold", ValueError, lambda: boxes.nms(each, None, -0.1)),
         ("min_score", ValueError, lambda: boxes.nms(each, None, 0.5, min_score=0.1)),
         ("boxes", ValueError, lambda: boxes.points_in_boxes(points, each[None])),
-        ("offsets", ValueError, lambda: boxes.points_in_boxes(points, each[None], offsets=torch.tensor([0, 2**32]))),
+        ("offsets", ValueError, lambda: boxes.points_in_boxes(points, each[None], clouds=Clouds(torch.tensor([0, 2**32])))),
         ("features", ValueError, lambda: boxes.roi_grid_pool(points, points[:9], each, 2)),
         ("reduce", ValueError, lambda: boxes.roi_grid_pool(points, points, each, 2, reduce="avg")),
         ("grid", ValueError, lambda: boxes.roi_grid_pool(points, points, each, 257)),

@@ -117,17 +117,19 @@ J3D_KERNEL(nms_decide, NmsArgs, CHUNK, VERDICT_BYTES) {
   if (count >= args.limit)
     return;
   bool is_alive = place < args.box_count && !args.is_dropped[start + place];
-  LaneMask rivals[CHUNK_WAVES];
+  const LaneMask own_rivals = is_alive ? *rivals_of(args, sample, wave_index(), wave_index()) : 0;
+  LaneMask rivals[CHUNK_WAVES]; // in earlier waves
 #pragma unroll
   for (int wave = 0; wave < CHUNK_WAVES; wave++)
-    rivals[wave] = is_alive && wave <= wave_index() ? *rivals_of(args, sample, wave, wave_index()) : 0;
+    rivals[wave] = is_alive && wave < wave_index() ? *rivals_of(args, sample, wave, wave_index()) : 0;
 
   auto &verdicts = shared_memory<LaneMask[CHUNK_WAVES], VERDICT_BYTES>();
 #pragma unroll
   for (int wave = 0; wave < CHUNK_WAVES; wave++)
     if (wave < args.waves) {
       if (wave == wave_index()) {
-        const LaneMask kept = decide_wave(is_alive, rivals[wave]);
+        const LaneMask kept = decide_wave(is_alive, own_rivals);
+        is_alive = kept >> lane_index() & 1;
         rank = count + popcount(kept & lanes_below());
         if (lane_index() == 0)
           verdicts[wave] = kept;

@@ -1,7 +1,7 @@
 // A block takes a box, and goes through its sample's points in order, LISTERS at a time. For a grid it chains
 // each cell's points into a list, which a thread for each cell and channel then follows. The backward pass
 // goes the other way, from each point and channel to the boxes that hold it, and so needs no atomics.
-J3D_CONST(LISTERS, 1024);
+J3D_CONST(LISTERS, 512);
 J3D_CONST(LISTING_BYTES, LISTERS * 8 + LISTERS / WAVE * 4);
 J3D_CONST(THREADS, 256);
 J3D_CONST(FRAME_BYTES, THREADS * 32);

@@ -2,7 +2,7 @@
 
 - One sample: points [N, 3] and boxes [T, 7].
 - A dense batch: points [B, N, 3] and boxes [B, T, 7].
-- A stack: points [N, 3] with `offsets` [B + 1], and boxes [B, T, 7].
+- A stack: points [N, 3] that `clouds` divides, and boxes [B, T, 7].
 """
 
 from collections.abc import Sequence
@@ -11,25 +11,20 @@ from typing import Literal, NamedTuple
 import torch
 
 from .. import ops
-from .._checks import FLOATS, INTEGERS, require
+from .._checks import FLOATS, require
 from .._declaration import Arguments
-from .._integers import INT32_MAX
+from ..points._clouds import Clouds, cloud_count, offsets_on
 from ._geometry import as_batch, as_geometry
 
 
 def scene_of(
-    points: torch.Tensor, boxes: torch.Tensor, offsets: torch.Tensor | None, margin: float, z_is_bottom: bool
+    points: torch.Tensor, boxes: torch.Tensor, clouds: Clouds | None, margin: float, z_is_bottom: bool
 ) -> Arguments:
     """The arguments that the operators share."""
     points, boxes = as_geometry("points", points, (3,)), as_geometry("boxes", boxes, (7,))
-    if offsets is None:
-        require("boxes", boxes, shape=(*points.shape[:-2], "T", 7))
-    else:
-        require("points", points, shape=("N", 3))
-        require("boxes", boxes, shape=("B", "T", 7))
-        require("offsets", offsets, dtype=INTEGERS, shape=(boxes.shape[0] + 1,))
-        offsets = offsets.clamp(-1, INT32_MAX).int().to(points.device)
-    rows = points.flatten(0, -2)
+    batch = points.shape[:-2] if clouds is None else (cloud_count("clouds", points, clouds),)
+    require("boxes", boxes, shape=(*batch, "T", 7))
+    rows, offsets = points.flatten(0, -2), offsets_on(points.device, clouds)
     return {"points": rows, "boxes": as_batch(boxes), "offsets": offsets, "margin": margin, "z_is_bottom": z_is_bottom}
 
 
@@ -42,7 +37,7 @@ def points_in_boxes(
     points: torch.Tensor,
     boxes: torch.Tensor,
     *,
-    offsets: torch.Tensor | None = None,
+    clouds: Clouds | None = None,
     margin: float = 0.0,
     z_is_bottom: bool = False,
 ) -> torch.Tensor:
@@ -50,7 +45,7 @@ def points_in_boxes(
 
     A box holds the points on its top and bottom, but not those on its sides, which `margin` moves outwards.
     """
-    first = ops.points_in_boxes(**scene_of(points, boxes, offsets, margin, z_is_bottom), first=True).first
+    first = ops.points_in_boxes(**scene_of(points, boxes, clouds, margin, z_is_bottom), first=True).first
     assert first is not None
     return first.view(points.shape[:-1])
 
@@ -59,12 +54,12 @@ def points_in_boxes_mask(
     points: torch.Tensor,
     boxes: torch.Tensor,
     *,
-    offsets: torch.Tensor | None = None,
+    clouds: Clouds | None = None,
     margin: float = 0.0,
     z_is_bottom: bool = False,
 ) -> torch.Tensor:
     """As `points_in_boxes`, but whether each box holds each point: bool [T, N] or [B, T, N]."""
-    mask = ops.points_in_boxes(**scene_of(points, boxes, offsets, margin, z_is_bottom), mask=True).mask
+    mask = ops.points_in_boxes(**scene_of(points, boxes, clouds, margin, z_is_bottom), mask=True).mask
     assert mask is not None
     return mask.view(torch.bool).view(boxes.shape[-2], *points.shape[:-1]).movedim(0, -2)
 
@@ -77,7 +72,7 @@ def roi_grid_pool(
     *,
     reduce: Literal["max", "mean"] = "max",
     max_points: int = 127,
-    offsets: torch.Tensor | None = None,
+    clouds: Clouds | None = None,
     margin: float = 0.0,
     z_is_bottom: bool = False,
 ) -> torch.Tensor:
@@ -88,7 +83,7 @@ def roi_grid_pool(
     if reduce not in ("max", "mean"):
         raise ValueError(f"`reduce` is {reduce!r}, but must be 'max' or 'mean'")
     pooled = ops.roi_grid_pool(
-        **scene_of(points, boxes, offsets, margin, z_is_bottom),
+        **scene_of(points, boxes, clouds, margin, z_is_bottom),
         features=feature_rows(features, points),
         grid=(grid,) * 3 if isinstance(grid, int) else grid,
         average=reduce == "mean",
@@ -112,7 +107,7 @@ def roi_point_pool(
     boxes: torch.Tensor,
     samples: int,
     *,
-    offsets: torch.Tensor | None = None,
+    clouds: Clouds | None = None,
     margin: float = 0.0,
     z_is_bottom: bool = False,
 ) -> PooledPoints:
@@ -120,6 +115,6 @@ def roi_point_pool(
 
     It has no gradient; for one, index the features by `indices`.
     """
-    scene = scene_of(points, boxes, offsets, margin, z_is_bottom)
+    scene = scene_of(points, boxes, clouds, margin, z_is_bottom)
     results = ops.roi_point_pool(**scene, features=feature_rows(features, points).detach(), samples=samples)
     return PooledPoints(*[each if boxes.dim() == 3 else each[0] for each in results])
