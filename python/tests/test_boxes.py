@@ -101,6 +101,7 @@ def test_point_pooling_repeats_too_few_points_and_zeroes_an_empty_box(on_device)
 
 def test_a_wrong_argument_is_named(on_device):
     each, points = on_device(BOXES[0]), on_device(POINTS[0])
+    too_long = Clouds(torch.tensor([0, 2**32]))
     for name, error, call in [
         ("a", TypeError, lambda: boxes.iou(BOXES[0], each)),
         ("b", TypeError, lambda: boxes.iou(each, each.double())),
@@ -113,7 +114,11 @@ def test_a_wrong_argument_is_named(on_device):
         ("threshold", ValueError, lambda: boxes.nms(each, None, -0.1)),
         ("min_score", ValueError, lambda: boxes.nms(each, None, 0.5, min_score=0.1)),
         ("boxes", ValueError, lambda: boxes.points_in_boxes(points, each[None])),
-        ("offsets", ValueError, lambda: boxes.points_in_boxes(points, each[None], clouds=Clouds(torch.tensor([0, 2**32])))),
+        (
+            "offsets",
+            ValueError,
+            lambda: boxes.points_in_boxes(points, each[None], clouds=too_long),
+        ),
         ("features", ValueError, lambda: boxes.roi_grid_pool(points, points[:9], each, 2)),
         ("reduce", ValueError, lambda: boxes.roi_grid_pool(points, points, each, 2, reduce="avg")),
         ("grid", ValueError, lambda: boxes.roi_grid_pool(points, points, each, 257)),

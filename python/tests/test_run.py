@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from jit3d import aliases
+
 pytestmark = pytest.mark.slow
 
 RUN = ["-m", "jit3d.run"]
@@ -47,6 +49,16 @@ def test_what_a_checkout_lacks_is_supplied_and_what_it_has_is_kept(python, tmp_p
     script = "import jit3d; jit3d.install_aliases(); import pcdet, mmcv._ext"
     script += "; print(pcdet.version.__name__, mmcv._ext.__name__)"
     assert python("-c", script) == "jit3d.extensions.pcdet_version mmcv._ext"
+
+
+def test_every_extension_of_a_checkout_imports_as_its_stand_in(python, tmp_path):
+    names = [name for name in aliases._REPLACED if ".ops." in name]
+    for name in names:
+        tmp_path.joinpath(*name.split(".")[:-1]).mkdir(parents=True)
+    script = "".join("from {} import {} as ours; print(ours.__name__)\n".format(*name.rsplit(".", 1)) for name in names)
+    (tmp_path / "imports.py").write_text(script)
+    supplied = python("-m", "jit3d.run", "imports.py").split()
+    assert len(names) == 9 and supplied == [f"jit3d.extensions.{name.rpartition('.')[2]}" for name in names]
 
 
 def test_a_function_that_a_stand_in_lacks_raises_only_when_it_is_called(python, tmp_path):

@@ -181,6 +181,13 @@ Test(command, bench_checks_neighbours) {
   CONTAINS(lines, "points/voxel-query/cars468/query");
 }
 
+Test(command, bench_checks_boxes) {
+  const char *lines = succeeds(shell("jit3d bench boxes/iou boxes/nms boxes/in-boxes --backend host"));
+  CONTAINS(lines, "boxes/iou/256x256");
+  CONTAINS(lines, "boxes/nms/562");
+  CONTAINS(lines, "boxes/in-boxes/cars/8");
+}
+
 Test(command, demo) {
   write_bytes(scratch("scan.bin"), keep(cloud_uniform(1, 400)), 300 * sizeof(float[4]));
   const char *json = succeeds(shell("jit3d demo scan.bin --json"));
