@@ -167,7 +167,7 @@ static bool find_nearest(Job *job, const j3d_point_index_call *built, j3d_tensor
                              .indices = job->lists};
   j3d_tensor distances = {0};
   const bool fine =
-      on_device(job, NULL, J3D_F32, queries.rows, job->lists.cols, &step->knn.squared_distances) &&
+      on_device(job, NULL, J3D_F32, job->lists.rows, job->lists.cols, &step->knn.squared_distances) &&
       start(job, step, "neighbours", built->points.rows, NULL) &&
       fetch(job, &step->knn.squared_distances, &distances);
   job->distances = distances.data;
@@ -177,9 +177,10 @@ static bool find_nearest(Job *job, const j3d_point_index_call *built, j3d_tensor
 static bool search(Job *job, PointSet cloud, PointSet queries, int64_t places, bool in_balls) {
   Step *build = new_step(job);
   build->index = (j3d_point_index_call)J3D_POINT_INDEX_CALL_INIT;
-  j3d_tensor device_queries;
+  j3d_tensor device_queries = {0};
   return on_device(job, cloud.points, J3D_F32, cloud.count, 3, &build->index.points) &&
-         on_device(job, queries.points, J3D_F32, queries.count, 3, &device_queries) &&
+         (queries.points == cloud.points ||
+          on_device(job, queries.points, J3D_F32, queries.count, 3, &device_queries)) &&
          on_device(job, NULL, J3D_I32, queries.count, places, &job->lists) &&
          start(job, build, "neighbours", cloud.count, &build->index.index) &&
          (in_balls ? find_in_balls : find_nearest)(job, &build->index, device_queries) &&

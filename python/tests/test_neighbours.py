@@ -61,6 +61,10 @@ def test_searches_are_exact(device, name):
     for k in 1, 16, 70:
         found = points.knn(index, k, queries.to(device))
         torch.testing.assert_close(tuple(found), nearest(cloud, queries, k), rtol=0, atol=0, check_device=False)
+    among_themselves = nearest(cloud, cloud, 16)
+    for k in 3, 16:
+        wanted = tuple(each[:, :k] for each in among_themselves)
+        torch.testing.assert_close(tuple(points.knn(index, k)), wanted, rtol=0, atol=0, check_device=False)
     hits = squared_distances(queries, cloud) < 4
     for samples in 5, 70:
         found = points.ball_query(index, 2, samples, queries.to(device))
@@ -96,11 +100,23 @@ def test_a_search_stays_within_its_cloud(device):
     assert points.knn(batch.to(device), 4).indices.tolist() == [nearest(each, each, 4)[0].tolist() for each in batch]
 
 
+@pytest.mark.slow
+def test_very_many_queries_are_sorted_and_answered_in_their_own_order(device):
+    counts, query_counts = [40, 0, 2, 70], [20000, 5, 9, 13000]
+    cloud, queries = normal(sum(counts), 3), normal(sum(query_counts), 3, seed=1)
+    queries[::1000, 1] = math.nan
+    pairs = zip(cloud.split(counts), queries.split(query_counts), strict=True)
+    wanted = tuple(map(torch.cat, zip(*[nearest(*pair, 3) for pair in pairs], strict=True)))
+    clouds, query_clouds = (Clouds.from_counts(torch.tensor(each)) for each in (counts, query_counts))
+    found = points.three_nn(cloud.to(device), queries.to(device), clouds=clouds, query_clouds=query_clouds, local=True)
+    torch.testing.assert_close(tuple(found), wanted, rtol=0, atol=0, check_device=False)
+
+
 def test_an_index_keeps_its_points(device):
     cloud = normal(20, 3).to(device)
-    index, queries = points.PointIndex(cloud), cloud.clone()
+    index = points.PointIndex(cloud)
     cloud.zero_()
-    assert points.knn(index, 1, queries).indices.flatten().tolist() == list(range(20))
+    assert points.knn(index, 1).indices.flatten().tolist() == list(range(20))
 
 
 def test_nothing_may_be_searched_and_grouped(device):

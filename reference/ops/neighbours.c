@@ -24,7 +24,8 @@ typedef struct {
 } Judge;
 
 /* What the query should find, counted within its cloud. It judges any other results itself. */
-typedef j3d_status Searcher(const void *call, PointSet cloud, int64_t query, int32_t *wanted);
+typedef j3d_status Searcher(const void *call, PointSet cloud, int64_t query, const float *at,
+                            int32_t *wanted);
 
 static j3d_status judge_query(const Judge *judge, Searcher *search, const void *call, int64_t query) {
   const j3d_point_index_call *built = judge->built;
@@ -32,7 +33,7 @@ static j3d_status judge_query(const Judge *judge, Searcher *search, const void *
   const int64_t begin = cloud_start(built->offsets.data, built->clouds, built->rows, cloud),
                 end = cloud_start(built->offsets.data, built->clouds, built->rows, cloud + 1);
   TRY(search(call, (PointSet){(const float *)built->points.data + 3 * begin, end - begin}, query,
-             judge->wanted));
+             (const float *)judge->queries->data + 3 * query, judge->wanted));
   for (int64_t place = 0; place < judge->indices->cols; place++) {
     const int64_t wanted =
                       judge->wanted[place] + (judge->wanted[place] >= 0 && judge->global_indices ? begin : 0),
@@ -49,6 +50,10 @@ static j3d_status judge_queries(const j3d_run *run, Judge judge, Searcher *searc
   while (strcmp(((const j3d_call *)earlier->call)->op, "point_index") != 0)
     earlier = earlier->earlier;
   judge.built = earlier->call;
+  if (!judge.queries->cols) {
+    judge.queries = &judge.built->points;
+    judge.query_offsets = &judge.built->offsets;
+  }
   if (!(judge.wanted = calloc(judge.indices->cols, sizeof *judge.wanted)))
     return OUT_OF_MEMORY();
   const int64_t step = 1 + judge.queries->rows * judge.built->rows / MOST_DISTANCES;
@@ -59,13 +64,14 @@ static j3d_status judge_queries(const j3d_run *run, Judge judge, Searcher *searc
   return status;
 }
 
-static j3d_status search_nearest(const void *any, PointSet cloud, int64_t query, int32_t *wanted) {
+static j3d_status search_nearest(const void *any, PointSet cloud, int64_t query, const float *at,
+                                 int32_t *wanted) {
   const j3d_knn_call *call = any;
   const float *got = call->squared_distances.data;
   float *distances = calloc(call->k, sizeof *distances);
   if (!distances)
     return OUT_OF_MEMORY();
-  nearest_reference(cloud, (const float *)call->queries.data + 3 * query, call->k, wanted, distances);
+  nearest_reference(cloud, at, call->k, wanted, distances);
   bool agrees = true;
   for (int64_t place = 0; got && place < call->k; place++)
     agrees &= got[query * call->k + place] == distances[place];
@@ -80,13 +86,13 @@ j3d_status knn_judge(const j3d_run *run) {
       search_nearest);
 }
 
-static j3d_status search_region(const void *any, PointSet cloud, int64_t query, int32_t *wanted) {
+static j3d_status search_region(const void *any, PointSet cloud, int64_t query, const float *at,
+                                int32_t *wanted) {
   const j3d_ball_query_call *call = any;
   const Region region = {(float)call->radius, (float)call->inner_radius,
                          call->region != J3D_NEIGHBOURS_REGION_OPEN_BALL,
                          call->region == J3D_NEIGHBOURS_REGION_CLOSED_CUBE};
-  const int64_t count =
-      region_reference(cloud, (const float *)call->queries.data + 3 * query, &region, call->samples, wanted);
+  const int64_t count = region_reference(cloud, at, &region, call->samples, wanted);
   pad_indices(wanted, count, call->samples, call->padding == J3D_NEIGHBOURS_PADDING_FIRST);
   if (call->counts.data && ((const int32_t *)call->counts.data)[query] != count)
     return FAIL(J3D_ERROR_MISMATCH, "entry %" PRId64 " of `counts` is not %" PRId64, query, count);

@@ -1,6 +1,6 @@
 // Builds the tree of tree.h. A wave frames each cloud by a few of its points, and a thread gives each point
 // its place along a Hilbert curve through that frame. After the sort, a wave bounds each node, a level a
-// launch. Only the speed of a search depends on how good the frame is.
+// launch. The first two kernels also serve to sort queries. Only speed depends on how good a frame is.
 #include "common/curves.cuh"
 #include "points/tree.cuh"
 
@@ -8,22 +8,29 @@ J3D_CONST(THREADS, 256);
 
 // ---- Frames ----
 
-struct Range {
-  float low, high;
-};
-
-// Of the values of the `present` lanes, less an eighth at each end, so that outliers do not stretch it.
-DEVICE Range trimmed_range(float value, LaneMask present) {
+// Of the values of the `present` lanes.
+DEVICE float wave_median(float value, LaneMask present) {
   int rank = 0;
+#pragma unroll 4
   for (int lane = 0; lane < WAVE; lane++) {
     const float other = wave_shuffle(value, lane);
     rank += present >> lane & 1 && (other < value || (other == value && lane < lane_index()));
   }
-  const int count = popcount(present), trimmed = count / 8;
-  const auto ranked = [&](int wanted) {
-    return wave_shuffle(value, first_lane(wave_ballot(rank == wanted) & present));
-  };
-  return {ranked(trimmed), ranked(count - 1 - trimmed)};
+  return wave_shuffle(value, first_lane(wave_ballot(rank == popcount(present) / 2) & present));
+}
+
+// Medians ignore outliers, and a point that pads the cloud many times over counts once.
+DEVICE Frame frame_of(const Position &sample) {
+  constexpr float RADIUS = 16; // in median distances from the centre
+  const LaneMask alike =
+      wave_match((bits_of(sample.x) * 0x9e3779b9u + bits_of(sample.y)) * 0x9e3779b9u + bits_of(sample.z));
+  const LaneMask present = wave_ballot(is_finite(sample) && first_lane(alike) == lane_index());
+  if (!present)
+    return {};
+  const Position centre = {wave_median(sample.x, present), wave_median(sample.y, present),
+                           wave_median(sample.z, present)};
+  const float spread = wave_median(longest_side(sample - centre), present);
+  return {{centre.x, centre.y, centre.z}, spread > 0 ? quick_divide(1 / RADIUS, spread) : 1};
 }
 
 // The golden ratio spreads the lanes over the cloud, and does not beat with the lines of a scanner.
@@ -33,7 +40,7 @@ DEVICE int sampled_row(const Span &cloud) {
 
 J3D_KERNEL(point_index_frames, IndexArgs, THREADS, 0) {
   follow_previous_launch();
-  check_offsets<THREADS>(args.fault, IN_OFFSETS, args.clouds);
+  check_offsets<THREADS>(args.fault, args.kept_offsets ? IN_OFFSETS : IN_QUERY_OFFSETS, args.clouds);
   const int cloud = int(global_thread_index(THREADS) / WAVE);
   if (cloud >= args.clouds.count)
     return;
@@ -41,19 +48,13 @@ J3D_KERNEL(point_index_frames, IndexArgs, THREADS, 0) {
   const bool is_empty = span.begin == span.end;
   const Position sample =
       is_empty ? Position{} : position_at(args.points, args.point_stride, sampled_row(span));
-  Frame frame = {};
-  if (const LaneMask present = wave_ballot(is_finite(sample))) {
-    const Range x = trimmed_range(sample.x, present), y = trimmed_range(sample.y, present),
-                z = trimmed_range(sample.z, present);
-    const float width = max_number(max_number(x.high - x.low, y.high - y.low), z.high - z.low);
-    frame = {{x.low / 2 + x.high / 2, y.low / 2 + y.high / 2, z.low / 2 + z.high / 2},
-             width > 0 ? quick_divide(0.25f, width) : 1};
-  }
+  const Frame frame = frame_of(sample);
   if (lane_index() != 0)
     return;
   args.frames[cloud] = frame;
-  args.kept_offsets[cloud + 1] = span.end;
-  if (cloud == 0)
+  if (args.kept_offsets)
+    args.kept_offsets[cloud + 1] = span.end;
+  if (args.kept_offsets && cloud == 0)
     args.kept_offsets[0] = 0;
 }
 
@@ -83,23 +84,9 @@ J3D_KERNEL(point_index_keys, IndexArgs, THREADS, 0) {
 
 // ---- Nodes ----
 
-// Turns the bits of floats into integers of the same order, and back.
-DEVICE int in_order(int bits) { return bits < 0 ? bits ^ 0x7fffffff : bits; }
-
-DEVICE float wave_least(float x) { return float_of_bits(in_order(wave_min(in_order(int(bits_of(x)))))); }
-DEVICE float wave_most(float x) { return -wave_least(-x); }
-
-DEVICE TreeNode empty_node() {
-  const float far = float_of_bits(INFINITY_BITS);
-  return {{far, far, far}, NO_ROW, {-far, -far, -far}, 0};
-}
-
 // Each lane has one child, and `child` is its number.
 DEVICE void store_parent(TreeNode *parents, int child, const TreeNode &own) {
-  const TreeNode parent = {{wave_least(own.low.x), wave_least(own.low.y), wave_least(own.low.z)},
-                           wave_min(own.lowest_row),
-                           {wave_most(own.high.x), wave_most(own.high.y), wave_most(own.high.z)},
-                           0};
+  const TreeNode parent = node_of_wave(own);
   if (lane_index() == 0)
     parents[child / WAVE] = parent;
 }

@@ -17,6 +17,10 @@ DEVICE bool is_finite(const Position &at) { return is_finite(at.x) && is_finite(
 
 DEVICE Position operator-(const Position &a, const Position &b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
 
+DEVICE float longest_side(const Position &step) {
+  return max_number(max_number(magnitude(step.x), magnitude(step.y)), magnitude(step.z));
+}
+
 // Nothing is fused, so every backend has the same bits.
 DEVICE float squared_length(const Position &step) {
   return unfused_add(unfused_add(unfused_multiply(step.x, step.x), unfused_multiply(step.y, step.y)),

@@ -5,17 +5,7 @@
 // How many keys must be about to enter for one sorting network to be cheaper than inserting each.
 J3D_CHOICE(MERGE_FROM, 5, 3, 8);
 
-// The part of a key that decides its turn, which is below 2^31.
-DEVICE int leading(u32 key) { return int(key); }
-DEVICE int leading(u64 key) { return int(key >> 32); }
-
-// A lane with the least leading part among the keys below `limit`, or -1.
-template <typename Key> DEVICE int least_lane(Key key, Key limit) {
-  if (!wave_ballot(key < limit))
-    return -1;
-  const int turn = key < limit ? leading(key) : 0x7fffffff;
-  return first_lane(wave_ballot(turn == wave_min(turn)));
-}
+#include "points/walk.cuh"
 
 // Sorts each run of RUN lanes that is bitonic.
 template <int RUN, typename Key> DEVICE Key sort_bitonic(Key key, bool ascends) {

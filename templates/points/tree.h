@@ -8,12 +8,12 @@
 #include "points/clouds.h"
 
 enum { INDEX_FRAMES, INDEX_KEYS, INDEX_POINTS, INDEX_NODES };
-enum { SEARCH_NEAREST, SEARCH_BALL };
+enum { SEARCH_NEAREST, SEARCH_BALL, SEARCH_PACKETS_OF_FEW, SEARCH_PACKETS_OF_MORE };
+enum { FEW_NEAREST = 4, MORE_NEAREST = 16 }; /* the most that those last two find */
 enum {
   TREE_LEVELS = 5, /* the last has at most WAVE nodes, even for 2^30 points */
   TREE_POINT_BYTES = 16,
-  TREE_NODE_BYTES = 32,
-  MOST_AXIS_BITS = 20
+  TREE_NODE_BYTES = 32
 };
 
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
   Tree tree;
   Clouds clouds; /* the caller's */
   const float *points;
-  int *kept_offsets;
+  int *kept_offsets;        /* NULL if the points are queries, which get no tree */
   Frame *frames;            /* [cloud] */
   unsigned long long *keys; /* [row]: the cloud, then the place along the curve */
   const unsigned *order;    /* the rows, sorted by key */
@@ -46,7 +46,8 @@ typedef struct {
 typedef struct {
   Tree tree;
   Clouds query_clouds;
-  const float *queries;
+  const float *queries;  /* NULL for the tree's own points */
+  const unsigned *order; /* optional: the queries' rows along the curve */
   int *indices;
   float *squared_distances; /* optional */
   int *counts;              /* optional */

@@ -25,8 +25,11 @@ def knn_query(
     nsample: int, xyz: Tensor, offset: Tensor, new_xyz: Tensor | None = None, new_offset: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Indices and distances [M, nsample], nearest first. They are -1 and 1e5 where a cloud has too few points."""
-    queries, query_clouds = _queries(xyz, offset, new_xyz, new_offset)
-    indices, squares = knn(xyz, nsample, queries, clouds=Clouds.from_ends(offset), query_clouds=query_clouds)
+    index = PointIndex(xyz, Clouds.from_ends(offset))
+    if new_xyz is None or new_offset is None or (new_xyz is xyz and new_offset is offset):
+        indices, squares = knn(index, nsample)
+    else:
+        indices, squares = knn(index, nsample, new_xyz, query_clouds=Clouds.from_ends(new_offset))
     return indices, squares.sqrt().nan_to_num(posinf=_MISSING_DISTANCE)
 
 

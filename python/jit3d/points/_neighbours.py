@@ -47,32 +47,25 @@ class PointIndex:
     """
 
     def __init__(self, points: torch.Tensor, clouds: Clouds | None = None) -> None:
-        self._points, self._clouds = _positions("points", points), clouds
-        self._count = cloud_count("clouds", points, clouds)
-        rows = self._points.flatten(0, -2)
-        self._rows = rows.shape[0]
+        rows = _positions("points", points).flatten(0, -2)
+        self._shape, self._rows, self._count = points.shape[:-1], rows.shape[0], cloud_count("clouds", points, clouds)
         self._tree = ops.point_index(points=rows, clouds=self._count, offsets=offsets_on(points.device, clouds))
 
     def _search(
         self, queries: torch.Tensor | None, query_clouds: Clouds | None, local: bool
     ) -> tuple[torch.Size, dict[str, Any]]:
         """The queries' leading axes, and the arguments that both searches take."""
-        points = self._points
+        is_global, device = len(self._shape) == 1 and not local, self._tree.device
+        search = {"index": self._tree, "clouds": self._count, "rows": self._rows, "global_indices": is_global}
         if queries is None:
             if query_clouds is not None:
                 raise ValueError("`query_clouds` needs `queries`")
-            queries, query_clouds = points, self._clouds
+            return self._shape, search
         queries = _positions("queries", queries)
-        require("queries", queries, shape=(*points.shape[:-2], "M", 3), device=points.device)
+        require("queries", queries, shape=(*self._shape[:-1], "M", 3), device=device)
         check_same_count(self._count, cloud_count("query_clouds", queries, query_clouds))
-        return queries.shape[:-1], {
-            "index": self._tree,
-            "clouds": self._count,
-            "rows": self._rows,
-            "queries": queries.flatten(0, -2),
-            "query_offsets": offsets_on(points.device, query_clouds),
-            "global_indices": points.dim() == 2 and not local,
-        }
+        search |= {"queries": queries.flatten(0, -2), "query_offsets": offsets_on(device, query_clouds)}
+        return queries.shape[:-1], search
 
 
 def _index_of(points: torch.Tensor | PointIndex, clouds: Clouds | None) -> PointIndex:
@@ -95,8 +88,8 @@ def knn(
 ) -> Nearest:
     """The exact `k` nearest points of each query's cloud. The lowest index wins a tie.
 
-    Without `queries`, the points are the queries. Indices are rows of `points`, but count within each cloud in a dense
-    batch and with `local`.
+    Without `queries`, the points are their own, which is quicker. Indices are rows of `points`, but count within each
+    cloud in a dense batch and with `local`.
     """
     k = integer("k", k, 1, MOST_NEIGHBOURS)
     shape, search = _index_of(points, clouds)._search(queries, query_clouds, local)
