@@ -72,7 +72,7 @@ template <int KEPT> struct Packet {
     const TreePoint *points = points_of(tree) + first;
     const float reach = float_of_bits(leading(own_limit()));
     LaneMask marks = 0;
-#pragma unroll 8
+#pragma unroll 4
     for (int i = 0; i < WAVE; i++) {
       const TreePoint point = points[i];
       marks |= LaneMask(squared_length(point.at - query) <= reach) << i;
@@ -85,6 +85,18 @@ template <int KEPT> struct Packet {
     const int farthest = wave_max(leading(own_limit()));
     widest =
         u64(farthest) << 32 | u32(wave_max(leading(own_limit()) == farthest ? int(u32(own_limit())) : 0));
+  }
+
+  // From the farthest down. Shifting the keys keeps the loop rolled, and its addresses out of the walk's
+  // registers.
+  DEVICE void store(const SearchArgs &args, int query_row, bool has_searched) {
+#pragma unroll 1
+    for (int place = args.wanted - 1; place >= 0; place--) {
+      store_nearest(args, cloud, query_row, place, has_searched ? own_limit() : NONE);
+#pragma unroll
+      for (int i = KEPT - 1; i > 0; i--)
+        nearest[i] = nearest[i - 1];
+    }
   }
 };
 
@@ -104,11 +116,8 @@ template <int KEPT> DEVICE void search_in_packets(const SearchArgs &args) {
       packet.begin_around(place - lane_index());
     if (packet.cloud.begin < packet.cloud.end)
       walk(args.tree, packet.cloud, packet);
-#pragma unroll
-    for (int i = 0; i < KEPT; i++)
-      if (is_own && i >= KEPT - args.wanted)
-        store_nearest(args, packet.cloud, query.row, i - (KEPT - args.wanted),
-                      searches ? packet.nearest[i] : NO_DISTANCE);
+    if (is_own)
+      packet.store(args, query.row, searches);
   }
 }
 
