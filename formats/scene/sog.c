@@ -62,6 +62,8 @@ static bool read_meta(Sog *sog, const File *meta) {
     return FAILED("%s is not a SOG scene's meta.json: it has no \"means\"", name);
   const json_t *version = json_object_get(sog->meta, "version");
   const double number = version ? json_real_value(version) : 1;
+  if (version && !json_is_real(version))
+    return lacks(sog, "version", "a number");
   if (number != 1 && number != 2)
     return FAILED("%s is in version %g of the SOG format, but only 1 and 2 are known", name, number);
   sog->version = (int)number;

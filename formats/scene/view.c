@@ -252,7 +252,7 @@ static int sample_means(const Scene *scene, const float *samples[MOST_SAMPLES]) 
 /* A sky or a distant backdrop may be a large share of a capture, so the measure is the median distance from
  * the middle. Returns the square of the distance beyond which a Gaussian is an outlier. */
 static double find_subject(const Scene *scene, double middle[3]) {
-  enum { MEDIAN_DISTANCES = 4 };
+  enum { MEDIAN_DISTANCES = 8 };
   const float *samples[MOST_SAMPLES];
   double values[MOST_SAMPLES];
   const int count = sample_means(scene, samples);

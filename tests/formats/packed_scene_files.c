@@ -108,6 +108,7 @@ Test(scene_files, a_malformed_sog_is_named) {
     const char *fragment;
   } CASES[] = {
       {{.version = 3}, "version 3 of the SOG format"},
+      {{2, .old = ": 2", .fresh = ": \"2\""}, "\"version\" needs a number"},
       {{2, .old = "\"means\"", .fresh = "\"other\""}, "it has no \"means\""},
       {{2, .old = "{", .fresh = "{\"lodLevels\": 2, "}, "parts of a streamed scene"},
       {{2, .old = "\"count\": 9", .fresh = "\"count\": -9"}, "\"count\" needs a whole number"},
