@@ -32,6 +32,7 @@ typedef struct {
   Word words[MAX_FIELD_WORDS];
   const char *fallback;      /* the default as written, or NULL */
   const char *parameter;     /* of the templates, which it sets; or NULL */
+  bool hides_default;        /* a problem's text leaves it out at its default */
   char expected[LINE_BYTES]; /* for messages: "from 1 to 4" */
 } Field;
 

@@ -185,8 +185,9 @@ j3d_status manifest_expand(Node entry, const Operation *operation, int *total, P
 
 void manifest_format_entry(const Problem *problem, int64_t size, Text *entry) {
   text_printf(entry, "{operation: %s", problem->operation->name);
-  for (int i = 0; i < problem->params.count; i++)
-    text_printf(entry, ", %s: %s", problem->params.items[i].name, problem->params.items[i].value);
+  const Params spelled = problem_spelled(problem);
+  for (int i = 0; i < spelled.count; i++)
+    text_printf(entry, ", %s: %s", spelled.items[i].name, spelled.items[i].value);
   if (size)
     text_printf(entry, ", size: %" PRId64, size);
   text_printf(entry, "}");

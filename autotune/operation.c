@@ -42,7 +42,18 @@ j3d_status problem_make(const Operation *operation, const Params *given, Problem
     TRY(params_set(&problem->params, field->name, text));
     place = mempcpy(place, &value, field_bytes(field));
   }
-  return params_format(&problem->params, problem->text);
+  const Params spelled = problem_spelled(problem);
+  return params_format(&spelled, problem->text);
+}
+
+Params problem_spelled(const Problem *problem) {
+  Params spelled = {0};
+  for (int i = 0; i < problem->params.count; i++) {
+    const Field *field = &problem->operation->fields[i];
+    if (!field->hides_default || !field->fallback || !same(problem->params.items[i].value, field->fallback))
+      spelled.items[spelled.count++] = problem->params.items[i];
+  }
+  return spelled;
 }
 
 j3d_status problem_add_parameters(const Problem *problem, Request *request) {

@@ -79,6 +79,9 @@ static inline bool operation_is_fixed(const Operation *operation) { return !oper
 
 j3d_status problem_make(const Operation *operation, const Params *given, Problem *problem);
 
+/* The fields that its text shows. */
+Params problem_spelled(const Problem *problem);
+
 j3d_status problem_check_field(const Operation *operation, const char *name, const char *value);
 
 /* Adds to a request the parameter that each of the problem's fields sets. */

@@ -23,7 +23,8 @@ typedef struct {
   Ellipsoid world;
   Matrix camera_rotation, jacobian, world_to_screen;
   double point[3], focal[2], principal[2];
-  double slope[2]; /* x / z and y / z, as limited for the Jacobian */
+  double place[2]; /* the centre at unit focal length */
+  double slope[2]; /* a pinhole's x / z and y / z, as limited for the Jacobian */
   bool limited[2];
   double sharp[3], blurred[3]; /* the covariance before and after the low-pass: xx, xy, yy */
   double area_ratio, fade;     /* of antialiasing */
@@ -83,13 +84,30 @@ static void build_ellipsoid(const OracleView *view, int64_t gaussian, Ellipsoid 
   world->covariance = times(world->axes, transposed(world->axes));
 }
 
-static void build_jacobian(const OracleView *view, Projection *p) {
+/* An orthographic or fisheye camera of unit focal length. Returns its Jacobian. */
+static Matrix through_lens(const OracleView *view, const double point[3], double place[2]) {
+  const double x = point[0], y = point[1], z = point[2], r = hypot(x, y), squared_distance = r * r + z * z;
+  const bool is_fisheye = view->camera_model == J3D_SPLAT_FISHEYE;
+  const double stretch = !is_fisheye ? 1 : r ? atan2(r, z) / r : 1 / z;
+  const double bend = is_fisheye && r ? (z / squared_distance - stretch) / (r * r) : 0;
+  Matrix jacobian = {0};
+  for (int axis = 0; axis < 2; axis++) {
+    place[axis] = stretch * point[axis];
+    for (int j = 0; j < 2; j++)
+      jacobian.at[axis][j] = (axis == j) * stretch + bend * point[axis] * point[j];
+    jacobian.at[axis][2] = is_fisheye ? -point[axis] / squared_distance : 0;
+  }
+  return jacobian;
+}
+
+static void through_pinhole(const OracleView *view, Projection *p) {
   const double z = p->point[2];
   for (int axis = 0; axis < 2; axis++) {
     const double size = view->size[axis], focal = p->focal[axis], slope = p->point[axis] / z;
     const double principal = view->gsplat ? p->principal[axis] : size / 2;
     const double edges[] = {(-0.15 * size - principal) / focal, (1.15 * size - principal) / focal};
     const double least = fmin(edges[0], edges[1]), most = fmax(edges[0], edges[1]);
+    p->place[axis] = slope;
     p->limited[axis] = slope < least || slope > most;
     p->slope[axis] = fmin(most, fmax(least, slope));
     p->jacobian.at[axis][axis] = focal / z;
@@ -109,7 +127,10 @@ static Projection projection_of(const OracleView *view, int64_t gaussian) {
     }
   }
   build_ellipsoid(view, gaussian, &p.world);
-  build_jacobian(view, &p);
+  if (view->camera_model == J3D_SPLAT_PINHOLE)
+    through_pinhole(view, &p);
+  else
+    p.jacobian = times((Matrix){{{p.focal[0]}, {0, p.focal[1]}}}, through_lens(view, p.point, p.place));
   p.world_to_screen = times(p.jacobian, p.camera_rotation);
   const Matrix screen = times(times(p.world_to_screen, p.world.covariance), transposed(p.world_to_screen));
   for (int i = 0; i < 3; i++) {
@@ -166,7 +187,7 @@ bool oracle_project(const OracleView *view, OracleSplat *splat) {
                          .opacity = *oracle_row(view->args->opacities, splat->gaussian) * p.fade,
                          .z = p.point[2]};
   for (int axis = 0; axis < 2; axis++)
-    shape->centre[axis] = p.focal[axis] * p.point[axis] / shape->z + p.principal[axis] - 0.5;
+    shape->centre[axis] = p.focal[axis] * p.place[axis] + p.principal[axis] - 0.5;
 
   const double must_be_finite[] = {shape->centre[0], shape->centre[1], a, b, c, shape->opacity};
   for (size_t i = 0; i < sizeof must_be_finite / sizeof *must_be_finite; i++)
@@ -256,21 +277,25 @@ static void jacobian_backward(const OracleView *view, const Projection *p, Matri
 
 static void centre_backward(const OracleView *view, const Projection *p, const OracleSplat *splat,
                             double by_point[3]) {
-  const j3d_splat_gradients *of = view->gradients;
-  const int64_t row = oracle_view_row(view, splat->gaussian);
-  const double z = p->point[2] + (of->inria_gradients ? INRIA_EPSILON : 0);
+  const double z = p->point[2] + (view->gradients->inria_gradients ? INRIA_EPSILON : 0);
   for (int axis = 0; axis < 2; axis++) {
-    const double by_centre = splat->gradient.centre[axis], unit = view->gsplat ? 1 : view->size[axis] / 2.0;
-    by_point[axis] += by_centre * p->focal[axis] / z;
-    by_point[2] -= by_centre * p->focal[axis] * p->point[axis] / (z * z);
-    oracle_add(of->means2d, row, axis, unit * by_centre);
-    oracle_add(of->abs_means2d, row, axis, unit * splat->absolute_centre_gradient[axis]);
+    by_point[axis] += splat->gradient.centre[axis] * p->focal[axis] / z;
+    by_point[2] -= splat->gradient.centre[axis] * p->focal[axis] * p->point[axis] / (z * z);
+  }
+}
+
+static void store_centre_gradients(const OracleView *view, const OracleSplat *splat) {
+  const int64_t row = oracle_view_row(view, splat->gaussian);
+  for (int axis = 0; axis < 2; axis++) {
+    const double unit = view->gsplat ? 1 : view->size[axis] / 2.0;
+    oracle_add(view->gradients->means2d, row, axis, unit * splat->gradient.centre[axis]);
+    oracle_add(view->gradients->abs_means2d, row, axis, unit * splat->absolute_centre_gradient[axis]);
   }
 }
 
 /* Where the slope is limited, the Jacobian's shear is the limit in pixels, which no focal length changes. */
-static void lens_backward(const OracleView *view, const Projection *p, const OracleSplat *splat,
-                          Matrix by_jacobian, OraclePoseGradient *pose) {
+static void intrinsics_backward(const OracleView *view, const Projection *p, const OracleSplat *splat,
+                                Matrix by_jacobian, OraclePoseGradient *pose) {
   for (int axis = 0; axis < 2; axis++) {
     const double z = p->point[2], by_centre = splat->gradient.centre[axis],
                  by_shear = by_jacobian.at[axis][2];
@@ -278,6 +303,30 @@ static void lens_backward(const OracleView *view, const Projection *p, const Ora
                           (p->limited[axis] ? 0 : by_shear * p->slope[axis])) /
                          z;
     pose->principal[axis] += by_centre + (p->limited[axis] && view->gsplat ? by_shear / z : 0);
+  }
+}
+
+/* The Jacobian's own derivatives are central differences, which float64 gives to nine digits. */
+static void lens_backward(const OracleView *view, const Projection *p, const OracleSplat *splat,
+                          Matrix by_jacobian, double by_point[3], OraclePoseGradient *pose) {
+  const double step = 1e-5 * fmax(hypot(hypot(p->point[0], p->point[1]), p->point[2]), 1e-30);
+  double unused[2];
+  for (int j = 0; j < 3; j++) {
+    double ahead[3] = {p->point[0], p->point[1], p->point[2]}, behind[3] = {ahead[0], ahead[1], ahead[2]};
+    ahead[j] += step;
+    behind[j] -= step;
+    const Matrix after = through_lens(view, ahead, unused), before = through_lens(view, behind, unused);
+    for (int axis = 0; axis < 2; axis++) {
+      by_point[j] += splat->gradient.centre[axis] * p->jacobian.at[axis][j];
+      pose->focal[axis] += by_jacobian.at[axis][j] * p->jacobian.at[axis][j] / p->focal[axis];
+      for (int k = 0; k < 3; k++)
+        by_point[j] +=
+            by_jacobian.at[axis][k] * p->focal[axis] * (after.at[axis][k] - before.at[axis][k]) / (2 * step);
+    }
+  }
+  for (int axis = 0; axis < 2; axis++) {
+    pose->focal[axis] += splat->gradient.centre[axis] * p->place[axis];
+    pose->principal[axis] += splat->gradient.centre[axis];
   }
 }
 
@@ -294,9 +343,14 @@ void oracle_project_backward(const OracleView *view, const OracleSplat *splat, O
   const Matrix by_world_to_screen = times(twice, times(pulled_back, p.world.covariance));
   ellipsoid_backward(view, gaussian, &p.world, times(transposed(p.world_to_screen), pulled_back));
   const Matrix by_jacobian = times(by_world_to_screen, transposed(p.camera_rotation));
-  jacobian_backward(view, &p, by_jacobian, by_point);
-  lens_backward(view, &p, splat, by_jacobian, pose);
-  centre_backward(view, &p, splat, by_point);
+  if (view->camera_model == J3D_SPLAT_PINHOLE) {
+    jacobian_backward(view, &p, by_jacobian, by_point);
+    intrinsics_backward(view, &p, splat, by_jacobian, pose);
+    centre_backward(view, &p, splat, by_point);
+  } else {
+    lens_backward(view, &p, splat, by_jacobian, by_point, pose);
+  }
+  store_centre_gradients(view, splat);
 
   const Matrix by_camera_rotation = times(transposed(p.jacobian), by_world_to_screen);
   const float *mean = oracle_row(view->args->means, gaussian);

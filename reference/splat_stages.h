@@ -15,6 +15,7 @@ typedef struct {
   const j3d_splat_camera *camera;
   int64_t index;
   bool gsplat;
+  j3d_splat_camera_model camera_model;
   int features, sh_degree, channels;
   int size[2], tiles[2];
   float scale_modifier, low_pass, near_plane, far_plane, max_alpha;

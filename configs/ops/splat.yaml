@@ -12,6 +12,7 @@ fields:
   backward: {range: [0, 1], default: 0, parameter: BACKWARD}
   absolute_gradient: {range: [0, 1], default: 0, parameter: ABSOLUTE}
   deterministic: {range: [0, 1], default: 0}
+  camera_model: {values: [pinhole, ortho, fisheye], default: pinhole, hide_default: true, about: "The last two need gsplat's convention"}
 sizes: {typical: 1000000, largest: 268435456, least: 65536}
 
 operators:
@@ -108,6 +109,11 @@ operators:
         depths: {<<: *seen, shape: [views, gaussians, []]}
         conics: {<<: *seen, shape: [views, gaussians, 3]}
         drawn_opacities: {<<: *seen, shape: [views, gaussians, []], about: After antialiasing}
+        major_radii:
+          {out: i32, shape: [views, gaussians, []], optional: true, compare: {absolute: 1},
+           about: 'Three deviations along the major axis, as in gsplat 1.4'}
+        tile_size: {range: [1, 32768], default: 16}
+        tiles: {out: i32, shape: [views, gaussians, []], optional: true, about: 'Those under `radii`, or under `major_radii` if given'}
     size: gaussians
 
   splat_visible:
@@ -153,6 +159,7 @@ manifest:
   - {sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
   - {sh_degree: 3, fast: 1, size: 1000000}
   - {convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}
+  - {convention: gsplat, camera_model: fisheye, features: 3, alpha: 1, backward: 1, size: 1000000}
 
 cases:
   common:
@@ -167,12 +174,14 @@ cases:
     gsplat:
       {convention: gsplat, features: 5, alpha: 1, depth: 1, backward: 1, absolute_gradient: 1, size: 1000, channels_last: 1,
        antialiasing: 1, background: true, grad_alpha_image: true, grad_depth_image: true, radii: true,
-       run: [splat, splat_backward, splat_describe], means2d: true, depths: true, conics: true, drawn_opacities: true}
+       run: [splat, splat_backward, splat_describe], means2d: true, depths: true, conics: true, drawn_opacities: true,
+       tiles: true}
     camera: {sh_degree: 2, size: 4000, run: [splat_camera, splat_visible], misfit: true}
     inria_shapes: {sh_degree: 3, backward: 1, size: 4000, inria_shapes: 1, radii: true, grad_padded_means2d: true}
     pinholes: {sh_degree: 2, size: 4000, run: [splat_pinholes], views: 40}
   bench:
     step: {sh_degree: 3, backward: 1, size: 1000000}
+    fisheye: {convention: gsplat, camera_model: fisheye, sh_degree: 3, backward: 1, size: 1000000}
 
 variants:
   patches:

@@ -24,6 +24,13 @@ typedef enum j3d_splat_convention {
   J3D_SPLAT_GSPLAT = 1
 } j3d_splat_convention;
 
+/* Where (x, y, z) in the camera's frame is on the screen, before the principal point is added. */
+typedef enum j3d_splat_camera_model {
+  J3D_SPLAT_PINHOLE = 0, /* (fx x, fy y) / z */
+  J3D_SPLAT_ORTHO = 1,   /* (fx x, fy y) */
+  J3D_SPLAT_FISHEYE = 2  /* (fx x, fy y) atan2(r, z) / r, for r = hypot(x, y) */
+} j3d_splat_camera_model;
+
 /* ---- Plans ---- */
 
 typedef struct j3d_splat_plan j3d_splat_plan;
@@ -38,8 +45,9 @@ typedef struct j3d_splat_desc {
   int32_t backward;
   int32_t absolute_gradient; /* allow `abs_means2d`; needs `backward`, and at most 128 features */
   j3d_sizes gaussians;
-  const char *variant; /* for experiments: run this one, as j3d_variants spells it */
-  j3d_stream stream;   /* planning does not tune while this stream is capturing */
+  const char *variant;                 /* for experiments: run this one, as j3d_variants spells it */
+  j3d_stream stream;                   /* planning does not tune while this stream is capturing */
+  j3d_splat_camera_model camera_model; /* of every camera; any but the pinhole needs gsplat's convention */
 } j3d_splat_desc;
 
 /* May compile and tune. The plan is immutable: any threads and streams may share it. */

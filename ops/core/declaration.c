@@ -19,10 +19,11 @@ static j3d_status read_field(Declaration *declaration, Node node) {
   if (!is_plain_name(node.key) || same(node.key, "size") || same(node.key, "operation"))
     return NODE_FAIL(node, "a field's name is up to 31 of a-z, 0-9 and _, begins with a letter, and is "
                            "neither size nor operation");
-  TRY(node_check_mapping(node, "values, range, length, default, parameter, about"));
+  TRY(node_check_mapping(node, "values, range, length, default, hide_default, parameter, about"));
   Field *field = &operation->fields[operation->field_count++];
   field->name = node.key;
   TRY(field_read(node, field));
+  TRY(node_flag(node_get(node, "hide_default"), &field->hides_default));
   for (const Field *earlier = operation->fields; field->parameter && earlier < field; earlier++)
     if (earlier->parameter && same(earlier->parameter, field->parameter))
       return NODE_FAIL(node_get(node, "parameter"), "%s is set by %s already", field->parameter,

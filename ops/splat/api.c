@@ -12,13 +12,17 @@ j3d_status j3d_splat_plan_create(j3d_context *context, const j3d_splat_desc *des
   TRY(context_require_device(context));
   REQUIRE((unsigned)known.convention <= J3D_SPLAT_GSPLAT,
           "`convention` is %d, which is none of j3d_splat_convention", (int)known.convention);
+  static const char *const CAMERA_MODELS[] = {"pinhole", "ortho", "fisheye"};
+  REQUIRE((unsigned)known.camera_model < COUNT_OF(CAMERA_MODELS),
+          "`camera_model` is %d, which is none of j3d_splat_camera_model", (int)known.camera_model);
   TRY(problem_of(
       "splat", &problem,
       "convention=%s features=%d sh_degree=%d alpha=%d depth=%d inverse_depth=%d fast=%d backward=%d "
-      "absolute_gradient=%d deterministic=%d",
+      "absolute_gradient=%d deterministic=%d camera_model=%s",
       known.convention == J3D_SPLAT_GSPLAT ? "gsplat" : "inria", known.features, known.sh_degree,
       !!known.alpha, !!known.depth, !!known.inverse_depth, !!known.fast, !!known.backward,
-      !!known.absolute_gradient, known.backward && context->deterministic));
+      !!known.absolute_gradient, known.backward && context->deterministic,
+      CAMERA_MODELS[known.camera_model]));
   return TYPED_PLAN_CREATE(context, &problem, &PLAN_OPTIONS(known, gaussians), NULL, plan);
 }
 
@@ -197,9 +201,13 @@ j3d_status j3d_splat_describe(const j3d_splat_plan *plan, const j3d_splat_args *
   j3d_splat_description wanted;
   TRY(read_args(plan, args, &known, &scene));
   TRY(READ_SIZED(j3d_splat_description, &wanted, description));
-  j3d_splat_describe_call call = {BARE_HEAD(splat_describe), .radii = known.radii,
-                                  .means2d = wanted.means2d, .depths = wanted.depths,
-                                  .conics = wanted.conics,   .drawn_opacities = wanted.opacities};
+  j3d_splat_describe_call call = {BARE_HEAD(splat_describe),
+                                  .radii = known.radii,
+                                  .means2d = wanted.means2d,
+                                  .depths = wanted.depths,
+                                  .conics = wanted.conics,
+                                  .drawn_opacities = wanted.opacities,
+                                  .tile_size = 1};
   copy_scene(&call, &scene);
   return op_run(untyped(plan), &call.head, stream, SPELT(SPELLINGS));
 }

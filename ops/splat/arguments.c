@@ -120,7 +120,10 @@ SplatDescribeArgs splat_describe_args(const j3d_run *run) {
                              .means2d = rows_of(&call->means2d),
                              .depths = rows_of(&call->depths),
                              .conics = rows_of(&call->conics),
-                             .opacities = rows_of(&call->drawn_opacities)};
+                             .opacities = rows_of(&call->drawn_opacities),
+                             .major_radii = rows_of(&call->major_radii),
+                             .tiles = rows_of(&call->tiles),
+                             .tile_size = (int)call->tile_size};
 }
 
 j3d_splat_call splat_forward_of(const j3d_splat_backward_call *call) {

@@ -13,6 +13,8 @@ j3d_status splat_check_problem(const j3d_splat_problem *problem) {
   REQUIRE(!problem->absolute_gradient || problem->backward, "`absolute_gradient` needs `backward`");
   REQUIRE(!problem->absolute_gradient || features <= MAX_ABSOLUTE_FEATURES,
           "`absolute_gradient` takes at most %d features, not %d", MAX_ABSOLUTE_FEATURES, features);
+  REQUIRE(problem->camera_model == J3D_SPLAT_PINHOLE || problem->convention == J3D_SPLAT_GSPLAT,
+          "a `camera_model` other than the pinhole needs gsplat's convention");
   return J3D_OK;
 }
 
@@ -26,13 +28,13 @@ static const struct {
   const char *name, *parameters;
 } TEMPLATES[PART_COUNT] = {
     [BLEND_BACKWARD] = {"splat/blend_backward", WALK_BACK},
-    [PROJECT_BACKWARD] = {"splat/project_backward", CHANNELS " GSPLAT SH_DEGREE ABSOLUTE "},
+    [PROJECT_BACKWARD] = {"splat/project_backward", CHANNELS " GSPLAT CAMERA_MODEL SH_DEGREE ABSOLUTE "},
     [ADD_INTEGERS] = {"splat/blend_backward", WALK_BACK},
     [BLEND] = {"splat/blend", WALK " FAST BACKWARD "},
-    [PROJECT] = {"splat/project", PATCHES " FEATURES GSPLAT SH_DEGREE PROJECT_THREADS "},
+    [PROJECT] = {"splat/project", PATCHES " FEATURES GSPLAT CAMERA_MODEL SH_DEGREE PROJECT_THREADS "},
     [BINS] = {"splat/bins", ""},
     [SORT] = {"splat/sort", " SORT_KEYS "},
-    [DESCRIBE] = {"splat/describe", " GSPLAT "},
+    [DESCRIBE] = {"splat/describe", " GSPLAT CAMERA_MODEL "},
     [CAMERA] = {"splat/camera", ""},
 };
 
@@ -60,6 +62,7 @@ j3d_status splat_requests(const Problem *problem, const Variant *variant, Reques
   TRY(splat_check_problem(fields));
   TRY(problem_add_parameters(problem, &all));
   TRY(params_add(&all.params, "GSPLAT=%d", fields->convention == J3D_SPLAT_GSPLAT));
+  TRY(params_set_number(&all.params, "CAMERA_MODEL", fields->camera_model));
   *count = 0;
   for (SplatPart part = 0; part < PART_COUNT; part++) {
     TRY(params_set_number(&all.params, "PASS", part == ADD_INTEGERS ? 2 : adds_integers(fields)));

@@ -34,6 +34,9 @@ _SUPPLIED_IF_ABSENT = {
     "torch_cluster": "extensions.torch_cluster",
     "torch_scatter": "extensions.torch_scatter",
 }
+# Those of an installed gsplat that hold its `rasterization`, or look its kernels up.
+_GSPLAT_KERNELS = "gsplat.cuda._wrapper"
+_GSPLAT_MODULES = _GSPLAT_KERNELS, "gsplat.cuda._losses_wrapper", "gsplat.relocation", "gsplat.rendering", "gsplat"
 _STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 
 
@@ -50,16 +53,16 @@ def install_aliases() -> None:
             raise RuntimeError(f"`{name}` is already imported; call jit3d.install_aliases() before importing it")
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
-    if "gsplat.rendering" in sys.modules:
-        _redirect(sys.modules["gsplat.rendering"])
-        _redirect(sys.modules["gsplat"])
+    for name in _GSPLAT_MODULES:
+        if name in sys.modules:
+            _gsplat_adapter().adapt(sys.modules[name])
     search_path = os.environ.get("PYTHONPATH", "")
     if _STARTUP_FOLDER not in search_path.split(os.pathsep):
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP_FOLDER, search_path]))
 
 
-def _redirect(module: ModuleType) -> None:
-    vars(module)["rasterization"] = importlib.import_module("jit3d.gsplat").rasterization
+def _gsplat_adapter() -> ModuleType:
+    return importlib.import_module("jit3d.gsplat._installed")
 
 
 class _AliasLoader(importlib.abc.Loader):
@@ -72,12 +75,13 @@ class _AliasLoader(importlib.abc.Loader):
         sys.modules[module.__name__] = importlib.import_module(self.stand_in)
 
 
-class _RenderingLoader(SourceFileLoader):
-    """gsplat takes `rasterization` from this module, so it gets ours too."""
+class _GsplatLoader(SourceFileLoader):
+    """gsplat's other modules take their names from these two, so they get ours too."""
 
     def exec_module(self, module: ModuleType) -> None:
+        _gsplat_adapter().forgo_build_at_import()
         super().exec_module(module)
-        _redirect(module)
+        _gsplat_adapter().adapt(module)
 
 
 def _is_installed(name: str, path: Sequence[str] | None) -> bool:
@@ -103,11 +107,11 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         stand_in = _stand_in(name, path)
         # A child may be another Python, which has no jit3d and keeps its own packages.
-        if not (stand_in or name == "gsplat.rendering") or not importlib.util.find_spec("jit3d"):
+        if not (stand_in or name in (_GSPLAT_KERNELS, "gsplat.rendering")) or not importlib.util.find_spec("jit3d"):
             return None
         if stand_in:
             return ModuleSpec(name, _AliasLoader(stand_in)) if importlib.util.find_spec(stand_in) else None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin:
-            spec.loader = _RenderingLoader(name, spec.origin)
+            spec.loader = _GsplatLoader(name, spec.origin)
         return spec

@@ -1,6 +1,7 @@
 """Scenes for the rasterizer's tests, and a float64 renderer that takes every Gaussian at every pixel."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 Tensors = dict[str, torch.Tensor]
+Projected = tuple[torch.Tensor, torch.Tensor]
 
 WIDTH, HEIGHT = 37, 29
 GOLDEN_CASES = "sh0_front", "sh1_antialias", "sh3_inside_invdepth"
@@ -65,17 +67,28 @@ def covariances_of(scene: Tensors) -> torch.Tensor:
     return axes @ axes.mT
 
 
-def render_exactly(scene: Tensors, low_pass: float = 0.3, antialiased: bool = False) -> Tensors:
+def through_pinholes(points: torch.Tensor, covariances: torch.Tensor, intrinsics: torch.Tensor) -> Projected:
+    """From the cameras' frames to their screens."""
+    depths = points[..., 2:]
+    centres = (points @ intrinsics.mT)[..., :2] / depths
+    jacobians = (intrinsics[:, None, :2] - centres[..., None] * intrinsics[:, None, 2:]) / depths[..., None]
+    return centres, jacobians @ covariances @ jacobians.mT
+
+
+def render_exactly(
+    scene: Tensors,
+    low_pass: float = 0.3,
+    antialiased: bool = False,
+    project: Callable[..., Projected] = through_pinholes,
+) -> Tensors:
     """Images without a background, and gsplat's `meta`. It is right while no limit on alpha or the Jacobian binds."""
     scene = {name: tensor.double() for name, tensor in scene.items()}
     means, viewmats, intrinsics, colours = scene["means"], scene["viewmats"], scene["Ks"], scene["colors"]
     rotations, place = viewmats[:, None, :3, :3], means.device
     points = (rotations @ means[:, :, None])[..., 0] + viewmats[:, None, :3, 3]
     depths = points[..., 2]
-    centres = (points @ intrinsics.mT)[..., :2] / depths[..., None]
+    centres, sharp = project(points, rotations @ covariances_of(scene) @ rotations.mT, intrinsics)
     means2d = centres.clone()  # its gradient leaves out the Jacobian's part
-    jacobians = (intrinsics[:, None, :2] - centres[..., None] * intrinsics[:, None, 2:]) / depths[..., None, None]
-    sharp = jacobians @ rotations @ covariances_of(scene) @ (jacobians @ rotations).mT
     blurred = sharp + low_pass * torch.eye(2, device=place)
     opacities = scene["opacities"] * ((sharp.det() / blurred.det()).sqrt() if antialiased else torch.ones_like(depths))
     if colours.shape[1:] == (4, 3):

@@ -234,6 +234,24 @@ def test_meta(scene: Tensors, packed: bool) -> None:
 
 
 @both_layouts
+def test_one_radius_is_three_deviations_along_the_major_axis(scene: Tensors, packed: bool) -> None:
+    meta, conics = render(scene, packed=packed, one_radius=True)[2], in_front(render_exactly(scene)["conics"])
+    least = torch.linalg.eigvalsh(conics[:, [0, 1, 1, 2]].view(-1, 2, 2))[:, 0]
+    assert meta["radii"].shape == ((74,) if packed else (2, 40))
+    assert meta["radii"][meta["radii"] > 0].tolist() == (3 * least.rsqrt()).ceil().tolist()
+
+
+@both_layouts
+@pytest.mark.parametrize("one_radius", [False, True])
+def test_tiles_per_gauss(scene: Tensors, packed: bool, one_radius: bool) -> None:
+    meta = render(scene, packed=packed, one_radius=one_radius, tile_size=5)[2]
+    radii = meta["radii"][..., None] if one_radius else meta["radii"]
+    grid = radii.new_tensor([meta["tile_width"], meta["tile_height"]])
+    first, end = ((meta["means2d"] - radii) / 5).floor(), ((meta["means2d"] + radii) / 5).ceil()
+    assert meta["tiles_per_gauss"].tolist() == (end.minimum(grid) - first.clamp(min=0)).prod(-1).tolist()
+
+
+@both_layouts
 def test_losses_on_meta(scene: Tensors, packed: bool) -> None:
     image, _, meta = render(scene, packed=packed)
     exact = render_exactly(scene)
@@ -344,7 +362,15 @@ def test_bad_tensors_are_named(scene: Tensors, name: str) -> None:
 
 def test_bad_options_are_named(scene: Tensors) -> None:
     given = scene["means"]
-    unsupported = {"camera_model": "fisheye", "distributed": True, "with_ut": True, "with_eval3d": True}
+    unsupported: dict[str, object] = {
+        "camera_model": "ftheta",
+        "render_mode": "RGB-d",
+        "sh_degree": 4,
+        "global_z_order": False,
+    }
+    unsupported |= dict.fromkeys(("distributed", "with_ut", "with_eval3d", "return_normals"), True)
+    unsupported |= dict.fromkeys(("rays", "lidar_coeffs", "external_distortion_coeffs", "ut_params"), given)
+    unsupported |= dict.fromkeys(("extra_signals", "extra_signals_sh_degree", "renderer_config"), given)
     distortions = dict.fromkeys(("radial_coeffs", "tangential_coeffs", "thin_prism_coeffs", "ftheta_coeffs"), given)
     shutter = {"rolling_shutter": 0, "viewmats_rs": given}
     for name, bad in {**unsupported, **distortions, **shutter, "colors": scene["colors"].expand(2, -1, -1, -1)}.items():
@@ -354,6 +380,8 @@ def test_bad_options_are_named(scene: Tensors) -> None:
     for name, bad in {**numbers, "sh_degree": 2, "max_alpha": 1, "render_mode": "N", "rasterize_mode": "mip"}.items():
         with pytest.raises(ValueError, match=f"`{name}`"):
             render(scene, **{name: bad})
+    with pytest.raises(ValueError, match="`camera_model`"):
+        render(scene, camera_model="orthographic")
     with pytest.raises(ValueError, match="`sparse_grad`"):
         render(scene, sparse_grad=True, packed=False)
     with pytest.raises(ValueError, match="`absgrad`"):
@@ -369,6 +397,21 @@ def test_the_signature_is_gsplats(scene: Tensors) -> None:
     assert list(ours)[: len(theirs)] == list(theirs)
     assert [name for name in theirs if ours[name].default != theirs[name].default] == ["rolling_shutter"]
     assert render(scene, rolling_shutter=theirs["rolling_shutter"].default)[0].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["ortho", "fisheye"])
+def test_camera_models_follow_gsplats_reference(scene: Tensors, model: str) -> None:
+    project = getattr(pytest.importorskip("gsplat.cuda._torch_impl"), f"_{model}_proj")
+    scene["viewmats"].data[:, 2, 3] -= 2.2  # out to 60 degrees
+    scene["Ks"][:, 0, 0], scene["Ks"][:, 1, 1] = 11.5, 9
+    scene["lens"], intrinsics = learnable_lens(scene.pop("Ks"))
+    whole = {name: tensor for name, tensor in scene.items() if name != "lens"} | {"Ks": intrinsics}
+    image, _, meta = render(whole, camera_model=model, render_mode="RGB+D")
+    exact = render_exactly(whole, project=lambda *arguments: project(*arguments, WIDTH, HEIGHT))
+    assert_near(meta["conics"], in_front(exact["conics"]))
+    assert_same(scene, [image], [torch.cat((exact["image"], exact["depth"]), -1)])
+    assert_same(scene, [meta["means2d"]], [in_front(exact["means2d"])])
 
 
 @both_layouts

@@ -91,6 +91,48 @@ print(gsplat.DefaultStrategy.__module__)
     assert python("-c", script) == "gsplat.strategy.default"
 
 
+@pytest.mark.parametrize("backend", ["types.SimpleNamespace(_C=None)", "None"], ids=["no_toolkit", "failed_build"])
+def test_what_needs_gsplats_extension_is_refused_by_name(python, backend):
+    pytest.importorskip("gsplat")
+    script = f"""
+import sys, types, jit3d; jit3d.install_aliases()
+sys.modules["gsplat.cuda._backend"] = {backend}
+import gsplat, torch
+for call in gsplat.rasterization_2dgs, gsplat.quat_scale_to_covar_preci:
+    try:
+        call(torch.ones(2, 4), torch.ones(2, 3))
+    except NotImplementedError as error:
+        print(str(error).split("`")[1])
+"""
+    assert python("-c", script).split() == ["rasterization_2dgs", "quat_scale_to_covar_preci_fwd"]
+
+
+@pytest.mark.parametrize(("version", "radii", "alpha"), [("1.4.0", "1 1", "0.999"), ("1.6.0", "1 1 2", "0.990")])
+def test_other_versions_of_gsplat_get_their_own_results_and_no_build(python, tmp_path, version, radii, alpha):
+    """The package is a mock. As in 1.6, importing it would load the extension; as in 1.4, `covars` comes early."""
+    sources = {
+        "__init__": "from .cuda import _wrapper\nfrom .rendering import rasterization",
+        "version": f"__version__ = {version!r}",
+        "rendering": "def rasterization(means, quats, scales, opacities, colors, viewmats, Ks, covars, **rest): ...",
+        "cuda/__init__": "",
+        "cuda/_wrapper": "from ._backend import _C" if version == "1.6.0" else "",
+        "cuda/_backend": "raise SystemExit('compiling')",
+    }
+    (tmp_path / "gsplat/cuda").mkdir(parents=True)
+    for name, source in sources.items():
+        (tmp_path / f"gsplat/{name}.py").write_text(source)
+    script = """
+import gsplat, torch
+torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
+lens = torch.tensor([[[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]])
+scene = torch.eye(3)[2:], None, None, torch.ones(1), torch.ones(1, 3), torch.eye(4)[None], lens, torch.eye(3)[None]
+_, alphas, meta = gsplat.rasterization(*scene, width=1, height=1, packed=False)
+print(*meta["radii"].shape, f"{alphas.item():.3f}")
+"""
+    (tmp_path / "train.py").write_text(script)
+    assert python(*RUN, "train.py") == f"{radii} {alpha}"
+
+
 @pytest.mark.parametrize("program", [["tools/train.py"], ["-m", "tools.train"]])
 def test_a_program_sees_what_python_would_show_it(python, tmp_path, program):
     (tmp_path / "tools").mkdir()

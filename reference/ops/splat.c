@@ -116,7 +116,8 @@ static j3d_splat_desc description_of(const j3d_run *run) {
   const j3d_splat_problem *problem = run->problem;
   return (j3d_splat_desc){.convention = problem->convention,
                           .features = (int32_t)problem->features,
-                          .sh_degree = (int32_t)problem->sh_degree};
+                          .sh_degree = (int32_t)problem->sh_degree,
+                          .camera_model = problem->camera_model};
 }
 
 /* There, 0 would stand for the default. */
@@ -184,6 +185,25 @@ j3d_status splat_backward_reference(const j3d_run *run) {
   return splat_reference(&desc, &args, &gradients, tile_step(run->call)) ? J3D_OK : OUT_OF_MEMORY();
 }
 
+/* Stores the major radius and the tiles of a splat, which may be NULL. */
+static void describe_footprint(const j3d_splat_describe_call *call, int64_t row, const OracleShape *shape) {
+  double major = 0, tiles = shape != NULL;
+  if (shape) {
+    const double *conic = shape->conic, determinant = 1 / (conic[0] * conic[2] - conic[1] * conic[1]);
+    const double half_trace = (conic[0] + conic[2]) * determinant / 2;
+    major =
+        fmin(0x1p30, ceil(3 * sqrt(half_trace + sqrt(fmax(0.01, half_trace * half_trace - determinant)))));
+  }
+  for (int axis = 0; shape && axis < 2; axis++) {
+    const double radius = call->major_radii.data ? major : element_load(&call->radii, row, axis);
+    const double centre = shape->centre[axis] + 0.5, tile = (double)call->tile_size;
+    const double most = (double)ceil_div(axis ? call->height : call->width, call->tile_size);
+    tiles *= fmax(0, fmin(ceil((centre + radius) / tile), most) - fmax(floor((centre - radius) / tile), 0));
+  }
+  element_store(&call->major_radii, row, 0, major);
+  element_store(&call->tiles, row, 0, tiles);
+}
+
 j3d_status splat_describe_reference(const j3d_run *run) {
   const j3d_splat_describe_call *call = run->call;
   const j3d_splat_desc desc = description_of(run);
@@ -198,6 +218,7 @@ j3d_status splat_describe_reference(const j3d_run *run) {
       element_store(&call->conics, row, i, is_kept ? splat.shape.conic[i] : 0);
     element_store(&call->depths, row, 0, is_kept ? splat.shape.z : 0);
     element_store(&call->drawn_opacities, row, 0, is_kept ? splat.shape.opacity : 0);
+    describe_footprint(call, row, is_kept ? &splat.shape : NULL);
   }
   return J3D_OK;
 }

@@ -6,4 +6,6 @@
 typedef struct {
   SplatArgs forward;
   SplatRows means2d, depths, conics, opacities;
+  SplatRows major_radii, tiles; /* of i32 */
+  int tile_size;
 } SplatDescribeArgs;

@@ -110,26 +110,13 @@ DEVICE void add_shape_gradient(const SplatBackwardArgs &args, const Gaussian &ga
   }
 }
 
-DEVICE CentreGradient add_projection_gradients(const SplatBackwardArgs &args, const Camera &camera,
-                                               const Gaussian &gaussian, const Sums &sums,
-                                               GaussianGradient &gradient, PoseGradient &pose) {
-  const Projection projection(args.forward, camera, gaussian);
-  const SplatShape shape = projection.shape(args.forward);
-  Vec3 of_rows[2];
-  add_shape_gradient(args, gaussian, projection, shape, sums, gradient.shape, of_rows);
-  CentreGradient centre = {{2 * LN_2 * shape.a * sums.at[SUM_SP],
-                            2 * LN_2 * (shape.b * sums.at[SUM_SP] + shape.c * sums.at[SUM_SQ])},
-                           {}};
-  if constexpr (ABSOLUTE)
-    centre.absolute[0] = 2 * LN_2 * sums.at[SUM_ABS_U], centre.absolute[1] = 2 * LN_2 * sums.at[SUM_ABS_V];
-  gradient.opacity += sums.at[SUM_S] / gaussian.opacity;
+// These two go from the gradients of the centre and of projection.to_screen to those of the camera, and of
+// the mean in its frame.
 
+DEVICE void add_pinhole_gradients(const SplatBackwardArgs &args, const Camera &camera,
+                                  const Projection &projection, const CentreGradient &centre,
+                                  const Vec3 (&of_rows)[2], Vec3 &point, PoseGradient &pose) {
   const float inverse_z = projection.inverse_z;
-  Vec3 point = {}; // the gradient of the mean in the camera's frame
-  if constexpr (DEPTH)
-    point.z += sums.at[SUM_DEPTH];
-  if constexpr (INVERSE_DEPTH)
-    point.z -= sums.at[SUM_INVERSE_DEPTH] * inverse_z * inverse_z;
 #pragma unroll
   for (int axis = 0; axis < 2; axis++) {
     const Vec3 to_screen = of_rows[axis];
@@ -148,6 +135,48 @@ DEVICE CentreGradient add_projection_gradients(const SplatBackwardArgs &args, co
                        per_pixel * (dot(to_screen, projection.to_screen[axis]) - of_limit * limited);
     pose.centre[axis] = centre.at[axis] - (GSPLAT ? per_pixel * of_limit : 0);
   }
+}
+
+DEVICE void add_lens_gradients(const Camera &camera, const Gaussian &gaussian, const CentreGradient &centre,
+                               const Vec3 (&of_rows)[2], Vec3 &point, PoseGradient &pose) {
+  const auto lens = lens_at(camera.view(gaussian.mean));
+  Vec3 of_jacobian[2];
+#pragma unroll
+  for (int axis = 0; axis < 2; axis++) {
+    const Vec3 in_pixels = camera.focal[axis] * lens.jacobian[axis],
+               of_pixels = camera.rotation * of_rows[axis];
+    of_jacobian[axis] = camera.focal[axis] * of_pixels;
+    point += centre.at[axis] * in_pixels;
+    pose.rotation.add_outer(in_pixels, of_rows[axis]);
+    pose.focal[axis] = centre.at[axis] * lens.place[axis] + dot(of_pixels, lens.jacobian[axis]);
+    pose.centre[axis] = centre.at[axis];
+  }
+  point += lens.through_jacobian(of_jacobian);
+}
+
+DEVICE CentreGradient add_projection_gradients(const SplatBackwardArgs &args, const Camera &camera,
+                                               const Gaussian &gaussian, const Sums &sums,
+                                               GaussianGradient &gradient, PoseGradient &pose) {
+  const Projection projection(args.forward, camera, gaussian);
+  const SplatShape shape = projection.shape(args.forward);
+  Vec3 of_rows[2];
+  add_shape_gradient(args, gaussian, projection, shape, sums, gradient.shape, of_rows);
+  CentreGradient centre = {{2 * LN_2 * shape.a * sums.at[SUM_SP],
+                            2 * LN_2 * (shape.b * sums.at[SUM_SP] + shape.c * sums.at[SUM_SQ])},
+                           {}};
+  if constexpr (ABSOLUTE)
+    centre.absolute[0] = 2 * LN_2 * sums.at[SUM_ABS_U], centre.absolute[1] = 2 * LN_2 * sums.at[SUM_ABS_V];
+  gradient.opacity += sums.at[SUM_S] / gaussian.opacity;
+
+  Vec3 point = {}; // the gradient of the mean in the camera's frame
+  if constexpr (DEPTH)
+    point.z += sums.at[SUM_DEPTH];
+  if constexpr (INVERSE_DEPTH)
+    point.z -= sums.at[SUM_INVERSE_DEPTH] * projection.inverse_z * projection.inverse_z;
+  if constexpr (CAMERA_MODEL == PINHOLE)
+    add_pinhole_gradients(args, camera, projection, centre, of_rows, point, pose);
+  else
+    add_lens_gradients(camera, gaussian, centre, of_rows, point, pose);
   gradient.mean += point * camera.rotation;
   pose.rotation.add_outer(point, gaussian.mean);
   pose.translation = point;

@@ -4,7 +4,7 @@
 J3D_CHOICE(GSPLAT, 0, 1); // whose convention: Inria's or gsplat's
 
 #include "splat/access.cuh"
-#include "splat/algebra.cuh"
+#include "splat/lens.cuh"
 
 struct Camera {
   Mat3 rotation;
@@ -75,8 +75,8 @@ struct Projection {
   static constexpr float LEAST_SHARPNESS = 2.5e-5f;
 
   float z, inverse_z;
-  float slope[2];   // x / z and y / z
-  float limited[2]; // the same, kept near the screen for the Jacobian
+  float slope[2];   // the centre at unit focal length: for a pinhole, x / z and y / z
+  float limited[2]; // a pinhole's, kept near the screen for the Jacobian
   float centre[2];
   Vec3 to_screen[2]; // the Jacobian times the camera's rotation
   Vec3 spread[2];    // that times the Gaussian's shape
@@ -91,15 +91,11 @@ struct Projection {
     inverse_z = 1 / z;
 #pragma unroll
     for (int axis = 0; axis < 2; axis++) {
-      const float extent = float(axis ? args.height : args.width), focal = camera.focal[axis];
-      const float middle = GSPLAT ? 0.5f * extent - camera.centre[axis] : 0,
-                  per_pixel = quick_reciprocal(focal);
-      slope[axis] = (axis ? point.y : point.x) * inverse_z;
-      const float reach = 0.65f * extent * magnitude(per_pixel); // a negative focal length mirrors the image
-      limited[axis] = clamped(slope[axis], middle * per_pixel - reach, middle * per_pixel + reach);
-      centre[axis] = focal * slope[axis] + (camera.centre[axis] - 0.5f);
-      to_screen[axis] = focal * inverse_z *
-                        ((axis ? camera.rotation.y : camera.rotation.x) - limited[axis] * camera.rotation.z);
+      if constexpr (CAMERA_MODEL == PINHOLE)
+        through_pinhole(args, camera, point, axis);
+      else
+        through_lens(camera, point, axis);
+      centre[axis] = camera.focal[axis] * slope[axis] + (camera.centre[axis] - 0.5f);
       spread[axis] = to_screen[axis] * gaussian.shape;
     }
     xx = dot(spread[0], gaussian.has_covariance ? to_screen[0] : spread[0]);
@@ -123,7 +119,7 @@ struct Projection {
   }
 
   // The centre less `origin`, with what f32 lost of it put back. At 1e-4 of a pixel, that would move enough
-  // pixels across the edges of small splats to show in their gradients.
+  // pixels across the edges of small splats to show in their gradients. A fisheye's stays as it is.
   DEVICE float centre_from(int origin, int axis, const Camera &camera, Vec3 mean) const {
     const auto along = [&](Vec3 row, float offset) {
       return double(offset) + double(row.x) * mean.x + double(row.y) * mean.y + double(row.z) * mean.z;
@@ -131,8 +127,29 @@ struct Projection {
     const double across = axis ? along(camera.rotation.y, camera.translation.y)
                                : along(camera.rotation.x, camera.translation.x);
     const float lost =
-        float(across - slope[axis] * along(camera.rotation.z, camera.translation.z)) * inverse_z;
+        CAMERA_MODEL == PINHOLE
+            ? float(across - slope[axis] * along(camera.rotation.z, camera.translation.z)) * inverse_z
+        : CAMERA_MODEL == ORTHO ? float(across - slope[axis])
+                                : 0;
     return multiply_add(camera.focal[axis], slope[axis], camera.centre[axis] - (float(origin) + 0.5f)) +
            camera.focal[axis] * lost;
+  }
+
+private:
+  DEVICE void through_pinhole(const SplatArgs &args, const Camera &camera, Vec3 point, int axis) {
+    const float extent = float(axis ? args.height : args.width), focal = camera.focal[axis];
+    const float middle = GSPLAT ? 0.5f * extent - camera.centre[axis] : 0,
+                per_pixel = quick_reciprocal(focal);
+    slope[axis] = (axis ? point.y : point.x) * inverse_z;
+    const float reach = 0.65f * extent * magnitude(per_pixel); // a negative focal length mirrors the image
+    limited[axis] = clamped(slope[axis], middle * per_pixel - reach, middle * per_pixel + reach);
+    to_screen[axis] = focal * inverse_z *
+                      ((axis ? camera.rotation.y : camera.rotation.x) - limited[axis] * camera.rotation.z);
+  }
+
+  DEVICE void through_lens(const Camera &camera, Vec3 point, int axis) {
+    const auto lens = lens_at(point);
+    slope[axis] = lens.place[axis];
+    to_screen[axis] = camera.focal[axis] * (lens.jacobian[axis] * camera.rotation);
   }
 };

@@ -6,6 +6,9 @@
 
 #define J3D_SPLAT_CONVENTION_INRIA 0
 #define J3D_SPLAT_CONVENTION_GSPLAT 1
+#define J3D_SPLAT_CAMERA_MODEL_PINHOLE 0
+#define J3D_SPLAT_CAMERA_MODEL_ORTHO 1
+#define J3D_SPLAT_CAMERA_MODEL_FISHEYE 2
 typedef struct j3d_splat_problem {
   j3d_integer convention;          /* inria or gsplat */
   j3d_integer features;            /* from 0 to 4096. The width of `colors`, or 0 for harmonics */
@@ -17,6 +20,7 @@ typedef struct j3d_splat_problem {
   j3d_integer backward;            /* 0 or 1 */
   j3d_integer absolute_gradient;   /* 0 or 1 */
   j3d_integer deterministic;       /* 0 or 1 */
+  j3d_integer camera_model;        /* pinhole, ortho or fisheye. The last two need gsplat's convention */
 } j3d_splat_problem;
 
 /* splat: Renders activated Gaussians for each camera. */
@@ -150,9 +154,12 @@ typedef struct j3d_splat_describe_call {
   j3d_tensor depths;               /* out, optional: f32 [views, gaussians] */
   j3d_tensor conics;               /* out, optional: f32 [views, gaussians, 3] */
   j3d_tensor drawn_opacities;      /* out, optional: f32 [views, gaussians]. After antialiasing */
+  j3d_tensor major_radii;          /* out, optional: i32 [views, gaussians]. Three deviations along the major axis, as in gsplat 1.4 */
+  j3d_integer tile_size;           /* from 1 to 32768 */
+  j3d_tensor tiles;                /* out, optional: i32 [views, gaussians]. Those under `radii`, or under `major_radii` if given */
 } j3d_splat_describe_call;
 #define J3D_SPLAT_DESCRIBE_CALL_INIT \
-  {{sizeof(j3d_splat_describe_call), "splat_describe", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_splat_describe_call), "splat_describe", J3D_NONE}, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 16, J3D_NONE}
 
 /* splat_visible: Which means are between the near and the far plane. */
 typedef struct j3d_splat_visible_call {

@@ -20,7 +20,7 @@ Values = dict[str, torch.Tensor]
 Rendered = tuple["ops.SplatResults", Values, torch.Tensor | None]
 
 _NAMES = {"means2d": "means2d", "depths": "depths", "conics": "conics", "opacities": "drawn_opacities"}  # and ours
-_ALL: Arguments = dict.fromkeys(_NAMES.values(), True)
+_ALL: Arguments = dict.fromkeys([*_NAMES.values(), "tiles"], True)
 _IMAGES = "image", "alpha_image", "depth_image"
 _SPARSE = "means", "scales", "quats", "covariances"
 _splat, _describe = operators["splat"], operators["splat_describe"]
@@ -28,18 +28,23 @@ _splat, _describe = operators["splat"], operators["splat_describe"]
 
 def _listed(described: Arguments, radii: torch.Tensor, packed: bool) -> tuple[Values, torch.Tensor | None]:
     """The values for [C, N] splats, or else for the visible ones, and those as camera * N + Gaussian."""
-    values = {theirs: described[ours] for theirs, ours in _NAMES.items()} | {"radii": radii}
+    values = {theirs: described[ours] for theirs, ours in _NAMES.items()}
+    major_radii = described.get("major_radii")
+    values.update(radii=radii if major_radii is None else major_radii, tiles_per_gauss=described["tiles"])
     if not packed:
         return values, None
     splats = radii[..., 0].flatten().nonzero()[:, 0]
     return {name: value.flatten(0, 1).index_select(0, splats) for name, value in values.items()}, splats
 
 
-def render_eagerly(scene: Arguments, options: Arguments, packed: bool, sparse_grad: bool) -> Rendered:
+def render_eagerly(
+    scene: Arguments, options: Arguments, footprints: Arguments, packed: bool, sparse_grad: bool
+) -> Rendered:
     """The rendering comes first, but its place in the graph is after `means2d`."""
     arguments = scene | options | {"radii": True, "pairs": is_captured(scene["means"]), "strict": True}
     drawn = _splat.run(arguments, with_scalars=options["backward"])
-    values, splats = _listed(_describe.run(arguments | _ALL | {"radii": drawn["radii"]}), drawn["radii"], packed)
+    described = _describe.run(arguments | _ALL | footprints | {"radii": drawn["radii"]})
+    values, splats = _listed(described, drawn["radii"], packed)
     if options["backward"]:
         if sparse_grad and splats is not None:
             rows = splats % scene["means"].shape[0]
@@ -59,14 +64,15 @@ def render_eagerly(scene: Arguments, options: Arguments, packed: bool, sparse_gr
     return _splat.named(drawn), values, splats
 
 
-def render_in_trace(scene: Arguments, options: Arguments, packed: bool) -> Rendered:
+def render_in_trace(scene: Arguments, options: Arguments, footprints: Arguments, packed: bool) -> Rendered:
     """A graph shows no gradient on its way, so `means2d` passes on only that of the caller's own loss."""
     drawn = ops.splat(**scene, **options, radii=True, pairs=True, strict=True)
     is_compiled = torch.compiler.is_dynamo_compiling()  # which would raise for a missing gradient even if it is unused
     inputs = {name: tensor.detach() if is_compiled else tensor for name, tensor in scene.items()}
-    described = ops.splat_describe(**inputs, **options, **_ALL, radii=drawn.radii)._asdict()
+    described = ops.splat_describe(**inputs, **options, **_ALL, **footprints, radii=drawn.radii)._asdict()
     if options["backward"]:
-        formulas = _project(drawn.radii[..., 0] > 0, scene["means"], scene["cameras"], scene["opacities"])
+        is_kept = drawn.radii[..., 0] > 0
+        formulas = _project(options["camera_model"], is_kept, scene["means"], scene["cameras"], scene["opacities"])
         names = ["means2d", "depths"] + ["drawn_opacities"] * (not options["antialiasing"])
         for name, formula in zip(names, formulas, strict=False):
             described[name] = with_gradient_of(described[name].detach(), formula)
@@ -125,7 +131,7 @@ class _Project(ReverseOnly):
         ctx: Any, options: Arguments, values: Values, splats: Any, radii: torch.Tensor, *scene: torch.Tensor
     ) -> Any:
         ctx.set_materialize_grads(False)
-        ctx.splats, ctx.is_antialiased = splats, options["antialiasing"]
+        ctx.splats, ctx.is_antialiased, ctx.camera_model = splats, options["antialiasing"], options["camera_model"]
         ctx.save_for_backward(radii, *scene[:3])
         return torch.empty_like(values["means2d"]), *(values[name] for name in _NAMES)
 
@@ -149,7 +155,7 @@ class _Project(ReverseOnly):
         radii, *scene = saved
         with torch.enable_grad():
             leaves = [tensor.detach().requires_grad_() for tensor in scene]
-            formulas = _project(radii[..., 0] > 0, *leaves)
+            formulas = _project(ctx.camera_model, radii[..., 0] > 0, *leaves)
             if ctx.splats is not None:
                 formulas = tuple(each.flatten(0, 1)[ctx.splats] for each in formulas)
             pairs = zip(formulas, (of_means2d, of_depths, of_opacities), strict=True)
@@ -159,13 +165,21 @@ class _Project(ReverseOnly):
         return tuple(results)
 
 
-def _project(is_kept: torch.Tensor, *scene: torch.Tensor) -> tuple[torch.Tensor, ...]:
+def _at_unit_focal_length(camera_model: str, points: torch.Tensor) -> torch.Tensor:
+    across, depths = points[..., :2], points[..., 2:]
+    if camera_model == "fisheye":
+        radii = (across.square().sum(-1, keepdim=True) + (1e-6 * depths).square()).sqrt()  # never 0, even on the axis
+        return across * torch.atan2(radii, depths) / radii
+    return across if camera_model == "ortho" else across / depths
+
+
+def _project(camera_model: str, is_kept: torch.Tensor, *scene: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """The centres, the depths and the opacities of [C, N] splats. Those that were dropped are constants."""
     means, cameras, opacities = scene
     means, camera = means.where(is_kept[..., None], 0), cameras[:, None]
     points = (camera[..., :9].unflatten(-1, (3, 3)) * means[:, :, None]).sum(-1) + camera[..., 9:12]
     points = points.where(is_kept[..., None], 1)
-    centres = points[..., :2] / points[..., 2:] * camera[..., 12:14] + camera[..., 14:16]
+    centres = _at_unit_focal_length(camera_model, points) * camera[..., 12:14] + camera[..., 14:16]
     return centres.where(is_kept[..., None], 0), points[..., 2], opacities.where(is_kept, 0)
 
 

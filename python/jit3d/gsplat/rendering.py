@@ -1,4 +1,4 @@
-"""gsplat's `rasterization`, for pinhole cameras."""
+"""gsplat's `rasterization`."""
 
 import math
 from typing import Any
@@ -17,6 +17,7 @@ from ._meta import render_eagerly, render_in_trace
 __all__ = ["rasterization"]
 
 _RENDER_MODES = "RGB", "D", "ED", "RGB+D", "RGB+ED"
+_CAMERA_MODELS = "pinhole", "ortho", "fisheye"
 _MAX_ABSGRAD_CHANNELS = 128
 _ROUNDING, _MOST_SKEW = 1e-4, 1e-3  # as templates/splat/camera.cu allows
 
@@ -27,7 +28,7 @@ def rasterization(
     quats: torch.Tensor | None,
     scales: torch.Tensor | None,
     opacities: torch.Tensor,
-    colors: torch.Tensor,
+    colors: torch.Tensor | None,
     viewmats: torch.Tensor,
     Ks: torch.Tensor,
     width: int,
@@ -38,7 +39,7 @@ def rasterization(
     eps2d: float = 0.3,
     sh_degree: int | None = None,
     packed: bool = True,
-    tile_size: int = 16,
+    tile_size: int | None = 16,
     backgrounds: torch.Tensor | None = None,
     render_mode: str = "RGB",
     sparse_grad: bool = False,
@@ -58,16 +59,29 @@ def rasterization(
     rolling_shutter: object = None,
     viewmats_rs: None = None,
     *,
+    return_normals: bool = False,
+    global_z_order: bool = True,
+    rays: None = None,
+    lidar_coeffs: None = None,
+    external_distortion_coeffs: None = None,
+    ut_params: None = None,
+    extra_signals: None = None,
+    extra_signals_sh_degree: None = None,
+    renderer_config: object = None,
     max_alpha: float = 0.999,
+    one_radius: bool = False,
 ) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
     """Renders N Gaussians for C cameras. Returns colours [C, H, W, D], alphas [C, H, W, 1] and `meta`.
 
-    The arguments are gsplat 1.5.3's. `tile_size`, `channel_chunk` and `segmented` only schedule its work, so they
-    change nothing here. `max_alpha` is ours: gsplat 1.6 has 0.99.
+    The arguments are gsplat 1.5.3's, and by keyword 1.6's. `tile_size`, `channel_chunk` and `segmented` only schedule
+    its work, so they change no pixel here. The last two are ours: gsplat 1.6 has a `max_alpha` of 0.99, and 1.4 has
+    `one_radius` for each Gaussian in `meta`.
     """
     _refuse(
         distributed=distributed,
-        camera_model=camera_model != "pinhole",
+        camera_model=camera_model in ("ftheta", "lidar"),
+        render_mode=render_mode in ("d", "Ed", "RGB-d", "RGB-Ed"),
+        sh_degree=sh_degree == 4,
         with_ut=with_ut,
         with_eval3d=with_eval3d,
         radial_coeffs=radial_coeffs is not None,
@@ -76,12 +90,23 @@ def rasterization(
         ftheta_coeffs=ftheta_coeffs is not None,
         rolling_shutter=rolling_shutter is not None and getattr(rolling_shutter, "name", None) != "GLOBAL",
         viewmats_rs=viewmats_rs is not None,
+        return_normals=return_normals,
+        global_z_order=not global_z_order,
+        rays=rays is not None,
+        lidar_coeffs=lidar_coeffs is not None,
+        external_distortion_coeffs=external_distortion_coeffs is not None,
+        ut_params=ut_params is not None,
+        extra_signals=extra_signals is not None,
+        extra_signals_sh_degree=extra_signals_sh_degree is not None,
+        renderer_config=renderer_config is not None and type(renderer_config).__name__ != "RendererConfig_MixedBatch",
     )
+    _require_choice("camera_model", camera_model, _CAMERA_MODELS)
     _require_choice("render_mode", render_mode, _RENDER_MODES)
     _require_choice("rasterize_mode", rasterize_mode, ("classic", "antialiased"))
     if sparse_grad and not packed:
         raise ValueError("`sparse_grad` needs `packed`")
-    width, height, tile_size = extent("width", width), extent("height", height), extent("tile_size", tile_size)
+    width, height = extent("width", width), extent("height", height)
+    tile_size = 16 if tile_size is None else extent("tile_size", tile_size)
     integer("channel_chunk", channel_chunk, 1, 2**31)
 
     device = device_of("means", means)
@@ -116,6 +141,7 @@ def rasterization(
         )
     problem: Arguments = {
         "convention": "gsplat",
+        "camera_model": camera_model,
         "features": features,
         "sh_degree": degree,
         "alpha": True,
@@ -142,11 +168,12 @@ def rasterization(
         "radius_clip": magnitude("radius_clip", radius_clip),
         "max_alpha": magnitude("max_alpha", max_alpha),
     }
+    footprints = {"tile_size": tile_size, "major_radii": bool(one_radius)}
     if traced:
-        drawn, values, splats = render_in_trace(scene, options, packed)
+        drawn, values, splats = render_in_trace(scene, options, footprints, packed)
     else:
         try:
-            drawn, values, splats = render_eagerly(scene, options, packed, sparse_grad)
+            drawn, values, splats = render_eagerly(scene, options, footprints, packed, sparse_grad)
         except ValueError:
             if not is_captured(means):
                 _explain_cameras(viewmats, intrinsics)
@@ -177,9 +204,7 @@ def rasterization(
 def _refuse(**is_asked_for: bool) -> None:
     for name, is_asked in is_asked_for.items():
         if is_asked:
-            raise NotImplementedError(
-                f"`{name}` must keep its default: jit3d renders undistorted pinhole cameras, on one device"
-            )
+            raise NotImplementedError(f"jit3d does not have what this value of gsplat's `{name}` asks for")
 
 
 def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -200,7 +225,7 @@ def _shapes(
 
 
 def _colours(
-    colors: torch.Tensor,
+    colors: Any,
     degree: int | None,
     backgrounds: torch.Tensor | None,
     cameras: int,
@@ -218,6 +243,8 @@ def _colours(
     else:
         if dimensions == 4 and colors.shape[0] > 1:
             raise NotImplementedError("`colors` has harmonics for each camera: render one camera a call")
+        if dimensions == 3 and colors.shape[-1] != 3:
+            raise NotImplementedError(f"`colors` has harmonics of {colors.shape[-1]} channels, but jit3d takes 3")
         colors = floats("colors", colors[0] if dimensions == 4 else colors, (count, "K", 3), device)
         features, degree = 0, active_degree(degree, "colors", colors.shape[1])
         inputs = {"sh": colors}

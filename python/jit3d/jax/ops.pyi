@@ -8,107 +8,48 @@ from jax import Array as Tensor
 from numpy import dtype
 
 def load(*plugins: str | PathLike[str]) -> None: ...
+
 def bev_map(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    channels_first: int | None = None,
-    deterministic: int | None = None,
-    batch: int | None = None,
-    cells: int | Sequence[int] | None = None,
-    y_before_x: int | None = None,
-    passes: str | None = None,
-    points: int | None = None,
-    depths: int | None = None,
-    height: int | None = None,
-    width: int | None = None,
-    coords: Tensor | None = None,
-    positions: Tensor | None = None,
-    lower: float | Sequence[float] | None = None,
-    step: float | Sequence[float] | None = None,
-    starts: Tensor | None = None,
-    lengths: Tensor | None = None,
-    ranks_bev: Tensor | None = None,
-    ranks_depth: Tensor | None = None,
-    ranks_feat: Tensor | None = None,
+    *, dtype: dtype | str | None = None, channels: int | None = None, channels_first: int | None = None,
+    deterministic: int | None = None, batch: int | None = None, cells: int | Sequence[int] | None = None,
+    y_before_x: int | None = None, passes: str | None = None, points: int | None = None, depths: int | None = None,
+    height: int | None = None, width: int | None = None, coords: Tensor | None = None, positions: Tensor | None = None,
+    lower: float | Sequence[float] | None = None, step: float | Sequence[float] | None = None,
+    starts: Tensor | None = None, lengths: Tensor | None = None, ranks_bev: Tensor | None = None,
+    ranks_depth: Tensor | None = None, ranks_feat: Tensor | None = None,
 ) -> Tensor:
     """Where each point goes, from one of the four sources that jit3d/bev.h describes."""
 
 def bev(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    channels_first: int | None = None,
-    deterministic: int | None = None,
-    batch: int | None = None,
-    cells: int | Sequence[int] | None = None,
-    passes: str | None = None,
-    source: str | None = None,
-    points: int | None = None,
-    map: Tensor,
-    features: Tensor,
+    *, dtype: dtype | str | None = None, channels: int | None = None, channels_first: int | None = None,
+    deterministic: int | None = None, batch: int | None = None, cells: int | Sequence[int] | None = None,
+    passes: str | None = None, source: str | None = None, points: int | None = None, map: Tensor, features: Tensor,
 ) -> Tensor:
     """Each cell gets the sum of its points. The scalars are those that the map was built with."""
 
 def bev_backward(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    channels_first: int | None = None,
-    deterministic: int | None = None,
-    batch: int | None = None,
-    cells: int | Sequence[int] | None = None,
-    passes: str | None = None,
-    source: str | None = None,
-    points: int | None = None,
-    map: Tensor,
-    grad_grid: Tensor,
+    *, dtype: dtype | str | None = None, channels: int | None = None, channels_first: int | None = None,
+    deterministic: int | None = None, batch: int | None = None, cells: int | Sequence[int] | None = None,
+    passes: str | None = None, source: str | None = None, points: int | None = None, map: Tensor, grad_grid: Tensor,
 ) -> Tensor:
     """A dropped point gets zero."""
 
 def bev_fused_map(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    channels_first: int | None = None,
-    deterministic: int | None = None,
-    batch: int | None = None,
-    cells: int | Sequence[int] | None = None,
-    y_before_x: int | None = None,
-    passes: str | None = None,
-    points: int | None = None,
-    depths: int | None = None,
-    height: int | None = None,
-    width: int | None = None,
-    coords: Tensor | None = None,
-    positions: Tensor | None = None,
-    lower: float | Sequence[float] | None = None,
-    step: float | Sequence[float] | None = None,
-    starts: Tensor | None = None,
-    lengths: Tensor | None = None,
-    ranks_bev: Tensor | None = None,
-    ranks_depth: Tensor | None = None,
-    ranks_feat: Tensor | None = None,
+    *, dtype: dtype | str | None = None, channels: int | None = None, channels_first: int | None = None,
+    deterministic: int | None = None, batch: int | None = None, cells: int | Sequence[int] | None = None,
+    y_before_x: int | None = None, passes: str | None = None, points: int | None = None, depths: int | None = None,
+    height: int | None = None, width: int | None = None, coords: Tensor | None = None, positions: Tensor | None = None,
+    lower: float | Sequence[float] | None = None, step: float | Sequence[float] | None = None,
+    starts: Tensor | None = None, lengths: Tensor | None = None, ranks_bev: Tensor | None = None,
+    ranks_depth: Tensor | None = None, ranks_feat: Tensor | None = None,
 ) -> Tensor:
     """Where each point goes, from one of the four sources that jit3d/bev.h describes."""
 
 def bev_fused(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    channels_first: int | None = None,
-    deterministic: int | None = None,
-    batch: int | None = None,
-    cells: int | Sequence[int] | None = None,
-    passes: str | None = None,
-    source: str | None = None,
-    images: int | None = None,
-    depths: int | None = None,
-    height: int | None = None,
-    width: int | None = None,
-    map: Tensor,
-    features: Tensor,
-    depth: Tensor,
+    *, dtype: dtype | str | None = None, channels: int | None = None, channels_first: int | None = None,
+    deterministic: int | None = None, batch: int | None = None, cells: int | Sequence[int] | None = None,
+    passes: str | None = None, source: str | None = None, images: int | None = None, depths: int | None = None,
+    height: int | None = None, width: int | None = None, map: Tensor, features: Tensor, depth: Tensor,
 ) -> Tensor:
     """Each cell gets the sum of its points, each a depth times its pixel's features. The scalars are those that the map
     was built with."""
@@ -118,25 +59,11 @@ class BevFusedBackwardResults(NamedTuple):
     grad_depth: Tensor | Any
 
 def bev_fused_backward(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    channels_first: int | None = None,
-    deterministic: int | None = None,
-    batch: int | None = None,
-    cells: int | Sequence[int] | None = None,
-    passes: str | None = None,
-    source: str | None = None,
-    images: int | None = None,
-    depths: int | None = None,
-    height: int | None = None,
-    width: int | None = None,
-    map: Tensor,
-    features: Tensor,
-    depth: Tensor,
-    grad_grid: Tensor,
-    grad_features: bool = False,
-    grad_depth: bool = False,
+    *, dtype: dtype | str | None = None, channels: int | None = None, channels_first: int | None = None,
+    deterministic: int | None = None, batch: int | None = None, cells: int | Sequence[int] | None = None,
+    passes: str | None = None, source: str | None = None, images: int | None = None, depths: int | None = None,
+    height: int | None = None, width: int | None = None, map: Tensor, features: Tensor, depth: Tensor,
+    grad_grid: Tensor, grad_features: bool = False, grad_depth: bool = False,
 ) -> BevFusedBackwardResults:
     """A dropped point gets zero."""
 
@@ -145,79 +72,40 @@ class BoxNmsResults(NamedTuple):
     counts: Tensor
 
 def box_nms(
-    *,
-    threshold: float | None = None,
-    min_score: float | None = None,
-    ignore_heading: int | None = None,
-    columns: str | None = None,
-    batch: int | None = None,
-    limit: int | None = None,
-    boxes: Tensor,
-    scores: Tensor | None = None,
-    groups: Tensor | None = None,
-    deterministic: bool = False,
+    *, threshold: float | None = None, min_score: float | None = None, ignore_heading: int | None = None,
+    columns: str | None = None, batch: int | None = None, limit: int | None = None, boxes: Tensor,
+    scores: Tensor | None = None, groups: Tensor | None = None, deterministic: bool = False,
 ) -> BoxNmsResults:
     """From the best score down, keeps each box unless a kept one overlaps it too much, as seen from above."""
 
 def box_overlap(
-    *,
-    measure: str | None = None,
-    dims: int | None = None,
-    columns: str | None = None,
-    batch: int | None = None,
-    a: Tensor,
-    b: Tensor,
-    deterministic: bool = False,
+    *, measure: str | None = None, dims: int | None = None, columns: str | None = None, batch: int | None = None,
+    a: Tensor, b: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """Of each box of `a` with each of `b`. Boxes that are apart or empty give exactly 0."""
 
 def box_overlap_aligned(
-    *,
-    measure: str | None = None,
-    dims: int | None = None,
-    columns: str | None = None,
-    a: Tensor,
-    b: Tensor,
+    *, measure: str | None = None, dims: int | None = None, columns: str | None = None, a: Tensor, b: Tensor,
     deterministic: bool = False,
 ) -> Tensor:
     """Of each box of `a` with the same row of `b`."""
 
 def curve_codes(
-    *,
-    curves: int | Sequence[int] | None = None,
-    depth: int | None = None,
-    coord_dtype: dtype | str | None = None,
-    batch_dtype: dtype | str | None = None,
-    coords: Tensor,
-    batch: Tensor | None = None,
-    deterministic: bool = False,
+    *, curves: int | Sequence[int] | None = None, depth: int | None = None, coord_dtype: dtype | str | None = None,
+    batch_dtype: dtype | str | None = None, coords: Tensor, batch: Tensor | None = None, deterministic: bool = False,
 ) -> Tensor:
     """A code is a cell's place along a curve through a cube of 2^depth cells a side, with its sample above that."""
 
 def to_dense(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    channels_first: int | None = None,
-    coords: Tensor,
-    features: Tensor,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
+    shape: int | Sequence[int] | None = None, channels_first: int | None = None, coords: Tensor, features: Tensor,
     deterministic: bool = False,
 ) -> Tensor:
     """Empty sites are zero. Of several rows with the same coordinates, the first is taken."""
 
 def to_dense_backward(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    channels_first: int | None = None,
-    coords: Tensor,
-    grad_dense: Tensor,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
+    shape: int | Sequence[int] | None = None, channels_first: int | None = None, coords: Tensor, grad_dense: Tensor,
     deterministic: bool = False,
 ) -> Tensor:
     """A row that repeats an earlier one gets zero."""
@@ -229,29 +117,15 @@ class FromDenseResults(NamedTuple):
     uncapped_count: Tensor | Any
 
 def from_dense(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    capacity: int | None = None,
-    dense: Tensor,
-    uncapped_count: bool = False,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
+    shape: int | Sequence[int] | None = None, capacity: int | None = None, dense: Tensor, uncapped_count: bool = False,
     deterministic: bool = False,
 ) -> FromDenseResults:
     """The sites that have a channel other than zero, in ascending order."""
 
 def from_dense_backward(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    coords: Tensor,
-    grad_features: Tensor,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
+    shape: int | Sequence[int] | None = None, coords: Tensor, grad_features: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """Empty sites get zero."""
 
@@ -260,35 +134,17 @@ class FpsResults(NamedTuple):
     gathered: Tensor | Any
 
 def fps(
-    *,
-    dtype: dtype | str | None = None,
-    dims: int | None = None,
-    few_samples: int | None = None,
-    clouds: int | None = None,
-    samples: int | None = None,
-    points: Tensor,
-    lengths: Tensor | None = None,
-    offsets: Tensor | None = None,
-    sample_counts: Tensor | None = None,
-    sample_offsets: Tensor | None = None,
-    starts: Tensor | None = None,
-    start: int | None = None,
-    padding: str | None = None,
-    global_indices: int | None = None,
-    index_dtype: dtype | str | None = None,
-    largest_cloud: int | None = None,
-    most_samples: int | None = None,
-    gathered: bool = False,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, dims: int | None = None, few_samples: int | None = None,
+    clouds: int | None = None, samples: int | None = None, points: Tensor, lengths: Tensor | None = None,
+    offsets: Tensor | None = None, sample_counts: Tensor | None = None, sample_offsets: Tensor | None = None,
+    starts: Tensor | None = None, start: int | None = None, padding: str | None = None,
+    global_indices: int | None = None, index_dtype: dtype | str | None = None, largest_cloud: int | None = None,
+    most_samples: int | None = None, gathered: bool = False, deterministic: bool = False,
 ) -> FpsResults:
     """After the start, takes again and again the point that is farthest from all samples so far."""
 
 def fps_matrix(
-    *,
-    dtype: dtype | str | None = None,
-    samples: int | None = None,
-    distances: Tensor,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, samples: int | None = None, distances: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """As `fps` from point 0, with row i of a matrix as the distances from point i. Samples past the last point are
     0."""
@@ -299,95 +155,48 @@ class GlobalPoolResults(NamedTuple):
     counts: Tensor | Any
 
 def global_pool(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    average: int | None = None,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    coords: Tensor,
-    features: Tensor,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None,
+    average: int | None = None, batch: int | None = None, shape: int | Sequence[int] | None = None, coords: Tensor,
+    features: Tensor, deterministic: bool = False,
 ) -> GlobalPoolResults:
     """An empty sample gives 0. NaN beats every number, and the lowest row wins a tie."""
 
 def global_pool_backward(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    average: int | None = None,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    coords: Tensor,
-    argmax: Tensor | None = None,
-    counts: Tensor | None = None,
-    grad_pooled: Tensor,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None,
+    average: int | None = None, batch: int | None = None, shape: int | Sequence[int] | None = None, coords: Tensor,
+    argmax: Tensor | None = None, counts: Tensor | None = None, grad_pooled: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """The row that gave a maximum takes all of its gradient."""
 
 def group(
-    *,
-    dtype: dtype | str | None = None,
-    features: Tensor,
-    indices: Tensor,
-    clouds: int | None = None,
-    offsets: Tensor | None = None,
-    query_offsets: Tensor | None = None,
-    channels_first: int | None = None,
+    *, dtype: dtype | str | None = None, features: Tensor, indices: Tensor, clouds: int | None = None,
+    offsets: Tensor | None = None, query_offsets: Tensor | None = None, channels_first: int | None = None,
     deterministic: bool = False,
 ) -> Tensor:
     """Copies the rows that each query lists."""
 
 def group_backward(
-    *,
-    dtype: dtype | str | None = None,
-    rows: int | None = None,
-    indices: Tensor,
-    clouds: int | None = None,
-    offsets: Tensor | None = None,
-    query_offsets: Tensor | None = None,
-    channels_first: int | None = None,
-    grad_grouped: Tensor,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, rows: int | None = None, indices: Tensor, clouds: int | None = None,
+    offsets: Tensor | None = None, query_offsets: Tensor | None = None, channels_first: int | None = None,
+    grad_grouped: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """Each row gets the sum over the places that list it."""
 
 def interpolate(
-    *,
-    dtype: dtype | str | None = None,
-    features: Tensor,
-    indices: Tensor,
-    weights: Tensor,
-    clouds: int | None = None,
-    offsets: Tensor | None = None,
-    query_offsets: Tensor | None = None,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, features: Tensor, indices: Tensor, weights: Tensor, clouds: int | None = None,
+    offsets: Tensor | None = None, query_offsets: Tensor | None = None, deterministic: bool = False,
 ) -> Tensor:
     """Each query gets the weighted sum of the rows that it lists."""
 
 def interpolate_backward(
-    *,
-    dtype: dtype | str | None = None,
-    rows: int | None = None,
-    indices: Tensor,
-    weights: Tensor,
-    clouds: int | None = None,
-    offsets: Tensor | None = None,
-    query_offsets: Tensor | None = None,
-    grad_mixed: Tensor,
+    *, dtype: dtype | str | None = None, rows: int | None = None, indices: Tensor, weights: Tensor,
+    clouds: int | None = None, offsets: Tensor | None = None, query_offsets: Tensor | None = None, grad_mixed: Tensor,
     deterministic: bool = False,
 ) -> Tensor:
     """Each row gets the weighted sum over the queries that list it. The weights have no gradient."""
 
 def point_index(
-    *,
-    clouds: int | None = None,
-    points: Tensor,
-    offsets: Tensor | None = None,
-    deterministic: bool = False,
+    *, clouds: int | None = None, points: Tensor, offsets: Tensor | None = None, deterministic: bool = False,
 ) -> Tensor:
     """Sorts each cloud's points into a tree of boxes, for any number of searches. It keeps a copy of them."""
 
@@ -396,16 +205,9 @@ class KnnResults(NamedTuple):
     squared_distances: Tensor | Any
 
 def knn(
-    *,
-    clouds: int | None = None,
-    rows: int | None = None,
-    index: Tensor,
-    queries: Tensor | None = None,
-    query_offsets: Tensor | None = None,
-    global_indices: int | None = None,
-    k: int | None = None,
-    squared_distances: bool = False,
-    deterministic: bool = False,
+    *, clouds: int | None = None, rows: int | None = None, index: Tensor, queries: Tensor | None = None,
+    query_offsets: Tensor | None = None, global_indices: int | None = None, k: int | None = None,
+    squared_distances: bool = False, deterministic: bool = False,
 ) -> KnnResults:
     """The nearest points of each query's cloud, nearest first. The lowest row wins a tie."""
 
@@ -414,20 +216,10 @@ class BallQueryResults(NamedTuple):
     counts: Tensor | Any
 
 def ball_query(
-    *,
-    clouds: int | None = None,
-    rows: int | None = None,
-    index: Tensor,
-    queries: Tensor | None = None,
-    query_offsets: Tensor | None = None,
-    global_indices: int | None = None,
-    samples: int | None = None,
-    radius: float | None = None,
-    region: str | None = None,
-    inner_radius: float | None = None,
-    padding: str | None = None,
-    counts: bool = False,
-    deterministic: bool = False,
+    *, clouds: int | None = None, rows: int | None = None, index: Tensor, queries: Tensor | None = None,
+    query_offsets: Tensor | None = None, global_indices: int | None = None, samples: int | None = None,
+    radius: float | None = None, region: str | None = None, inner_radius: float | None = None,
+    padding: str | None = None, counts: bool = False, deterministic: bool = False,
 ) -> BallQueryResults:
     """The lowest rows of each query's cloud that lie within a radius, in ascending order."""
 
@@ -436,48 +228,26 @@ class PointsInBoxesResults(NamedTuple):
     mask: Tensor | Any
 
 def points_in_boxes(
-    *,
-    margin: float | None = None,
-    z_is_bottom: int | None = None,
-    batch: int | None = None,
-    boxes: Tensor,
-    points: Tensor,
-    offsets: Tensor | None = None,
-    first: bool = False,
-    mask: bool = False,
-    deterministic: bool = False,
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, first: bool = False, mask: bool = False, deterministic: bool = False,
 ) -> PointsInBoxesResults:
     """A box holds the points on its top and bottom, but not those on its sides."""
 
 def take(
-    *,
-    dtype: dtype | str | None = None,
-    out_dtype: dtype | str | None = None,
-    input: Tensor,
-    row_indices: Tensor | None = None,
-    column_indices: Tensor | None = None,
-    group: int | None = None,
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
+    row_indices: Tensor | None = None, column_indices: Tensor | None = None, group: int | None = None,
     deterministic: bool = False,
 ) -> Tensor:
     """Picks rows and columns, and converts them. Integers are cut towards zero and saturate."""
 
 def permute(
-    *,
-    dtype: dtype | str | None = None,
-    out_dtype: dtype | str | None = None,
-    shape: int | Sequence[int] | None = None,
-    axes: int | Sequence[int] | None = None,
-    input: Tensor,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, shape: int | Sequence[int] | None = None,
+    axes: int | Sequence[int] | None = None, input: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """Reorders the axes of each row, as NumPy's transpose does."""
 
 def row_samples(
-    *,
-    dtype: dtype | str | None = None,
-    out_dtype: dtype | str | None = None,
-    rows: int | None = None,
-    ends: Tensor,
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, rows: int | None = None, ends: Tensor,
     deterministic: bool = False,
 ) -> Tensor:
     """The sample that each row belongs to, or the number of samples past the last."""
@@ -488,12 +258,8 @@ class FitRowsResults(NamedTuple):
     uncapped_count: Tensor
 
 def fit_rows(
-    *,
-    dtype: dtype | str | None = None,
-    out_dtype: dtype | str | None = None,
-    input: Tensor,
-    capacity: int | None = None,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
+    capacity: int | None = None, deterministic: bool = False,
 ) -> FitRowsResults:
     """Copies rows to a tensor of a fixed capacity, and counts them, so that a graph can take any number."""
 
@@ -504,37 +270,17 @@ class RoiGridPoolResults(NamedTuple):
     argmax: Tensor | Any
 
 def roi_grid_pool(
-    *,
-    margin: float | None = None,
-    z_is_bottom: int | None = None,
-    batch: int | None = None,
-    boxes: Tensor,
-    points: Tensor,
-    offsets: Tensor | None = None,
-    grid: int | Sequence[int] | None = None,
-    average: int | None = None,
-    max_points: int | None = None,
-    features: Tensor,
-    deterministic: bool = False,
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, grid: int | Sequence[int] | None = None, average: int | None = None,
+    max_points: int | None = None, features: Tensor, deterministic: bool = False,
 ) -> RoiGridPoolResults:
     """Cuts each box into a grid, and gives each cell the maximum or average of its first points. An empty cell gives
     0."""
 
 def roi_grid_pool_backward(
-    *,
-    margin: float | None = None,
-    z_is_bottom: int | None = None,
-    batch: int | None = None,
-    boxes: Tensor,
-    points: Tensor,
-    offsets: Tensor | None = None,
-    grid: int | Sequence[int] | None = None,
-    average: int | None = None,
-    counts: Tensor,
-    last: Tensor,
-    argmax: Tensor | None = None,
-    grad_pooled: Tensor,
-    deterministic: bool = False,
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, grid: int | Sequence[int] | None = None, average: int | None = None,
+    counts: Tensor, last: Tensor, argmax: Tensor | None = None, grad_pooled: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """The row that gave a maximum takes all of its gradient. A row's sum is in the order of the boxes."""
 
@@ -544,32 +290,16 @@ class RoiPointPoolResults(NamedTuple):
     counts: Tensor
 
 def roi_point_pool(
-    *,
-    margin: float | None = None,
-    z_is_bottom: int | None = None,
-    batch: int | None = None,
-    boxes: Tensor,
-    points: Tensor,
-    offsets: Tensor | None = None,
-    samples: int | None = None,
-    features: Tensor,
+    *, margin: float | None = None, z_is_bottom: int | None = None, batch: int | None = None, boxes: Tensor,
+    points: Tensor, offsets: Tensor | None = None, samples: int | None = None, features: Tensor,
     deterministic: bool = False,
 ) -> RoiPointPoolResults:
     """Gives each box its first points, again and again if they are too few. An empty box gives zeros."""
 
 def rowwise(
-    *,
-    dtype: dtype | str | None = None,
-    input: Tensor,
-    normalise: str | None = None,
-    epsilon: float | None = None,
-    affine: Tensor | None = None,
-    combine: str | None = None,
-    other: Tensor | None = None,
-    function: str | None = None,
-    alpha: float | None = None,
-    beta: float | None = None,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, input: Tensor, normalise: str | None = None, epsilon: float | None = None,
+    affine: Tensor | None = None, combine: str | None = None, other: Tensor | None = None, function: str | None = None,
+    alpha: float | None = None, beta: float | None = None, deterministic: bool = False,
 ) -> Tensor:
     """output = function(combine(normalise(input) * scale + bias, other)), in f32 and rounded once."""
 
@@ -583,15 +313,8 @@ class SegmentMapResults(NamedTuple):
     count: Tensor | Any  # type: ignore[assignment]
 
 def segment_map(
-    *,
-    key_dtype: dtype | str | None = None,
-    index_dtype: dtype | str | None = None,
-    keys: Tensor,
-    distinct: bool = False,
-    counts: bool = False,
-    ranks: bool = False,
-    count: bool = False,
-    deterministic: bool = False,
+    *, key_dtype: dtype | str | None = None, index_dtype: dtype | str | None = None, keys: Tensor,
+    distinct: bool = False, counts: bool = False, ranks: bool = False, count: bool = False, deterministic: bool = False,
 ) -> SegmentMapResults:
     """Rows with equal keys make a segment. Segments are numbered by ascending key, and keep their rows in order."""
 
@@ -600,11 +323,7 @@ class SegmentOrderResults(NamedTuple):
     offsets: Tensor
 
 def segment_order(
-    *,
-    index_dtype: dtype | str | None = None,
-    segments: int | None = None,
-    index: Tensor,
-    deterministic: bool = False,
+    *, index_dtype: dtype | str | None = None, segments: int | None = None, index: Tensor, deterministic: bool = False,
 ) -> SegmentOrderResults:
     """The same for rows that know their segments. A segment may be empty."""
 
@@ -613,30 +332,16 @@ class SegmentReduceResults(NamedTuple):
     winners: Tensor | Any
 
 def segment_reduce(
-    *,
-    dtype: dtype | str | None = None,
-    reduce: str | None = None,
-    index_dtype: dtype | str | None = None,
-    features: Tensor,
-    offsets: Tensor,
-    order: Tensor | None = None,
-    index: Tensor | None = None,
+    *, dtype: dtype | str | None = None, reduce: str | None = None, index_dtype: dtype | str | None = None,
+    features: Tensor, offsets: Tensor, order: Tensor | None = None, index: Tensor | None = None,
     deterministic: bool = False,
 ) -> SegmentReduceResults:
     """An empty segment gives 0. NaN beats every number, and a segment's first row wins a tie."""
 
 def segment_reduce_backward(
-    *,
-    dtype: dtype | str | None = None,
-    reduce: str | None = None,
-    index_dtype: dtype | str | None = None,
-    rows: int | None = None,
-    offsets: Tensor,
-    order: Tensor | None = None,
-    index: Tensor | None = None,
-    winners: Tensor | None = None,
-    grad_reduced: Tensor,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, reduce: str | None = None, index_dtype: dtype | str | None = None,
+    rows: int | None = None, offsets: Tensor, order: Tensor | None = None, index: Tensor | None = None,
+    winners: Tensor | None = None, grad_reduced: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """The row that gave a minimum or maximum takes all of its gradient. A row of no segment gets zero."""
 
@@ -649,19 +354,9 @@ class SparseAddResults(NamedTuple):
     uncapped_count: Tensor | Any
 
 def sparse_add(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    a_coords: Tensor,
-    a_features: Tensor,
-    b_coords: Tensor,
-    b_features: Tensor,
-    capacity: int | None = None,
-    uncapped_count: bool = False,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, batch: int | None = None,
+    shape: int | Sequence[int] | None = None, a_coords: Tensor, a_features: Tensor, b_coords: Tensor,
+    b_features: Tensor, capacity: int | None = None, uncapped_count: bool = False, deterministic: bool = False,
 ) -> SparseAddResults:
     """Gives each distinct site one row, in order of first appearance."""
 
@@ -670,16 +365,9 @@ class SparseAddBackwardResults(NamedTuple):
     grad_b_features: Tensor | Any
 
 def sparse_add_backward(
-    *,
-    dtype: dtype | str | None = None,
-    channels: int | None = None,
-    dims: int | None = None,
-    grad_features: Tensor,
-    a_places: Tensor | None = None,
-    grad_a_features: bool = False,
-    b_places: Tensor | None = None,
-    grad_b_features: bool = False,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, channels: int | None = None, dims: int | None = None, grad_features: Tensor,
+    a_places: Tensor | None = None, grad_a_features: bool = False, b_places: Tensor | None = None,
+    grad_b_features: bool = False, deterministic: bool = False,
 ) -> SparseAddBackwardResults:
     """Each row gets the gradient of the row that it joined."""
 
@@ -693,48 +381,19 @@ class SplatResults(NamedTuple):
     state: Tensor
 
 def splat(
-    *,
-    convention: str | None = None,
-    features: int | None = None,
-    sh_degree: int | None = None,
-    alpha: int | None = None,
-    depth: int | None = None,
-    inverse_depth: int | None = None,
-    fast: int | None = None,
-    backward: int | None = None,
-    absolute_gradient: int | None = None,
-    deterministic: int | None = None,
-    inria_shapes: int | None = None,
-    width: int | None = None,
-    height: int | None = None,
-    means: Tensor,
-    scales: Tensor | None = None,
-    quats: Tensor | None = None,
-    covariances: Tensor | None = None,
-    opacities: Tensor,
-    sh: Tensor | None = None,
-    sh_rest: Tensor | None = None,
-    colors_per_view: int | None = None,
-    colors: Tensor | None = None,
-    cameras: Tensor,
-    background_per_view: int | None = None,
-    background: Tensor | None = None,
-    channels_last: int | None = None,
-    antialiasing: int | None = None,
-    scale_modifier: float | None = None,
-    low_pass: float | None = None,
-    near_plane: float | None = None,
-    far_plane: float | None = None,
-    max_alpha: float | None = None,
-    radius_clip: float | None = None,
-    pair_capacity: int | None = None,
-    strict: int | None = None,
-    radii: bool = False,
-    pairs: bool = False,
-    inria_gradients: int | None = None,
-    means2d: Tensor | None = None,
-    abs_means2d: Tensor | None = None,
-    padded_means2d: Tensor | None = None,
+    *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
+    alpha: int | None = None, depth: int | None = None, inverse_depth: int | None = None, fast: int | None = None,
+    backward: int | None = None, absolute_gradient: int | None = None, deterministic: int | None = None,
+    camera_model: str | None = None, inria_shapes: int | None = None, width: int | None = None,
+    height: int | None = None, means: Tensor, scales: Tensor | None = None, quats: Tensor | None = None,
+    covariances: Tensor | None = None, opacities: Tensor, sh: Tensor | None = None, sh_rest: Tensor | None = None,
+    colors_per_view: int | None = None, colors: Tensor | None = None, cameras: Tensor,
+    background_per_view: int | None = None, background: Tensor | None = None, channels_last: int | None = None,
+    antialiasing: int | None = None, scale_modifier: float | None = None, low_pass: float | None = None,
+    near_plane: float | None = None, far_plane: float | None = None, max_alpha: float | None = None,
+    radius_clip: float | None = None, pair_capacity: int | None = None, strict: int | None = None, radii: bool = False,
+    pairs: bool = False, inria_gradients: int | None = None, means2d: Tensor | None = None,
+    abs_means2d: Tensor | None = None, padded_means2d: Tensor | None = None,
 ) -> SplatResults:
     """Renders activated Gaussians for each camera."""
 
@@ -753,59 +412,22 @@ class SplatBackwardResults(NamedTuple):
     grad_padded_means2d: Tensor | Any
 
 def splat_backward(
-    *,
-    convention: str | None = None,
-    features: int | None = None,
-    sh_degree: int | None = None,
-    alpha: int | None = None,
-    depth: int | None = None,
-    inverse_depth: int | None = None,
-    fast: int | None = None,
-    backward: int | None = None,
-    absolute_gradient: int | None = None,
-    deterministic: int | None = None,
-    inria_shapes: int | None = None,
-    width: int | None = None,
-    height: int | None = None,
-    means: Tensor,
-    scales: Tensor | None = None,
-    quats: Tensor | None = None,
-    covariances: Tensor | None = None,
-    opacities: Tensor,
-    sh: Tensor | None = None,
-    sh_rest: Tensor | None = None,
-    colors_per_view: int | None = None,
-    colors: Tensor | None = None,
-    cameras: Tensor,
-    background_per_view: int | None = None,
-    background: Tensor | None = None,
-    channels_last: int | None = None,
-    antialiasing: int | None = None,
-    scale_modifier: float | None = None,
-    low_pass: float | None = None,
-    near_plane: float | None = None,
-    far_plane: float | None = None,
-    max_alpha: float | None = None,
-    radius_clip: float | None = None,
-    pair_capacity: int | None = None,
-    state: Tensor,
-    inria_gradients: int | None = None,
-    grad_image: Tensor | None = None,
-    grad_alpha_image: Tensor | None = None,
-    grad_depth_image: Tensor | None = None,
-    grad_inverse_depth_image: Tensor | None = None,
-    grad_means: bool = False,
-    grad_scales: bool = False,
-    grad_quats: bool = False,
-    grad_covariances: bool = False,
-    grad_opacities: bool = False,
-    grad_sh: bool = False,
-    grad_sh_rest: bool = False,
-    grad_colors: bool = False,
-    grad_cameras: bool = False,
-    grad_means2d: bool = False,
-    grad_abs_means2d: bool = False,
-    grad_padded_means2d: bool = False,
+    *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
+    alpha: int | None = None, depth: int | None = None, inverse_depth: int | None = None, fast: int | None = None,
+    backward: int | None = None, absolute_gradient: int | None = None, deterministic: int | None = None,
+    camera_model: str | None = None, inria_shapes: int | None = None, width: int | None = None,
+    height: int | None = None, means: Tensor, scales: Tensor | None = None, quats: Tensor | None = None,
+    covariances: Tensor | None = None, opacities: Tensor, sh: Tensor | None = None, sh_rest: Tensor | None = None,
+    colors_per_view: int | None = None, colors: Tensor | None = None, cameras: Tensor,
+    background_per_view: int | None = None, background: Tensor | None = None, channels_last: int | None = None,
+    antialiasing: int | None = None, scale_modifier: float | None = None, low_pass: float | None = None,
+    near_plane: float | None = None, far_plane: float | None = None, max_alpha: float | None = None,
+    radius_clip: float | None = None, pair_capacity: int | None = None, state: Tensor,
+    inria_gradients: int | None = None, grad_image: Tensor | None = None, grad_alpha_image: Tensor | None = None,
+    grad_depth_image: Tensor | None = None, grad_inverse_depth_image: Tensor | None = None, grad_means: bool = False,
+    grad_scales: bool = False, grad_quats: bool = False, grad_covariances: bool = False, grad_opacities: bool = False,
+    grad_sh: bool = False, grad_sh_rest: bool = False, grad_colors: bool = False, grad_cameras: bool = False,
+    grad_means2d: bool = False, grad_abs_means2d: bool = False, grad_padded_means2d: bool = False,
 ) -> SplatBackwardResults:
     """The plan needs `backward`. `pair_capacity` may be lowered to the pairs needed."""
 
@@ -814,65 +436,30 @@ class SplatDescribeResults(NamedTuple):
     depths: Tensor | Any
     conics: Tensor | Any
     drawn_opacities: Tensor | Any
+    major_radii: Tensor | Any
+    tiles: Tensor | Any
 
 def splat_describe(
-    *,
-    convention: str | None = None,
-    features: int | None = None,
-    sh_degree: int | None = None,
-    alpha: int | None = None,
-    depth: int | None = None,
-    inverse_depth: int | None = None,
-    fast: int | None = None,
-    backward: int | None = None,
-    absolute_gradient: int | None = None,
-    deterministic: int | None = None,
-    inria_shapes: int | None = None,
-    width: int | None = None,
-    height: int | None = None,
-    means: Tensor,
-    scales: Tensor | None = None,
-    quats: Tensor | None = None,
-    covariances: Tensor | None = None,
-    opacities: Tensor,
-    sh: Tensor | None = None,
-    sh_rest: Tensor | None = None,
-    colors_per_view: int | None = None,
-    colors: Tensor | None = None,
-    cameras: Tensor,
-    background_per_view: int | None = None,
-    background: Tensor | None = None,
-    channels_last: int | None = None,
-    antialiasing: int | None = None,
-    scale_modifier: float | None = None,
-    low_pass: float | None = None,
-    near_plane: float | None = None,
-    far_plane: float | None = None,
-    max_alpha: float | None = None,
-    radius_clip: float | None = None,
-    radii: Tensor,
-    means2d: bool = False,
-    depths: bool = False,
-    conics: bool = False,
-    drawn_opacities: bool = False,
+    *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
+    alpha: int | None = None, depth: int | None = None, inverse_depth: int | None = None, fast: int | None = None,
+    backward: int | None = None, absolute_gradient: int | None = None, deterministic: int | None = None,
+    camera_model: str | None = None, inria_shapes: int | None = None, width: int | None = None,
+    height: int | None = None, means: Tensor, scales: Tensor | None = None, quats: Tensor | None = None,
+    covariances: Tensor | None = None, opacities: Tensor, sh: Tensor | None = None, sh_rest: Tensor | None = None,
+    colors_per_view: int | None = None, colors: Tensor | None = None, cameras: Tensor,
+    background_per_view: int | None = None, background: Tensor | None = None, channels_last: int | None = None,
+    antialiasing: int | None = None, scale_modifier: float | None = None, low_pass: float | None = None,
+    near_plane: float | None = None, far_plane: float | None = None, max_alpha: float | None = None,
+    radius_clip: float | None = None, radii: Tensor, means2d: bool = False, depths: bool = False, conics: bool = False,
+    drawn_opacities: bool = False, major_radii: bool = False, tile_size: int | None = None, tiles: bool = False,
 ) -> SplatDescribeResults:
     """The Gaussians as each camera sees them, as in gsplat's `meta`. Dropped ones get zeros."""
 
 def splat_visible(
-    *,
-    convention: str | None = None,
-    features: int | None = None,
-    sh_degree: int | None = None,
-    alpha: int | None = None,
-    depth: int | None = None,
-    inverse_depth: int | None = None,
-    fast: int | None = None,
-    backward: int | None = None,
-    absolute_gradient: int | None = None,
-    deterministic: int | None = None,
-    means: Tensor,
-    cameras: Tensor,
-    near_plane: float | None = None,
+    *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
+    alpha: int | None = None, depth: int | None = None, inverse_depth: int | None = None, fast: int | None = None,
+    backward: int | None = None, absolute_gradient: int | None = None, deterministic: int | None = None,
+    camera_model: str | None = None, means: Tensor, cameras: Tensor, near_plane: float | None = None,
     far_plane: float | None = None,
 ) -> Tensor:
     """Which means are between the near and the far plane."""
@@ -882,68 +469,32 @@ class SplatCameraResults(NamedTuple):
     misfit: Tensor | Any
 
 def splat_camera(
-    *,
-    convention: str | None = None,
-    features: int | None = None,
-    sh_degree: int | None = None,
-    alpha: int | None = None,
-    depth: int | None = None,
-    inverse_depth: int | None = None,
-    fast: int | None = None,
-    backward: int | None = None,
-    absolute_gradient: int | None = None,
-    deterministic: int | None = None,
-    gaussians: int | None = None,
-    width: int | None = None,
-    height: int | None = None,
-    view: Tensor,
-    projection: Tensor,
-    position: Tensor,
-    view_is_transposed: int | None = None,
-    projection_is_transposed: int | None = None,
-    tan_half_fov: float | Sequence[float] | None = None,
-    strict: int | None = None,
-    misfit: bool = False,
+    *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
+    alpha: int | None = None, depth: int | None = None, inverse_depth: int | None = None, fast: int | None = None,
+    backward: int | None = None, absolute_gradient: int | None = None, deterministic: int | None = None,
+    camera_model: str | None = None, gaussians: int | None = None, width: int | None = None, height: int | None = None,
+    view: Tensor, projection: Tensor, position: Tensor, view_is_transposed: int | None = None,
+    projection_is_transposed: int | None = None, tan_half_fov: float | Sequence[float] | None = None,
+    strict: int | None = None, misfit: bool = False,
 ) -> SplatCameraResults:
     """Packs a camera from the matrices that Inria's rasterizer takes. They multiply columns unless transposed."""
 
 def splat_pinholes(
-    *,
-    convention: str | None = None,
-    features: int | None = None,
-    sh_degree: int | None = None,
-    alpha: int | None = None,
-    depth: int | None = None,
-    inverse_depth: int | None = None,
-    fast: int | None = None,
-    backward: int | None = None,
-    absolute_gradient: int | None = None,
-    deterministic: int | None = None,
-    gaussians: int | None = None,
-    viewmats: Tensor,
-    intrinsics: Tensor,
+    *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
+    alpha: int | None = None, depth: int | None = None, inverse_depth: int | None = None, fast: int | None = None,
+    backward: int | None = None, absolute_gradient: int | None = None, deterministic: int | None = None,
+    camera_model: str | None = None, gaussians: int | None = None, viewmats: Tensor, intrinsics: Tensor,
 ) -> Tensor:
     """Packs cameras from the matrices that gsplat takes. One with a skew or another last row gets NaN."""
 
 def voxel_table(
-    *,
-    batch: int | None = None,
-    shape: int | Sequence[int] | None = None,
-    coords: Tensor,
-    deterministic: bool = False,
+    *, batch: int | None = None, shape: int | Sequence[int] | None = None, coords: Tensor, deterministic: bool = False,
 ) -> Tensor:
     """The row of each cell's voxel, or -1. Of several rows in one cell it has the lowest."""
 
 def voxel_query(
-    *,
-    shape: int | Sequence[int] | None = None,
-    table: Tensor,
-    points: Tensor,
-    queries: Tensor,
-    query_coords: Tensor,
-    reach: int | Sequence[int] | None = None,
-    radius: float | None = None,
-    samples: int | None = None,
+    *, shape: int | Sequence[int] | None = None, table: Tensor, points: Tensor, queries: Tensor, query_coords: Tensor,
+    reach: int | Sequence[int] | None = None, radius: float | None = None, samples: int | None = None,
     deterministic: bool = False,
 ) -> Tensor:
     """The first voxels of a window of cells, with the last axis fastest, whose points are at most a radius away."""
@@ -958,26 +509,11 @@ class VoxelizeResults(NamedTuple):
     uncapped_count: Tensor | Any
 
 def voxelize(
-    *,
-    dtype: dtype | str | None = None,
-    dims: int | None = None,
-    voxel_size: float | Sequence[float] | None = None,
-    range_min: float | Sequence[float] | None = None,
-    range_max: float | Sequence[float] | None = None,
-    max_points: int | None = None,
-    max_voxels: int | None = None,
-    xyz_order: int | None = None,
-    empty_mean: int | None = None,
-    with_sample: int | None = None,
-    sample: int | None = None,
-    points: Tensor,
-    coords: bool = False,
-    means: bool = False,
-    voxels: bool = False,
-    point_counts: bool = False,
-    voxel_ids: bool = False,
-    voxel_count: bool = False,
-    uncapped_count: bool = False,
-    deterministic: bool = False,
+    *, dtype: dtype | str | None = None, dims: int | None = None, voxel_size: float | Sequence[float] | None = None,
+    range_min: float | Sequence[float] | None = None, range_max: float | Sequence[float] | None = None,
+    max_points: int | None = None, max_voxels: int | None = None, xyz_order: int | None = None,
+    empty_mean: int | None = None, with_sample: int | None = None, sample: int | None = None, points: Tensor,
+    coords: bool = False, means: bool = False, voxels: bool = False, point_counts: bool = False,
+    voxel_ids: bool = False, voxel_count: bool = False, uncapped_count: bool = False, deterministic: bool = False,
 ) -> VoxelizeResults:
     """Voxels are numbered by their first points, and each keeps its earliest."""

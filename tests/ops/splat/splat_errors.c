@@ -33,6 +33,8 @@ Test(splat_errors, plans) {
   REFUSED_WITH(INRIA_PLAN, bad.features = 3, PLAN, "one or the other");
   REFUSED_WITH(INRIA_PLAN, bad.fast = 1, PLAN, "excludes `backward`");
   REFUSED_WITH(INRIA_PLAN, bad.backward = 0, PLAN, "`absolute_gradient` needs `backward`");
+  REFUSED_WITH(INRIA_PLAN, bad.camera_model = J3D_SPLAT_ORTHO, PLAN, "needs gsplat's convention");
+  REFUSED_WITH(GSPLAT_PLAN, bad.camera_model = (j3d_splat_camera_model)3, PLAN, "`camera_model` is 3");
   REFUSED_WITH(FEATURES_PLAN, bad.features = 4097, PLAN, "features");
   REFUSED_WITH(FEATURES_PLAN, bad.features = -1, PLAN, "features");
   REFUSED_WITH(FEATURES_PLAN, (bad.features = 129, bad.absolute_gradient = 1), PLAN, "at most 128 features");

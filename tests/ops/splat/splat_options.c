@@ -9,6 +9,23 @@ ON_GPU_AND_HOST(splat_options, gsplat) {
   splat_verify(splat_random_case(GSPLAT_PLAN, (SplatShape){.channels_last = true}));
 }
 
+/* The first Gaussians go from the axis itself, through the fisheye's series, to nearly a right angle. */
+ON_GPU_AND_HOST(splat_options, camera_models) {
+  const float offsets[] = {0, 1e-6f, 1e-3f, 0.05f, 0.079f, 0.081f, 0.3f, 2, 40};
+  j3d_splat_desc desc = GSPLAT_PLAN;
+  for (desc.camera_model = J3D_SPLAT_ORTHO; desc.camera_model <= J3D_SPLAT_FISHEYE; desc.camera_model++) {
+    SplatCase splat = splat_random_case(desc, (SplatShape){.count = 100, .cameras = 2, .most_size = 12});
+    splat.args.antialiasing = 1;
+    *(j3d_splat_camera *)splat.args.cameras.data =
+        (j3d_splat_camera){{1, 0, 0, 0, 1, 0, 0, 0, 1}, .fx = 21, .fy = 18, .cx = 36.3f, .cy = 24.6f};
+    for (int i = 0; i < COUNT_OF(offsets); i++) {
+      memcpy(row_of(splat.args.means, i), (float[]){offsets[i], -0.75f * offsets[i], 1}, sizeof(float[3]));
+      *row_of(splat.args.opacities, i) = 0.3f;
+    }
+    cr_assert_gt(splat_count_visible((SplatCase[]){splat_verify(splat)}), 50);
+  }
+}
+
 ON_GPU_AND_HOST(splat_options, several_cameras) {
   const SplatShape shape = {.seed = 1, .count = 131, .cameras = 3};
   splat_verify(splat_random_case(INRIA_PLAN, shape));

@@ -116,6 +116,15 @@ Test(splat_reference, differentiates_features_and_covariances) {
   }
 }
 
+Test(splat_reference, differentiates_the_other_camera_models) {
+  for (j3d_splat_camera_model model = J3D_SPLAT_ORTHO; model <= J3D_SPLAT_FISHEYE; model++) {
+    SplatCase splat =
+        smooth_case((j3d_splat_desc){.convention = J3D_SPLAT_GSPLAT, .camera_model = model}, (SplatShape){0});
+    splat.args.antialiasing = 1;
+    expect_finite_differences(&splat);
+  }
+}
+
 /* Moving the principal point moves every centre, and nothing else while no Jacobian is limited. */
 Test(splat_reference, differentiates_the_centres_in_each_conventions_unit) {
   for (int gsplat = 0; gsplat < 2; gsplat++) {
