@@ -1,14 +1,22 @@
-"""The topologies of well-known sparse networks, with their projects' calling conventions. The tests use them too."""
+"""The topologies of well-known sparse networks, with their projects' calling conventions. The tests use them too.
+
+SPARSE_PACKAGE names a peer to build them from, such as spconv.pytorch.
+"""
 
 import functools
+import importlib
 import itertools
+import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
-import jit3d.spconv.pytorch as spconv
+if TYPE_CHECKING:
+    import jit3d.spconv.pytorch as spconv
+else:
+    spconv = importlib.import_module(os.environ.get("SPARSE_PACKAGE", "jit3d.spconv.pytorch"))
 
 Batch = dict[str, Any]
 Sparse = spconv.SparseConvTensor
@@ -26,18 +34,20 @@ def _plain(inputs: int, outputs: int, key: str | None, kernel: int = 3) -> nn.Mo
 
 
 class Residual(spconv.SparseModule):
+    """It calls its dense layers by hand, as the projects' blocks do."""
+
     def __init__(self, inputs: int, outputs: int, key: str | None, bias: bool = False) -> None:
         super().__init__()
-        self.first = _activated(spconv.SubMConv3d(inputs, outputs, 3, bias=bias, indice_key=key))
-        self.second = spconv.SparseSequential(
-            spconv.SubMConv3d(outputs, outputs, 3, bias=bias, indice_key=key), _norm(outputs)
-        )
+        self.first, self.first_norm = spconv.SubMConv3d(inputs, outputs, 3, bias=bias, indice_key=key), _norm(outputs)
+        self.last, self.last_norm = spconv.SubMConv3d(outputs, outputs, 3, bias=bias, indice_key=key), _norm(outputs)
+        self.activation = nn.ReLU()
         projection = [spconv.SubMConv3d(inputs, outputs, 1, bias=False), _norm(outputs)] if inputs != outputs else []
         self.shortcut = spconv.SparseSequential(*projection)
 
     def forward(self, x: Sparse) -> Sparse:
-        y: Sparse = self.second(self.first(x))
-        return y.replace_feature((y.features + self.shortcut(x).features).relu())
+        middle: Sparse = self.first(x)
+        y: Sparse = self.last(middle.replace_feature(self.activation(self.first_norm(middle.features))))
+        return y.replace_feature(self.activation(self.last_norm(y.features) + self.shortcut(x).features))
 
 
 class VoxelBackbone(nn.Module):

@@ -1,6 +1,7 @@
 # Every operation at its common widths. Generated from configs/ops/: do not edit.
 version: 1
 problems:
+  - {operation: batch_norm, dtype: [f16, bf16, f32]}
   - {operation: bev, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
   - {operation: bev_fused, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
   - {operation: box_nms}

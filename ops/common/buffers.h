@@ -34,6 +34,12 @@ static inline int64_t chunks_for(j3d_dtype dtype, int64_t values) {
   return ceil_div(values * (int64_t)j3d_dtype_bytes(dtype), 16);
 }
 
+/* Whether every row is whole chunks, and aligned. An absent tensor's are. */
+static inline bool tensor_is_in_chunks(const j3d_tensor *tensor) {
+  const int64_t row_bytes = tensor->cols * (int64_t)j3d_dtype_bytes(tensor->dtype);
+  return ((uintptr_t)tensor->data | row_bytes | tensor_stride_bytes(tensor)) % 16 == 0;
+}
+
 /* Whether every row is as aligned as in a dense tensor of `channels` columns that starts on 16 bytes. */
 bool tensor_is_aligned(const j3d_tensor *tensor, int64_t channels);
 

@@ -7,18 +7,14 @@
 
 enum { BY_CHUNKS, BY_ELEMENTS, BY_ROWS };
 
-static bool is_in_chunks(const j3d_tensor *tensor) {
-  const int64_t row_bytes = tensor->cols * (int64_t)j3d_dtype_bytes(tensor->dtype);
-  return ((uintptr_t)tensor->data | row_bytes | tensor_stride_bytes(tensor)) % 16 == 0;
-}
-
 static j3d_status launch(const j3d_run *run) {
   const j3d_rowwise_call *call = run->call;
   REQUIRE(
       !tensor_is_given(&call->other) || call->other_channels == call->channels || call->other_channels == 1,
       "`other` has %" PRId64 " columns, but must have 1 or %" PRId64, call->other_channels, call->channels);
   const int kernel = call->normalise != J3D_ROWWISE_NORMALISE_NONE ? BY_ROWS
-                     : is_in_chunks(&call->input) && is_in_chunks(&call->other) && is_in_chunks(&call->output)
+                     : tensor_is_in_chunks(&call->input) && tensor_is_in_chunks(&call->other) &&
+                             tensor_is_in_chunks(&call->output)
                          ? BY_CHUNKS
                          : BY_ELEMENTS;
   const int64_t threads_a_row[] = {[BY_CHUNKS] = chunks_for(call->input.dtype, call->channels),

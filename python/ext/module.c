@@ -5,14 +5,14 @@
 
 #include <jit3d/operation.h>
 
-static PyObject *error, *out_of_memory;
+static PyObject *error, *out_of_memory, *unavailable;
 
 static PyObject *exception_for(j3d_status status) {
   if (status == J3D_ERROR_ARGUMENT && j3d_last_cause() == J3D_CAUSE_DTYPE)
     return PyExc_TypeError;
   if (status == J3D_ERROR_ARGUMENT || status == J3D_ERROR_DATA)
     return PyExc_ValueError;
-  return status == J3D_ERROR_MEMORY ? out_of_memory : error;
+  return status == J3D_ERROR_MEMORY ? out_of_memory : status == J3D_ERROR_UNAVAILABLE ? unavailable : error;
 }
 
 bool succeeded(j3d_status status) {
@@ -73,7 +73,11 @@ static bool add_exceptions(PyObject *module) {
   out_of_memory = PyErr_NewExceptionWithDoc("jit3d.OutOfMemoryError",
                                             "The library ran out of host or device memory.", bases, NULL);
   Py_DECREF(bases);
+  unavailable =
+      PyErr_NewExceptionWithDoc("jit3d._native.UnavailableError",
+                                "A driver, a compiler or a frozen cache's kernel is missing.", error, NULL);
   return PyModule_AddObjectRef(module, "Error", error) == 0 &&
+         PyModule_AddObjectRef(module, "UnavailableError", unavailable) == 0 &&
          PyModule_AddObjectRef(module, "OutOfMemoryError", out_of_memory) == 0;
 }
 

@@ -7,7 +7,17 @@ from ._library import native as _extension
 from .aliases import install_aliases
 from .network import ExportError
 
-__all__ = ["Error", "ExportError", "OutOfMemoryError", "check", "export", "import_onnx", "install_aliases", "load"]
+__all__ = [
+    "Error",
+    "ExportError",
+    "OutOfMemoryError",
+    "check",
+    "export",
+    "fuse",
+    "import_onnx",
+    "install_aliases",
+    "load",
+]
 __version__ = _extension.version
 
 Error = _extension.Error
@@ -25,11 +35,17 @@ if TYPE_CHECKING:
     from .network._export import export
     from .network._loading import load
     from .network._onnx import import_onnx
+    from .spconv.pytorch._residual import fuse
 else:
 
     def __getattr__(name: str) -> object:
         """These need torch or onnx."""
-        module = {"export": "_export", "import_onnx": "_onnx", "load": "_loading"}.get(name)
+        module = {
+            "export": "network._export",
+            "fuse": "spconv.pytorch._residual",
+            "import_onnx": "network._onnx",
+            "load": "network._loading",
+        }.get(name)
         if module is None:
             raise AttributeError(f"module 'jit3d' has no attribute {name!r}")
-        return getattr(importlib.import_module(f".network.{module}", __name__), name)
+        return getattr(importlib.import_module(f".{module}", __name__), name)

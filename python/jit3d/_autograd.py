@@ -25,7 +25,7 @@ NO_SECOND_DERIVATIVE = "jit3d cannot differentiate twice: its operators have no 
 _NO_TANGENT = "jit3d has no forward-mode derivatives: detach the dual tensor, or use reverse mode"
 _NO_BATCHES = "jit3d takes one gradient at a time: turn off `is_grads_batched` or `vectorize`"
 
-_is_batched = torch._C._functorch.is_legacy_batchedtensor
+is_batched = torch._C._functorch.is_legacy_batchedtensor
 
 
 def refuse_tangents(*tensors: torch.Tensor | None) -> None:
@@ -97,7 +97,7 @@ def first_order(backward: Callable[..., Gradients]) -> Callable[..., Gradients]:
     def guarded(ctx: Any, *upstream: torch.Tensor | None) -> Gradients:
         refuse_tangents(*upstream)
         for gradient in upstream:
-            if gradient is not None and _is_batched(gradient):
+            if gradient is not None and is_batched(gradient):
                 raise NotImplementedError(_NO_BATCHES)
         saved = ctx.saved_tensors
         if not is_grad_enabled():

@@ -136,6 +136,8 @@ def test_every_operator_passes_opcheck(device, deterministic):
         ops.pool_prepare(map=built, dtype="f32", channels=8)
         rows, counts = x.features.detach(), x.indices[:3, :2].contiguous()
         ops.rowwise(input=rows, normalise="layer")
+        ops.batch_norm(input=x.features, residual=rows, activation="leaky_relu", slope=0.5).output.sum().backward()
+        ops.batch_norm_tracked(input=rows, running_mean=rows[0].clone(), running_variance=rows[1].abs())
         ops.take(input=rows, row_indices=counts[:, :1], group=2, out_dtype="f16")
         ops.permute(input=rows, shape=(2, 4), axes=(1, 0))
         ops.fit_rows(input=rows, capacity=100)

@@ -1,4 +1,5 @@
 /* Generated: the structs of every built-in operator. Do not edit. */
+#include "batch_norm.h"
 #include "bev.h"
 #include "bev_fused.h"
 #include "box_nms.h"

@@ -2,13 +2,14 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
 from ..._tracing import is_symbolic
+from ._norm import ACTIVATIONS, NORMS, can_absorb, is_unobserved, normalise
 from .core import SparseConvTensor
 
 
@@ -44,6 +45,9 @@ class SparseReLU(_OnFeatures, nn.ReLU):
 
 class SparseIdentity(_OnFeatures, nn.Identity):
     pass
+
+
+NORMS[SparseBatchNorm] = ACTIVATIONS[SparseReLU] = _OnFeatures.forward
 
 
 class KeepsSpatialSize(nn.Module):
@@ -136,10 +140,20 @@ class SparseSequential(SparseModule):
         return list(self._modules.values())[index]
 
     def forward(self, input: Any) -> Any:
-        layers: Iterable[Any] = self._modules.values()  # not `self`, which torch 2.4 cannot compile
-        for module in layers:
-            if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
-                input = module(input)
-            elif is_symbolic(rows := input.indices.shape[0]) or rows:
-                input = input.replace_feature(module(input._features))
-        return input
+        return run_layers(list(self._modules.values()), input)  # not `self`, which torch 2.4 cannot compile
+
+
+def run_layers(layers: list[Any], input: Any) -> Any:
+    """Takes the layers off the list as it goes."""
+    while layers:
+        module = layers.pop(0)
+        if type(module) in NORMS and type(input) is SparseConvTensor and is_unobserved():
+            activation = layers[0] if layers and can_absorb(layers[0]) else None
+            if (fused := normalise(module, input._features, None, activation)) is not None:
+                input, layers = input.replace_feature(fused), layers[activation is not None :]
+                continue
+        if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
+            input = module(input)
+        elif is_symbolic(rows := input.indices.shape[0]) or rows:
+            input = input.replace_feature(module(input._features))
+    return input

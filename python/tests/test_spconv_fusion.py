@@ -1,0 +1,243 @@
+"""Fused normalisation, beside the same modules with a hook that keeps them apart."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import jit3d
+import jit3d.spconv.pytorch as spconv
+from spconv_support import assert_agree, gradients, outcome, random_tensor
+
+
+def norm(channels=8, **options):
+    layer = nn.BatchNorm1d(channels, **options)
+    for name, value in layer.state_dict().items():
+        if value.is_floating_point():
+            value.uniform_(*((-0.5, 0.5) if name in ("bias", "running_mean") else (0.5, 1.5)))
+    return layer
+
+
+def convolution(kernel=3):
+    return spconv.SubMConv3d(8, 8, kernel, indice_key=f"k{kernel}", bias=False)
+
+
+def replace(tensor, features):
+    return tensor.replace_feature(features) if "replace_feature" in tensor.__dir__() else None
+
+
+class Block(spconv.SparseModule):
+    def __init__(self, shortcut=None):
+        super().__init__()
+        self.conv1, self.bn1, self.conv2, self.bn2 = convolution(), norm(), convolution(), norm()
+        self.relu, self.shortcut = nn.ReLU(inplace=True), shortcut
+
+    @property
+    def norm1(self):
+        return self.bn1
+
+    def forward(self, x):
+        identity = x.features
+        assert x.features.dim() == 2
+        out = self.conv1(x)
+        out = replace(out, self.norm1(out.features))
+        out = self.conv2(replace(out, self.relu(out.features)))
+        out = replace(out, self.bn2(out.features))
+        if self.shortcut is not None:
+            identity = self.shortcut(x).features
+        out = replace(out, identity + out.features)
+        return replace(out, self.relu(out.features))
+
+
+def unfused(network):
+    apart = copy.deepcopy(network)
+    for module in apart.modules():
+        if isinstance(module, nn.BatchNorm1d):
+            module.register_forward_hook(lambda *_: None)
+    return apart
+
+
+def nodes_of(tensor):
+    nodes, stack = set(), [tensor.grad_fn]
+    while stack:
+        if (node := stack.pop()) is not None and node not in nodes:
+            nodes.add(node)
+            stack += [earlier for earlier, _ in node.next_functions]
+    return [node.name() for node in nodes]
+
+
+def fused_layers(network, x):
+    return nodes_of(copy.deepcopy(network)(x).features).count("_NormalisedBackward")
+
+
+def assert_same_as_unfused(network, x, fused, tolerance=2e-5):
+    apart = unfused(network)
+    assert (fused_layers(network, x), fused_layers(apart, x)) == (fused, 0)
+    for _ in range(2):
+        assert_agree(outcome(network, x), outcome(apart, x), tolerance)
+    assert_agree(network.state_dict(), apart.state_dict(), tolerance)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+def test_a_sequence_fuses_by_itself(device, is_training):
+    layers = norm(), nn.ReLU(), norm(affine=False, momentum=0.5), nn.LeakyReLU(0.2), spconv.SparseBatchNorm(8, eps=0.1)
+    network = spconv.SparseSequential(convolution(), *layers).to(device).train(is_training)
+    assert_same_as_unfused(network, random_tensor(device), fused=3)
+    assert not any("elu" in name for name in nodes_of(network(random_tensor(device)).features))
+
+
+def test_float32_parameters_serve_narrow_features(device):
+    network = spconv.SparseSequential(norm(), nn.ReLU()).to(device)
+    assert_same_as_unfused(network, random_tensor(device, dtype=torch.float16), fused=1, tolerance=1e-3)
+    assert network[0].running_var.dtype is torch.float32
+
+
+def test_statistics_survive_a_far_mean_and_an_outlying_first_row(device):
+    x = random_tensor(device, shape=(20, 20, 20), rows=5000)
+    features = x.features.detach() + 1e4
+    features[0, :4] = 0
+    layer = nn.BatchNorm1d(8, momentum=1).to(device)
+    spconv.SparseSequential(layer)(x.replace_feature(features))
+    torch.testing.assert_close(layer.running_var.double(), features.double().var(0), rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: setattr(layer, "momentum", None),
+        lambda layer: setattr(layer, "forward", lambda x: x + layer.weight * layer.bias),
+        lambda layer: layer.register_full_backward_hook(lambda *_: None),
+        lambda layer: nn.utils.parametrize.register_parametrization(layer, "weight", nn.Softplus()),
+    ],
+)
+def test_an_unusual_layer_runs_as_written(device, change):
+    change(layer := norm().to(device))
+    output = spconv.SparseSequential(layer, nn.ReLU())(random_tensor(device))
+    assert "_NormalisedBackward" not in nodes_of(output.features)
+
+
+def test_a_hook_sees_what_an_activation_gets(device):
+    network, seen = spconv.SparseSequential(norm(), nn.ReLU()).to(device), []
+    network[1].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].min().item()))
+    assert network(random_tensor(device)).features.min() == 0 > seen[0]
+
+
+def test_torch_words_the_errors(device):
+    with pytest.raises(ValueError, match="more than 1 value per channel"):
+        spconv.SparseSequential(norm().to(device))(random_tensor(device, rows=1))
+    with pytest.raises(RuntimeError, match="should contain 8 elements"):
+        spconv.SparseSequential(norm(5).to(device))(random_tensor(device))
+
+
+def test_a_result_with_no_activation_may_be_changed_in_place(device):
+    x = random_tensor(device)
+    spconv.SparseSequential(norm().to(device))(x).features.add_(1).square().sum().backward()
+    assert x.features.grad.abs().max() > 0
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+def test_second_derivatives_are_those_of_torch(device, is_training):
+    network, x = spconv.SparseSequential(norm(), nn.LeakyReLU(0.3)).to(device).train(is_training), random_tensor(device)
+
+    def penalty_gradients(network):
+        leaves = [x.features, *network.parameters()]
+        (slope,) = torch.autograd.grad(network(x).features.sin().sum(), x.features, create_graph=True)
+        return dict(enumerate(torch.autograd.grad(slope.square().sum(), leaves)))
+
+    assert_agree(penalty_gradients(network), penalty_gradients(unfused(network)), 2e-5)
+
+
+@pytest.mark.parametrize("is_reentrant", [True, False])
+def test_checkpointing_tracks_as_often_as_before(device, is_reentrant):
+    network, x = jit3d.fuse(Block().to(device)), random_tensor(device)
+
+    def step(network):
+        run = lambda features: network(x.replace_feature(features)).features  # noqa: E731
+        checkpoint(run, x.features, use_reentrant=is_reentrant).square().sum().backward()
+        return network.state_dict() | {name + ".grad": each.grad for name, each in network.named_parameters()}
+
+    apart = unfused(network)
+    assert_agree(step(network), step(apart), 2e-5)
+
+
+@pytest.mark.parametrize("is_projected", [False, True])
+def test_one_call_fuses_a_block_that_is_written_by_hand(device, is_projected):
+    shortcut = spconv.SparseSequential(convolution(1), norm()) if is_projected else None
+    block, x = Block(shortcut).to(device), random_tensor(device)
+    keys = list(block.state_dict())
+    assert fused_layers(block, x) == is_projected
+    assert jit3d.fuse(block) is block
+    assert list(block.state_dict()) == keys
+    assert_same_as_unfused(block, x, fused=2 + is_projected)
+    assert not {"ReluBackward0", "AddBackward0"} & set(nodes_of(pickle.loads(pickle.dumps(block))(x).features))
+
+
+def test_a_block_that_changes_runs_as_written(device):
+    block, x = jit3d.fuse(Block().to(device).eval()), random_tensor(device)
+    plain = block(x).features
+    block.shortcut = spconv.SparseSequential(nn.Tanh())
+    assert fused_layers(block, x) == 0
+    assert not torch.allclose(block(x).features, plain)
+    assert fused_layers(jit3d.fuse(block), x) == 2
+
+
+class Keeping(Block):
+    def forward(self, x):
+        self.kept = Block.forward(self, x)
+        return self.kept
+
+
+class Scaling(Block):
+    def forward(self, x):
+        out = self.conv1(x)
+        return replace(out, self.relu(self.bn1(out.features) + 2 * x.features))
+
+
+class Branching(Block):
+    def forward(self, x):
+        return x if x.indices.shape[0] < 5 else Block.forward(self, x)
+
+
+class Repeating(Block):
+    def forward(self, x):
+        self.bn1(x.features)
+        return Block.forward(self, x)
+
+
+@pytest.mark.parametrize("kind", [Keeping, Scaling, Branching, Repeating])
+def test_a_block_that_does_more_is_left_alone(device, kind):
+    block = kind().to(device)
+    state = copy.deepcopy(block.state_dict())
+    assert fused_layers(jit3d.fuse(block), random_tensor(device)) == 0
+    assert_agree(block.state_dict(), state, 0)
+
+
+def test_the_operator_has_gradients_of_its_own(device):
+    features, residual, weight = (
+        torch.randn(shape, device=device, requires_grad=True) for shape in ((9, 5), (9, 5), 5)
+    )
+    ours = jit3d.ops.batch_norm(input=features, weight=weight, residual=residual, activation="relu").output
+    theirs = (nn.functional.batch_norm(features, None, None, weight, training=True) + residual).relu()
+    leaves = features, residual, weight
+    assert_agree(dict(enumerate(gradients(ours, leaves))), dict(enumerate(gradients(theirs, leaves))), 2e-5)
+
+
+@pytest.mark.slow
+def test_a_frozen_cache_without_the_kernels_warns_and_runs_unfused(python, tmp_path, device):
+    program = f"""
+import warnings, torch, jit3d.spconv.pytorch as spconv
+torch.set_default_device("{device}")
+x = spconv.SparseConvTensor(torch.tensor([[1.0], [3]]), torch.tensor([[0, 0], [0, 1]]).int(), [2], 1)
+with warnings.catch_warnings(record=True) as caught:
+    print(spconv.SparseSequential(torch.nn.BatchNorm1d(1))(x).features.round().tolist(), caught[0].message)
+"""
+    printed = python("-c", program, JIT3D_FROZEN=1, JIT3D_CACHE=tmp_path / "empty.db")
+    assert printed.startswith("[[-1.0], [1.0]] jit3d: batch normalisation runs unfused")
