@@ -3,6 +3,8 @@
 SPARSE_PACKAGE names a peer to build them from, such as spconv.pytorch.
 """
 
+from __future__ import annotations
+
 import functools
 import importlib
 import itertools
