@@ -77,9 +77,10 @@ class Job:
 def batches_of(name: str, kind: str, data: Path, **options: int) -> list[Batch]:
     """A site's class is its height."""
     batches = make_batches(WORKLOADS[name], data, kind != "eval", **options)
-    return [
-        batch | {"labels": batch["grid_coord"][:, 2] // 4 % CLASSES} if "feat" in batch else batch for batch in batches
-    ]
+    for batch in batches:
+        if "grid_coord" in batch:
+            batch["labels"] = batch["grid_coord"][:, 2] // 4 % CLASSES
+    return batches
 
 
 def _file_of(folder: Path, name: str, kind: str) -> Path:

@@ -265,7 +265,7 @@ template <int COUNT> DEVICE void tally_gradients(const NormArgs &args) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
     channels[i] = channel_at(args, min(share.channel + i, args.channels - 1));
-  for_gradients(args, share, channels, [&](u32, const auto &input, const float *grads) {
+  for_gradients(args, share, channels, [&](u32, const Vector<Element, COUNT> &input, const float *grads) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
       own[i].first += grads[i];
