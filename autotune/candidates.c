@@ -7,10 +7,14 @@ j3d_status candidate_requests(const Space *space, const char *text, Variant *var
   const Problem *problem = space->problem;
   memset(requests, 0, sizeof *requests);
   TRY(space_parse_variant(space, text, variant));
-  if (problem->operation->list_requests)
-    return problem->operation->list_requests(problem, variant, requests->items, &requests->count);
-  requests->items[requests->count++] = variant->request;
-  return problem_add_parameters(problem, requests->items);
+  if (!problem->operation->list_requests) {
+    requests->items[requests->count++] = variant->request;
+    return problem_add_parameters(problem, requests->items);
+  }
+  TRY(problem->operation->list_requests(problem, variant, requests->items, &requests->count));
+  for (int i = 0; i < requests->count; i++)
+    requests->items[i].is_spare &= space->defers_spares;
+  return J3D_OK;
 }
 
 /* Everything about the variant's own source but its text. Where it has several, the digest is of them all. */

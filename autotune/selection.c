@@ -17,6 +17,7 @@ typedef struct {
   j3d_context *context;
   Space space;
   Selection *selection;
+  RequestList *listed; /* if given, variants go here and are not loaded */
   Winners stored, shipped;
   VariantList refused;
   char unavailable[MESSAGE_BYTES]; /* why the first variant that applied could not be had */
@@ -29,10 +30,27 @@ static bool may_make_do(const Chooser *chooser) {
   return !chooser->context->deterministic || chooser->space.problem->operation->is_exact;
 }
 
+static j3d_status list_requests(const Chooser *chooser, const char *text, Variant *variant) {
+  RequestList *list = chooser->listed;
+  Requests own;
+  TRY(candidate_check_applies(chooser->context, &chooser->space, text));
+  TRY(candidate_requests(&chooser->space, text, variant, &own));
+  Request *items = realloc(list->items, (list->count + own.count) * sizeof *items);
+  if (!items)
+    return OUT_OF_MEMORY();
+  list->items = items;
+  for (int i = 0; i < own.count; i++)
+    if (!own.items[i].is_spare)
+      items[list->count++] = own.items[i];
+  return J3D_OK;
+}
+
 /* Loading gives the first failure, so a kernel that is not cached can hide that a later one does not apply.
  */
 static j3d_status load(const Chooser *chooser, const char *text, LoadedVariant *loaded) {
   j3d_context *context = chooser->context;
+  if (chooser->listed)
+    return list_requests(chooser, text, &loaded->variant);
   const j3d_status status = candidate_load(context, &chooser->space, text, loaded);
   Digest unused;
   if (status == J3D_ERROR_UNAVAILABLE)
@@ -236,9 +254,10 @@ static j3d_status choose(Chooser *chooser, const Problem *problem, const PlanOpt
     TRY(winners_stored(chooser->context, problem, &chooser->stored));
     TRY(winners_shipped(chooser->context, problem, false, &chooser->shipped));
     TRY(winners_demote_stale(&chooser->space, &chooser->stored));
-    if (!options->is_for_sample)
+    if (!options->is_for_sample && (!options->skips_auto_tuning || chooser->context->tune == J3D_TUNE_FULL))
       tune_if_wanted(chooser, size ? size : problem->operation->typical_size, options->stream);
   }
+  chooser->space.defers_spares = options->defers_spares;
   for (int bucket = selection->first_bucket; bucket <= selection->last_bucket; bucket++) {
     const j3d_status status = adopt_nearest_winner(chooser, bucket);
     TRY(status == J3D_ERROR_UNSUPPORTED ? adopt_default(chooser, bucket) : status);
@@ -283,7 +302,7 @@ static void record(const j3d_context *context, const Problem *problem, const Pla
 }
 
 static j3d_status select_variants(j3d_context *context, const Problem *problem, const PlanOptions *options,
-                                  Selection *selection) {
+                                  Selection *selection, RequestList *listed) {
   const j3d_sizes *sizes = &options->sizes;
   const int64_t most = sizes->max ? sizes->max : INT64_MAX;
   *selection = (Selection){.first_bucket = size_bucket(sizes->min),
@@ -295,7 +314,7 @@ static j3d_status select_variants(j3d_context *context, const Problem *problem, 
           "the sizes are min %" PRId64 ", expected %" PRId64 ", max %" PRId64
           "; they must rise in that order from 0",
           sizes->min, sizes->expected, sizes->max);
-  Chooser chooser = {.context = context, .selection = selection};
+  Chooser chooser = {.context = context, .selection = selection, .listed = listed};
   const j3d_status status = choose(&chooser, problem, options);
   space_close(&chooser.space);
   winners_free(&chooser.stored);
@@ -307,9 +326,9 @@ static j3d_status select_variants(j3d_context *context, const Problem *problem, 
 j3d_status selection_create(j3d_context *context, const Problem *problem, const PlanOptions *options,
                             Selection *selection) {
   if (options->is_for_sample)
-    return select_variants(context, problem, options, selection);
+    return select_variants(context, problem, options, selection, NULL);
   TRACE("plan %s %s", problem->operation->name, problem->text);
-  TRY(select_variants(context, problem, options, selection));
+  TRY(select_variants(context, problem, options, selection, NULL));
   log_choices(context, problem, selection);
   if (*context->record)
     record(context, problem, options);
@@ -317,6 +336,15 @@ j3d_status selection_create(j3d_context *context, const Problem *problem, const 
 }
 
 void selection_free(Selection *selection) { free(selection->variants); }
+
+j3d_status selection_add_requests(j3d_context *context, const Problem *problem, const j3d_sizes *sizes,
+                                  RequestList *list) {
+  Selection selection;
+  const PlanOptions options = {*sizes, .is_for_sample = true, .defers_spares = true};
+  const j3d_status status = select_variants(context, problem, &options, &selection, list);
+  selection_free(&selection);
+  return status;
+}
 
 static int bucket_in_range(const Selection *selection, int64_t size) {
   return (int)min_i64(max_i64(size_bucket(size), selection->first_bucket), selection->last_bucket);

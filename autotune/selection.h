@@ -8,6 +8,7 @@ typedef struct {
   const char *pinned; /* optional */
   j3d_stream stream;  /* no tuning while it captures */
   bool is_for_sample; /* then it is neither tuned, logged nor recorded */
+  bool defers_spares, skips_auto_tuning;
 } PlanOptions;
 
 typedef struct {
@@ -25,6 +26,15 @@ typedef struct {
 j3d_status selection_create(j3d_context *context, const Problem *problem, const PlanOptions *options,
                             Selection *selection);
 void selection_free(Selection *selection);
+
+typedef struct {
+  Request *items;
+  int count;
+} RequestList;
+
+/* Adds what selection_create would compile if it tuned nothing, but no spares. The caller frees `items`. */
+j3d_status selection_add_requests(j3d_context *context, const Problem *problem, const j3d_sizes *sizes,
+                                  RequestList *list);
 
 /* An index into `variants`. With the true size on the device, `size` is a capacity. */
 int selection_pick(const Selection *selection, int64_t size, bool size_is_on_device);

@@ -21,6 +21,7 @@ typedef struct {
   const Problem *problem;
   Document document; /* empty if the root is the declaration's own */
   Node root;
+  bool defers_spares; /* its candidates leave their spare requests uncompiled */
 } Space;
 
 /* Close the space whatever this returns. */

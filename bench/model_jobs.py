@@ -117,7 +117,7 @@ def _profile(job: Job, batch: Batch) -> Report:
     return {
         "launches": len(work),
         "kernel_us": round(sum(event.device_time for event in work)),
-        "waits": sum("DtoH" in event.name for event in work),
+        "waits": sum("DtoH" in event.name or event.name == "reach_number" for event in work),
     }
 
 

@@ -10,7 +10,7 @@ workloads.py describes the names. Our models get `jit3d.fuse`, and are otherwise
 us: the median wall time of 24 steps, each with a synchronise, after a first pass.
 slowest_us: of that pass's steps but the first.
 mib: torch's peak above what was allocated before a step.
-launches, kernel_us and waits: of one step, by torch's profiler. A wait is a copy to the host.
+launches, kernel_us and waits: of one step, by torch's profiler. A wait is a copy or a count that goes to the host.
 output_error and gradient_error: relative, on the first batch, against plain torch in f32.
 """
 

@@ -11,6 +11,7 @@ enum { MAX_KERNELS = 10 };
 typedef struct {
   char name[2 * WORD_BYTES];
   Params params;
+  bool is_spare; /* only unusual calls launch it, so whoever can plan again need not compile it yet */
 } Request;
 
 typedef struct {

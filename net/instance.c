@@ -48,6 +48,25 @@ static j3d_status plan_step(j3d_net_instance *instance, Step *step) {
                          &step->workspace);
 }
 
+static int64_t compiled_so_far(j3d_context *context) {
+  j3d_context_info info = {.size = sizeof info};
+  j3d_context_query(context, &info);
+  return info.compiled;
+}
+
+/* Once a step has found the cache cold, the others' kernels are compiled side by side. */
+static j3d_status plan_steps(j3d_net_instance *instance) {
+  const j3d_net *net = instance->net;
+  const int64_t compiled = compiled_so_far(net->context);
+  bool is_cold = false;
+  for (Step *step = instance->graph.steps; step; step = step->next) {
+    TRY_IN_NODE(plan_step(instance, step), &step->call);
+    if (!is_cold && (is_cold = compiled_so_far(net->context) > compiled))
+      TRY(j3d_dispatcher_expect(net->dispatcher, net->problems, net->problem_count));
+  }
+  return J3D_OK;
+}
+
 static j3d_status allocate_arena(j3d_net_instance *instance) {
   const j3d_allocator *allocator = &instance->allocator;
   TRY(graph_place_values(&instance->graph, &instance->arena_bytes));
@@ -86,8 +105,7 @@ static j3d_status set_up(j3d_net_instance *instance, const j3d_net_options *opti
     TRY(j3d_stream_create(context, &instance->streams[lane]));
     TRY(j3d_event_create(context, &instance->ended[lane]));
   }
-  for (Step *step = graph->steps; step; step = step->next)
-    TRY_IN_NODE(plan_step(instance, step), &step->call);
+  TRY(plan_steps(instance));
   graph_schedule(graph);
   for (Step *step = graph->steps; step; step = step->next)
     if (step->is_awaited)

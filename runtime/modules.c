@@ -19,7 +19,7 @@ typedef struct Batch Batch;
 typedef struct Job {
   Batch *batch;
   Source source;
-  Digest key;
+  Digest key, request;
   const struct Job *original; /* an earlier job with the same key, which does the work */
   _Atomic Stage stage;
   Claim claim;
@@ -60,18 +60,20 @@ Digest modules_binary_key(const j3d_context *context, const Source *source) {
   return key;
 }
 
-static j3d_status load_binary(j3d_context *context, Job *job) {
+/* Without a binary it is a spare. */
+static j3d_status add_module(j3d_context *context, Job *job, const Text *binary) {
   const Backend *backend = context->backend;
   Module *module = calloc(1, sizeof *module);
   if (!module)
     return OUT_OF_MEMORY();
-  *module = (Module){.next = context->modules, .key = job->key, .params = job->source.constants};
-  j3d_status status = backend->load(context->device, &job->binary, &module->handle);
+  *module = (Module){context->modules, job->key, job->request, .params = job->source.constants};
+  j3d_status status = binary ? backend->load(context->device, binary, &module->handle) : J3D_OK;
   for (int i = 0; status == J3D_OK && i < job->source.kernel_count; i++) {
     const KernelShape *shape = &job->source.kernels[i];
     module->kernels[i] = (Kernel){.threads = shape->threads, .shared_bytes = shape->shared_bytes};
     FORMAT(module->kernel_names[i], "%s", shape->name);
-    status = backend->find_kernel(context->device, module->handle, shape, &module->kernels[i].function);
+    if (binary)
+      status = backend->find_kernel(context->device, module->handle, shape, &module->kernels[i].function);
   }
   if (status == J3D_OK) {
     job->module = context->modules = module;
@@ -93,7 +95,7 @@ static j3d_status take_from_cache(const Batch *batch, Job *job, bool *taken) {
   if (batch->warming) /* first, so that a binary which a killed writer left unfinished does not count */
     TRY(cache_renew_binary(&context->cache, query.key, compiler));
   for (; cache_find_binary(&context->cache, query, &job->binary); query.skip++) {
-    const j3d_status status = batch->warming ? J3D_OK : load_binary(context, job);
+    const j3d_status status = batch->warming ? J3D_OK : add_module(context, job, &job->binary);
     TRY(only_lack_of_memory(status));
     if (status == J3D_OK) {
       context->cache_hits++;
@@ -115,10 +117,35 @@ j3d_status compiler_check_suits(const CompilerInfo *compiler, const Source *sour
               source->least_compiler / 100, source->least_compiler % 100, compiler->name);
 }
 
+static Digest digest_of_request(const Request *request) {
+  char text[sizeof *request];
+  char *end = stpcpy(text, request->name) + 1;
+  for (int i = 0; i < request->params.count; i++)
+    end = stpcpy(stpcpy(end, request->params.items[i].name) + 1, request->params.items[i].value) + 1;
+  return digest_of(text, end - text);
+}
+
+/* The layers of a network ask for the same modules again and again, and generating them would take most of
+ * the time that they spend on planning. */
+static bool was_asked_for(const Batch *batch, Job *job, const Request *request) {
+  job->request = digest_of_request(request);
+  for (const Module *module = batch->context->modules; module && !batch->warming; module = module->next)
+    if ((module->handle || request->is_spare) && same(module->request.hex, job->request.hex))
+      job->module = module;
+  for (const Job *earlier = batch->jobs; earlier < job; earlier++)
+    if (earlier->stage == MISSING && same(earlier->request.hex, job->request.hex))
+      job->original = earlier;
+  return job->module || job->original;
+}
+
 /* Finds the job's binary, or marks it for compiling. */
 static j3d_status look_up(Batch *batch, Job *job, const Request *request) {
   j3d_context *context = batch->context;
+  if (was_asked_for(batch, job, request))
+    return J3D_OK;
   TRY(generate(request, &context->target, context->backend->vendor, &job->source));
+  if (request->is_spare)
+    return add_module(context, job, NULL);
   job->key = modules_binary_key(context, &job->source);
   for (const Job *earlier = batch->jobs; earlier < job && !job->original; earlier++)
     if (same(earlier->key.hex, job->key.hex))
@@ -220,7 +247,7 @@ static j3d_status keep_binary(const Batch *batch, Job *job) {
   set_message("there is no cache to warm; set JIT3D_CACHE to a file");
   const j3d_status stored =
       cache_store_binary(&context->cache, &entry, (const CompilerInfo *)context->compiler, &job->binary);
-  return batch->warming ? stored : load_binary(context, job);
+  return batch->warming ? stored : add_module(context, job, &job->binary);
 }
 
 static void finish(Batch *batch, Job *job) {
@@ -305,7 +332,8 @@ void modules_unload_all(j3d_context *context) {
   while (context->modules) {
     Module *module = context->modules;
     context->modules = module->next;
-    context->backend->unload(context->device, module->handle);
+    if (module->handle)
+      context->backend->unload(context->device, module->handle);
     free(module);
   }
 }
@@ -351,6 +379,8 @@ static j3d_status check_together(j3d_context *context, int64_t blocks, j3d_strea
 j3d_status launch_with(j3d_context *context, const Launch *launch, j3d_stream stream) {
   REQUIRE(launch->blocks <= INT32_MAX,
           "the problem needs %" PRId64 " blocks, more than one launch can have; split it", launch->blocks);
+  if (!launch->kernel->function)
+    return FAIL(J3D_ERROR_UNAVAILABLE, "the call needs a spare kernel");
   if (launch->together)
     TRY(check_together(context, launch->blocks, stream));
   return launch->blocks ? context->backend->launch(context->device, launch, stream) : J3D_OK;

@@ -6,9 +6,9 @@
 /* Lives until its context closes. */
 struct Module {
   Module *next;
-  Digest key;
-  Params params; /* the template's, and its constants */
-  void *handle;
+  Digest key, request;
+  Params params;               /* the template's, and its constants */
+  void *handle;                /* NULL in a spare, whose launches give J3D_ERROR_UNAVAILABLE */
   Kernel kernels[MAX_KERNELS]; /* in the template's order */
   char kernel_names[MAX_KERNELS][WORD_BYTES];
 };

@@ -141,7 +141,22 @@ typedef struct j3d_dispatcher j3d_dispatcher;
 J3D_API j3d_status j3d_dispatcher_create(j3d_context *context, j3d_dispatcher **dispatcher);
 J3D_API void j3d_dispatcher_destroy(j3d_dispatcher *dispatcher);
 
+typedef struct j3d_problem {
+  const char *operation;  /* such as "conv" */
+  const char *parameters; /* such as "dtype=f16 in_channels=64" */
+  int64_t size;           /* sites or points; 0 for the operation's typical size */
+} j3d_problem;
+
+/* Compiles side by side, and loads, what calls with these problems will run. Here a `size` of 0 means any.
+ * It plans, tunes and records nothing, and changes no call's result. */
+J3D_API j3d_status j3d_dispatcher_expect(j3d_dispatcher *dispatcher, const j3d_problem *problems,
+                                         size_t count);
+
 #define J3D_WORKSPACE (-1)
+
+/* Sets the buffer's `data`. It must last as long as the handle or, if it is scratch, until the handle next
+ * asks for scratch, which it does for no bytes once the work is queued. */
+typedef j3d_status j3d_extend(j3d_handle *handle, j3d_buffer *buffer, int32_t is_scratch);
 
 typedef enum j3d_dispatch_mode {
   /* Waits for the stream if only the device knows how large a result is. Results are cut to that size, and a
@@ -182,6 +197,8 @@ typedef struct j3d_request {
   int64_t problem_size;
   /* Optional, for J3D_DISPATCH_INFER: gets `user` and the problem's fields, as "dtype=f16 channels=64". */
   j3d_text_visitor fields;
+  /* Optional: a handle that this call makes may then start small, and take memory as later calls need it. */
+  j3d_extend *extend;
 } j3d_request;
 
 J3D_API j3d_status j3d_dispatch(j3d_dispatcher *dispatcher, j3d_request *request);

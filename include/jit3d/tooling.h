@@ -19,12 +19,6 @@ J3D_API j3d_status j3d_compile_template(j3d_context *context, const char *name, 
 
 /* ---- Problems and manifests ---- */
 
-typedef struct j3d_problem {
-  const char *operation;  /* such as "conv" */
-  const char *parameters; /* such as "dtype=f16 in_channels=64" */
-  int64_t size;           /* sites or points; 0 for the operation's typical size */
-} j3d_problem;
-
 /* The largest size that shares a winner with this one. */
 J3D_API int64_t j3d_bucket_size(int64_t size);
 

@@ -109,13 +109,16 @@ j3d_status binding_solve(Binding *binding, const Argument *unknown, int64_t at_0
 /* Hooks are given the first member. */
 typedef struct {
   j3d_run shown;
-  void *extra;      /* from a typed call to its own operator's hooks */
-  Mailbox *mailbox; /* optional, where the run is counted: its kernels may tell the count through this */
+  void *extra;        /* from a typed call to its own operator's hooks */
+  Mailbox *mailbox;   /* optional, where the run is counted: its kernels may tell the count through this */
+  j3d_extend *extend; /* optional, as in j3d_request */
 } Invocation;
 
 static inline void *run_extra(const j3d_run *run) { return ((const Invocation *)run)->extra; }
 
 static inline Mailbox *run_mailbox(const j3d_run *run) { return ((const Invocation *)run)->mailbox; }
+
+static inline j3d_extend *run_extend(const j3d_run *run) { return ((const Invocation *)run)->extend; }
 
 /* Calls a hook, and names it if it fails with no message. */
 j3d_status hook_call(const Operator *op, j3d_hook *hook, const j3d_run *run);

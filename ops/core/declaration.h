@@ -133,6 +133,8 @@ typedef struct {
   const char *cluster_parameter;
   bool tunes_every_request, is_exact;
 
+  bool is_layer; /* a model has dozens of its problems, so j3d_dispatch tunes them only if it is asked to */
+
   /* Runs before a plan's variants are chosen, to refuse its problem or to set its `inner`. */
   j3d_status (*open)(j3d_operation_plan *plan, const PlanOptions *options);
   /* Looks up what a variant's launches need, once, into its `bound`. */

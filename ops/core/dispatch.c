@@ -12,6 +12,7 @@ typedef struct {
   Invocation run;
   Names results;         /* the outputs that are ours to allocate */
   const Argument *count; /* the output that counts the rows of others, or NULL */
+  bool is_planned;
 } Dispatch;
 
 static bool is_result(const Dispatch *dispatch, const Argument *argument) {
@@ -262,7 +263,7 @@ static j3d_status infer(Dispatch *dispatch) {
   return request->fields(request->user, problem.text);
 }
 
-static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch) {
+static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch, bool needs_spares) {
   const j3d_request *request = dispatch->request;
   const Operator *op = request->op;
   Binding *binding = &dispatch->binding;
@@ -272,7 +273,7 @@ static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch) 
   TRY(binding_read_scalars(binding, op, request->values));
   TRY(take_memory(dispatch, IN));
   TRY(choose_fields(dispatch, dispatcher_context(dispatcher)));
-  TRY(dispatcher_find(dispatcher, binding, request, &kept));
+  TRY(dispatcher_find(dispatcher, binding, request, needs_spares, &kept));
   const bool guesses = op->growth.argument >= 0 && !is_known(binding, &op->arguments[op->growth.argument]);
   if (guesses) {
     TRY(capacity_suggest(kept, binding, &capacity));
@@ -280,6 +281,8 @@ static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch) 
   }
   TRY(take_memory(dispatch, OUT));
   TRY(run_open(kept_plan(kept), binding, request->stream, &dispatch->run));
+  dispatch->run.extend = request->extend;
+  dispatch->is_planned = true;
   TRY(describe_results(dispatch));
 
   dispatch->count = count_of(binding);
@@ -317,5 +320,10 @@ j3d_status j3d_dispatch(j3d_dispatcher *dispatcher, j3d_request *request) {
   dispatch.results = 0;
   if (only_infers)
     return infer(&dispatch);
-  return known.mode == J3D_DISPATCH_HOST ? run_on_host(&dispatch) : run_on_device(dispatcher, &dispatch);
+  if (known.mode == J3D_DISPATCH_HOST)
+    return run_on_host(&dispatch);
+  dispatch.is_planned = false;
+  const j3d_status status = run_on_device(dispatcher, &dispatch, false);
+  const bool met_a_spare = status == J3D_ERROR_UNAVAILABLE && dispatch.is_planned;
+  return met_a_spare ? run_on_device(dispatcher, &dispatch, true) : status;
 }

@@ -4,12 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ops/core/registry.h"
+
 enum { CHAINS = 256, SIZE_CLASSES = 34 };
 
 struct KeptPlan {
   struct KeptPlan *next;
   j3d_operation_plan *plan;
   int bucket;
+  bool has_spares;
   _Atomic float factors[][SIZE_CLASSES]; /* by the guess and then by `alike`, if the operation guesses */
 };
 
@@ -60,9 +63,10 @@ static int chain_of(const Binding *binding, int bucket) {
   return (int)(hash >> 56) % CHAINS;
 }
 
-static KeptPlan *find_in(KeptPlan *kept, const Binding *binding, int bucket) {
+static KeptPlan *find_in(KeptPlan *kept, const Binding *binding, int bucket, bool needs_spares) {
   const Declaration *declaration = binding->op->declaration;
-  while (kept && !(kept->bucket == bucket && plan_declaration(kept->plan) == declaration &&
+  while (kept && !(kept->bucket == bucket && kept->has_spares >= needs_spares &&
+                   plan_declaration(kept->plan) == declaration &&
                    !memcmp(kept->plan->problem.values, binding->storage, declaration->problem_bytes)))
     kept = kept->next;
   return kept;
@@ -75,21 +79,19 @@ static bool guesses(const Declaration *declaration) {
   return false;
 }
 
-/* For this size alone, so that it compiles no variant that the data does not call for. */
-static j3d_status add_plan(j3d_context *context, const Binding *binding, int64_t size, j3d_stream stream,
+static j3d_status add_plan(j3d_context *context, const Binding *binding, const PlanOptions *options,
                            KeptPlan *_Atomic *chain, KeptPlan **added) {
   const Declaration *declaration = binding->op->declaration;
   Problem problem;
   j3d_operation_plan *plan;
   TRY(binding_problem(binding, &problem));
-  TRY(plan_create(context, &problem, &(PlanOptions){.sizes = {size, size, size}, .stream = stream}, NULL,
-                  &plan));
+  TRY(plan_create(context, &problem, options, NULL, &plan));
   if (!(*added = calloc(1, sizeof **added +
                                (guesses(declaration) ? SIZE_CLASSES * sizeof *(*added)->factors : 0)))) {
     j3d_operation_plan_destroy(plan);
     return OUT_OF_MEMORY();
   }
-  **added = (KeptPlan){*chain, plan, size_bucket(size)};
+  **added = (KeptPlan){*chain, plan, size_bucket(options->sizes.max), !options->defers_spares};
   *chain = *added;
   return J3D_OK;
 }
@@ -103,21 +105,48 @@ j3d_status planned_size(const Binding *binding, int64_t given, int64_t *size) {
 }
 
 j3d_status dispatcher_find(j3d_dispatcher *dispatcher, const Binding *binding, const j3d_request *request,
-                           KeptPlan **kept) {
+                           bool needs_spares, KeptPlan **kept) {
   int64_t size;
   TRY(planned_size(binding, request->problem_size, &size));
   const int bucket = size_bucket(size);
   KeptPlan *_Atomic *chain = &dispatcher->chains[chain_of(binding, bucket)];
-  if ((*kept = find_in(*chain, binding, bucket)))
+  if ((*kept = find_in(*chain, binding, bucket, needs_spares)))
     return J3D_OK;
 
+  /* For this size alone, so that it compiles no variant that the data does not call for. */
+  const PlanOptions options = {.sizes = {size, size, size},
+                               .stream = request->stream,
+                               .defers_spares = !needs_spares,
+                               .skips_auto_tuning = binding->op->declaration->implementation->is_layer};
   j3d_status status = J3D_OK;
   announce_blocking(request, true);
   pthread_mutex_lock(&dispatcher->planning);
-  if (!(*kept = find_in(*chain, binding, bucket)))
-    status = add_plan(dispatcher->context, binding, size, request->stream, chain, kept);
+  if (!(*kept = find_in(*chain, binding, bucket, needs_spares)))
+    status = add_plan(dispatcher->context, binding, &options, chain, kept);
   pthread_mutex_unlock(&dispatcher->planning);
   announce_blocking(request, false);
+  return status;
+}
+
+static j3d_status add_expected(j3d_context *context, const j3d_problem *given, RequestList *list) {
+  Problem problem;
+  int64_t size;
+  TRY(problem_resolve(given, &problem, &size));
+  size = given->size ? max_i64(size, declaration_of(problem.operation)->least_size) : 0;
+  return only_lack_of_memory(selection_add_requests(context, &problem, &(j3d_sizes){size, size, size}, list));
+}
+
+/* What cannot be had is left for the call that needs it to report. */
+j3d_status j3d_dispatcher_expect(j3d_dispatcher *dispatcher, const j3d_problem *problems, size_t count) {
+  REQUIRE_POINTER(dispatcher);
+  REQUIRE(problems || !count, "%s: `problems` is NULL", __func__);
+  RequestList list = {0};
+  j3d_status status = J3D_OK;
+  for (size_t i = 0; status == J3D_OK && i < count; i++)
+    status = add_expected(dispatcher->context, &problems[i], &list);
+  if (status == J3D_OK && list.count)
+    status = only_lack_of_memory(modules_load(dispatcher->context, list.items, list.count, NULL));
+  free(list.items);
   return status;
 }
 

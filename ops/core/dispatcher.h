@@ -7,7 +7,7 @@ typedef struct KeptPlan KeptPlan;
 
 /* The plan for the binding's fields and size, which is made if it is the first such. */
 j3d_status dispatcher_find(j3d_dispatcher *dispatcher, const Binding *binding, const j3d_request *request,
-                           KeptPlan **kept);
+                           bool needs_spares, KeptPlan **kept);
 
 j3d_context *dispatcher_context(const j3d_dispatcher *dispatcher);
 const j3d_operation_plan *kept_plan(const KeptPlan *kept);

@@ -44,8 +44,9 @@ j3d_status conv_list_requests(const Problem *problem, const Variant *variant, Re
   TRY(layer_variant_request(&layer, variant, "GROUPS", &requests[CONV_OWN]));
   TRY(params_set_number(&requests[CONV_OWN].params, "PARTIAL_SUMS", has_partial_sums(&layer, groups)));
   TRY(request_unaligned(&layer, variant, &requests[CONV_UNALIGNED]));
+  requests[CONV_UNALIGNED].is_spare = true;
   *count = CONV_MAP;
-  return map_list_requests(&geometry, requests, count);
+  return map_list_spares(&geometry, requests, count);
 }
 
 static ConvKernel bind_kernel(const Module *module, Schedule schedule) {

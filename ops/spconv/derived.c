@@ -16,6 +16,15 @@ static j3d_status note_queued(const Map *map, j3d_stream stream, bool *is_queued
   return J3D_OK;
 }
 
+/* A map that grows holds scratch space only while it derives something. */
+static j3d_status resize_scratch(Map *map, size_t bytes) {
+  j3d_buffer scratch = {map->scratch, bytes};
+  if (map->extend)
+    TRY(map->extend((j3d_handle *)map, &scratch, true));
+  map->scratch = scratch.data;
+  return J3D_OK;
+}
+
 static size_t lay_out_order(void *scratch, OrderArgs *args, SortJob *sort) {
   Arena arena = {scratch, 0};
   sort->device_count = args->key_count = arena_take(&arena, 1, sizeof(int));
@@ -38,11 +47,13 @@ static int key_bits(int taps, int groups) {
   return exact <= 8 ? 8 : exact <= 32 ? 16 : 24;
 }
 
-static j3d_status make_order(const Map *map, int direction, int groups, j3d_stream stream) {
+static j3d_status make_order(Map *map, int direction, int groups, j3d_stream stream) {
+  Table *table = &map->tables[direction];
+  TRY(map_make_room(map, (int64_t)table->rows * groups, &table->orders[groups]));
+  TRY(resize_scratch(map, order_scratch_bytes((int64_t)table->rows * groups)));
   REQUIRE(map->scratch, "a `lean` map has no room to sort its rows; call conv_prepare with `lean` first");
   j3d_context *context = map->context;
   const Module *module = map->modules[MAP_ORDER];
-  const Table *table = &map->tables[direction];
   OrderArgs args = {.state = &map->state->tables[direction],
                     .table = table->links,
                     .groups = groups,
@@ -67,7 +78,7 @@ static size_t lay_out_duplicates(void *scratch, SortJob *sort) {
 }
 
 /* Without duplicates the sort has no keys. */
-static j3d_status link_duplicates(const Map *map, j3d_stream stream) {
+static j3d_status link_duplicates(Map *map, j3d_stream stream) {
   const Module *module = map->modules[MAP_REVERSE];
   const int64_t rows = map->tables[REVERSE].rows;
   SortJob sort = {.key_bytes = KEY_BYTES,
@@ -75,6 +86,8 @@ static j3d_status link_duplicates(const Map *map, j3d_stream stream) {
                   .keys = map->first_duplicate,
                   .device_count = &map->state->duplicate_rows,
                   .capacity = rows};
+  TRY(map_make_room(map, rows, &map->next_duplicate));
+  TRY(resize_scratch(map, lay_out_duplicates(NULL, &sort)));
   lay_out_duplicates(map->scratch, &sort);
   const DuplicateArgs args = {.state = map->state,
                               .forward = map->tables[FORWARD].links,
@@ -102,11 +115,13 @@ j3d_status derive_table(Map *map, int direction, int groups, j3d_stream stream) 
   if (has_order[groups])
     return J3D_OK;
   if (groups == 0) {
+    TRY(map_make_room(map, 4 * quad_count(map, REVERSE), &map->tables[REVERSE].links));
     TRY(map->kind == J3D_SUBMANIFOLD ? link_duplicates(map, stream) : reverse_links(map, stream));
   } else {
     TRY(derive_table(map, direction, 0, stream));
     TRY(make_order(map, direction, groups, stream));
   }
+  TRY(resize_scratch(map, 0));
   return note_queued(map, stream, &has_order[groups]);
 }
 
@@ -118,9 +133,19 @@ static size_t lay_out_pairs(void *scratch, const Map *map, PairArgs *args) {
   return arena.used;
 }
 
+static j3d_status make_room_for_pairs(Map *map) {
+  map->pair_pitch = (int)min_i64(map->tables[FORWARD].rows, map->tables[REVERSE].rows);
+  TRY(map_make_room(map, map->window.taps, &map->pair_counts));
+  for (int direction = FORWARD; direction <= REVERSE; direction++)
+    TRY(map_make_room(map, (int64_t)map->window.taps * map->pair_pitch, &map->pair_rows[direction]));
+  return resize_scratch(map, lay_out_pairs(NULL, map, &(PairArgs){0}));
+}
+
 j3d_status derive_pairs(Map *map, j3d_stream stream) {
   if (map->has_pairs)
     return J3D_OK;
+  if (map->extend)
+    TRY(make_room_for_pairs(map));
   PairArgs args = {.state = map->state,
                    .forward = map->tables[FORWARD].links,
                    .rows = {map->pair_rows[FORWARD], map->pair_rows[REVERSE]},
@@ -129,6 +154,7 @@ j3d_status derive_pairs(Map *map, j3d_stream stream) {
   TRY(j3d_fill(map->context, map->scratch, 0, lay_out_pairs(map->scratch, map, &args), stream));
   TRY(LAUNCH_CHAINED(map->context, map->modules[MAP_PAIRS], 0,
                      args.tile_count * ceil_div(map->window.taps, 4), args, stream));
+  TRY(resize_scratch(map, 0));
   return note_queued(map, stream, &map->has_pairs);
 }
 

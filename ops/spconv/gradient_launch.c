@@ -28,8 +28,9 @@ j3d_status gradient_list_requests(const Problem *problem, const Variant *variant
   TRY(request_unaligned(&layer, variant, &requests[GRADIENT_UNALIGNED]));
   TRY(layer_request(&layer, "spconv/wgrad_sums", true, &requests[GRADIENT_SUMS]));
   TRY(layer_request(&layer, "spconv/adjoint", false, &requests[GRADIENT_ADJOINT]));
+  requests[GRADIENT_UNALIGNED].is_spare = true;
   *count = GRADIENT_MAP;
-  return map_list_requests(&geometry, requests, count);
+  return map_list_spares(&geometry, requests, count);
 }
 
 static WeightKernel bind_kernel(const Layer *layer, const Module *module, int64_t blocks) {
@@ -107,6 +108,8 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
                                  int direction, const j3d_conv_backward_call *args, j3d_stream stream) {
   const Layer *layer = &kernels->layer;
   const bool is_submanifold = map->kind == J3D_SUBMANIFOLD;
+  if (is_submanifold)
+    TRY(derive_table(map, REVERSE, 0, stream));
   AdjointArgs operands = {.weight = args->weight.data,
                           .mirrors_taps = is_submanifold,
                           .map = map_view(map),
@@ -121,8 +124,6 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
   const int64_t merging = is_submanifold ? blocks_to_fill(map->context, kernels->adjoint, 0,
                                                           args->grad_output.rows * layer->out_channels)
                                          : 0;
-  if (is_submanifold)
-    TRY(derive_table(map, REVERSE, 0, stream));
   TRY(LAUNCH_CHAINED(map->context, kernels->adjoint, 0,
                      max_i64(transposing_blocks(map->context, kernels), merging), operands, stream));
 
@@ -153,6 +154,8 @@ j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, 
   const WeightKernel *kernel =
       gradients_aligned && tensor_is_aligned(&args->input, kernels->layer.in_channels) ? &kernels->aligned
                                                                                        : &kernels->unaligned;
+  if (args->grad_weight.data)
+    TRY(derive_pairs(map, stream));
   WeightGradientArgs sums = {.map = map_view(map),
                              .input = args->input.data,
                              .grad_output = args->grad_output.data,
@@ -176,8 +179,6 @@ j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, 
     sums.bias_jobs = (int)min_i64(kernels->bias_jobs, ceil_div(args->grad_output.rows, LEAST_BIAS_ROWS));
   lay_out_sums(args->head.workspace.data, kernels, kernel, &sums);
 
-  if (sums.grad_weight)
-    TRY(derive_pairs(map, stream));
   TRY(LAUNCH_CHAINED(context, kernels->sums, SUMS_PREPARE, 1 + sums.bias_jobs, sums, stream));
   const Launch products = {.kernel = kernel->kernel,
                            .blocks = sums.grad_weight ? (int64_t)kernel->jobs * kernel->tiles : 0,

@@ -96,6 +96,14 @@ j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *c
   return geometry->backward ? table_request("spconv/pairs", geometry, &requests[MAP_PAIRS]) : J3D_OK;
 }
 
+j3d_status map_list_spares(const Geometry *geometry, Request *requests, int *count) {
+  int first = *count;
+  TRY(map_list_requests(geometry, requests, count));
+  for (; first < *count; first++)
+    requests[first].is_spare = true;
+  return J3D_OK;
+}
+
 /* ---- Layout ---- */
 
 static int64_t cell_index_slots(int64_t sites) { return (sites + 1) * (NEIGHBOUR_SLOTS_PER_SITE + 1); }
@@ -120,8 +128,9 @@ static size_t building_bytes(const Geometry *geometry, int64_t sites) {
              : lay_out_reach(NULL, sites * geometry_candidates(geometry), &(ReachArgs){0});
 }
 
-/* The scratch space comes after these bytes, unless the map is lean. */
-static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int64_t outputs, Map *map) {
+/* A whole map's scratch space comes after these bytes. */
+static size_t lay_out(void *buffer, const Geometry *geometry, MapLayout layout, int64_t sites,
+                      int64_t outputs, Map *map) {
   const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
   const int taps = geometry->window.taps;
   Arena arena = {buffer, 0};
@@ -132,9 +141,12 @@ static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int
   map->tables[FORWARD].rows = map->tables[FORWARD].capacity = (int)(is_submanifold ? sites : outputs);
   map->tables[REVERSE].rows = map->tables[REVERSE].capacity = (int)sites;
   map->state = arena_take(&arena, 1, sizeof(MapState));
-  lay_out_table(&arena, taps, true, &map->tables[FORWARD]);
+  if (is_submanifold || layout != GROWING_MAP)
+    lay_out_table(&arena, taps, layout != GROWING_MAP, &map->tables[FORWARD]);
   if (is_submanifold)
     map->first_duplicate = arena_take(&arena, sites, sizeof(int));
+  if (layout == GROWING_MAP)
+    return arena.used;
   if (geometry->reversible)
     lay_out_table(&arena, taps, !is_submanifold, &map->tables[REVERSE]);
   if (geometry->backward) {
@@ -149,30 +161,28 @@ static size_t lay_out(void *buffer, const Geometry *geometry, int64_t sites, int
   return arena.used;
 }
 
-static j3d_status check_links(const Geometry *geometry, int64_t sites) {
+/* Building and deriving take turns with a whole map's scratch space. */
+j3d_status map_measure(const Geometry *geometry, MapLayout layout, int64_t sites, int64_t outputs,
+                       size_t *buffer, size_t *workspace) {
+  REQUIRE(layout != LEAN_MAP || !geometry->backward, "a map with `backward` cannot be `lean`");
   REQUIRE(sites * geometry_candidates(geometry) <= (int64_t)1 << 31,
           "%" PRId64 " sites that each reach up to %d outputs make more than 2^31 links; split the batch",
           sites, geometry_candidates(geometry));
-  return J3D_OK;
-}
-
-/* Building and deriving take turns with the scratch space. */
-j3d_status map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *bytes) {
   Map map;
-  TRY(check_links(geometry, sites));
-  Arena arena = {NULL, lay_out(NULL, geometry, sites, outputs, &map)};
-  arena_take(&arena, max_i64((int64_t)building_bytes(geometry, sites), (int64_t)derived_scratch_bytes(&map)),
-             1);
-  *bytes = arena.used;
+  Arena arena = {NULL, lay_out(NULL, geometry, layout, sites, outputs, &map)};
+  const size_t building = building_bytes(geometry, sites);
+  if (layout == WHOLE_MAP)
+    arena_take(&arena, max_i64((int64_t)building, (int64_t)derived_scratch_bytes(&map)), 1);
+  *buffer = arena.used;
+  *workspace = layout == WHOLE_MAP ? 0 : building;
   return J3D_OK;
 }
 
-j3d_status map_lean_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *buffer,
-                          size_t *workspace) {
-  REQUIRE(!geometry->backward, "a map with `backward` cannot be `lean`");
-  TRY(check_links(geometry, sites));
-  *buffer = lay_out(NULL, geometry, sites, outputs, &(Map){0});
-  *workspace = building_bytes(geometry, sites);
+j3d_status map_make_room(Map *map, int64_t entries, int **part) {
+  j3d_buffer room = {*part, max_i64(entries, 1) * sizeof **part};
+  if (map->extend)
+    TRY(map->extend((j3d_handle *)map, &room, false));
+  *part = room.data;
   return J3D_OK;
 }
 
@@ -218,44 +228,71 @@ static j3d_status link_rows(const Map *map, const SiteList *rows, j3d_stream str
                         blocks_for(module, NEIGHBOURS_THEMSELVES, max_i64(rows->capacity, 1)), args, stream);
 }
 
-static j3d_status reach_outputs(const Map *map, const Geometry *geometry, ReachArgs *args,
-                                j3d_stream stream) {
-  j3d_context *context = map->context;
+static int64_t candidate_count(const MapJob *job) {
+  return (int64_t)job->sites.capacity * geometry_candidates(&job->geometry);
+}
+
+static ReachArgs reach_args(const j3d_run *run, const MapJob *job, const Map *map) {
+  ReachArgs args = {.sites = job->sites,
+                    .grid = job->grid,
+                    .out_grid = job->out_grid,
+                    .out_coords = job->out_coords.data,
+                    .out_rows = job->out_rows,
+                    .uncapped_count = job->uncapped_count,
+                    .reported_count = (long long *)run_mailbox(run),
+                    .out_stride = tensor_stride(&job->out_coords),
+                    .out_cells = grid_cells(&job->out_grid),
+                    .out_capacity = (int)job->out_coords.rows,
+                    .is_overflow_a_fault = !run->is_counted && !job->uncapped_count,
+                    .state = map->state,
+                    .table = map->tables[FORWARD].links,
+                    .fault = run->context->fault};
+  memcpy(args.padding, job->geometry.padding, sizeof args.padding);
+  lay_out_reach(map->scratch ? map->scratch : ((const j3d_call *)run->call)->workspace.data,
+                candidate_count(job), &args);
+  return args;
+}
+
+static j3d_status make_room_for_links(Map *map) {
+  Table *table = &map->tables[FORWARD];
+  return map_make_room(map, table->rows * round_up(map->window.taps, 4), &table->links);
+}
+
+static j3d_status link_outputs(const j3d_run *run, const MapJob *job, const Map *map) {
   const Module *module = map->modules[MAP_BUILD];
-  const int64_t candidates = (int64_t)args->sites.capacity * geometry_candidates(geometry);
-  args->state = map->state;
-  args->table = map->tables[FORWARD].links;
-  args->fault = context->fault;
-  memcpy(args->padding, geometry->padding, sizeof args->padding);
-  lay_out_reach(map->scratch, candidates, args);
+  const ReachArgs args = reach_args(run, job, map);
+  return LAUNCH_CHAINED(run->context, module, REACH_LINK,
+                        blocks_for(module, REACH_LINK, candidate_count(job)), args, run->stream);
+}
+
+/* A map that grows and is counted gets its table once the count is known. */
+static j3d_status reach_outputs(const j3d_run *run, const MapJob *job, Map *map) {
+  j3d_context *context = run->context;
+  const Module *module = map->modules[MAP_BUILD];
+  const int64_t candidates = candidate_count(job);
+  const bool links_later = map->extend && run->is_counted;
+  if (!links_later)
+    TRY(make_room_for_links(map));
+  const ReachArgs args = reach_args(run, job, map);
   TRY(LAUNCH_CHAINED(context, module, REACH_CLEAR,
-                     blocks_to_fill(context, module, REACH_CLEAR, REACH_SLOTS(candidates)), *args, stream));
-  TRY(LAUNCH_CHAINED(context, module, REACH_CLAIM, blocks_for(module, REACH_CLAIM, candidates), *args,
-                     stream));
-  TRY(LAUNCH_CHAINED(context, module, REACH_NUMBER, max_i64(ceil_div(candidates, REACH_TILE), 1), *args,
-                     stream));
-  return LAUNCH_CHAINED(context, module, REACH_LINK, blocks_for(module, REACH_LINK, candidates), *args,
-                        stream);
+                     blocks_to_fill(context, module, REACH_CLEAR, REACH_SLOTS(candidates)), args,
+                     run->stream));
+  TRY(LAUNCH_CHAINED(context, module, REACH_CLAIM, blocks_for(module, REACH_CLAIM, candidates), args,
+                     run->stream));
+  TRY(LAUNCH_CHAINED(context, module, REACH_NUMBER, max_i64(ceil_div(candidates, REACH_TILE), 1), args,
+                     run->stream));
+  return links_later ? J3D_OK : link_outputs(run, job, map);
 }
 
 j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map) {
   const Geometry *geometry = &job->geometry;
   const bool is_submanifold = geometry->kind == J3D_SUBMANIFOLD;
-  ReachArgs reach = {.sites = job->sites,
-                     .grid = job->grid,
-                     .out_grid = job->out_grid,
-                     .out_coords = job->out_coords.data,
-                     .out_rows = job->out_rows,
-                     .uncapped_count = job->uncapped_count,
-                     .out_stride = tensor_stride(&job->out_coords),
-                     .out_cells = grid_cells(&job->out_grid),
-                     .out_capacity = (int)job->out_coords.rows,
-                     .is_overflow_a_fault = !run->is_counted && !job->uncapped_count};
-  lay_out(job->buffer, geometry, job->sites.capacity, job->out_coords.rows, map);
+  lay_out(job->buffer, geometry, job->layout, job->sites.capacity, job->out_coords.rows, map);
   map->context = run->context;
   map->stream = run->stream;
   map->is_serial = job->is_serial;
-  if (job->is_lean)
+  map->extend = job->layout == GROWING_MAP ? run_extend(run) : NULL;
+  if (job->layout != WHOLE_MAP)
     map->scratch = ((const j3d_call *)run->call)->workspace.data;
   for (int i = 0; i < request_count(geometry); i++)
     map->modules[i] = run_modules(run)[i];
@@ -265,11 +302,30 @@ j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map) {
   TRY(context_capture_id(run->context, run->stream, &map->capture));
   TRY(job->links_rows  ? link_rows(map, &job->sites, run->stream)
       : is_submanifold ? find_neighbours(map, geometry, &job->sites, &job->grid, run->stream)
-                       : reach_outputs(map, geometry, &reach, run->stream));
-  if (job->is_lean)
+                       : reach_outputs(run, job, map));
+  if (job->layout != WHOLE_MAP)
     map->scratch = NULL;
   map->magic = MAP_MAGIC;
   return J3D_OK;
+}
+
+/* ---- Counting ---- */
+
+j3d_status map_await_outputs(const j3d_run *run, const MapJob *job, Map *map, int64_t *outputs) {
+  Table *table = &map->tables[FORWARD];
+  TRY(run_mailbox(run) ? mailbox_wait(run->context, run_mailbox(run), run->stream, outputs)
+                       : map_count_outputs(map, run->stream, outputs));
+  table->rows = (int)min_i64(*outputs, table->capacity);
+  table->is_counted_on_device = false;
+  if (!map->extend || *outputs > table->capacity)
+    return J3D_OK;
+  const Module *module = map->modules[MAP_BUILD];
+  TRY(make_room_for_links(map));
+  const ReachArgs args = reach_args(run, job, map);
+  const int64_t quads = table->rows * ceil_div(map->window.taps, 4);
+  TRY(LAUNCH_CHAINED(run->context, module, REACH_UNLINK,
+                     blocks_to_fill(run->context, module, REACH_UNLINK, quads), args, run->stream));
+  return link_outputs(run, job, map);
 }
 
 j3d_status map_count_outputs(Map *map, j3d_stream stream, int64_t *outputs) {

@@ -1,4 +1,5 @@
-/* A map: the forward table, and whatever is derived from it on demand, all in one buffer. */
+/* A map: the forward table, and whatever is derived from it on demand, all in one buffer unless it
+ * can grow. */
 #pragma once
 
 #include "ops/core/binding.h"
@@ -38,7 +39,8 @@ typedef struct __attribute__((may_alias)) {
   int pair_pitch;
   bool has_pairs;
   _Atomic int convolutions; /* that have run on it, up to UNSORTED_LAYERS */
-  char *scratch;            /* NULL in a lean map */
+  char *scratch;            /* NULL in a map that is lean or grows */
+  j3d_extend *extend;       /* NULL unless it grows */
 } Map;
 
 MapView map_view(const Map *map);
@@ -46,18 +48,23 @@ MapView map_view(const Map *map);
 /* Appends the requests, and adds their number to `count`. */
 j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *count);
 
-j3d_status map_buffer_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *bytes);
+/* The same for a layer's plan, which runs no map kernel of its own: warming it also warms its usual map. */
+j3d_status map_list_spares(const Geometry *geometry, Request *requests, int *count);
 
-/* A lean map's buffer, and the workspace that its build needs besides. */
-j3d_status map_lean_bytes(const Geometry *geometry, int64_t sites, int64_t outputs, size_t *buffer,
-                          size_t *workspace);
+/* What a map's first buffer holds: everything, all but the scratch space, or no more than its build needs. */
+typedef enum { WHOLE_MAP, LEAN_MAP, GROWING_MAP } MapLayout;
+
+/* The buffer, and the workspace that the build needs besides. */
+j3d_status map_measure(const Geometry *geometry, MapLayout layout, int64_t sites, int64_t outputs,
+                       size_t *buffer, size_t *workspace);
 
 typedef struct {
   Geometry geometry;
   SiteList sites;
   Grid grid;
   void *buffer;
-  bool is_lean, is_serial;
+  MapLayout layout;
+  bool is_serial;
   bool links_rows; /* each to itself: the sites have no coordinates, and the map is lean */
 
   /* Unless the map is submanifold. */
@@ -68,6 +75,12 @@ typedef struct {
 } MapJob;
 
 j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map);
+
+/* Ends the counted build of a strided map, as `map_count_outputs` does, but waits only for the count. */
+j3d_status map_await_outputs(const j3d_run *run, const MapJob *job, Map *map, int64_t *outputs);
+
+/* In a map that grows, gives `*part` room for so many entries. */
+j3d_status map_make_room(Map *map, int64_t entries, int **part);
 
 /* Waits for the stream, and gives the outputs that there would be without a capacity. The map's tables then
  * have as many rows as are in use. */

@@ -59,7 +59,7 @@ j3d_status j3d_map_bytes(const j3d_map_plan *plan, int64_t sites, int64_t output
   TRY(geometry_of(plan, &geometry));
   TRY(check_capacity("coords", sites));
   TRY(check_capacity("out_coords", geometry.kind == J3D_SUBMANIFOLD ? 0 : outputs));
-  return map_buffer_bytes(&geometry, sites, outputs, bytes);
+  return map_measure(&geometry, WHOLE_MAP, sites, outputs, bytes, &(size_t){0});
 }
 
 j3d_status j3d_map_build(const j3d_map_plan *plan, const j3d_map_args *args, j3d_stream stream,

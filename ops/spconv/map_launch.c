@@ -37,11 +37,14 @@ static void bind(j3d_variant *variant) {
 
 static const Geometry *planned(const j3d_run *run) { return run->variant->bound; }
 
+static MapLayout layout_of(const j3d_run *run, bool is_lean) {
+  return is_lean ? LEAN_MAP : run_extend(run) ? GROWING_MAP : WHOLE_MAP;
+}
+
 static j3d_status measure(const j3d_run *run, bool is_lean, int64_t sites, int64_t outputs,
                           j3d_buffer *buffer) {
-  return is_lean ? map_lean_bytes(planned(run), sites, outputs, &buffer->bytes,
-                                  &((j3d_call *)run->call)->workspace.bytes)
-                 : map_buffer_bytes(planned(run), sites, outputs, &buffer->bytes);
+  return map_measure(planned(run), layout_of(run, is_lean), sites, outputs, &buffer->bytes,
+                     &((j3d_call *)run->call)->workspace.bytes);
 }
 
 /* ---- Submanifold ---- */
@@ -55,7 +58,7 @@ static j3d_status measure_submanifold(const j3d_run *run) {
 static j3d_status build_submanifold(const j3d_run *run) {
   const j3d_submanifold_map_call *call = run->call;
   MapJob job = {*planned(run), site_list_of(&call->coords), .buffer = call->buffer.data,
-                .is_lean = call->lean, .is_serial = call->serial};
+                .layout = layout_of(run, call->lean), .is_serial = call->serial};
   for (int axis = 0; axis < call->spacing.count; axis++)
     job.geometry.dilation[axis] = call->spacing.at[axis];
   TRY(grid_make(call->batch, &call->shape, &job.grid));
@@ -66,7 +69,7 @@ static j3d_status measure_rows(const j3d_run *run) {
   j3d_row_map_call *call = run->call;
   REQUIRE(planned(run)->kind == J3D_SUBMANIFOLD && planned(run)->window.taps == 1,
           "row_map needs the `kind` submanifold, and a `kernel` of one tap");
-  return map_lean_bytes(planned(run), call->rows, 0, &call->buffer.bytes, &(size_t){0});
+  return map_measure(planned(run), LEAN_MAP, call->rows, 0, &call->buffer.bytes, &(size_t){0});
 }
 
 static j3d_status build_rows(const j3d_run *run) {
@@ -74,7 +77,7 @@ static j3d_status build_rows(const j3d_run *run) {
   const MapJob job = {*planned(run),
                       {.device_rows = call->count.data, .capacity = (int)call->rows},
                       .buffer = call->buffer.data,
-                      .is_lean = true,
+                      .layout = LEAN_MAP,
                       .is_serial = call->serial,
                       .links_rows = true};
   return map_build(run, &job, (Map *)call->map);
@@ -88,27 +91,35 @@ static j3d_status measure_strided(const j3d_run *run) {
   return measure(run, call->lean, call->sites, call->capacity, &call->buffer);
 }
 
-static j3d_status build_strided(const j3d_run *run) {
+static j3d_status strided_job(const j3d_run *run, MapJob *job) {
   const j3d_strided_map_call *call = run->call;
   j3d_integers out_shape = {.count = call->shape.count};
-  MapJob job = {*planned(run),
-                site_list_of(&call->coords),
-                .buffer = call->buffer.data,
-                .is_lean = call->lean,
-                .is_serial = call->serial,
-                .out_coords = call->out_coords,
-                .out_rows = call->out_rows.data,
-                .uncapped_count = call->uncapped_count.data};
-  TRY(geometry_pad(&job.geometry, call->padding.at, call->output_padding.at));
-  TRY(grid_make(call->batch, &call->shape, &job.grid));
-  TRY(geometry_output_shape(&job.geometry, call->shape.at, out_shape.at));
-  if (grid_make(call->batch, &out_shape, &job.out_grid) != J3D_OK)
+  *job = (MapJob){*planned(run),
+                  site_list_of(&call->coords),
+                  .buffer = call->buffer.data,
+                  .layout = layout_of(run, call->lean),
+                  .is_serial = call->serial,
+                  .out_coords = call->out_coords,
+                  .out_rows = call->out_rows.data,
+                  .uncapped_count = call->uncapped_count.data};
+  TRY(geometry_pad(&job->geometry, call->padding.at, call->output_padding.at));
+  TRY(grid_make(call->batch, &call->shape, &job->grid));
+  TRY(geometry_output_shape(&job->geometry, call->shape.at, out_shape.at));
+  if (grid_make(call->batch, &out_shape, &job->out_grid) != J3D_OK)
     return FAIL_IN(J3D_ERROR_ARGUMENT, "in the output");
-  return map_build(run, &job, (Map *)call->map);
+  return J3D_OK;
+}
+
+static j3d_status build_strided(const j3d_run *run) {
+  MapJob job;
+  TRY(strided_job(run, &job));
+  return map_build(run, &job, (Map *)((const j3d_strided_map_call *)run->call)->map);
 }
 
 static j3d_status count_strided(const j3d_run *run, int64_t *needed) {
-  return map_count_outputs((Map *)((const j3d_strided_map_call *)run->call)->map, run->stream, needed);
+  MapJob job;
+  TRY(strided_job(run, &job));
+  return map_await_outputs(run, &job, (Map *)((const j3d_strided_map_call *)run->call)->map, needed);
 }
 
 static int64_t most_outputs(const void *problem, const j3d_call *call) {

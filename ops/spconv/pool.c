@@ -16,7 +16,7 @@ static j3d_status list_requests(const Problem *problem, const Variant *variant, 
   Window window;
   TRY(window_make((int)fields->kernel.count, fields->kernel.at, &window));
   for (*count = 0; *count < 2; ++*count) {
-    requests[*count] = (Request){.name = "spconv/pool"};
+    requests[*count] = (Request){.name = "spconv/pool", .is_spare = !*count};
     TRY(problem_add_parameters(problem, &requests[*count]));
     TRY(params_add(&requests[*count].params, "TAPS=%d MODE=%d ALIGNED=%d", window.taps, (int)fields->mode,
                    *count));

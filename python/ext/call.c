@@ -33,7 +33,7 @@ typedef struct {
   PyObject base;
   const Place *place;
   j3d_stream stream;
-  PyObject *buffers; /* that it points into */
+  PyObject *buffers, *extensions, *scratch; /* that it points into */
   j3d_handle handle;
 } State;
 
@@ -41,6 +41,8 @@ PyTypeObject *state_type;
 
 static void destroy_state(State *self) {
   Py_XDECREF(self->buffers);
+  Py_XDECREF(self->extensions);
+  Py_XDECREF(self->scratch);
   PyObject_Free(self);
   Py_DECREF(state_type);
 }
@@ -178,9 +180,9 @@ static bool read_arguments(Call *call, PyObject *arguments) {
 
 /* ---- Dispatching ---- */
 
-static PyObject *allocate_bytes(const Call *call, j3d_buffer *buffer) {
+static PyObject *allocate_bytes(const Place *place, j3d_buffer *buffer) {
   j3d_array array = {.dtype = J3D_U8, .rank = 1, .shape = {(int64_t)buffer->bytes}};
-  PyObject *tensor = torch_allocate(call->place, &array);
+  PyObject *tensor = torch_allocate(place, &array);
   buffer->data = array.data;
   return tensor;
 }
@@ -204,7 +206,7 @@ static j3d_status allocate(void *user, int32_t index, j3d_value *value) {
   const Kind kind = index == J3D_WORKSPACE ? BUFFER : call->op->parameters[index].kind;
   PyObject **object = index == J3D_WORKSPACE ? &call->workspace : &call->objects[index];
   Py_CLEAR(*object);
-  *object = kind == BUFFER   ? allocate_bytes(call, &value->as.buffer)
+  *object = kind == BUFFER   ? allocate_bytes(call->place, &value->as.buffer)
             : kind == TENSOR ? torch_allocate(call->place, &value->as.array)
             : kind == HANDLE
                 ? allocate_state(call, value)
@@ -217,6 +219,25 @@ static j3d_status allocate(void *user, int32_t index, j3d_value *value) {
     Py_DECREF(unwritten);
   }
   return *object ? J3D_OK : J3D_ERROR_MEMORY;
+}
+
+/* It may come while the call waits, and so without the interpreter's lock. */
+static j3d_status extend(j3d_handle *handle, j3d_buffer *buffer, int32_t is_scratch) {
+  State *state = (State *)((char *)handle - offsetof(State, handle));
+  const PyGILState_STATE lock = PyGILState_Ensure();
+  Py_CLEAR(state->scratch);
+  buffer->data = NULL;
+  PyObject *tensor = buffer->bytes ? allocate_bytes(state->place, buffer) : Py_NewRef(Py_None);
+  bool is_kept = tensor;
+  if (is_scratch) {
+    state->scratch = tensor;
+  } else if (tensor) {
+    state->extensions = state->extensions ?: PyList_New(0);
+    is_kept = state->extensions && PyList_Append(state->extensions, tensor) == 0;
+    Py_DECREF(tensor);
+  }
+  PyGILState_Release(lock);
+  return is_kept ? J3D_OK : J3D_ERROR_MEMORY;
 }
 
 static void block(void *user, int32_t is_blocking) {
@@ -286,6 +307,7 @@ static bool run_in_torch(Call *call, PyObject *deterministic) {
   for (int i = 0; i < call->op->count; i++)
     if (call->op->parameters[i].kind == HANDLE && call->objects[i] && !read_handle(call, i, kind))
       return false;
+  call->request.extend = extend;
   call->request.mode = kind == PLAIN_C ? J3D_DISPATCH_HOST : J3D_DISPATCH_EXACT;
   return dispatch(call, kind == PLAIN_C ? NULL : call->place->context->dispatcher) &&
          (!call->has_blocked || poll(call->place));

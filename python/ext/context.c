@@ -4,9 +4,11 @@
 PyTypeObject *context_type;
 
 /* The library cannot be told of an exception, such as a warning that is an error. Ctrl-C is raised again. */
-static void tell(void *listener, const char *method, const char *message) {
+static void tell(void *listener, const char *method, const char *message, const int64_t *progress) {
   const PyGILState_STATE state = PyGILState_Ensure();
-  PyObject *result = PyObject_CallMethod(listener, method, "y", message);
+  PyObject *result = progress ? PyObject_CallMethod(listener, method, "yLL", message, (long long)progress[0],
+                                                    (long long)progress[1])
+                              : PyObject_CallMethod(listener, method, "y", message);
   if (!result && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
     PyErr_Clear();
     PyErr_SetInterrupt();
@@ -17,8 +19,11 @@ static void tell(void *listener, const char *method, const char *message) {
   PyGILState_Release(state);
 }
 
-static void warn(void *self, const char *message) { tell(self, "warn", message); }
-static void log_step(void *self, const char *message) { tell(self, "log", message); }
+static void warn(void *self, const char *message) { tell(self, "warn", message, NULL); }
+static void log_step(void *self, const char *message) { tell(self, "log", message, NULL); }
+static void show_progress(void *self, const char *stage, int64_t done, int64_t total) {
+  tell(self, "progress", stage, (int64_t[]){done, total});
+}
 
 static j3d_status open_context(Context *self, const j3d_context_options *options) {
   j3d_status status = j3d_context_open(options, &self->context);
@@ -27,7 +32,8 @@ static j3d_status open_context(Context *self, const j3d_context_options *options
 }
 
 static int initialise(Context *self, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-  j3d_context_options options = {.size = sizeof options, .warn = warn, .user = self};
+  j3d_context_options options = {
+      .size = sizeof options, .warn = warn, .progress = show_progress, .user = self};
   int ordinal, logs;
   if (!PyArg_ParseTuple(arguments, "sipp", &options.backend, &ordinal, &options.deterministic, &logs))
     return -1;
@@ -58,6 +64,21 @@ static PyObject *check(Context *self, PyObject *address) {
   return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Takes a tuple of (operation, parameters). */
+static PyObject *expect(Context *self, PyObject *given) {
+  const Py_ssize_t count = PyTuple_Size(given);
+  j3d_problem *problems = count < 0 ? NULL : PyMem_Calloc(count + 1, sizeof *problems);
+  bool is_read = problems || (count >= 0 && PyErr_NoMemory());
+  for (Py_ssize_t i = 0; is_read && i < count; i++)
+    is_read =
+        PyArg_ParseTuple(PyTuple_GetItem(given, i), "ss", &problems[i].operation, &problems[i].parameters);
+  PyThreadState *thread = PyEval_SaveThread();
+  const j3d_status status = is_read ? j3d_dispatcher_expect(self->dispatcher, problems, count) : J3D_OK;
+  PyEval_RestoreThread(thread);
+  PyMem_Free(problems);
+  return is_read && succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *has_fault(Context *self, PyObject *Py_UNUSED(nothing)) {
   return PyBool_FromLong(self->context && *self->fault_flag);
 }
@@ -71,6 +92,7 @@ static PyObject *query(Context *self, PyObject *Py_UNUSED(nothing)) {
 }
 
 static PyMethodDef METHODS[] = {{"check_stream", METHOD(check), METH_O, NULL},
+                                {"expect", METHOD(expect), METH_O, NULL},
                                 {"has_fault", METHOD(has_fault), METH_NOARGS, NULL},
                                 {"query", METHOD(query), METH_NOARGS, NULL},
                                 {0}};

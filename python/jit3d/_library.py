@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import sys
+import time
 import warnings
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from ._compilers import preload_compiler
 
 _LOGGER = logging.getLogger("jit3d")
+_QUIET_SECONDS = 1  # before progress is worth a line
 
 
 def library_path(name: str) -> Path:
@@ -41,6 +43,7 @@ class Context(native.Context):
 
     def __init__(self, backend: str, ordinal: int = 0, deterministic: bool = False) -> None:
         preload_compiler(backend)
+        self._stage_began = 0.0
         super().__init__(backend, ordinal, deterministic, _LOGGER.isEnabledFor(logging.DEBUG))
 
     def warn(self, message: bytes) -> None:
@@ -48,6 +51,13 @@ class Context(native.Context):
 
     def log(self, message: bytes) -> None:
         _LOGGER.debug("%s", message.decode(errors="replace"))
+
+    def progress(self, stage: bytes, done: int, total: int) -> None:
+        if not done:
+            self._stage_began = time.monotonic()
+        elif time.monotonic() - self._stage_began > _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
+            line = f"jit3d: {stage.decode()} {done} of {total}" if done < total else ""
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
 
 __all__ = ["Context", "library_path", "native"]

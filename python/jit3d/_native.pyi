@@ -10,7 +10,7 @@ class OutOfMemoryError(Error, MemoryError): ...
 class UnavailableError(Error): ...
 
 class Context:
-    """A subclass has the methods `warn` and `log`, which take bytes."""
+    """A subclass has the methods `warn` and `log`, which take bytes, and `progress`."""
 
     def __init__(self, backend: str, ordinal: int, deterministic: bool, logs: bool, /) -> None: ...
     def has_fault(self) -> bool:
@@ -18,6 +18,9 @@ class Context:
 
     def check_stream(self, stream: int, /) -> None:
         """Waits, and raises ValueError if a kernel has met bad data since the last check."""
+
+    def expect(self, problems: tuple[tuple[str, str], ...], /) -> None:
+        """Compiles side by side what these operations and parameters will run, at any size."""
 
     def query(self) -> dict[str, Any]: ...
 

@@ -61,7 +61,7 @@ typedef struct {
 /* For each site and one more there are so many hash slots, and at most one slot of filter. */
 enum { NEIGHBOUR_SLOTS_PER_SITE = 4, NEIGHBOUR_WINDOW = 32 };
 
-enum { REACH_CLEAR, REACH_CLAIM, REACH_NUMBER, REACH_LINK };
+enum { REACH_CLEAR, REACH_CLAIM, REACH_NUMBER, REACH_UNLINK, REACH_LINK };
 enum { REACH_TILE = 2048 };
 
 typedef struct {
@@ -69,11 +69,12 @@ typedef struct {
   Grid grid, out_grid;
   int padding[4];
   int *out_coords, *out_rows;
-  int *uncapped_count; /* optional */
+  int *uncapped_count;       /* optional */
+  long long *reported_count; /* likewise, in the host's memory */
   long long out_stride, out_cells;
   int out_capacity, is_overflow_a_fault;
   MapState *state;
-  int *table;
+  int *table; /* may be NULL until the outputs are numbered, if REACH_UNLINK then clears it */
   HashSlot *slots;
   unsigned *claims;          /* [row][candidate]: the slot of the output site, or all ones */
   unsigned long long *tiles; /* the ticket, then a word a tile */

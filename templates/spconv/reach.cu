@@ -138,6 +138,8 @@ J3D_KERNEL(reach_number, ReachArgs, THREADS, SHARED_BYTES, 64) {
     args.state->reached = end;
     if (args.uncapped_count)
       *args.uncapped_count = int(min(end, 0x7fffffffu));
+    if (args.reported_count)
+      *args.reported_count = end;
     if (end > capacity && args.is_overflow_a_fault)
       record_fault(args.fault, {FAULT_OVERFLOW, 0, 0, end, capacity});
   }
@@ -152,9 +154,16 @@ J3D_KERNEL(reach_number, ReachArgs, THREADS, SHARED_BYTES, 64) {
       }
       number++;
     }
+  if (!args.table)
+    return;
   for (i64 quad = i64(begin) * QUADS + thread_index(); quad < i64(min(end, capacity)) * QUADS;
        quad += THREADS)
     reinterpret_cast<Quad *>(args.table)[quad] = no_links();
+}
+
+J3D_KERNEL(reach_unlink, ReachArgs, THREADS, 0) {
+  follow_previous_launch();
+  fill_words<THREADS>(args.table, i64(args.state->tables[FORWARD].rows) * QUADS, ~0u);
 }
 
 J3D_KERNEL(reach_link, ReachArgs, THREADS, 0) {
