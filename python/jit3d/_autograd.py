@@ -8,19 +8,22 @@ import torch
 from torch import is_grad_enabled
 from torch._C import (
     _are_functorch_transforms_active,
-    _is_any_autocast_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
     _len_torch_function_stack,
 )
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
+from torch.nn.modules import module as hooks
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
-from ._tracing import is_jit_traced, is_traced
+from ._tracing import is_jit_traced, is_traced, set_eval_frame
 
 Gradients = tuple[torch.Tensor | None, ...]
 Saved = tuple[Any, ...]
 
+PLAIN_TENSORS = torch.Tensor, torch.nn.Parameter
 NO_SECOND_DERIVATIVE = "jit3d cannot differentiate twice: its operators have no second derivatives"
 _NO_TANGENT = "jit3d has no forward-mode derivatives: detach the dual tensor, or use reverse mode"
 _NO_BATCHES = "jit3d takes one gradient at a time: turn off `is_grads_batched` or `vectorize`"
@@ -36,18 +39,28 @@ def refuse_tangents(*tensors: torch.Tensor | None) -> None:
         raise NotImplementedError(_NO_TANGENT)
 
 
-def is_plain_inference() -> bool:
-    """Whether nothing of torch's watches a call: no tracer, mode or transform, no autograd and no autocast."""
-    return not (
+def is_unobserved() -> bool:
+    """Whether calls of modules and of torch's functions may be left out: no tracer, mode or global hook sees them."""
+    if (
         is_dynamo_compiling()
-        or is_grad_enabled()
         or forward_ad._current_level >= 0
-        or _is_any_autocast_enabled()
         or _is_tracing()
         or _len_torch_dispatch_stack()
-        or _len_torch_function_stack()
         or _are_functorch_transforms_active()
-    )
+        or hooks._global_forward_hooks
+        or hooks._global_forward_pre_hooks
+        or hooks._global_backward_hooks
+        or hooks._global_backward_pre_hooks
+        or (_len_torch_function_stack() and not _only_sets_the_device())
+    ):
+        return False
+    if (compiler := set_eval_frame(None)) is not None:  # torch.compile has skipped this frame, but not the next
+        set_eval_frame(compiler)
+    return compiler is None
+
+
+def _only_sets_the_device() -> bool:
+    return all(type(mode) is DeviceContext for mode in _get_current_function_mode_stack())
 
 
 def needs_gradient(*tensors: torch.Tensor | None) -> bool:
@@ -85,6 +98,11 @@ class ReverseOnly(torch.autograd.Function):
         raise NotImplementedError(_NO_TANGENT)
 
 
+def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., torch.Tensor]:
+    """Its `apply`, less the third of it that serves torch.func. Only for where `is_unobserved` holds."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
+
+
 def first_order(backward: Callable[..., Gradients]) -> Callable[..., Gradients]:
     """Makes a backward pass of `backward(ctx, saved, *upstream)`, with results that raise if they are differentiated.
 
@@ -95,7 +113,8 @@ def first_order(backward: Callable[..., Gradients]) -> Callable[..., Gradients]:
 
     @functools.wraps(backward)
     def guarded(ctx: Any, *upstream: torch.Tensor | None) -> Gradients:
-        refuse_tangents(*upstream)
+        if forward_ad._current_level >= 0:
+            refuse_tangents(*upstream)
         for gradient in upstream:
             if gradient is not None and is_batched(gradient):
                 raise NotImplementedError(_NO_BATCHES)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from ._autograd import NO_SECOND_DERIVATIVE, Gradients, ReverseOnly, Saved, first_order, refuse_tangents
+from ._autograd import NO_SECOND_DERIVATIVE, PLAIN_TENSORS, Gradients, ReverseOnly, Saved, first_order, refuse_tangents
 from ._declaration import GRADIENT, Arguments, Declaration
 from ._formulas import Scope, names_in
 from ._handle import Handle
@@ -15,7 +15,6 @@ from ._tracing import is_traced
 
 operators: dict[str, "Operator"] = {}
 
-_PLAIN_TENSORS = torch.Tensor, torch.nn.Parameter
 _is_deterministic = torch._C._get_deterministic_algorithms
 
 
@@ -64,7 +63,7 @@ class Operator:
             self.declaration.refuse_strangers(arguments)
         for name in self._tensors:
             tensor = arguments.get(name)
-            if tensor is not None and type(tensor) not in _PLAIN_TENSORS and isinstance(tensor, torch.Tensor):
+            if tensor is not None and type(tensor) not in PLAIN_TENSORS and isinstance(tensor, torch.Tensor):
                 return self.call_registered(arguments)  # type: ignore[no-any-return]
         wanted = self.wanted(arguments)
         if not wanted:

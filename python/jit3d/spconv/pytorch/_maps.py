@@ -5,8 +5,10 @@ from typing import NamedTuple
 import torch
 
 from ... import ops
-from ..._autograd import is_recorded_for_gradients
+from ..._autograd import is_recorded_for_gradients, is_unobserved
+from ..._declaration import Arguments
 from ..._handle import Handle
+from ..._operator import operators
 from ..._tracing import is_traced
 from ..core import ConvAlgo
 from ._pairs import Pairs
@@ -14,6 +16,8 @@ from ._stamp import Stamp
 from .ops import get_conv_output_size, get_deconv_output_size
 
 Axes = tuple[int, ...]
+
+_submanifold, _strided = operators["submanifold_map"], operators["strided_map"]
 
 
 class Geometry(NamedTuple):
@@ -34,34 +38,27 @@ class Geometry(NamedTuple):
 
 def build_map(geometry: Geometry, sites: Stamp, backward: bool) -> tuple[Handle, torch.Tensor]:
     """The map and its output sites."""
-    coords, batch, shape = sites.indices, sites.batch_size, sites.spatial_shape
-    if geometry.kind == "submanifold":
-        built = ops.submanifold_map(
-            kernel=geometry.kernel,
-            stride=(1,) * len(shape),
-            spacing=geometry.dilation,
-            backward=backward,
-            coords=coords,
-            batch=batch,
-            shape=shape,
-        )
-        return built, coords
-    if not is_traced() and torch.is_inference_mode_enabled():
+    kind, kernel, dilation, stride, padding, output_padding, invertible = geometry
+    coords, is_direct = sites.indices, is_unobserved() and type(sites.indices) is torch.Tensor
+    call: Arguments = {
+        "kernel": kernel,
+        "backward": backward,
+        "coords": coords,
+        "batch": sites.batch_size,
+        "shape": sites.spatial_shape,
+    }
+    if kind == "submanifold":
+        call["stride"], call["spacing"] = (1,) * len(kernel), dilation
+        return _submanifold.run(call)["map"] if is_direct else ops.submanifold_map(**call), coords
+    if (is_direct or not is_traced()) and torch.is_inference_mode_enabled():
         with torch.inference_mode(False):  # so that the output sites have a version
             return build_map(geometry, sites, backward)
-    strided = ops.strided_map(
-        kind=geometry.kind,
-        kernel=geometry.kernel,
-        stride=geometry.stride,
-        dilation=geometry.dilation,
-        padding=geometry.padding,
-        output_padding=geometry.output_padding or None,
-        inverse=geometry.invertible and not backward,  # which includes it
-        backward=backward,
-        coords=coords,
-        batch=batch,
-        shape=shape,
-    )
+    call["kind"], call["stride"], call["dilation"], call["padding"] = kind, stride, dilation, padding
+    call["output_padding"], call["inverse"] = output_padding or None, invertible and not backward  # which includes it
+    if is_direct:
+        results = _strided.run(call)
+        return results["map"], results["out_coords"]
+    strided = ops.strided_map(**call)
     return strided.map, strided.out_coords
 
 

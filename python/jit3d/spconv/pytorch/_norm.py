@@ -5,47 +5,26 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.autograd import forward_ad
-from torch.nn.modules import module as hooks
-from torch.overrides import _get_current_function_mode_stack
-from torch.utils._device import DeviceContext
 
-from ..._autograd import Gradients, is_batched
+from ..._autograd import PLAIN_TENSORS, Gradients, is_batched, is_unobserved, quick_apply
 from ..._checks import FLOATS
 from ..._declaration import Arguments
 from ..._library import native
 from ..._operator import operators
-from ..._tracing import is_traced
 
 _untracked, _tracked, _backward = (
     operators[name].declaration.launch for name in ("batch_norm", "batch_norm_tracked", "batch_norm_backward")
 )
 
-_SAVED = "input", "weight", "bias", "statistics", "output"
 _GRADIENTS = "grad_input", "grad_weight", "grad_bias", "grad_residual"
+_STATISTICS = "mean", "variance", "running_mean", "running_variance"
+_TENSORS, _TENSORS_OR_NONE = {*PLAIN_TENSORS}, {*PLAIN_TENSORS, type(None)}
 _MOST_CHANNELS = 65536
-_PLAIN_TENSORS = torch.Tensor, nn.Parameter
 _lacking: set[tuple[torch.device, torch.dtype]] = set()  # whose kernels a frozen cache does not have
 
 # The classes that may be fused, each with the `forward` that it had before anyone could patch it.
 NORMS: dict[type, Any] = {nn.BatchNorm1d: nn.BatchNorm1d.forward}
 ACTIVATIONS: dict[type, Any] = {nn.ReLU: nn.ReLU.forward, nn.LeakyReLU: nn.LeakyReLU.forward}
-
-
-def is_unobserved() -> bool:
-    """Whether the calls of modules and of torch's functions may be left out."""
-    return not (
-        is_traced(or_watched=True)
-        or forward_ad._current_level >= 0
-        or hooks._global_forward_hooks
-        or hooks._global_forward_pre_hooks
-        or hooks._global_backward_hooks
-        or hooks._global_backward_pre_hooks
-        or (
-            torch._C._len_torch_function_stack()
-            and any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
-        )
-    )
 
 
 def _is_plain(module: nn.Module, kinds: dict[type, Any]) -> bool:
@@ -63,51 +42,51 @@ def can_absorb(activation: nn.Module) -> bool:
     return _is_plain(activation, ACTIVATIONS) and activation.__dict__.get("negative_slope", 0) >= 0
 
 
-def _are_alike(tensors: tuple[Any, ...], shape: tuple[int, ...], dtype: torch.dtype, device: int) -> bool:
-    for tensor in tensors:
-        if tensor is not None and not (
-            type(tensor) in _PLAIN_TENSORS
-            and tensor.dtype is dtype
-            and tensor.shape == shape
-            and tensor.get_device() == device
-        ):
-            return False
-    return True
-
-
 def _call_of(norm: nn.Module, features: torch.Tensor, residual: torch.Tensor | None) -> Arguments | None:
-    """None for anything unusual, so that torch computes it or words the error."""
+    """None for anything unusual that the library would not notice."""
     layer = norm.__dict__
     parameters, buffers = layer["_parameters"], layer["_buffers"]
-    if not (_is_plain(norm, NORMS) and "weight" in parameters and "bias" in parameters):
-        return None
-    weight, bias = parameters["weight"], parameters["bias"]
+    weight, bias = parameters.get("weight", ...), parameters.get("bias", ...)
     mean, variance = buffers.get("running_mean"), buffers.get("running_var")
-    if type(features) not in _PLAIN_TENSORS or features.dim() != 2 or mean is None or variance is None:
-        return None
-    (rows, channels), dtype, device = features.shape, features.dtype, features.get_device()
     if not (
-        rows > 1
-        and 0 < channels <= _MOST_CHANNELS
-        and dtype in FLOATS
-        and mean.dtype in (torch.float32, dtype)
+        _is_plain(norm, NORMS)
+        and {type(features), type(mean), type(variance)} <= _TENSORS
+        and {type(weight), type(bias), type(residual)} <= _TENSORS_OR_NONE
+        and len(shape := features.shape) == 2
+        and shape[0] > 1
         and layer["eps"] > 0
-        and _are_alike((weight, bias, mean, variance), (channels,), mean.dtype, device)
-        and _are_alike((residual,), (rows, channels), dtype, device)
-        and not (mean.requires_grad or variance.requires_grad or (_lacking and (features.device, dtype) in _lacking))
+        and (mean.dtype is torch.float32 or mean.dtype is features.dtype)
+        and not (mean.requires_grad or variance.requires_grad)
+        and not (_lacking and (features.device, features.dtype) in _lacking)
     ):
         return None
     call = {"input": features, "weight": weight, "bias": bias, "residual": residual, "epsilon": layer["eps"]}
     if not layer["training"]:
-        call.update(fixed=1, mean=mean, variance=variance)
+        call["fixed"], call["mean"], call["variance"] = 1, mean, variance
     elif layer["track_running_stats"]:
-        if type(layer["momentum"]) not in (float, int) or not (mean.is_contiguous() and variance.is_contiguous()):
+        if type(layer["momentum"]) not in (float, int):
             return None
-        batches = buffers.get("num_batches_tracked")
-        if not _are_alike((batches,), (), torch.int64, device):
-            return None
-        call.update(momentum=layer["momentum"], running_mean=mean, running_variance=variance, batches=batches)
+        call["momentum"], call["running_mean"], call["running_variance"] = layer["momentum"], mean, variance
+        call["batches"] = buffers.get("num_batches_tracked")
     return call
+
+
+def _suits_the_library(call: Arguments) -> bool:
+    features, statistics = call["input"], [call.get(name) for name in _STATISTICS if name in call]
+    vectors = [each for each in (call["weight"], call["bias"], *statistics) if each is not None]
+    dtype = vectors[0].dtype if vectors else features.dtype
+    expected = [(each, features.shape[1:], dtype) for each in vectors]
+    expected += [(call["residual"], features.shape, features.dtype), (call.get("batches"), (), torch.int64)]
+    return (
+        0 < features.shape[1] <= _MOST_CHANNELS
+        and features.dtype in FLOATS
+        and all(each.is_contiguous() for each in statistics)
+        and all(
+            each is None
+            or (each.shape, each.dtype, each.device, each.layout) == (*form, features.device, torch.strided)
+            for each, *form in expected
+        )
+    )
 
 
 def normalise(
@@ -118,17 +97,21 @@ def normalise(
     if call is None:
         return None
     if activation is not None:
-        slope = activation.__dict__.get("negative_slope")
-        call.update({"activation": "relu"} if slope is None else {"activation": "leaky_relu", "slope": slope})
+        slope = call["slope"] = activation.__dict__.get("negative_slope")
+        call["activation"] = "relu" if slope is None else "leaky_relu"
     try:
         results = (_tracked if "momentum" in call else _untracked)(call)
     except native.UnavailableError as error:
         _lacking.add((features.device, features.dtype))
         warnings.warn(f"jit3d: batch normalisation runs unfused: {error}", RuntimeWarning, stacklevel=2)
         return None
+    except (TypeError, ValueError):
+        if _suits_the_library(call):  # so it tells of an earlier call's bad data
+            raise
+        return None  # torch computes it, or words the error
     if not torch.is_grad_enabled():
         return results["output"]  # type: ignore[no-any-return]
-    return _Normalised.apply(features, call["weight"], call["bias"], residual, call, results)  # type: ignore[no-any-return, no-untyped-call]
+    return _attach(features, call["weight"], call["bias"], residual, call, results)
 
 
 class _Normalised(torch.autograd.Function):
@@ -138,32 +121,39 @@ class _Normalised(torch.autograd.Function):
     def forward(ctx: Any, *operands: Any) -> torch.Tensor:
         features, weight, bias, residual, call, results = operands
         output: torch.Tensor = results["output"]
-        ctx.options = {name: call[name] for name in ("epsilon", "fixed", "activation", "slope") if name in call}
-        reads_output = residual is not None and "activation" in call
+        activation = call.get("activation")
+        ctx.options = call["epsilon"], call.get("fixed"), activation, call.get("slope")
+        reads_output = residual is not None and activation
         ctx.save_for_backward(features, weight, bias, results["statistics"], output if reads_output else None)
         return output
 
     @staticmethod
     def backward(ctx: Any, *upstream: torch.Tensor) -> Gradients:
-        call = ctx.options | dict(zip(_SAVED, ctx.saved_tensors, strict=True), grad_output=upstream[0])
-        call.update(zip(_GRADIENTS, ctx.needs_input_grad, strict=False))
+        call: Arguments = {"grad_output": upstream[0]}
+        call["epsilon"], call["fixed"], call["activation"], call["slope"] = ctx.options
+        call["input"], call["weight"], call["bias"], call["statistics"], call["output"] = ctx.saved_tensors
+        call["grad_input"], call["grad_weight"], call["grad_bias"], call["grad_residual"], _, _ = ctx.needs_input_grad
         is_plain = is_unobserved() and not (torch.is_grad_enabled() or is_batched(upstream[0]))
         results = _backward(call) if is_plain else _gradients_in_torch(call)
-        return *[results[name] if call[name] else None for name in _GRADIENTS], None, None
+        return *map(results.get, _GRADIENTS), None, None
+
+
+_attach = quick_apply(_Normalised)
 
 
 def _gradients_in_torch(call: Arguments) -> Arguments:
     """Which can be differentiated again, as those of torch's own layers can."""
     features, grad, (mean, inverse_deviation) = call["input"].float(), call["grad_output"].float(), call["statistics"]
     weight, bias = 1 if call["weight"] is None else call["weight"], 0 if call["bias"] is None else call["bias"]
-    if "fixed" not in call:
+    if not call["fixed"]:
         variance, mean = torch.var_mean(features, 0, correction=0)
         inverse_deviation = (variance + call["epsilon"]).rsqrt()
     normalised = (features - mean) * inverse_deviation
-    if "activation" in call:
+    if call["activation"]:
         output = normalised * weight + bias if call["output"] is None else call["output"]
-        grad = torch.where(output <= 0, grad * call["slope"] if "slope" in call else 0, grad)
+        grad = torch.where(output <= 0, 0 if call["slope"] is None else grad * call["slope"], grad)
     grad_bias, grad_weight = grad.sum(0), (grad * normalised).sum(0)
-    through_statistics = 0 if "fixed" in call else (grad_bias + grad_weight * normalised) / len(features)
+    through_statistics = 0 if call["fixed"] else (grad_bias + grad_weight * normalised) / len(features)
     grad_input = (grad - through_statistics) * inverse_deviation * weight
-    return dict(zip(_GRADIENTS, (grad_input, grad_weight, grad_bias, grad), strict=True))
+    gradients = zip(_GRADIENTS, (grad_input, grad_weight, grad_bias, grad), strict=True)
+    return {name: gradient for name, gradient in gradients if call[name]}

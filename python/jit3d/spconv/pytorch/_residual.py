@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import torch
 from torch import nn
 
-from ._norm import ACTIVATIONS, NORMS, can_absorb, is_unobserved, normalise
+from ..._autograd import is_unobserved
+from ._norm import ACTIVATIONS, NORMS, can_absorb, normalise
 from .conv import SparseConvolution
 from .core import SparseConvTensor
 from .modules import SparseSequential, is_spconv_module, run_layers
@@ -66,9 +67,15 @@ def _observed(value: object) -> object:
 
 
 def _layers_if_unchanged(block: nn.Module, plan: ResidualPlan) -> dict[str, Any] | None:
-    layers = {name: block._modules.get(name) or getattr(block, name, ...) for name, _ in plan.seen}
-    is_unchanged = all(type(now := _observed(layers[name])) is type(then) and now == then for name, then in plan.seen)
-    return layers if is_unchanged else None
+    layers, modules = {}, block._modules
+    for name, then in plan.seen:
+        if type(module := modules.get(name)) is then:
+            layers[name] = module
+        elif type(now := _observed(value := getattr(block, name, ...))) is type(then) and now == then:
+            layers[name] = value
+        else:
+            return None
+    return layers
 
 
 def _run(plan: ResidualPlan, layers: dict[str, Any], input: SparseConvTensor) -> Any:

@@ -19,7 +19,8 @@ from ...cumm.core_cc import tensorview_bind
 from ...cumm.tensorview.gemm import Activation
 from .. import constants
 from ..core import ConvAlgo
-from ._shortcut import call_convolution, launch
+from ._ahead import note_layer
+from ._direct import call_convolution, launch
 from ._sizes import Sizes, per_axis
 from ._window import VOXEL_COUNT, WindowLayer, check_is_sparse
 from .core import SparseConvTensor
@@ -78,6 +79,7 @@ class SparseConvolution(WindowLayer):
         self.bias: torch.Tensor | None
         self.register_parameter("bias", nn.Parameter(self.weight.new_empty(self.out_channels)) if bias else None)
         self.reset_parameters()
+        note_layer(self)
 
     def _check_arguments(self) -> None:
         for name, is_valid, rule in (
@@ -110,6 +112,7 @@ class SparseConvolution(WindowLayer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A layer pickled under spconv has cumm's activation, and a hook that would convert a weight a second time."""
         super().__setstate__(state)  # type: ignore[no-untyped-call]
+        note_layer(self)
         if isinstance(pickled := state["act_type"], tensorview_bind.Activation):
             self.act_type = pickled.member
         for key, hook in list(self._load_state_dict_pre_hooks.items()):

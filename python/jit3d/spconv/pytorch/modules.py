@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..._autograd import is_unobserved
 from ..._tracing import is_symbolic
-from ._norm import ACTIVATIONS, NORMS, can_absorb, is_unobserved, normalise
+from ._norm import ACTIVATIONS, NORMS, can_absorb, normalise
 from .core import SparseConvTensor
 
 
