@@ -3,7 +3,6 @@
 fields:
   dtype: {values: [f16, bf16, f32], parameter: Element}
 sizes: {typical: 1, largest: 268435456}
-template: rows/batch_norm
 
 operators:
   batch_norm:

@@ -9,6 +9,18 @@
 
 enum { BLOCKS_PER_MULTIPROCESSOR = 4, LEAST_ROWS_A_THREAD = 4 };
 
+/* For any rows, and then for those in chunks. */
+static j3d_status list_requests(const Problem *problem, const Variant *variant, Request *requests,
+                                int *count) {
+  (void)variant;
+  for (*count = 0; *count < 2; ++*count) {
+    requests[*count] = (Request){.name = "rows/batch_norm", .is_spare = !*count};
+    TRY(problem_add_parameters(problem, &requests[*count]));
+    TRY(params_set_number(&requests[*count].params, "CHUNKED", *count));
+  }
+  return J3D_OK;
+}
+
 /* Each operator begins with the layer's extents. */
 static size_t lay_out(const j3d_run *run, void *workspace, NormArgs *args) {
   const int64_t channels = ((const j3d_batch_norm_call *)run->call)->channels;
@@ -53,7 +65,7 @@ static NormRows rows_of(const j3d_tensor *tensor, NormArgs *args) {
 /* Launches those of the three steps from `first` that are wanted. */
 static j3d_status launch_steps(const j3d_run *run, NormArgs *args, int first, bool tallies, bool applies) {
   j3d_context *context = run->context;
-  const Module *module = run_modules(run)[0];
+  const Module *module = run_modules(run)[args->is_chunked];
   const j3d_dtype dtype = ((const j3d_batch_norm_problem *)run->problem)->dtype;
   const int64_t runs = args->is_chunked ? chunks_for(dtype, args->channels) : args->channels,
                 across = min_i64(runs, NORM_MOST_ACROSS), stripes = ceil_div(runs, across),
@@ -128,4 +140,5 @@ const Implementation batch_norm_implementation = {
              .reference = batch_norm_tracked_reference},
             {HOOKS_OF(batch_norm_backward), backward, measure, .reference = batch_norm_backward_reference},
             {0}},
+    .list_requests = list_requests,
 };

@@ -2,9 +2,10 @@
 // rows, a wave settles one channel from its pieces, and the same blocks then write the result. A thread keeps
 // its channels from row to row, so their constants stay in registers. Every sum has a fixed order.
 J3D_TYPE(Element, f16, bf16, f32);
+J3D_CHOICE(CHUNKED, 1, 0); // whether all rows are made of aligned runs of 16 bytes
 J3D_CONST(THREADS, 256);
-J3D_CONST(CHUNK, 16 / sizeof(Element));
-J3D_CONST(TALLY_BYTES, THREADS * CHUNK * 12);
+J3D_CONST(COUNT, CHUNKED ? 16 / sizeof(Element) : 1);
+J3D_CONST(TALLY_BYTES, THREADS * COUNT * 12);
 #include "rows/batch_norm.h"
 
 DEVICE float parameter(const NormArgs &args, const void *vector, int channel, float absent) {
@@ -30,8 +31,9 @@ DEVICE float inverse_deviation(const NormArgs &args, float variance) {
 
 // ---- A thread's share: COUNT channels of every `step`th row ----
 
-template <int COUNT> struct Share {
-  using Run = Vector<Element, COUNT>;
+using Run = Vector<Element, COUNT>;
+
+struct Share {
   int across, down, piece, channel;
   u32 first_row, step; // unsigned, so that a step past the last row cannot overflow
 
@@ -99,8 +101,8 @@ template <bool MOMENTS> DEVICE NormTally merged(const NormTally &a, const NormTa
   return {rows, a.first + gap * share, a.second + b.second + gap * gap * a.rows * share};
 }
 
-template <bool MOMENTS, int COUNT>
-DEVICE void store_tallies(const NormArgs &args, const Share<COUNT> &share, NormTally (&own)[COUNT]) {
+template <bool MOMENTS>
+DEVICE void store_tallies(const NormArgs &args, const Share &share, NormTally (&own)[COUNT]) {
   auto &shared = shared_memory<NormTally[COUNT][THREADS], TALLY_BYTES>();
   const int thread = thread_index();
   for (int left = share.down; left > 1; left = (left + 1) / 2) {
@@ -140,12 +142,12 @@ template <bool MOMENTS> DEVICE NormTally total_of(const NormArgs &args, int chan
 // ---- Forward ----
 
 // A thread sums deviations from its own first row.
-template <int COUNT> DEVICE void tally(const NormArgs &args) {
-  using Run = typename Share<COUNT>::Run;
-  const Share<COUNT> share(args);
+J3D_KERNEL(batch_norm_tally, NormArgs, THREADS, TALLY_BYTES) {
+  follow_previous_launch();
+  const Share share(args);
   const Run pivot = share.first_row < u32(args.rows) ? share.at(args.input, share.first_row) : Run{};
   float rows = 0, sums[COUNT] = {}, squares[COUNT] = {};
-  share.template for_rows<4>(
+  share.for_rows<4>(
       args, [&](u32 row) { return share.at(args.input, row); },
       [&](u32, const Run &run) {
         rows++;
@@ -163,11 +165,6 @@ template <int COUNT> DEVICE void tally(const NormArgs &args) {
     own[i] = {rows, to_float(pivot.at[i]) + shift, spread < 0 ? 0 : spread};
   }
   store_tallies<true>(args, share, own);
-}
-
-J3D_KERNEL(batch_norm_tally, NormArgs, THREADS, TALLY_BYTES) {
-  follow_previous_launch();
-  args.is_chunked ? tally<CHUNK>(args) : tally<1>(args);
 }
 
 J3D_KERNEL(batch_norm_settle, NormArgs, THREADS, 0) {
@@ -191,9 +188,9 @@ J3D_KERNEL(batch_norm_settle, NormArgs, THREADS, 0) {
     ++*args.batches;
 }
 
-template <int COUNT> DEVICE void apply(const NormArgs &args) {
-  using Run = typename Share<COUNT>::Run;
-  const Share<COUNT> share(args);
+J3D_KERNEL(batch_norm_apply, NormArgs, THREADS, 0) {
+  follow_previous_launch();
+  const Share share(args);
   if (share.channel >= args.channels)
     return;
   Channel channels[COUNT];
@@ -208,7 +205,7 @@ template <int COUNT> DEVICE void apply(const NormArgs &args) {
   struct Loaded {
     Run input, residual;
   };
-  share.template for_rows<2>(
+  share.for_rows<2>(
       args,
       [&](u32 row) {
         return Loaded{share.at(args.input, row), args.residual.data ? share.at(args.residual, row) : Run{}};
@@ -224,22 +221,16 @@ template <int COUNT> DEVICE void apply(const NormArgs &args) {
       });
 }
 
-J3D_KERNEL(batch_norm_apply, NormArgs, THREADS, 0) {
-  follow_previous_launch();
-  args.is_chunked ? apply<CHUNK>(args) : apply<1>(args);
-}
-
 // ---- Backward ----
 
 // Calls use(row, input, grads) with the gradients from before the activation.
-template <int COUNT, typename Use>
-DEVICE void for_gradients(const NormArgs &args, const Share<COUNT> &share, const Channel (&channels)[COUNT],
+template <typename Use>
+DEVICE void for_gradients(const NormArgs &args, const Share &share, const Channel (&channels)[COUNT],
                           Use use) {
-  using Run = typename Share<COUNT>::Run;
   struct Loaded {
     Run input, output, grad;
   };
-  share.template for_rows<2>(
+  share.for_rows<2>(
       args,
       [&](u32 row) {
         return Loaded{share.at(args.input, row), args.output.data ? share.at(args.output, row) : Run{},
@@ -258,14 +249,15 @@ DEVICE void for_gradients(const NormArgs &args, const Share<COUNT> &share, const
       });
 }
 
-template <int COUNT> DEVICE void tally_gradients(const NormArgs &args) {
-  const Share<COUNT> share(args);
+J3D_KERNEL(batch_norm_tally_grads, NormArgs, THREADS, TALLY_BYTES) {
+  follow_previous_launch();
+  const Share share(args);
   Channel channels[COUNT];
   NormTally own[COUNT] = {};
 #pragma unroll
   for (int i = 0; i < COUNT; i++)
     channels[i] = channel_at(args, min(share.channel + i, args.channels - 1));
-  for_gradients(args, share, channels, [&](u32, const Vector<Element, COUNT> &input, const float *grads) {
+  for_gradients(args, share, channels, [&](u32, const Run &input, const float *grads) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
       own[i].first += grads[i];
@@ -273,11 +265,6 @@ template <int COUNT> DEVICE void tally_gradients(const NormArgs &args) {
     }
   });
   store_tallies<false>(args, share, own);
-}
-
-J3D_KERNEL(batch_norm_tally_grads, NormArgs, THREADS, TALLY_BYTES) {
-  follow_previous_launch();
-  args.is_chunked ? tally_gradients<CHUNK>(args) : tally_gradients<1>(args);
 }
 
 J3D_KERNEL(batch_norm_settle_grads, NormArgs, THREADS, 0) {
@@ -296,9 +283,9 @@ J3D_KERNEL(batch_norm_settle_grads, NormArgs, THREADS, 0) {
   }
 }
 
-template <int COUNT> DEVICE void apply_gradients(const NormArgs &args) {
-  using Run = typename Share<COUNT>::Run;
-  const Share<COUNT> share(args);
+J3D_KERNEL(batch_norm_apply_grads, NormArgs, THREADS, 0) {
+  follow_previous_launch();
+  const Share share(args);
   if (share.channel >= args.channels)
     return;
   Channel channels[COUNT];
@@ -324,9 +311,4 @@ template <int COUNT> DEVICE void apply_gradients(const NormArgs &args) {
     if (args.grad_residual.data)
       share.at(args.grad_residual, row) = grad_residual;
   });
-}
-
-J3D_KERNEL(batch_norm_apply_grads, NormArgs, THREADS, 0) {
-  follow_previous_launch();
-  args.is_chunked ? apply_gradients<CHUNK>(args) : apply_gradients<1>(args);
 }

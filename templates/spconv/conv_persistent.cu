@@ -92,27 +92,31 @@ template <typename Visit> DEVICE void visit_slots(Shared &shared, u32 open, Visi
 // A place without a row repeats `some_entry`, which adds no taps.
 DEVICE u32 copy_links(const Work &work, TapRange range, const int (&entries)[TILE_ROWS / WAVE],
                       int some_entry, TileLinks &links) {
-  constexpr int LANES = 8, ROWS = WAVE / LANES;
+  constexpr int LANES = 8, ROWS = WAVE / LANES, BATCH = 8;
   const int quad = lane_index() % LANES;
   const bool has_quad = quad * 4 + 3 >= range.first && quad * 4 < range.end;
   const Quad *column = reinterpret_cast<const Quad *>(work.source.table) + quad;
 #pragma unroll
-  for (int i = 0; i < TILE_ROWS / WAVE; i++) {
-    const u32 own_row = (entries[i] < 0 ? some_entry : entries[i]) & ORDER_ROW;
+  for (int i = 0; i < TILE_ROWS / WAVE; i++)
     links.entries[i * WAVE + lane_index()] = entries[i];
+  sync_wave();
+#pragma unroll 1
+  for (int first = lane_index() / LANES; has_quad && first < TILE_ROWS; first += BATCH * ROWS) {
+    int own[BATCH];
 #pragma unroll
-    for (int first = 0; first < WAVE; first += ROWS) {
-      const int lane = first + lane_index() / LANES;
-      const Quad *source = row_at(column, wave_shuffle(own_row, lane), sizeof(Quad) * QUADS);
-      if (has_quad)
-        start_copy(&links.quad(i * WAVE + lane, quad), source, true);
-    }
+    for (int i = 0; i < BATCH; i++)
+      own[i] = links.entries[first + i * ROWS];
+#pragma unroll
+    for (int i = 0; i < BATCH; i++)
+      start_copy(&links.quad(first + i * ROWS, quad),
+                 row_at(column, u32(own[i] < 0 ? some_entry : own[i]) & ORDER_ROW, sizeof(Quad) * QUADS),
+                 true);
   }
   commit_copies();
   wait_copies<0>();
 
   Quad any = no_links(); // negative only where every row's is
-#pragma unroll 16
+#pragma unroll 8
   for (int first = 0; first < TILE_ROWS; first += ROWS) {
     const Quad own = has_quad ? links.quad(first + lane_index() / LANES, quad) : no_links();
 #pragma unroll
@@ -248,18 +252,23 @@ DEVICE void add_partial_sums(Shared &shared, Step step, WarpgroupTile (&slabs)[S
   }
 }
 
-// The second slab moves into the first's registers, since another copy of the epilogue is slow to compile.
+// Each half of a slab moves into the registers of the one before, since a copy of the epilogue is slow to
+// compile.
 DEVICE void store_slabs(const ConvArgs &args, int first_channel, int (&entries)[2 * SLABS],
                         WarpgroupTile (&slabs)[SLABS]) {
-  static_assert(SLABS <= 2);
+  const auto sum = [&](int half, int value) -> float & {
+    return slabs[half / 2].sums.at[WarpgroupTile::index_of(half % 2, value)];
+  };
 #pragma unroll 1
-  for (int slab = 0; slab < SLABS; slab++) {
+  for (int left = 2 * SLABS; left; left--) {
+    slabs[0].store_half<HAS_MANY_SUMS ? 8 : 4>(args, 0, entries[0], first_channel);
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-      slabs[0].store_half<HAS_MANY_SUMS ? 8 : 4>(args, half, entries[half], first_channel);
-      entries[half] = entries[2 * SLABS - 2 + half];
+    for (int half = 1; half < 2 * SLABS; half++) {
+      entries[half - 1] = entries[half];
+#pragma unroll
+      for (int value = 0; value < TILE_COLS / 4; value++)
+        sum(half - 1, value) = sum(half, value);
     }
-    slabs[0] = slabs[SLABS - 1];
   }
 }
 
