@@ -105,6 +105,7 @@ static j3d_status make_variant(Node kind, const Params *given, Variant *variant)
   char values[LINE_BYTES];
   Params *params = &variant->request.params;
   params->count = 0;
+  variant->request.is_spare = false;
   for (int i = 0; i < node_count(axes); i++) {
     const char *axis = node_at(axes, i).key, *value = params_get(given, axis);
     REQUIRE(value, "the %s variant lacks %s", kind.key, axis);

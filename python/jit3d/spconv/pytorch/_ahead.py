@@ -56,13 +56,14 @@ def _problems_of(layer: Any, dtype: str, trains: bool) -> Iterator[Problem]:
     yield "batch_norm", f"dtype={dtype}"
     shared = f"dtype={'tf32' if dtype == 'f32' and constants.SPCONV_ALLOW_TF32 else dtype}"
     shared += f" kernel={_axes(layer.kernel_size)}"
+    operation, shared = ("conv", shared) if layer.groups == 1 else ("conv_grouped", f"{shared} groups={layer.groups}")
     fields = f"{shared} in_channels={layer.in_channels} out_channels={layer.out_channels}"
-    yield "conv", fields
+    yield operation, fields
     if trains:
-        yield "conv_backward", fields
-        yield "conv", f"{shared} in_channels={layer.out_channels} out_channels={layer.in_channels}"
+        yield f"{operation}_backward", fields
+        yield operation, f"{shared} in_channels={layer.out_channels} out_channels={layer.in_channels}"
     else:
-        yield "conv", f"{fields} unsorted=1"
+        yield operation, f"{fields} unsorted=1"
     if not layer.inverse:
         kind, kernel, dilation, stride, _, _, invertible = layer._geometry()
         window = f"kind={kind} kernel={_axes(kernel)}"

@@ -38,6 +38,7 @@ def call_convolution(module: Any, *arguments: Any, **keywords: Any) -> Any:
         or "_compiled_call_impl" in layer
         or type(module).forward is not type(module)._plain_forward
         or layer["conv1x1"]
+        or layer["groups"] != 1
         or layer["act_type"] is not _NO_ACTIVATION
         or type(features) is not torch.Tensor
         or type(weight := parameters.get("weight")) not in PLAIN_TENSORS

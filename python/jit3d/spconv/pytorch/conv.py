@@ -187,9 +187,7 @@ class SparseConvolution(WindowLayer):
             result = ops.conv(**call) if needs_gradients or watched or is_mixed else launch(call)["output"]
         return self._output(input, links, result if is_finished else self._finish(result, add_input))
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return (call_convolution if self.groups == 1 else nn.Module.__call__)(self, *arguments, **keywords)
-
+    __call__ = call_convolution
     _plain_forward = staticmethod(forward)  # by which that tells a subclass's, or a patched one
 
     def _check_operands(
