@@ -73,9 +73,7 @@ j3d_status space_open(Space *space, const Problem *problem) {
   FORMAT(name, "spaces/%s.yaml", problem->operation->name);
   if (!resource_has_config(name))
     FORMAT(name, "ops/%s.yaml", problem->operation->name);
-  space->problem = problem;
-  space->document = (Document){0};
-  space->root = problem->operation->declared;
+  *space = (Space){problem, .root = problem->operation->declared};
   if (resource_has_config(name))
     TRY(document_open_config(&space->document, name, &space->root));
   TRY(node_check_mapping(space->root, DECLARATION_KEYS));

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "autotune/winner_file.h"
 #include "base/numbers.h"
@@ -34,36 +35,56 @@ j3d_status winners_stored(j3d_context *context, const Problem *problem, Winners 
 }
 
 typedef struct {
-  const Problem *problem;
-  Winner key;
-  bool any_device;
-  Winners found;
-} Shipped;
+  const Operation *operation;
+  const char *target;
+  Winners *found;
+} Reading;
 
 static j3d_status add_if_wanted(void *state, Winner *winner, Node entry) {
-  Shipped *shipped = state;
-  const Winner *key = &shipped->key;
-  if (!same(winner->operation, key->operation) || !same(winner->target, key->target) ||
-      !(shipped->any_device || same(winner->device, key->device)))
+  const Reading *reading = state;
+  if (!same(winner->operation, reading->operation->name) || !same(winner->target, reading->target))
     return J3D_OK;
-  TRY(winner_complete_problem(winner, shipped->problem->operation, entry));
-  return same(winner->problem, key->problem) ? winners_add(&shipped->found, winner) : J3D_OK;
+  TRY(winner_complete_problem(winner, reading->operation, entry));
+  return winners_add(reading->found, winner);
 }
 
-j3d_status winners_shipped(const j3d_context *context, const Problem *problem, bool any_device,
-                           Winners *winners) {
-  Shipped shipped = {problem, key_of(context, problem), any_device, {0}};
+static j3d_status read_shipped(j3d_context *context, const Operation *operation, ShippedWinners **read) {
+  if (!(*read = calloc(1, sizeof **read)))
+    return OUT_OF_MEMORY();
   Document document;
   Node root;
   j3d_status status = document_open_config(&document, "winners.yaml", &root);
   if (status == J3D_OK)
-    status = winner_file_read(root, add_if_wanted, &shipped);
+    status =
+        winner_file_read(root, add_if_wanted, &(Reading){operation, context->target.name, &(*read)->winners});
   document_close(&document);
-  winners_settle(&shipped.found);
-  if (status == J3D_OK)
-    status = winners_add_all(winners, &shipped.found);
-  winners_free(&shipped.found);
-  return status;
+  if (status != J3D_OK) {
+    winners_free(&(*read)->winners);
+    free(*read);
+    return status;
+  }
+  winners_settle(&(*read)->winners);
+  FORMAT((*read)->operation, "%s", operation->name);
+  (*read)->next = context->shipped_winners;
+  context->shipped_winners = *read;
+  return J3D_OK;
+}
+
+j3d_status winners_shipped(j3d_context *context, const Problem *problem, bool any_device, Winners *winners) {
+  pthread_mutex_lock(&context->winners_lock);
+  ShippedWinners *shipped = context->shipped_winners;
+  while (shipped && !same(shipped->operation, problem->operation->name))
+    shipped = shipped->next;
+  const j3d_status status = shipped ? J3D_OK : read_shipped(context, problem->operation, &shipped);
+  pthread_mutex_unlock(&context->winners_lock);
+  TRY(status);
+  for (int i = 0; i < shipped->winners.count; i++) {
+    const Winner *winner = &shipped->winners.items[i];
+    if (same(winner->problem, problem->text) &&
+        (any_device || same(winner->device, context->device_info.model)))
+      TRY(winners_add(winners, winner));
+  }
+  return J3D_OK;
 }
 
 j3d_status winner_is_stale(const Space *space, const Winner *winner, bool *is_stale) {

@@ -11,8 +11,7 @@ int size_bucket(int64_t size);
 /* Adds the stored winners of the problem on the context's device, or without a device on its target. */
 j3d_status winners_stored(j3d_context *context, const Problem *problem, Winners *winners);
 /* Likewise the shipped ones. With `any_device`, those of every device of the target. */
-j3d_status winners_shipped(const j3d_context *context, const Problem *problem, bool any_device,
-                           Winners *winners);
+j3d_status winners_shipped(j3d_context *context, const Problem *problem, bool any_device, Winners *winners);
 
 /* Whether the source that it was measured on is no longer what its variant generates. */
 j3d_status winner_is_stale(const Space *space, const Winner *winner, bool *is_stale);

@@ -72,10 +72,21 @@ j3d_status text_read_file(Text *text, const char *path, size_t limit) {
   return text_status(text);
 }
 
+static int copy_into(char *buffer, size_t capacity, const char *text) {
+  const size_t length = strnlen(text, capacity);
+  if (capacity) {
+    const size_t kept = length < capacity ? length : capacity - 1;
+    ((char *)memmove(buffer, text, kept))[kept] = '\0';
+  }
+  return (int)length;
+}
+
 bool format_into(char *buffer, size_t capacity, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  const int length = vsnprintf(buffer, capacity, format, arguments);
+  const int length = same(format, "%s") /* as most are, and planning makes thousands */
+                         ? copy_into(buffer, capacity, va_arg(arguments, const char *))
+                         : vsnprintf(buffer, capacity, format, arguments);
   va_end(arguments);
   return length >= 0 && (size_t)length < capacity;
 }

@@ -74,13 +74,36 @@ static j3d_status upload(const Value *value, j3d_context *context, const char *f
   return status;
 }
 
-j3d_status graph_upload_constants(const Graph *graph, j3d_context *context, const void *file, char *weights) {
+static j3d_status upload_all(const Upload *job) {
+  j3d_context *context = job->context;
   j3d_stream stream; /* a private one waits for none of the caller's work */
   TRY(j3d_stream_create(context, &stream));
   j3d_status status = J3D_OK;
-  for (const Value *value = graph->values; status == J3D_OK && value; value = value->next)
-    if (value->recipe && value->bytes)
-      status = upload(value, context, file, weights + value->offset, stream);
+  for (int i = 0; status == J3D_OK && i < job->count; i++)
+    status = upload(job->values[i], context, job->file, job->weights + job->values[i]->offset, stream);
   j3d_stream_destroy(context, stream);
   return status;
+}
+
+static void *run_upload(void *state) {
+  Upload *job = state;
+  if ((job->status = upload_all(job)) != J3D_OK)
+    FORMAT(job->message, "%s", j3d_last_error());
+  return NULL;
+}
+
+j3d_status upload_begin(Graph *graph, Upload *job) {
+  size_t values = 0;
+  for (const Value *value = graph->values; value; value = value->next)
+    values++;
+  TRY(graph_allocate(graph, values * sizeof *job->values, (void *)&job->values));
+  for (const Value *value = graph->values; value; value = value->next)
+    if (value->recipe && value->bytes)
+      job->values[job->count++] = value;
+  return pthread_create(&job->thread, NULL, run_upload, job) == 0 ? J3D_OK : OUT_OF_MEMORY();
+}
+
+j3d_status upload_finish(Upload *job) {
+  pthread_join(job->thread, NULL);
+  return job->status == J3D_OK ? J3D_OK : FAIL(job->status, "%s", job->message);
 }

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "net/declared.h"
 #include "net/net.h"
 #include "net/passes.h"
 
@@ -18,51 +17,6 @@ static j3d_status share_weights(Graph *graph, const j3d_net *net) {
     REQUIRE(shared && shared->bytes == value->bytes, "these settings change the shape of a weight");
     value->data = net->weights + shared->offset;
     shared = shared->next;
-  }
-  return J3D_OK;
-}
-
-/* For its expected rows, with memory for its capacities. */
-static j3d_status plan_step(j3d_net_instance *instance, Step *step) {
-  Graph *graph = &instance->graph;
-  const size_t bytes = step->call.declared->argument_count * sizeof *step->arguments;
-  j3d_value results[MOST_ARGUMENTS];
-  j3d_request request = {.size = sizeof request,
-                         .op = step->call.declared->op,
-                         .values = results,
-                         .stream = instance->streams[MAIN_LANE],
-                         .mode = J3D_DISPATCH_SHAPES,
-                         .problem_size = step->problem.size};
-  TRY(graph_allocate(graph, bytes, (void *)&step->arguments));
-  TRY(declared_bind(graph, &step->call, false, step->arguments));
-  memcpy(results, step->arguments, bytes);
-  TRY(j3d_dispatch(instance->net->dispatcher, &request));
-  for (const Port *port = step->call.ports; port; port = port->next) {
-    if (port->is_output && port->value->kind == BUFFER_VALUE)
-      port->value->bytes = results[port->index].as.buffer.bytes;
-    if (port->is_output && port->value->kind == HANDLE_VALUE)
-      TRY(GRAPH_NEW(graph, &port->value->handle));
-  }
-  return graph_add_value(graph,
-                         (Value){.name = "workspace", .kind = BUFFER_VALUE, .bytes = request.workspace_bytes},
-                         &step->workspace);
-}
-
-static int64_t compiled_so_far(j3d_context *context) {
-  j3d_context_info info = {.size = sizeof info};
-  j3d_context_query(context, &info);
-  return info.compiled;
-}
-
-/* Once a step has found the cache cold, the others' kernels are compiled side by side. */
-static j3d_status plan_steps(j3d_net_instance *instance) {
-  const j3d_net *net = instance->net;
-  const int64_t compiled = compiled_so_far(net->context);
-  bool is_cold = false;
-  for (Step *step = instance->graph.steps; step; step = step->next) {
-    TRY_IN_NODE(plan_step(instance, step), &step->call);
-    if (!is_cold && (is_cold = compiled_so_far(net->context) > compiled))
-      TRY(j3d_dispatcher_expect(net->dispatcher, net->problems, net->problem_count));
   }
   return J3D_OK;
 }
@@ -105,7 +59,7 @@ static j3d_status set_up(j3d_net_instance *instance, const j3d_net_options *opti
     TRY(j3d_stream_create(context, &instance->streams[lane]));
     TRY(j3d_event_create(context, &instance->ended[lane]));
   }
-  TRY(plan_steps(instance));
+  TRY(net_plan_steps(instance->net, graph, instance->streams[MAIN_LANE]));
   graph_schedule(graph);
   for (Step *step = graph->steps; step; step = step->next)
     if (step->is_awaited)

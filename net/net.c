@@ -63,6 +63,16 @@ static j3d_status read_file(j3d_net *net, const void *file, size_t bytes) {
   return list_problems(net);
 }
 
+/* It takes about as long as the weights' upload. An instance may have other sizes, so it is left to report
+ * what cannot be planned. */
+static j3d_status plan_usual_sizes(j3d_net *net) {
+  j3d_stream stream;
+  TRY(j3d_stream_create(net->context, &stream));
+  const j3d_status status = net_plan_steps(net, &net->graph, stream);
+  j3d_stream_destroy(net->context, stream);
+  return only_lack_of_memory(status);
+}
+
 static j3d_status load(j3d_net *net, j3d_context *context, const void *file, size_t bytes) {
   j3d_context_info info = {.size = sizeof info, .device = ""};
   const j3d_status status = read_file(net, file, bytes);
@@ -74,7 +84,11 @@ static j3d_status load(j3d_net *net, j3d_context *context, const void *file, siz
   net->context = context;
   TRY(j3d_dispatcher_create(context, &net->dispatcher));
   TRY(j3d_malloc(context, net->weight_bytes, (void **)&net->weights));
-  return graph_upload_constants(&net->graph, context, file, net->weights);
+  Upload upload = {context, file, net->weights, .status = J3D_OK};
+  TRY(upload_begin(&net->graph, &upload));
+  const j3d_status planned = plan_usual_sizes(net);
+  TRY(upload_finish(&upload));
+  return planned;
 }
 
 j3d_status j3d_net_load_memory(j3d_context *context, const void *file, size_t bytes, j3d_net **net) {

@@ -19,6 +19,9 @@ struct j3d_net {
 j3d_status net_build_graph(const j3d_net *net, const j3d_net_options *options, Graph *graph,
                            size_t *weight_bytes);
 
+/* Gives each step its arguments and workspace, and each buffer its size. */
+j3d_status net_plan_steps(const j3d_net *net, Graph *graph, j3d_stream stream);
+
 j3d_net_step step_describe(const Graph *graph, const Step *step);
 
 /* A row of the `record` of tally_rows. */

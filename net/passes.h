@@ -1,6 +1,8 @@
 /* From a file to a frame, in this order. Each fails with J3D_ERROR_ARGUMENT for a mistake in the file. */
 #pragma once
 
+#include <pthread.h>
+
 #include "net/graph.h"
 
 /* read.c: the sizes, values and nodes. The graph points into `description` and `file`. */
@@ -18,7 +20,22 @@ j3d_status graph_prepare_maps(Graph *graph);
 
 /* constants.c: gives each constant that a step reads its `offset` among the weights, and their total. */
 size_t graph_place_constants(Graph *graph);
-j3d_status graph_upload_constants(const Graph *graph, j3d_context *context, const void *file, char *weights);
+/* The constants on their way to the device, by a thread of their own. */
+typedef struct {
+  j3d_context *context;
+  const char *file;
+  char *weights;
+
+  const Value **values;
+  int count;
+  pthread_t thread;
+  j3d_status status;
+  char message[MESSAGE_BYTES];
+} Upload;
+
+/* Takes the first three members. The graph may then gain values. Finish it if this succeeds. */
+j3d_status upload_begin(Graph *graph, Upload *job);
+j3d_status upload_finish(Upload *job);
 
 /* schedule.c: each step's lane and what it waits for, and so each value's lifetime. */
 void graph_schedule(Graph *graph);

@@ -120,6 +120,7 @@ static j3d_context *create_empty(void) {
   pthread_mutex_init(&context->modules_lock, NULL);
   pthread_mutex_init(&context->launches_lock, NULL);
   pthread_mutex_init(&context->faults_lock, NULL);
+  pthread_mutex_init(&context->winners_lock, NULL);
   return context;
 }
 
@@ -169,6 +170,12 @@ void j3d_context_close(j3d_context *context) {
   pthread_mutex_destroy(&context->modules_lock);
   pthread_mutex_destroy(&context->launches_lock);
   pthread_mutex_destroy(&context->faults_lock);
+  pthread_mutex_destroy(&context->winners_lock);
+  for (ShippedWinners *shipped = context->shipped_winners, *next; shipped; shipped = next) {
+    next = shipped->next;
+    winners_free(&shipped->winners);
+    free(shipped);
+  }
   free(context);
 }
 

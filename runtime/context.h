@@ -9,6 +9,13 @@
 
 typedef struct Module Module;
 
+/* Those of one operation and the context's target, for any device. */
+typedef struct ShippedWinners {
+  struct ShippedWinners *next;
+  char operation[WORD_BYTES];
+  Winners winners;
+} ShippedWinners;
+
 struct j3d_context {
   const Backend *backend;
   Target target;
@@ -26,10 +33,11 @@ struct j3d_context {
   void (*log)(void *user, const char *message);
   void (*progress)(void *user, const char *stage, int64_t done, int64_t total);
 
-  pthread_mutex_t compiler_lock, modules_lock, faults_lock;
+  pthread_mutex_t compiler_lock, modules_lock, faults_lock, winners_lock;
   pthread_mutex_t launches_lock; /* keeps other threads' launches out of a run that must stay together */
   Compiler *compiler;            /* opened at the first miss */
   Module *modules;
+  ShippedWinners *shipped_winners; /* read when an operation first asks */
 
   _Atomic int64_t compiled, cache_hits, tuned;
   _Atomic int64_t auto_tuning_us;

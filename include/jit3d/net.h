@@ -11,8 +11,9 @@
 
 typedef struct j3d_net j3d_net;
 
-/* Checks the file, folds its layers and uploads the weights. A damaged, oversize or newer file is
- * J3D_ERROR_CONFIG. With a NULL or compile-only context, the net can be asked about but has no instances. */
+/* Checks the file, folds its layers, uploads the weights, and loads the kernels for the file's own sizes. A
+ * damaged, oversize or newer file is J3D_ERROR_CONFIG. With a NULL or compile-only context, the net can be
+ * asked about but has no instances. */
 J3D_API j3d_status j3d_net_load(j3d_context *context, const char *path, j3d_net **net);
 J3D_API j3d_status j3d_net_load_memory(j3d_context *context, const void *file, size_t bytes, j3d_net **net);
 J3D_API void j3d_net_destroy(j3d_net *net);

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import glob
 import os
 import sys
 from pathlib import Path
@@ -17,9 +18,10 @@ _WHEEL_FOLDERS = ["nvidia/cu[0-9]*/lib", "nvidia/cuda_nvrtc/lib", "torch/lib", "
 
 
 def _installed(*patterns: str) -> list[Path]:
-    folders = [folder for root in sys.path for pattern in _WHEEL_FOLDERS for folder in Path(root).glob(pattern)]
-    folders.append(Path(sys.prefix, "lib"))  # conda's
-    return [path for folder in folders for pattern in patterns for path in folder.glob(pattern)]
+    """Path.glob would list all of site-packages, which takes milliseconds."""
+    folders = [os.path.join(glob.escape(root), folder) for root in sys.path for folder in _WHEEL_FOLDERS]
+    folders.append(os.path.join(glob.escape(sys.prefix), "lib"))  # conda's
+    return [Path(path) for folder in folders for pattern in patterns for path in glob.glob(f"{folder}/{pattern}")]
 
 
 def preload_compiler(backend: str) -> None:
