@@ -5,7 +5,8 @@ J3D_TYPE(Element, f16, bf16, f32);
 J3D_CHOICE(CHUNKED, 1, 0); // whether all rows are made of aligned runs of 16 bytes
 J3D_CONST(THREADS, 256);
 J3D_CONST(COUNT, CHUNKED ? 16 / sizeof(Element) : 1);
-J3D_CONST(TALLY_BYTES, THREADS * COUNT * 12);
+J3D_CONST(CHANNEL_BYTES, THREADS * 16);
+J3D_CONST(TALLY_BYTES, max(THREADS * COUNT * 12, CHANNEL_BYTES));
 #include "rows/batch_norm.h"
 
 DEVICE float parameter(const NormArgs &args, const void *vector, int channel, float absent) {
@@ -69,7 +70,7 @@ struct Share {
   }
 };
 
-struct Channel {
+struct alignas(16) Channel {
   float mean, inverse_deviation, scale, bias;
 
   DEVICE float normalised(Element x) const { return (to_float(x) - mean) * inverse_deviation; }
@@ -88,6 +89,26 @@ DEVICE Channel channel_at(const NormArgs &args, int channel) {
   own.scale = own.inverse_deviation * parameter(args, args.weight, channel, 1);
   own.bias = parameter(args, args.bias, channel, 0);
   return own;
+}
+
+// Each of the stripe's channels is worked out once, by a thread of its own.
+template <int SHARED_BYTES>
+DEVICE void load_channels(const NormArgs &args, const Share &share, Channel (&own)[COUNT]) {
+  static_assert(NORM_MOST_ACROSS * COUNT <= THREADS);
+  auto &shared = shared_memory<Channel[THREADS], SHARED_BYTES>();
+  const int first = block_index() / args.pieces * share.across * COUNT;
+  if (const int i = thread_index(); i < share.across * COUNT) {
+    const int channel = min(first + i, args.channels - 1);
+    shared[i] = channel_at(args, channel);
+    if (args.fixed_mean && share.piece == 0 && channel == first + i) {
+      args.statistics[channel] = shared[i].mean;
+      args.statistics[args.channels + channel] = shared[i].inverse_deviation;
+    }
+  }
+  sync_block();
+#pragma unroll
+  for (int i = 0; i < COUNT; i++)
+    own[i] = shared[share.channel - first + i];
 }
 
 // ---- Tallies ----
@@ -188,20 +209,11 @@ J3D_KERNEL(batch_norm_settle, NormArgs, THREADS, 0) {
     ++*args.batches;
 }
 
-J3D_KERNEL(batch_norm_apply, NormArgs, THREADS, 0) {
+J3D_KERNEL(batch_norm_apply, NormArgs, THREADS, CHANNEL_BYTES) {
   follow_previous_launch();
   const Share share(args);
-  if (share.channel >= args.channels)
-    return;
   Channel channels[COUNT];
-#pragma unroll
-  for (int i = 0; i < COUNT; i++) {
-    channels[i] = channel_at(args, share.channel + i);
-    if (args.fixed_mean && share.piece == 0 && thread_index() < share.across) {
-      args.statistics[share.channel + i] = channels[i].mean;
-      args.statistics[args.channels + share.channel + i] = channels[i].inverse_deviation;
-    }
-  }
+  load_channels<CHANNEL_BYTES>(args, share, channels);
   struct Loaded {
     Run input, residual;
   };
@@ -254,9 +266,8 @@ J3D_KERNEL(batch_norm_tally_grads, NormArgs, THREADS, TALLY_BYTES) {
   const Share share(args);
   Channel channels[COUNT];
   NormTally own[COUNT] = {};
-#pragma unroll
-  for (int i = 0; i < COUNT; i++)
-    channels[i] = channel_at(args, min(share.channel + i, args.channels - 1));
+  load_channels<TALLY_BYTES>(args, share, channels);
+  sync_block(); // the tallies take their place
   for_gradients(args, share, channels, [&](u32, const Run &input, const float *grads) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
@@ -283,16 +294,16 @@ J3D_KERNEL(batch_norm_settle_grads, NormArgs, THREADS, 0) {
   }
 }
 
-J3D_KERNEL(batch_norm_apply_grads, NormArgs, THREADS, 0) {
+J3D_KERNEL(batch_norm_apply_grads, NormArgs, THREADS, CHANNEL_BYTES) {
   follow_previous_launch();
   const Share share(args);
+  Channel channels[COUNT];
+  load_channels<CHANNEL_BYTES>(args, share, channels);
   if (share.channel >= args.channels)
     return;
-  Channel channels[COUNT];
   float offsets[COUNT], gains[COUNT];
 #pragma unroll
   for (int i = 0; i < COUNT; i++) {
-    channels[i] = channel_at(args, share.channel + i);
     const float *means = args.mean_grads;
     offsets[i] = means ? means[share.channel + i] : 0;
     gains[i] = means ? means[args.channels + share.channel + i] * channels[i].inverse_deviation : 0;
