@@ -98,8 +98,8 @@ class ReverseOnly(torch.autograd.Function):
         raise NotImplementedError(_NO_TANGENT)
 
 
-def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., torch.Tensor]:
-    """Its `apply`, less the third of it that serves torch.func. Only for where `is_unobserved` holds."""
+def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Its `apply`, less the half of it that serves torch.func. Not for a call that is traced."""
     return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
 
 

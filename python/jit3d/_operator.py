@@ -6,7 +6,16 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from ._autograd import NO_SECOND_DERIVATIVE, PLAIN_TENSORS, Gradients, ReverseOnly, Saved, first_order, refuse_tangents
+from ._autograd import (
+    NO_SECOND_DERIVATIVE,
+    PLAIN_TENSORS,
+    Gradients,
+    ReverseOnly,
+    Saved,
+    first_order,
+    quick_apply,
+    refuse_tangents,
+)
 from ._declaration import GRADIENT, Arguments, Declaration
 from ._formulas import Scope, names_in
 from ._handle import Handle
@@ -15,6 +24,7 @@ from ._tracing import is_traced
 
 operators: dict[str, "Operator"] = {}
 
+_PLAIN_OR_NONE = {*PLAIN_TENSORS, type(None)}
 _is_deterministic = torch._C._get_deterministic_algorithms
 
 
@@ -55,16 +65,15 @@ class Operator:
 
     def named(self, results: Arguments) -> Any:
         if len(self._results) > 1:
-            return self._results_type(*[results.get(name) for name in self._results])
+            return tuple.__new__(self._results_type, map(results.get, self._results))
         return results.get(self._results[0]) if self._results else None
 
     def _call_eagerly(self, arguments: Arguments) -> Arguments:
         if not self._parameters.issuperset(arguments):
             self.declaration.refuse_strangers(arguments)
-        for name in self._tensors:
-            tensor = arguments.get(name)
-            if tensor is not None and type(tensor) not in PLAIN_TENSORS and isinstance(tensor, torch.Tensor):
-                return self.call_registered(arguments)  # type: ignore[no-any-return]
+        tensors = [*map(arguments.get, self._tensors)]
+        if not _PLAIN_OR_NONE.issuperset(map(type, tensors)) and any(map(_is_subclassed, tensors)):
+            return self.call_registered(arguments)  # type: ignore[no-any-return]
         wanted = self.wanted(arguments)
         if not wanted:
             return self.run(arguments)
@@ -78,7 +87,8 @@ class Operator:
             refuse_tangents(*[each for each in map(arguments.get, self._tensors) if isinstance(each, torch.Tensor)])
         if not torch.is_grad_enabled():
             return {}
-        return {name: arguments[name] for name in self._tensors if getattr(arguments.get(name), "requires_grad", False)}
+        given = [name for name in self._tensors if name in arguments]
+        return {name: arguments[name] for name in given if getattr(arguments[name], "requires_grad", False)}
 
     # ---- The launch ----
 
@@ -117,9 +127,9 @@ class Operator:
 
     def attach(self, arguments: Arguments, wanted: Arguments, results: Arguments) -> Arguments:
         """Makes the results of `run` differentiable by the `wanted` inputs."""
-        names = [name for name in self._results if _is_differentiable(results.get(name))]
+        names = [name for name in self._results if name in results and _is_differentiable(results[name])]
         if names:
-            attached = _Attach.apply(self, arguments, results, names, tuple(wanted), *wanted.values())  # type: ignore[no-untyped-call]
+            attached = _attach(self, arguments, results, names, tuple(wanted), *wanted.values())
             results.update(zip(names, attached, strict=True))
         return results
 
@@ -140,8 +150,8 @@ class Operator:
         for argument in self._saved_if:
             if not Scope(declaration, known, DTYPE_CODES, infers=False).allows(argument):
                 known[argument.name] = None
-        ctx.saved_names = [name for name in self._saved if isinstance(known.get(name), torch.Tensor)]
-        ctx.save_for_backward(*[known[name] for name in ctx.saved_names], *watched)
+        ctx.saved_names = [name for name in self._saved if name in known and isinstance(known[name], torch.Tensor)]
+        ctx.save_for_backward(*map(known.get, ctx.saved_names), *watched)
         ctx.kept = kept = {name: known[name] for name in self._kept if name in known}
         for name in wanted:
             kept[declaration.gradients[name]] = True
@@ -169,13 +179,18 @@ class Operator:
             raise NotImplementedError(ctx.refusal)
         assert self.declaration.backward is not None
         backward = operators[self.declaration.backward.name]
-        arguments = ctx.kept | dict(zip(ctx.saved_names, saved, strict=False))
+        arguments = ctx.kept.copy()
+        arguments.update(zip(ctx.saved_names, saved, strict=False))
         for name, gradient in upstream.items():
             arguments[GRADIENT + name] = gradient
         if not is_registered:
             return backward.run(arguments, deterministic=ctx.deterministic)
         arguments = {name: arguments[name] for name in arguments.keys() & backward._parameters}
         return backward.call_registered(arguments, ctx.deterministic)  # type: ignore[no-any-return]
+
+
+def _is_subclassed(tensor: object) -> bool:
+    return type(tensor) not in PLAIN_TENSORS and isinstance(tensor, torch.Tensor)
 
 
 def _is_differentiable(result: object) -> bool:
@@ -204,3 +219,6 @@ class _Attach(ReverseOnly):
     def backward(ctx: Any, saved: Saved, *upstream: torch.Tensor | None) -> Gradients:
         gradients = ctx.operator.pull_back(ctx, saved, dict(zip(ctx.names, upstream, strict=True)), is_traced())
         return None, None, None, None, None, *[gradients.get(GRADIENT + name) for name in ctx.wanted]
+
+
+_attach = quick_apply(_Attach)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from .. import ops
-from .._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient, with_gradient_of
+from .._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient, quick_apply, with_gradient_of
 from .._declaration import GRADIENT, Arguments
 from .._operator import operators
 from .._tracing import is_captured, is_traced
@@ -50,16 +50,16 @@ def render_eagerly(
             rows = splats % scene["means"].shape[0]
             scene = scene | {name: _SparseGradient.apply(scene[name], rows) for name in _SPARSE if name in scene}  # type: ignore[no-untyped-call]
         shapes = [scene[name] for name in _SPARSE[1:] if name in scene]
-        twin, *outputs = _Project.apply(  # type: ignore[no-untyped-call]
+        twin, *outputs = _attach_projection(
             options, values, splats, drawn["radii"], scene["means"], scene["cameras"], scene["opacities"], *shapes
         )
         values.update(zip(_NAMES, outputs, strict=True))
         arguments.update(scene, means2d=values["means2d"], abs_means2d=None)
         wanted = _splat.wanted(scene)
         names = [name for name in _IMAGES if name in drawn]
-        images = _Blend.apply(
+        images = _attach_blending(
             arguments, drawn, values, splats, names, tuple(wanted), values["means2d"], twin, *wanted.values()
-        )  # type: ignore[no-untyped-call]
+        )
         drawn.update(zip(names, images, strict=True))
     return _splat.named(drawn), values, splats
 
@@ -163,6 +163,9 @@ class _Project(ReverseOnly):
         results: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
         results[4:7] = torch.autograd.grad(loss, leaves, allow_unused=True)
         return tuple(results)
+
+
+_attach_blending, _attach_projection = quick_apply(_Blend), quick_apply(_Project)
 
 
 def _at_unit_focal_length(camera_model: str, points: torch.Tensor) -> torch.Tensor:
