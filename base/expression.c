@@ -224,6 +224,16 @@ static const char *bound_to(const Params *scope, const char *word) {
   return bound ? bound : word;
 }
 
+/* A list such as 3x3x3 stands for its product, as it does in a declaration. */
+static bool parse_product(const char *text, int64_t *product) {
+  char entry[WORD_BYTES];
+  int64_t first, rest = 1;
+  const size_t length = strcspn(text, "x");
+  return FORMAT(entry, "%.*s", (int)length, text) && parse_integer(entry, &first) &&
+         (!text[length] || parse_product(text + length + 1, &rest)) &&
+         !__builtin_mul_overflow(first, rest, product);
+}
+
 static j3d_status resolve_in_params(const void *scope, const char *function, const char *word, Term *term) {
   if (function && same(function, "same_type")) {
     char first[WORD_BYTES];
@@ -233,7 +243,7 @@ static j3d_status resolve_in_params(const void *scope, const char *function, con
   }
   const char *bound = bound_to(scope, word);
   if (!function)
-    return parse_integer(bound, &term->value) ? J3D_OK
+    return parse_product(bound, &term->value) ? J3D_OK
                                               : FAIL(J3D_ERROR_CONFIG, "%s is not a known number", word);
   /* Type names end in their width in bits. */
   if (!same(function, "sizeof") || !parse_integer(bound + strcspn(bound, "0123456789"), &term->value))

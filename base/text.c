@@ -30,16 +30,19 @@ void text_append(Text *text, const void *bytes, size_t length) {
 }
 
 void text_printf(Text *text, const char *format, ...) {
+  char line[256]; /* which spares most a second pass */
   va_list arguments;
   va_start(arguments, format);
-  const int length = vsnprintf(NULL, 0, format, arguments);
+  const int length = vsnprintf(line, sizeof line, format, arguments);
   va_end(arguments);
-  if (length < 0 || !reserve(text, (size_t)length))
-    return;
-  va_start(arguments, format);
-  vsnprintf(text->data + text->length, (size_t)length + 1, format, arguments);
-  va_end(arguments);
-  text->length += (size_t)length;
+  if (length >= 0 && (size_t)length < sizeof line) {
+    text_append(text, line, length);
+  } else if (length >= 0 && reserve(text, (size_t)length)) {
+    va_start(arguments, format);
+    vsnprintf(text->data + text->length, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    text->length += (size_t)length;
+  }
 }
 
 j3d_status text_status(const Text *text) { return text->failed ? OUT_OF_MEMORY() : J3D_OK; }
@@ -90,8 +93,6 @@ bool format_into(char *buffer, size_t capacity, const char *format, ...) {
   va_end(arguments);
   return length >= 0 && (size_t)length < capacity;
 }
-
-bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
 bool ends_with(const char *string, const char *suffix) {
   const size_t length = strlen(string), suffix_length = strlen(suffix);

@@ -27,8 +27,8 @@ j3d_status text_read_file(Text *text, const char *path, size_t limit);
 bool format_into(char *buffer, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
 #define FORMAT(array, ...) format_into(array, sizeof(array), __VA_ARGS__)
 
-bool same(const char *a, const char *b);
-/* Inline, since the generator asks this of every line. */
+/* Inline, since planning looks everything up by name, and the generator asks the second of every line. */
+static inline bool same(const char *a, const char *b) { return *a == *b && strcmp(a, b) == 0; }
 static inline bool starts_with(const char *string, const char *prefix) {
   return (!*prefix || *string == *prefix) && strncmp(string, prefix, strlen(prefix)) == 0;
 }

@@ -33,12 +33,24 @@ devices:
         variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
       - operation: conv
         problem: dtype=f16 in_channels=128
+        size: 2048
+        variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
+      - operation: conv
+        problem: dtype=f16 in_channels=128
         size: 8192
         variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1
       - operation: conv
         problem: dtype=f16 in_channels=128
         size: 131072
         variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=1
+      - operation: conv
+        problem: dtype=f16 in_channels=256
+        size: 2048
+        variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
+      - operation: conv
+        problem: dtype=f16 in_channels=256
+        size: 4096
+        variant: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=2
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 8192

@@ -25,6 +25,8 @@ j3d_status declared_find(Graph *graph, Node *node) {
   declared->operation = string_at(description, "operation");
   declared->arguments = json_object_get(description, "arguments");
   declared->argument_count = (int)json_array_size(declared->arguments);
+  for (int i = 0; i < declared->argument_count; i++)
+    declared->argument_names[i] = string_at(json_array_get(declared->arguments, i), "name");
   declared->next = graph->operators;
   node->declared = graph->operators = declared;
   return J3D_OK;
@@ -40,7 +42,7 @@ static bool has(const json_t *argument, const char *key, const char *text) {
 
 static j3d_status find_argument(const Node *node, const char *name, int *index) {
   for (*index = 0; *index < node->declared->argument_count; ++*index)
-    if (has(argument_at(node, *index), "name", name))
+    if (same(node->declared->argument_names[*index], name))
       return J3D_OK;
   return FAIL(J3D_ERROR_ARGUMENT, "there is no argument `%.100s`; `jit3d ops %s` lists them", name, node->op);
 }

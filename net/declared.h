@@ -3,15 +3,16 @@
 
 #include "net/graph.h"
 
+enum { MOST_ARGUMENTS = 96 };
+
 struct Declared {
   Declared *next;
   const j3d_op *op;
   const char *name, *operation;
   const json_t *arguments;
+  const char *argument_names[MOST_ARGUMENTS];
   int argument_count;
 };
-
-enum { MOST_ARGUMENTS = 96 };
 
 /* Sets the node's `declared` from its `op`. */
 j3d_status declared_find(Graph *graph, Node *node);

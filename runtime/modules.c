@@ -20,6 +20,7 @@ typedef struct Job {
   Batch *batch;
   Source source;
   Digest key, request;
+  bool is_spare;
   const struct Job *original; /* an earlier job with the same key, which does the work */
   _Atomic Stage stage;
   Claim claim;
@@ -117,6 +118,8 @@ j3d_status compiler_check_suits(const CompilerInfo *compiler, const Source *sour
               source->least_compiler / 100, source->least_compiler % 100, compiler->name);
 }
 
+static bool serves(const Module *module, const Job *job) { return module->handle || job->is_spare; }
+
 static Digest digest_of_request(const Request *request) {
   char text[sizeof *request];
   char *end = stpcpy(text, request->name) + 1;
@@ -126,11 +129,13 @@ static Digest digest_of_request(const Request *request) {
 }
 
 /* The layers of a network ask for the same modules again and again, and generating them would take most of
- * the time that they spend on planning. */
+ * the time that they spend on planning. A template in a folder may have been edited since. */
 static bool was_asked_for(const Batch *batch, Job *job, const Request *request) {
+  if (environment("JIT3D_TEMPLATE_DIR"))
+    return false;
   job->request = digest_of_request(request);
   for (const Module *module = batch->context->modules; module && !batch->warming; module = module->next)
-    if ((module->handle || request->is_spare) && same(module->request.hex, job->request.hex))
+    if (serves(module, job) && same(module->request.hex, job->request.hex))
       job->module = module;
   for (const Job *earlier = batch->jobs; earlier < job; earlier++)
     if (earlier->stage == MISSING && same(earlier->request.hex, job->request.hex))
@@ -144,16 +149,16 @@ static j3d_status look_up(Batch *batch, Job *job, const Request *request) {
   if (was_asked_for(batch, job, request))
     return J3D_OK;
   TRY(generate(request, &context->target, context->backend->vendor, &job->source));
-  if (request->is_spare)
-    return add_module(context, job, NULL);
   job->key = modules_binary_key(context, &job->source);
   for (const Job *earlier = batch->jobs; earlier < job && !job->original; earlier++)
-    if (same(earlier->key.hex, job->key.hex))
+    if (!earlier->is_spare && same(earlier->key.hex, job->key.hex))
       job->original = earlier;
   for (const Module *module = context->modules; module && !batch->warming; module = module->next)
-    if (same(module->key.hex, job->key.hex))
+    if (serves(module, job) && same(module->key.hex, job->key.hex))
       job->module = module;
   bool found = job->original || job->module;
+  if (!found && job->is_spare)
+    return add_module(context, job, NULL);
   if (!found && !batch->warming)
     TRY(take_from_cache(batch, job, &found));
   if (found)
@@ -299,6 +304,7 @@ static j3d_status run_batch(j3d_context *context, bool warming, const Request *r
   pthread_mutex_lock(&context->modules_lock);
   for (int i = 0; i < count; i++) {
     batch.jobs[i].batch = &batch;
+    batch.jobs[i].is_spare = requests[i].is_spare;
     settle(&batch.jobs[i], look_up(&batch, &batch.jobs[i], &requests[i]));
   }
   if (batch.misses)

@@ -139,6 +139,14 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
+  # With very few terms, plain f32 has almost no error, and is as quick.
+  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2
+    when: same_type(dtype, f32) && in_channels > 32 && out_channels > 32 && kernel > 9
+  - use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2
+    when: same_type(dtype, f32) && in_channels > 32 && out_channels > 32
+  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=32 WAVE_ROWS=32 STAGES=2
+    when: same_type(dtype, f32) && in_channels >= 32 && out_channels > 16 && out_channels <= 32 && kernel > 9
+
   - use: resident GROUPS=1 TILE_ROWS=32 WAVES=12 BATCH=4
     when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32 && size > 32768
   - use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=8
@@ -152,6 +160,10 @@ defaults:
   - use: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
     when: out_channels > 192 && in_channels > 64 && size > 65536 && sizeof(dtype) == 2 && !unsorted
 
+  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=96 STAGES=3 OVERLAP=0 SPLIT=1
+    when: out_channels > 64 && out_channels <= 96 && in_channels <= 128 && size > 8192
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
+    when: out_channels > 64 && in_channels > 64 && size <= 2048 && kernel > 9
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
     when: out_channels > 192 && in_channels > 64 && size > 65536
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
@@ -172,6 +184,7 @@ defaults:
   - use: portable GROUPS=3 TILE_ROWS=64 TILE_COLS=64 THREAD_ROWS=4 STAGES=2
     when: out_channels > 32 && size > 32768
   - {use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=64 THREAD_ROWS=8 STAGES=2, when: out_channels > 32}
+  - {use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=16 THREAD_ROWS=4 STAGES=2, when: out_channels <= 16}
   - {use: portable GROUPS=3 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2, when: size > 32768}
   - {use: portable GROUPS=1 TILE_ROWS=128 TILE_COLS=32 THREAD_ROWS=4 STAGES=2}
 

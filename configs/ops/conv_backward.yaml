@@ -83,7 +83,7 @@ variants:
   split:
     template: spconv/wgrad_split
     space:
-      BLOCKS: [2, 4, 8]
+      BLOCKS: [2, 4, 8, 16]
       TILE_OUT: [32, 64, 128]
       TILE_IN: [32, 64, 128]
       WAVE_IN: [32, 64]
@@ -101,6 +101,11 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
+  - use: split BLOCKS=8 TILE_OUT=64 TILE_IN=64 WAVE_IN=64 STAGES=2
+    when: same_type(dtype, f32) && out_channels % 64 == 0 && in_channels % 64 == 0 && in_channels * out_channels > 4096
+  - use: split BLOCKS=16 TILE_OUT=32 TILE_IN=32 WAVE_IN=32 STAGES=2
+    when: same_type(dtype, f32) && min(in_channels, out_channels) >= 32 && (out_channels % 64 != 0 || in_channels % 64 != 0)
+
   - use: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=256 STAGES=4 OVERLAP=1
     when: out_channels > 64 && in_channels > 192
   - {use: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=128 STAGES=3 OVERLAP=0, when: &wide out_channels > 64 && in_channels > 64}
