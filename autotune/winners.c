@@ -48,43 +48,51 @@ static j3d_status add_if_wanted(void *state, Winner *winner, Node entry) {
   return winners_add(reading->found, winner);
 }
 
-static j3d_status read_shipped(j3d_context *context, const Operation *operation, ShippedWinners **read) {
-  if (!(*read = calloc(1, sizeof **read)))
-    return OUT_OF_MEMORY();
+static j3d_status read_shipped(const j3d_context *context, const Operation *operation, Winners *read) {
   Document document;
   Node root;
   j3d_status status = document_open_config(&document, "winners.yaml", &root);
   if (status == J3D_OK)
-    status =
-        winner_file_read(root, add_if_wanted, &(Reading){operation, context->target.name, &(*read)->winners});
+    status = winner_file_read(root, add_if_wanted, &(Reading){operation, context->target.name, read});
   document_close(&document);
-  if (status != J3D_OK) {
-    winners_free(&(*read)->winners);
-    free(*read);
-    return status;
+  winners_settle(read);
+  return status;
+}
+
+/* Under the context's `winners_lock`. A file in JIT3D_CONFIG_DIR may have been edited, so it is read again.
+ */
+static j3d_status find_shipped(j3d_context *context, const Operation *operation, const Winners **found) {
+  ShippedWinners *shipped = context->shipped_winners;
+  while (shipped && !same(shipped->operation, operation->name))
+    shipped = shipped->next;
+  if (!shipped) {
+    if (!(shipped = calloc(1, sizeof *shipped)))
+      return OUT_OF_MEMORY();
+    FORMAT(shipped->operation, "%s", operation->name);
+    shipped->next = context->shipped_winners;
+    context->shipped_winners = shipped;
   }
-  winners_settle(&(*read)->winners);
-  FORMAT((*read)->operation, "%s", operation->name);
-  (*read)->next = context->shipped_winners;
-  context->shipped_winners = *read;
+  *found = &shipped->winners;
+  const bool is_built_in = !resource_has_config("winners.yaml");
+  if (shipped->is_built_in && is_built_in)
+    return J3D_OK;
+  shipped->winners.count = 0;
+  shipped->is_built_in = false;
+  TRY(read_shipped(context, operation, &shipped->winners));
+  shipped->is_built_in = is_built_in;
   return J3D_OK;
 }
 
 j3d_status winners_shipped(j3d_context *context, const Problem *problem, bool any_device, Winners *winners) {
+  const Winners *all = NULL;
   pthread_mutex_lock(&context->winners_lock);
-  ShippedWinners *shipped = context->shipped_winners;
-  while (shipped && !same(shipped->operation, problem->operation->name))
-    shipped = shipped->next;
-  const j3d_status status = shipped ? J3D_OK : read_shipped(context, problem->operation, &shipped);
+  j3d_status status = find_shipped(context, problem->operation, &all);
+  for (int i = 0; status == J3D_OK && i < all->count; i++)
+    if (same(all->items[i].problem, problem->text) &&
+        (any_device || same(all->items[i].device, context->device_info.model)))
+      status = winners_add(winners, &all->items[i]);
   pthread_mutex_unlock(&context->winners_lock);
-  TRY(status);
-  for (int i = 0; i < shipped->winners.count; i++) {
-    const Winner *winner = &shipped->winners.items[i];
-    if (same(winner->problem, problem->text) &&
-        (any_device || same(winner->device, context->device_info.model)))
-      TRY(winners_add(winners, winner));
-  }
-  return J3D_OK;
+  return status;
 }
 
 j3d_status winner_is_stale(const Space *space, const Winner *winner, bool *is_stale) {

@@ -14,6 +14,7 @@ typedef struct ShippedWinners {
   struct ShippedWinners *next;
   char operation[WORD_BYTES];
   Winners winners;
+  bool is_built_in;
 } ShippedWinners;
 
 struct j3d_context {
