@@ -2,6 +2,7 @@
 version: 1
 problems:
   - {operation: voxelize, dtype: f16}
+  - {operation: batch_norm, dtype: f16}
   - {operation: map, kind: submanifold, stride: 1x1x1}
   - {operation: map, kind: regular, stride: 2x2x2, dilation: 1x1x1}
   - {operation: map, kind: regular, kernel: 3x1x1, stride: 2x1x1, dilation: 1x1x1}

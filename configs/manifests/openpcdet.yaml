@@ -7,6 +7,7 @@ anchors:
   - &first {operation: conv, dtype: f32, unsorted: 1, size: 100000} # in evaluation, the first layers on a map
   - &strided {operation: map, kind: regular, inverse: [0, 1], backward: [0, 1]}
 problems:
+  - {operation: batch_norm, dtype: f32}
   - {operation: map, kind: submanifold, kernel: 3x3x3, stride: 1x1x1, backward: [0, 1]}
   - {<<: *strided, kernel: 3x3x3, stride: 2x2x2, dilation: 1x1x1}
   - {<<: *strided, kernel: 3x1x1, stride: 2x1x1, dilation: 1x1x1}

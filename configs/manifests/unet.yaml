@@ -4,6 +4,7 @@ version: 1
 problems:
   - {operation: map, kernel: [5x5x5, 3x3x3], stride: 1x1x1, backward: 1}
   - {operation: map, kind: regular, kernel: 2x2x2, stride: 2x2x2, dilation: 1x1x1, backward: 1}
+  - {operation: batch_norm, dtype: [f16, bf16, f32]}
 
   # The stem and the encoder.
   - {operation: [conv, conv_backward], dtype: f16, in_channels: 6, out_channels: 32, kernel: 5x5x5, size: 120000}

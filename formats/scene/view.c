@@ -254,7 +254,7 @@ static int sample_means(const Scene *scene, const float *samples[MOST_SAMPLES]) 
 static double find_subject(const Scene *scene, double middle[3]) {
   enum { MEDIAN_DISTANCES = 8 };
   const float *samples[MOST_SAMPLES];
-  double values[MOST_SAMPLES];
+  double values[MOST_SAMPLES] = {0};
   const int count = sample_means(scene, samples);
   for (int axis = 0; axis < 3; axis++) {
     for (int i = 0; i < count; i++)

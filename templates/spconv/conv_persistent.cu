@@ -92,31 +92,27 @@ template <typename Visit> DEVICE void visit_slots(Shared &shared, u32 open, Visi
 // A place without a row repeats `some_entry`, which adds no taps.
 DEVICE u32 copy_links(const Work &work, TapRange range, const int (&entries)[TILE_ROWS / WAVE],
                       int some_entry, TileLinks &links) {
-  constexpr int LANES = 8, ROWS = WAVE / LANES, BATCH = 8;
+  constexpr int LANES = 8, ROWS = WAVE / LANES;
   const int quad = lane_index() % LANES;
   const bool has_quad = quad * 4 + 3 >= range.first && quad * 4 < range.end;
   const Quad *column = reinterpret_cast<const Quad *>(work.source.table) + quad;
 #pragma unroll
-  for (int i = 0; i < TILE_ROWS / WAVE; i++)
+  for (int i = 0; i < TILE_ROWS / WAVE; i++) {
+    const u32 own_row = (entries[i] < 0 ? some_entry : entries[i]) & ORDER_ROW;
     links.entries[i * WAVE + lane_index()] = entries[i];
-  sync_wave();
-#pragma unroll 1
-  for (int first = lane_index() / LANES; has_quad && first < TILE_ROWS; first += BATCH * ROWS) {
-    int own[BATCH];
 #pragma unroll
-    for (int i = 0; i < BATCH; i++)
-      own[i] = links.entries[first + i * ROWS];
-#pragma unroll
-    for (int i = 0; i < BATCH; i++)
-      start_copy(&links.quad(first + i * ROWS, quad),
-                 row_at(column, u32(own[i] < 0 ? some_entry : own[i]) & ORDER_ROW, sizeof(Quad) * QUADS),
-                 true);
+    for (int first = 0; first < WAVE; first += ROWS) {
+      const int lane = first + lane_index() / LANES;
+      const Quad *source = row_at(column, wave_shuffle(own_row, lane), sizeof(Quad) * QUADS);
+      if (has_quad)
+        start_copy(&links.quad(i * WAVE + lane, quad), source, true);
+    }
   }
   commit_copies();
   wait_copies<0>();
 
   Quad any = no_links(); // negative only where every row's is
-#pragma unroll 8
+#pragma unroll 16
   for (int first = 0; first < TILE_ROWS; first += ROWS) {
     const Quad own = has_quad ? links.quad(first + lane_index() / LANES, quad) : no_links();
 #pragma unroll

@@ -9,6 +9,33 @@ from numpy import dtype
 
 def load(*plugins: str | PathLike[str]) -> None: ...
 
+class BatchNormResults(NamedTuple):
+    output: Tensor
+    statistics: Tensor
+
+def batch_norm(
+    *, dtype: dtype | str | None = None, input: Tensor, parameters: dtype | str | None = None,
+    weight: Tensor | None = None, bias: Tensor | None = None, residual: Tensor | None = None,
+    activation: str | None = None, slope: float | None = None, epsilon: float | None = None, fixed: int | None = None,
+    mean: Tensor | None = None, variance: Tensor | None = None, deterministic: bool = False,
+) -> BatchNormResults:
+    """output = activation((input - mean) / sqrt(variance + epsilon) * weight + bias + residual), rounded once."""
+
+class BatchNormBackwardResults(NamedTuple):
+    grad_input: Tensor | Any
+    grad_weight: Tensor | Any
+    grad_bias: Tensor | Any
+    grad_residual: Tensor | Any
+
+def batch_norm_backward(
+    *, dtype: dtype | str | None = None, input: Tensor, parameters: dtype | str | None = None,
+    weight: Tensor | None = None, bias: Tensor | None = None, activation: str | None = None, slope: float | None = None,
+    fixed: int | None = None, statistics: Tensor, output: Tensor | None = None, grad_output: Tensor,
+    grad_input: bool = False, grad_weight: bool = False, grad_bias: bool = False, grad_residual: bool = False,
+    deterministic: bool = False,
+) -> BatchNormBackwardResults:
+    """The gradients of either."""
+
 def bev_map(
     *, dtype: dtype | str | None = None, channels: int | None = None, channels_first: int | None = None,
     deterministic: int | None = None, batch: int | None = None, cells: int | Sequence[int] | None = None,
