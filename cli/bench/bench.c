@@ -159,6 +159,7 @@ static const Workload WORKLOADS[] = {
     SPLAT(RENDER_AND_BACKWARD, 24, "overview"),
     SPLAT(RENDER, 40, "overview"),
     SPLAT(RENDER_AND_BACKWARD, 40, "overview"),
+    {.measure = IMAGE_LOSS},
 };
 
 static void name_workload(Bench *bench) {
@@ -200,6 +201,8 @@ static void name_workload(Bench *bench) {
     bench_segments_name(bench, bench->name, sizeof bench->name);
   else if (work->measure == NEIGHBOURS)
     bench_neighbours_name(bench, bench->name, sizeof bench->name);
+  else if (work->measure == IMAGE_LOSS)
+    bench_image_loss_name(bench, bench->name, sizeof bench->name);
   else if (work->measure == TRAINING_STEP)
     snprintf(bench->name, sizeof bench->name, "conv/%s/step/x%d", data, work->clouds);
   else if (work->measure != SAMPLING)
@@ -275,6 +278,8 @@ static bool run_variant(Bench *bench, const char *path) {
     return bench_splat(bench);
   if (measure == POOLING)
     return bench_bev(bench);
+  if (measure == IMAGE_LOSS)
+    return bench_image_loss(bench);
   const bool fine = measure == FIRST_CALL || measure == WARM_START             ? bench_start_up(bench, path)
                     : measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH ? bench_backbone(bench, path)
                     : bench->workload->boxes                                   ? bench_boxes(bench, path)

@@ -22,6 +22,7 @@ typedef enum {
   BOX_IOU,
   BOX_NMS,
   POINTS_IN_BOXES,
+  IMAGE_LOSS,
   RENDER,
   FAST_RENDER,
   RENDER_AND_BACKWARD
@@ -124,6 +125,9 @@ bool bench_segments(const Bench *bench, const char *path);
 
 void bench_neighbours_name(const Bench *bench, char *name, size_t capacity);
 bool bench_neighbours(const Bench *bench, const char *path);
+
+void bench_image_loss_name(const Bench *bench, char *name, size_t capacity);
+bool bench_image_loss(const Bench *bench);
 
 /* Gives the case at the size that this device runs it at. */
 j3d_case bench_name_case(Bench *bench, const j3d_case *declared);

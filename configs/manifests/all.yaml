@@ -1,6 +1,7 @@
 # Every operation at its common widths. Generated from configs/ops/: do not edit.
 version: 1
 problems:
+  - {operation: adam}
   - {operation: batch_norm, dtype: [f16, bf16, f32]}
   - {operation: bev, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
   - {operation: bev_fused, dtype: [f16, f32], channels: [64, 80], channels_first: [0, 1]}
@@ -20,6 +21,7 @@ problems:
   - {operation: fps_matrix, size: [512, 4096]}
   - {operation: global_pool, dtype: [f16, f32], channels: 64, average: [0, 1]}
   - {operation: group, dtype: [f16, bf16, f32]}
+  - {operation: image_loss, backward: [0, 1]}
   - {operation: map, kind: [regular, transposed], kernel: [3x3x3, 2x2x2], stride: 2, backward: [0, 1]}
   - {operation: neighbours}
   - {operation: points_in_boxes}

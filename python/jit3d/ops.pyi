@@ -10,6 +10,14 @@ from ._handle import Handle as Handle
 
 def load(*plugins: str | PathLike[str]) -> None: ...
 
+def adam(
+    *, parameters: Sequence[Tensor], gradients: Sequence[Tensor], exp_avg: Sequence[Tensor],
+    exp_avg_sq: Sequence[Tensor], rate: float | None = None, rates: Tensor | None = None, beta1: float | None = None,
+    beta2: float | None = None, epsilon: float | None = None, step: int | None = None,
+    device_step: Tensor | None = None, visible_dtype: dtype | str | None = None, visible: Tensor | None = None,
+) -> None:
+    """Without weight decay. Step 0 has no correction for bias, and later steps have torch's."""
+
 class BatchNormResults(NamedTuple):
     output: Tensor
     statistics: Tensor
@@ -301,6 +309,31 @@ def interpolate_backward(
     clouds: int | None = None, offsets: Tensor | None = None, query_offsets: Tensor | None = None, grad_mixed: Tensor,
 ) -> Tensor:
     """Each row gets the weighted sum over the queries that list it. The weights have no gradient."""
+
+class ImageLossResults(NamedTuple):
+    loss: Tensor
+    l1: Tensor | Any
+    ssim: Tensor | Any
+    mse: Tensor | Any
+    ssim_map: Tensor | Any
+    slopes: Tensor | Any
+
+def image_loss(
+    *, backward: int | None = None, channels_last: int | None = None, target_channels_last: int | None = None,
+    target_dtype: dtype | str | None = None, padding: str | None = None, ssim_weight: float | None = None,
+    c1: float | None = None, c2: float | None = None, image: Tensor, target: Tensor, l1: bool = False,
+    ssim: bool = False, mse: bool = False, ssim_map: bool = False,
+) -> ImageLossResults:
+    """L1 and SSIM between two batches of images, in one pass. SSIM's window has 11 taps, and sees zeros outside."""
+
+def image_loss_backward(
+    *, backward: int | None = None, channels_last: int | None = None, target_channels_last: int | None = None,
+    target_dtype: dtype | str | None = None, padding: str | None = None, ssim_weight: float | None = None,
+    image: Tensor, target: Tensor, slopes: Tensor | None = None, grad_loss: Tensor | None = None,
+    grad_l1: Tensor | None = None, grad_ssim: Tensor | None = None, grad_mse: Tensor | None = None,
+    grad_ssim_map: Tensor | None = None,
+) -> Tensor:
+    """A gradient that is left out is zero. `target` gets none."""
 
 def submanifold_map(
     *, kind: str | None = None, kernel: int | Sequence[int] | None = None, stride: int | Sequence[int] | None = None,

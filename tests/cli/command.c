@@ -167,6 +167,10 @@ Test(command, bench) {
   expect_failure("jit3d bench c32/f16 --data .", 1, "there is no lidar125k.npy");
 }
 
+Test(command, bench_checks_the_loss) {
+  CONTAINS(succeeds(shell("jit3d bench train/loss --backend host")), "train/loss/1k/fwd+bwd");
+}
+
 Test(command, bench_checks_segments) {
   const char *lines = succeeds(shell("jit3d bench segment/sweep1k/ --backend host"));
   CONTAINS(lines, "points/segment/sweep1k/map");

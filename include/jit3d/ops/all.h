@@ -1,4 +1,5 @@
 /* Generated: the structs of every built-in operator. Do not edit. */
+#include "adam.h"
 #include "batch_norm.h"
 #include "bev.h"
 #include "bev_fused.h"
@@ -14,6 +15,7 @@
 #include "fps_matrix.h"
 #include "global_pool.h"
 #include "group.h"
+#include "image_loss.h"
 #include "map.h"
 #include "neighbours.h"
 #include "points_in_boxes.h"

@@ -222,6 +222,31 @@ def interpolate_backward(
 ) -> Tensor:
     """Each row gets the weighted sum over the queries that list it. The weights have no gradient."""
 
+class ImageLossResults(NamedTuple):
+    loss: Tensor
+    l1: Tensor | Any
+    ssim: Tensor | Any
+    mse: Tensor | Any
+    ssim_map: Tensor | Any
+    slopes: Tensor | Any
+
+def image_loss(
+    *, backward: int | None = None, channels_last: int | None = None, target_channels_last: int | None = None,
+    target_dtype: dtype | str | None = None, padding: str | None = None, ssim_weight: float | None = None,
+    c1: float | None = None, c2: float | None = None, image: Tensor, target: Tensor, l1: bool = False,
+    ssim: bool = False, mse: bool = False, ssim_map: bool = False, deterministic: bool = False,
+) -> ImageLossResults:
+    """L1 and SSIM between two batches of images, in one pass. SSIM's window has 11 taps, and sees zeros outside."""
+
+def image_loss_backward(
+    *, backward: int | None = None, channels_last: int | None = None, target_channels_last: int | None = None,
+    target_dtype: dtype | str | None = None, padding: str | None = None, ssim_weight: float | None = None,
+    image: Tensor, target: Tensor, slopes: Tensor | None = None, grad_loss: Tensor | None = None,
+    grad_l1: Tensor | None = None, grad_ssim: Tensor | None = None, grad_mse: Tensor | None = None,
+    grad_ssim_map: Tensor | None = None, deterministic: bool = False,
+) -> Tensor:
+    """A gradient that is left out is zero. `target` gets none."""
+
 def point_index(
     *, clouds: int | None = None, points: Tensor, offsets: Tensor | None = None, deterministic: bool = False,
 ) -> Tensor:
