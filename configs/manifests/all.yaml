@@ -19,6 +19,7 @@ problems:
   - {operation: dense, dtype: [f16, f32], channels: 64}
   - {operation: fps, few_samples: [0, 1], size: [1024, 4096, 16384, 131072]}
   - {operation: fps_matrix, size: [512, 4096]}
+  - {operation: gaussians}
   - {operation: global_pool, dtype: [f16, f32], channels: 64, average: [0, 1]}
   - {operation: group, dtype: [f16, bf16, f32]}
   - {operation: image_loss, backward: [0, 1]}

@@ -3,3 +3,5 @@ version: 1
 problems:
   - {operation: image_loss, backward: [0, 1], size: [250000, 2073600]}
   - {operation: adam}
+  - {operation: gaussians}
+  - {operation: neighbours, size: [10000, 1000000]}

@@ -16,6 +16,8 @@ _REPLACED = {
     "spconv": "spconv",
     "cumm": "cumm",
     "diff_gaussian_rasterization": "diff_gaussian_rasterization",
+    "fused_ssim": "extensions.fused_ssim",
+    "simple_knn": "extensions.simple_knn",
     "pointops": "extensions.pointops",
     "pcdet.ops.bev_pool.bev_pool_ext": "extensions.bev_pool_ext",
     "pcdet.ops.ingroup_inds.ingroup_inds_cuda": "extensions.ingroup_inds_cuda",
@@ -37,14 +39,17 @@ _SUPPLIED_IF_ABSENT = {
 # Those of an installed gsplat that hold its `rasterization`, or look its kernels up.
 _GSPLAT_KERNELS = "gsplat.cuda._wrapper"
 _GSPLAT_MODULES = _GSPLAT_KERNELS, "gsplat.cuda._losses_wrapper", "gsplat.relocation", "gsplat.rendering", "gsplat"
+# Those that define the functions which its strategies and its optimizer call, and those that import them by name.
+_GSPLAT_TRAINING = _GSPLAT_KERNELS, "gsplat.relocation", "gsplat.strategy.ops"
+_GSPLAT_CALLERS = "gsplat.optimizers.selective_adam", "gsplat.strategy.mcmc"
 _STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
 
 
 def install_aliases() -> None:
-    """From now on the packages and extensions that jit3d replaces import as ours, as does gsplat's `rasterization`.
+    """From now on the packages and extensions that jit3d replaces import as ours, as does what gsplat trains with.
 
-    Those are `spconv`, `cumm`, `diff_gaussian_rasterization`, `pointops` and the extensions of OpenPCDet and BEVFusion;
-    and, unless they are installed, `torch_scatter`, `torch_cluster` and `mmcv._ext`.
+    Those are `spconv`, `cumm`, `diff_gaussian_rasterization`, `fused_ssim`, `simple_knn`, `pointops` and the extensions
+    of OpenPCDet and BEVFusion; and, unless they are installed, `torch_scatter`, `torch_cluster` and `mmcv._ext`.
     Call it before importing any of them. It imports none itself, and reaches child processes through PYTHONPATH.
     """
     for name, stand_in in _REPLACED.items():
@@ -53,9 +58,9 @@ def install_aliases() -> None:
             raise RuntimeError(f"`{name}` is already imported; call jit3d.install_aliases() before importing it")
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
-    for name in _GSPLAT_MODULES:
+    for name in _GSPLAT_MODULES + _GSPLAT_TRAINING + _GSPLAT_CALLERS:
         if name in sys.modules:
-            _gsplat_adapter().adapt(sys.modules[name])
+            _adapt_gsplat(sys.modules[name])
     search_path = os.environ.get("PYTHONPATH", "")
     if _STARTUP_FOLDER not in search_path.split(os.pathsep):
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP_FOLDER, search_path]))
@@ -63,6 +68,11 @@ def install_aliases() -> None:
 
 def _gsplat_adapter() -> ModuleType:
     return importlib.import_module("jit3d.gsplat._installed")
+
+
+def _adapt_gsplat(module: ModuleType) -> None:
+    _gsplat_adapter().adapt(module)
+    importlib.import_module("jit3d.extensions.gsplat_training").adapt(module)
 
 
 class _AliasLoader(importlib.abc.Loader):
@@ -76,12 +86,12 @@ class _AliasLoader(importlib.abc.Loader):
 
 
 class _GsplatLoader(SourceFileLoader):
-    """gsplat's other modules take their names from these two, so they get ours too."""
+    """gsplat's other modules take their names from these, so they get ours too."""
 
     def exec_module(self, module: ModuleType) -> None:
         _gsplat_adapter().forgo_build_at_import()
         super().exec_module(module)
-        _gsplat_adapter().adapt(module)
+        _adapt_gsplat(module)
 
 
 def _is_installed(name: str, path: Sequence[str] | None) -> bool:
@@ -107,7 +117,7 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         stand_in = _stand_in(name, path)
         # A child may be another Python, which has no jit3d and keeps its own packages.
-        if not (stand_in or name in (_GSPLAT_KERNELS, "gsplat.rendering")) or not importlib.util.find_spec("jit3d"):
+        if not (stand_in or name in (*_GSPLAT_TRAINING, "gsplat.rendering")) or not importlib.util.find_spec("jit3d"):
             return None
         if stand_in:
             return ModuleSpec(name, _AliasLoader(stand_in)) if importlib.util.find_spec(stand_in) else None

@@ -12,8 +12,9 @@ from ._declaration import Arguments
 from ._runtime import check_devices
 from ._splat import MAX_FEATURES, active_degree, extent, finished, floats, is_unchecked, magnitude
 from ._tracing import can_read, data_dependent, is_traced
+from .fitting import SparseGaussianAdam
 
-__all__ = ["GaussianRasterizationSettings", "GaussianRasterizer"]
+__all__ = ["GaussianRasterizationSettings", "GaussianRasterizer", "SparseGaussianAdam"]
 
 _MISFITS = {  # by j3d_splat_misfit
     1: "`projmatrix` must be a perspective projection times `viewmatrix`, both transposed",

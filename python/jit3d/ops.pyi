@@ -266,6 +266,60 @@ def fps_matrix(
     """As `fps` from point 0, with row i of a matrix as the distances from point i. Samples past the last point are
     0."""
 
+def gaussian_covariances(
+    *, inverse: int | None = None, triangle: int | None = None, quats: Tensor, scales: Tensor,
+) -> Tensor:
+    """R S S' R', for the rotation R of a quaternion and the diagonal S of the scales."""
+
+class GaussianCovariancesBackwardResults(NamedTuple):
+    grad_quats: Tensor
+    grad_scales: Tensor
+
+def gaussian_covariances_backward(
+    *, inverse: int | None = None, triangle: int | None = None, quats: Tensor, scales: Tensor, grad_matrices: Tensor,
+) -> GaussianCovariancesBackwardResults:
+    """The gradient on the matrices need not be symmetric."""
+
+def harmonics(
+    *, degree: int | None = None, directions: Tensor, coefficients: Tensor, mask: Tensor | None = None,
+) -> Tensor:
+    """Sums real spherical harmonics in each row's direction. Nothing is added to the sum, and it is not clamped."""
+
+class HarmonicsBackwardResults(NamedTuple):
+    grad_directions: Tensor | Any
+    grad_coefficients: Tensor | Any
+
+def harmonics_backward(
+    *, degree: int | None = None, directions: Tensor, coefficients: Tensor, mask: Tensor | None = None,
+    grad_colors: Tensor, grad_directions: bool = False, grad_coefficients: bool = False,
+) -> HarmonicsBackwardResults:
+    """Coefficients above the degree get zero."""
+
+class McmcRelocationResults(NamedTuple):
+    new_opacities: Tensor
+    new_scales: Tensor
+
+def mcmc_relocation(
+    *, opacities: Tensor, scales: Tensor, ratios: Tensor, least_opacity: float | None = None,
+) -> McmcRelocationResults:
+    """The opacity and scales at which several copies of a Gaussian look like the one."""
+
+def mcmc_noise(
+    *, means: Tensor, log_scales: Tensor, quats: Tensor, logit_opacities: Tensor, strength: float | None = None,
+    rate: Tensor | None = None, threshold: float | None = None, steepness: float | None = None,
+    normals: Tensor | None = None, seed: int | None = None, device_step: Tensor | None = None,
+) -> None:
+    """Moves each faint Gaussian by its covariance times a standard normal vector."""
+
+class NeighbourScalesResults(NamedTuple):
+    mean_squares: Tensor
+    log_scales: Tensor | Any
+
+def neighbour_scales(
+    *, squared_distances: Tensor, factor: float | None = None, log_scales: bool = False,
+) -> NeighbourScalesResults:
+    """First scales, from each point's three nearest others, or as many as it has."""
+
 class GlobalPoolResults(NamedTuple):
     pooled: Tensor
     argmax: Tensor | Any

@@ -1,9 +1,10 @@
 """usage: python -m jit3d.run (SCRIPT | -m MODULE) [ARGUMENT...]
 
 Runs a program as python would, with spconv, cumm, diff_gaussian_rasterization,
-gsplat's rasterization, pointops and the extensions of OpenPCDet and BEVFusion
-replaced by jit3d's, in its child processes too. It also supplies torch_scatter,
-torch_cluster and mmcv._ext where they are not installed."""
+fused_ssim, simple_knn, the kernels that gsplat trains with, pointops and the
+extensions of OpenPCDet and BEVFusion replaced by jit3d's, in its child processes
+too. It also supplies torch_scatter, torch_cluster and mmcv._ext where they are
+not installed."""
 
 import runpy
 import sys

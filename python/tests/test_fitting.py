@@ -5,7 +5,9 @@ import torch
 from torch.nn.functional import conv2d
 from torch.testing import assert_close
 
-from jit3d import fitting
+from jit3d import fitting, ops
+from jit3d.diff_gaussian_rasterization import SparseGaussianAdam
+from jit3d.extensions import fused_ssim
 
 pytestmark = pytest.mark.slow
 
@@ -126,3 +128,157 @@ def test_adam_refuses(device):
         fitting.adam_step(*lists, lr=1, step=1, visible=torch.ones(4, dtype=torch.bool, device=device))
     with pytest.raises(ValueError, match="`rates` has 2 entries"):
         fitting.adam_step(*lists, lr=torch.ones(2, device=device), step=1)
+
+
+# ---- Each Gaussian alone ----
+
+
+def plain_covariances(quats, scales):
+    w, axis = torch.nn.functional.normalize(quats, dim=-1)[..., None, :].split([1, 3], -1)
+    basis = torch.eye(3, dtype=quats.dtype).expand(*quats.shape[:-1], 3, 3)
+    turned = torch.linalg.cross(axis, basis)
+    axes = (basis + 2 * w * turned + 2 * torch.linalg.cross(axis, turned)) * scales[..., None]
+    return axes.mT @ axes
+
+
+def test_covariances(device):
+    inputs, (rows, columns) = [random(0, 2, 9, 4) - 0.5, random(1, 2, 9, 3) + 0.3], torch.triu_indices(3, 3)
+    assert_same_with_gradients(fitting.covariances, plain_covariances, inputs, device)
+    assert_same_with_gradients(
+        lambda *leaves: fitting.covariances(*leaves, inverse=True, triangle=True),
+        lambda *leaves: plain_covariances(*leaves).inverse()[..., rows, columns],
+        inputs,
+        device,
+    )
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3, 4])
+def test_harmonics_are_gsplats(device, degree):
+    plain = pytest.importorskip("gsplat.cuda._torch_impl")._spherical_harmonics
+    mask = random(2, 2, 9) < 0.7
+    assert_same_with_gradients(
+        lambda *leaves: fitting.harmonics(degree, *leaves, mask.to(device)),
+        lambda *leaves: plain(degree, *leaves) * mask[..., None],
+        [random(0, 2, 9, 3) - 0.5, random(1, 2, 9, 25, 3)],
+        device,
+    )
+
+
+def test_harmonics_need_their_terms(device):
+    with pytest.raises(ValueError, match="has 4 terms, but degree 2 needs 9"):
+        fitting.harmonics(2, torch.ones(1, 3, device=device), torch.ones(1, 4, 3, device=device))
+
+
+def test_relocation_keeps_its_precision_at_the_extremes(device):
+    opacities = torch.tensor([0.9, 0.5, 0.99, 1e-6, 1 - 2**-23, 1 - 2**-23, 0.3], device=device)
+    copies = torch.tensor([2, 3, 51, 51, 51, 1, 1], device=device)
+    shared, scales = fitting.relocation(opacities, torch.ones(7, 3, device=device), copies)
+    assert_near(shared[:3], torch.tensor([0.683772, 0.206299, 0.086341]), 2e-6)
+    assert_near(scales[:3, 0], torch.tensor([0.867938, 0.936882, 0.642124]), 2e-6)
+
+    # The alternating sum is the integral of the copies' joint opacity along a line, which has no cancellation.
+    old, line = opacities.cpu().double(), torch.linspace(-10, 10, 2001, dtype=torch.float64)[:, None]
+    new = -(torch.log1p(-old) / copies.cpu()).expm1()
+    widths = (1 - (1 - new * (-line.square()).exp()) ** copies.cpu()).sum(0) * 0.01 / torch.pi**0.5
+    assert_close(shared.cpu().double(), new, rtol=2e-6, atol=0)
+    assert_close(scales[:, 2].cpu().double(), old / widths, rtol=2e-6, atol=0)
+
+    ends = torch.tensor([0.0, 1.0], device=device)
+    assert all(each.isfinite().all() for each in fitting.relocation(ends, scales[:2], copies[2:4]))
+
+
+def test_noise_is_the_covariance_times_a_normal_vector(device):
+    logs, quats, logits = -random(0, 40, 3), random(1, 40, 4) - 0.5, -8 * random(2, 40)
+    means = torch.zeros(3, 40, device=device).T
+    torch.manual_seed(0)
+    fitting.add_noise(means, logs.to(device), quats.to(device), logits.to(device), 3.0)
+    torch.manual_seed(0)
+    moves = plain_covariances(quats.double(), logs.double().exp()) @ torch.randn_like(means).cpu().double()[..., None]
+    assert_near(means, 3 * moves[..., 0] * torch.sigmoid(100 * (0.005 - logits.double().sigmoid()))[:, None])
+
+
+def test_drawn_noise_is_standard_normal_and_new_at_each_step(device):
+    zeros, draws = torch.zeros(4000, 3, device=device), []
+    for step in 1, 2:
+        draws.append(zeros.clone())
+        stored = {"log_scales": zeros, "quats": zeros.new_ones(4000, 4), "logit_opacities": zeros[:, 0]}
+        count = torch.tensor(step, dtype=torch.int32, device=device)
+        ops.mcmc_noise(means=draws[-1], **stored, strength=2, steepness=0, device_step=count)
+    values = torch.cat(draws, 1).cpu()
+    assert_close(values.T.cov(), torch.eye(6), rtol=0, atol=0.08)
+    quantiles = torch.special.ndtr(values.flatten().sort().values)
+    assert_close(quantiles, torch.linspace(0, 1, len(quantiles)), rtol=0, atol=0.0126)  # Kolmogorov's bound at 0.1%
+
+
+@pytest.mark.parametrize("count", [2, 60])
+def test_first_scales(device, count):
+    points = random(0, count, 3)
+    points[4:8], points[9:10] = points[0].clone(), 1e4
+    squares = (points[:, None].double() - points).square().sum(-1).sort().values[:, 1:4].mean(1)
+    assert_close(fitting.neighbour_spacing(points.to(device)).cpu().double(), squares, rtol=1e-6, atol=0)
+    expected = (0.1 * squares.clamp(min=1e-7).sqrt()).log()[:, None].expand(-1, 3)
+    assert_near(fitting.first_log_scales(points.to(device), 0.1), expected, 1e-6)
+
+
+# ---- Under other projects' names ----
+
+
+def test_fused_ssim(device):
+    image, target = (each.to(device).requires_grad_() for each in image_pair(1, 1, 12, 13))
+    plain = plain_ssim_map(image.cpu().double(), target.cpu().double(), "valid")
+    assert_near(fused_ssim.FusedSSIMMap.apply(1e-4, 9e-4, image, target, "valid", True), plain)
+    mean = fused_ssim.fused_ssim(image, target, padding="valid")
+    assert_near(mean, plain.mean())
+    mean.backward()
+    assert target.grad is None
+    assert_near(image.grad, torch.autograd.grad(plain.mean(), image)[0])
+    assert not fused_ssim.fused_ssim(image, target, train=False).requires_grad
+    with pytest.raises(NotImplementedError, match="fused_ssim3d"):
+        fused_ssim.fused_ssim3d(image, target)
+
+
+def test_sparse_gaussian_adam(device):
+    xyz, idle = (torch.nn.Parameter(torch.zeros(3, 4, device=device).T) for _ in range(2))
+    optimizer = SparseGaussianAdam([{"params": [xyz], "name": "xyz"}, {"params": [idle]}], lr=0.0, eps=1e-15)
+    optimizer.param_groups[0]["lr"] = 0.5
+    xyz.sum().backward()
+    visible = torch.tensor([True, False, False, True], device=device)
+    optimizer.step(visible, 4)
+    assert_near(xyz, visible[:, None].expand(4, 3) * (-0.5 * 0.1 / 0.001**0.5))
+    assert list(optimizer.state[xyz]) == ["step", "exp_avg", "exp_avg_sq"]
+    assert idle not in optimizer.state
+
+
+TRAINER = """
+import torch, jit3d
+{imports}
+from diff_gaussian_rasterization import SparseGaussianAdam
+from fused_ssim import fused_ssim
+from simple_knn._C import distCUDA2
+
+torch.manual_seed(0)
+torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
+means = torch.rand(40, 3)
+start = dict(means=means, scales=distCUDA2(means).sqrt().log()[:, None].repeat(1, 3), quats=torch.rand(40, 4))
+start["opacities"] = torch.linspace(-9, 2, 40)
+params = torch.nn.ParameterDict({{name: value.clone() for name, value in start.items()}})
+optimizers = {{name: gsplat.SelectiveAdam([params[name]], 1e-15, (0.9, 0.999)) for name in params}}
+sum(each.sum() for each in params.values()).backward()
+for optimizer in optimizers.values():
+    optimizer.step(torch.arange(40) < 30)
+print(int((params["means"] != means).all(1).sum()))
+
+strategy = gsplat.MCMCStrategy(refine_start_iter=0, refine_every=1)
+strategy.step_post_backward(params, optimizers, strategy.initialize_state(), 1, {{}}, lr=1e-4)
+print(len(params["means"]), bool(params["opacities"].sigmoid().min() > 0.0049), bool(params["means"].isfinite().all()))
+print(*gsplat.quat_scale_to_covar_preci(start["quats"], means, triu=True)[1].shape)
+print(*gsplat.spherical_harmonics(0, means, means[:, None]).shape)
+"""
+
+
+@pytest.mark.parametrize(
+    "imports", ["jit3d.install_aliases(); import gsplat", "import gsplat; jit3d.install_aliases()"]
+)
+def test_trainers_need_no_extension(python, imports):
+    pytest.importorskip("gsplat")
+    assert python("-c", TRAINER.format(imports=imports)).splitlines()[-4:] == ["30", "42 True True", "40 6", "40 3"]

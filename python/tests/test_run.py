@@ -98,13 +98,13 @@ def test_what_needs_gsplats_extension_is_refused_by_name(python, backend):
 import sys, types, jit3d; jit3d.install_aliases()
 sys.modules["gsplat.cuda._backend"] = {backend}
 import gsplat, torch
-for call in gsplat.rasterization_2dgs, gsplat.quat_scale_to_covar_preci:
+for call in gsplat.rasterization_2dgs, gsplat.isect_offset_encode:
     try:
-        call(torch.ones(2, 4), torch.ones(2, 3))
+        call(torch.ones(2), 1, 1, 1)
     except NotImplementedError as error:
         print(str(error).split("`")[1])
 """
-    assert python("-c", script).split() == ["rasterization_2dgs", "quat_scale_to_covar_preci_fwd"]
+    assert python("-c", script).split() == ["rasterization_2dgs", "intersect_offset"]
 
 
 @pytest.mark.parametrize(("version", "radii", "alpha"), [("1.4.0", "1 1", "0.999"), ("1.6.0", "1 1 2", "0.990")])

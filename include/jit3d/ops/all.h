@@ -13,6 +13,7 @@
 #include "dense.h"
 #include "fps.h"
 #include "fps_matrix.h"
+#include "gaussians.h"
 #include "global_pool.h"
 #include "group.h"
 #include "image_loss.h"

@@ -1,11 +1,13 @@
 """Adam over a list of tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 
 from .. import ops
 from .._checks import require
+from ._in_place import as_contiguous
 
 
 @torch.no_grad()
@@ -21,7 +23,7 @@ def adam_step(
     eps: float = 1e-8,
     visible: torch.Tensor | None = None,
 ) -> None:
-    """Changes contiguous float32 parameters and their moments in place, and only their rows that are `visible` [N].
+    """Changes float32 parameters and their moments in place, and only their rows that are `visible` [N].
 
     `step` counts from 1, and 0 leaves out the correction for bias. It may be an int32 scalar on the device, and `lr` a
     float32 tensor there with a rate for each parameter: a replayed graph reads those anew.
@@ -31,17 +33,53 @@ def adam_step(
         for index, parameter in enumerate(parameters):
             require(f"parameters[{index}]", parameter, shape=(len(visible), *parameter.shape[1:]))
         visible = visible.view(torch.uint8) if visible.dtype == torch.bool else visible
-    ops.adam(
-        parameters=list(parameters),
-        gradients=[gradient.contiguous() for gradient in gradients],
-        exp_avg=list(exp_avg),
-        exp_avg_sq=list(exp_avg_sq),
-        rate=1 if isinstance(lr, torch.Tensor) else lr,
-        rates=lr if isinstance(lr, torch.Tensor) else None,
-        step=0 if isinstance(step, torch.Tensor) else step,
-        device_step=step if isinstance(step, torch.Tensor) else None,
-        beta1=betas[0],
-        beta2=betas[1],
-        epsilon=eps,
-        visible=visible,
-    )
+    with as_contiguous(parameters) as values, as_contiguous(exp_avg) as means, as_contiguous(exp_avg_sq) as squares:
+        ops.adam(
+            parameters=values,
+            gradients=[gradient.contiguous() for gradient in gradients],
+            exp_avg=means,
+            exp_avg_sq=squares,
+            rate=1 if isinstance(lr, torch.Tensor) else lr,
+            rates=lr if isinstance(lr, torch.Tensor) else None,
+            step=0 if isinstance(step, torch.Tensor) else step,
+            device_step=step if isinstance(step, torch.Tensor) else None,
+            beta1=betas[0],
+            beta2=betas[1],
+            epsilon=eps,
+            visible=visible,
+        )
+
+
+class SparseGaussianAdam(torch.optim.Adam):
+    """Inria's optimizer: Adam on the visible Gaussians alone, with no correction for bias."""
+
+    def __init__(self, params: Iterable[Any], lr: float, eps: float) -> None:
+        super().__init__(params, lr=lr, eps=eps)
+
+    def step(self, visibility: torch.Tensor, N: int) -> None:  # type: ignore[override]
+        """`visibility` is bool [N], and each parameter is [N, ...]."""
+        require("visibility", visibility, shape=(N,))
+        for group in self.param_groups:
+            parameters = [each for each in group["params"] if each.grad is not None]
+            if not parameters:
+                continue
+            states = [self._state_of(each) for each in parameters]
+            adam_step(
+                parameters,
+                [each.grad for each in parameters],
+                [state["exp_avg"] for state in states],
+                [state["exp_avg_sq"] for state in states],
+                lr=float(group["lr"]),
+                step=0,
+                betas=group["betas"],
+                eps=group["eps"],
+                visible=visibility,
+            )
+
+    def _state_of(self, parameter: torch.Tensor) -> dict[str, torch.Tensor]:
+        """As torch's Adam has it, since densification slices and swaps the moments by name."""
+        state: dict[str, torch.Tensor] = self.state[parameter]
+        if not state:
+            zeros = torch.zeros_like(parameter, memory_format=torch.contiguous_format)
+            state.update(step=torch.tensor(0.0, device="cpu"), exp_avg=zeros, exp_avg_sq=zeros.clone())
+        return state

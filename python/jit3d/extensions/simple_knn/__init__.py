@@ -1,0 +1,1 @@
+"""Inria's `simple_knn`, whose one function is in `_C`."""

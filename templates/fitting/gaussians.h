@@ -1,0 +1,14 @@
+/* What the host knows of gaussians.cu. Both C and C++ read this file. */
+#pragma once
+
+enum {
+  GAUSSIANS_COVARIANCES,
+  GAUSSIANS_COVARIANCES_BACKWARD,
+  GAUSSIANS_HARMONICS,
+  GAUSSIANS_HARMONICS_BACKWARD,
+  GAUSSIANS_RELOCATION,
+  GAUSSIANS_NOISE,
+  GAUSSIANS_NEIGHBOUR_SCALES
+};
+
+enum { HARMONICS_LANES = 4 }; /* for each row */
