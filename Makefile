@@ -36,7 +36,7 @@ LINK_WITHOUT_RPATH = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS) $(OLD_GLIBC) -L$(D
 # An old-style rpath also serves the libraries' own needs.
 LINK = $(LINK_WITHOUT_RPATH) -Wl,--disable-new-dtags,-rpath,'$(CURDIR)/$(DEPS)/lib'
 LIBS := -lsqlite3 -lyaml -ljansson -lm -ldl -pthread
-COMMAND_LIBS := -ljansson -lzip -lpng16 -lwebp -llzf -lz -lzstd -lresolv -lm
+COMMAND_LIBS := -ljansson -lzip -lpng16 -ljpeg -lwebp -llzf -lz -lzstd -lresolv -lm -pthread
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))

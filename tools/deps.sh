@@ -12,15 +12,18 @@ work=$deps/work
 foreign=${DEB_HOST_ARCH:-}
 [ "$foreign" != "$(dpkg --print-architecture 2>/dev/null)" ] || foreign=
 
+jpeg=libjpeg62-turbo-dev
+! grep -qs '^ID.*ubuntu' /etc/os-release || jpeg=libjpeg-turbo8-dev
+
 # header:library:package
 wanted="sqlite3.h:sqlite3:libsqlite3-dev yaml.h:yaml:libyaml-dev jansson.h:jansson:libjansson-dev xxhash.h::libxxhash-dev"
-[ "$mode" = library ] || wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev
+[ "$mode" = library ] || wanted="$wanted zlib.h:z:zlib1g-dev zstd.h:zstd:libzstd-dev jpeglib.h:jpeg:$jpeg
   zip.h:zip:libzip-dev png.h:png16:libpng-dev webp/decode.h:webp:libwebp-dev liblzf/lzf.h:lzf:liblzf-dev"
 [ "$mode" = library ] || [ "$mode" = build ] || wanted="$wanted criterion/criterion.h:criterion:libcriterion-dev"
 
 # Whether a program that uses header $1 and library $2 builds and, where it can, starts.
 usable() {
-  printf '#include <%s>\nint main(void) { return 0; }\n' "$1" |
+  printf '#include <stdio.h>\n#include <%s>\nint main(void) { return 0; }\n' "$1" |
     ${CC:-cc} -x c - -o "$work/probe" -isystem "$deps/include" -L"$deps/lib" -Wl,--no-as-needed \
       -Wl,--disable-new-dtags,-rpath,"$deps/lib" ${2:+-l"$2"} 2>/dev/null &&
     { [ -n "$foreign" ] || "$work/probe" 2>/dev/null; }
@@ -96,6 +99,7 @@ take_missing() {
     exit 1
   fi
   cp -R "$work"/root/usr/include/. "$deps/include/"
+  find "$work/root/usr/include" -name jconfig.h -exec cp {} "$deps/include/" \; # from its architecture's folder
   for item in $missing; do
     rest=${item#*:}
     [ -z "${rest%:*}" ] || take_library "${rest%:*}"

@@ -34,7 +34,7 @@ wheel.extractall(sys.argv[2], [name for name in wheel.namelist() if name.startsw
 }
 
 from_conda manylinux sysroot_linux-64=2.28 libsqlite=3.54.1 yaml=0.2.5 xxhash=0.8.3 \
-  jansson=2.15.0 libzip=1.12.1 libpng=1.6.59 libwebp-base=1.6.0 liblzf=3.6 zlib=1.3.2 zstd=1.5.7 laszip=3.4.3
+  jansson=2.15.0 libzip=1.12.1 libpng=1.6.59 libjpeg-turbo=3.2.0 libwebp-base=1.6.0 liblzf=3.6 zlib=1.3.2 zstd=1.5.7 laszip=3.4.3
 [ "${1:-}" != manylinux ] || exit 0
 
 # PyPI's torch is a CUDA build of several gigabytes. spconv, gsplat and Shapely are what the tests compare with.

@@ -8,8 +8,8 @@
 
 #include "base/numbers.h"
 
-static char message[8192];
-static int failure_code = 1;
+static _Thread_local char message[8192];
+static _Thread_local int failure_code = 1;
 static bool progress_shown;
 
 void record_failure(int exit_code, const char *format, ...) {

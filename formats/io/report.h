@@ -9,7 +9,7 @@
 
 enum { EXIT_WRONG_CALL = 2 };
 
-/* Functions return false to fail, after recording why. main prints it. */
+/* Functions return false to fail, after recording why for their thread. main prints it. */
 void record_failure(int exit_code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 #define FAILED(...) (record_failure(1, __VA_ARGS__), false)
 #define MISUSED(...) (record_failure(EXIT_WRONG_CALL, __VA_ARGS__), false)

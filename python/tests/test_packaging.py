@@ -90,7 +90,7 @@ def test_the_wheel_has_the_ready_manifests(site):
 
 def test_the_wheel_has_the_licence_of_each_library(site):
     (licences,) = site.glob("*.dist-info/licenses/python/THIRD_PARTY")
-    projects = {"bz2": "bzip2", "crypto": "openssl", "png16": "libpng", "sqlite3": "sqlite"}
+    projects = {"bz2": "bzip2", "crypto": "openssl", "jpeg": "libjpeg-turbo", "png16": "libpng", "sqlite3": "sqlite"}
     for library in site.rglob("lib*.so*"):
         name = re.match(r"lib(\w+)", library.name)[1]
         assert name.startswith("jit3d") or projects.get(name, name) in licences.read_text().lower(), library

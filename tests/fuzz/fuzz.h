@@ -10,7 +10,7 @@ typedef struct {
 } FuzzTarget;
 
 /* Each list ends with a NULL name. */
-extern const FuzzTarget LIBRARY_TARGETS[], COMMAND_TARGETS[];
+extern const FuzzTarget LIBRARY_TARGETS[], COMMAND_TARGETS[], DATASET_TARGETS[];
 
 /* Beside what the sanitizers find, a target states what must hold of any result. */
 #define EXPECT(condition) ((condition) ? (void)0 : fuzz_fail(#condition, __FILE__, __LINE__))

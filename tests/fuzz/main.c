@@ -23,7 +23,7 @@ static void report(void) { printf("%s: %ld inputs, %ld accepted\n", chosen->name
 /* Without a target, lists them. */
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
   (void)argc, (void)argv;
-  const FuzzTarget *const lists[] = {LIBRARY_TARGETS, COMMAND_TARGETS, NULL};
+  const FuzzTarget *const lists[] = {LIBRARY_TARGETS, COMMAND_TARGETS, DATASET_TARGETS, NULL};
   const char *name = getenv("FUZZ_TARGET");
   for (int i = 0; lists[i]; i++)
     for (const FuzzTarget *target = lists[i]; target->name; target++)

@@ -9,6 +9,7 @@ import struct
 import sys
 import tempfile
 import zipfile
+import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -182,6 +183,36 @@ def gltf(binary: bool) -> bytes:
     text = json.dumps(document, separators=(",", ":")).encode()
     chunks = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(buffer), b"BIN") + buffer
     return b"glTF" + struct.pack("<II", 2, 12 + len(chunks)) + chunks if binary else text
+
+
+def colmap_binary() -> bytes:
+    cameras = struct.pack("<QIiQQ8d", 1, 7, 4, 64, 48, 50, 55, 32, 24, 0.1, 0, 0.01, 0)
+    images = struct.pack("<QI7dI6sQ2dq", 1, 1, 1, 0, 0, 0, 1, 2, 3, 7, b"a.png", 1, 1.5, 2.5, 9)
+    points = struct.pack("<QQ3d3BdQ2I", 1, 9, 1, 2, 3, 255, 51, 0, 0.5, 1, 1, 0)
+    return b"<next>".join([cameras, images, points])
+
+
+def png(colour_type: int, channels: int) -> bytes:
+    rows = (b"\0" + bytes(range(4 * channels))) * 3
+    chunks = [b"IHDR" + struct.pack(">2I5B", 4, 3, 8, colour_type, 0, 0, 0), b"IDAT" + zlib.compress(rows), b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def grey_jpeg(progressive: bool) -> bytes:
+    """Each Huffman table has one code, of one bit, so zeros make a flat picture."""
+    table = b"\1" + bytes(16)
+    segments = [
+        (0xDB, b"\0" + b"\1" * 64),
+        (0xC2 if progressive else 0xC0, struct.pack(">B2H4B", 8, 16, 16, 1, 1, 0x11, 0)),
+        (0xC4, b"\0" + table + b"\x10" + table),
+        (0xDA, bytes([1, 1, 0, 0, 0 if progressive else 63, 0])),
+    ]
+    header = b"".join(struct.pack(">2BH", 0xFF, marker, len(body) + 2) + body for marker, body in segments)
+    return b"\xff\xd8" + header + b"\0\xff\xd9"
+
+
+FRAME = {"file_path": "a.png", "transform_matrix": [[1, 0, 0, 1], [0, 1, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1]]}
 
 
 def database(script: bytes) -> bytes:
@@ -358,6 +389,17 @@ SEEDS: dict[str, list[bytes | str]] = {
     "glb": [gltf(binary=True)],
     "gltf": [gltf(binary=False)],
     "convert": [*gaussian_plys(9), spz(3, 4)],
+    "colmap_binary": [colmap_binary()],
+    "colmap_text": [
+        f"# cameras\n7 {lens}\n<next>1 1 0 0 0 1 2 3 7 a.png\n1.5 2.5 9\n<next>9 1 2 3 255 51 0 0.5 1 0\n"
+        for lens in ("SIMPLE_RADIAL 64 48 50 32 24 0.1", "OPENCV_FISHEYE 64 48 30 30 32 24 0.1 0 0 0")
+    ],
+    "transforms": [
+        json.dumps({"w": 64, "h": 48, "fl_x": 50, "k1": 0.1, "camera_model": "OPENCV", "frames": [FRAME]}),
+        json.dumps({"camera_angle_x": 0.7, "frames": [FRAME, FRAME]}),
+    ],
+    "jpeg": [grey_jpeg(progressive=False), grey_jpeg(progressive=True)],
+    "png": [png(0, 1), png(2, 3), png(6, 4)],
     "cameras": [
         json.dumps([{"name": "front", **IMAGE, "camera": CAMERA, "other": {"a": [None, True, "\u00e9\n"]}}]),
         json.dumps([{"img_name": name, **IMAGE, **TRAINED} for name in ("back", "front")]),

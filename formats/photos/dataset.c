@@ -1,0 +1,153 @@
+#include "formats/photos/dataset.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+char *path_in(const char *folder, const char *name) {
+  char *path;
+  if (*name == '/')
+    return strdup(name);
+  return asprintf(&path, "%s/%s", folder, name) < 0 ? NULL : path;
+}
+
+bool is_a_position(const double position[3]) {
+  return fabs(position[0]) + fabs(position[1]) + fabs(position[2]) < 1e15;
+}
+
+/* The array's capacity is the power of two at or above its count. */
+static void *with_room_for_another(void *items, int64_t count, size_t item_bytes) {
+  char *grown = count & (count - 1) ? items : realloc(items, max_i64(2 * count, 1) * item_bytes);
+  if (grown)
+    memset(grown + count * item_bytes, 0, item_bytes);
+  else
+    record_failure(1, "out of memory");
+  return grown;
+}
+
+Shot *dataset_add_shot(Dataset *dataset) {
+  if (dataset->shot_count == MAX_SHOTS) {
+    record_failure(1, "a dataset has at most %d photos", MAX_SHOTS);
+    return NULL;
+  }
+  Shot *shots = with_room_for_another(dataset->shots, dataset->shot_count, sizeof *shots);
+  return shots ? &(dataset->shots = shots)[dataset->shot_count++] : NULL;
+}
+
+SparsePoint *dataset_add_point(Dataset *dataset) {
+  SparsePoint *points = with_room_for_another(dataset->points, dataset->point_count, sizeof *points);
+  return points ? &(dataset->points = points)[dataset->point_count++] : NULL;
+}
+
+void dataset_free(Dataset *dataset) {
+  for (int64_t i = 0; i < dataset->shot_count; i++)
+    free(dataset->shots[i].name);
+  free(dataset->shots);
+  free(dataset->points);
+  free(dataset->folder);
+  *dataset = (Dataset){0};
+}
+
+/* ---- Finding the files ---- */
+
+static bool is_file(const char *folder, const char *name) {
+  char *path = path_in(folder, name);
+  struct stat status;
+  const bool is_there = path && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+  free(path);
+  return is_there;
+}
+
+static bool read_colmap(const char *folder, const char *model, const char *extension, Dataset *dataset) {
+  static const char *const STEMS[] = {"cameras", "images", "points3D"};
+  ColmapFiles files = {.is_binary = strcmp(extension, "bin") == 0};
+  File *const parts[] = {&files.cameras, &files.images, &files.points};
+  char *paths[COUNT_OF(parts)] = {0};
+  bool fine = true;
+  for (int i = 0; fine && i < COUNT_OF(parts); i++) {
+    if (asprintf(&paths[i], "%s/%s%s.%s", folder, model, STEMS[i], extension) < 0)
+      paths[i] = NULL;
+    fine = (paths[i] || FAILED("out of memory")) && file_open(paths[i], parts[i]);
+  }
+  fine = fine && colmap_parse(&files, dataset);
+  for (int i = 0; i < COUNT_OF(parts); i++) {
+    file_close(parts[i]);
+    free(paths[i]);
+  }
+  return fine;
+}
+
+static bool read_nerfstudio(const char *path, const char *photos, Dataset *dataset) {
+  if (photos)
+    return MISUSED("--images is given, but %s names its own photos", path);
+  const char *slash = strrchr(path, '/');
+  dataset->folder = slash ? strndup(path, slash - path) : strdup(".");
+  File file = {0};
+  const bool fine = (dataset->folder || FAILED("out of memory")) && file_open(path, &file) &&
+                    nerfstudio_parse(&file, dataset);
+  file_close(&file);
+  return fine;
+}
+
+static bool read_folder(const char *folder, const char *photos, Dataset *dataset) {
+  static const char *const MODELS[] = {"sparse/0/", "sparse/", ""}, *const EXTENSIONS[] = {"bin", "txt"};
+  for (int i = 0; i < COUNT_OF(MODELS); i++)
+    for (int j = 0; j < COUNT_OF(EXTENSIONS); j++) {
+      char cameras[32];
+      snprintf(cameras, sizeof cameras, "%scameras.%s", MODELS[i], EXTENSIONS[j]);
+      if (!is_file(folder, cameras))
+        continue;
+      dataset->folder = path_in(folder, photos ? photos : "images");
+      return (dataset->folder || FAILED("out of memory")) &&
+             read_colmap(folder, MODELS[i], EXTENSIONS[j], dataset);
+    }
+  if (!is_file(folder, "transforms.json"))
+    return FAILED("%s has neither a COLMAP model (sparse/0/cameras.bin or .txt) nor a transforms.json",
+                  folder);
+  char *path = path_in(folder, "transforms.json");
+  const bool fine = (path || FAILED("out of memory")) && read_nerfstudio(path, photos, dataset);
+  free(path);
+  return fine;
+}
+
+/* Blender's scenes leave the extension out. */
+static bool find_photo(const char *folder, Shot *shot) {
+  char *longer;
+  if (is_file(folder, shot->name))
+    return true;
+  if (asprintf(&longer, "%s.png", shot->name) < 0)
+    return false;
+  const bool is_there = is_file(folder, longer);
+  free(is_there ? shot->name : longer);
+  if (is_there)
+    shot->name = longer;
+  return is_there;
+}
+
+static bool find_photos(const Dataset *dataset) {
+  const char *first = NULL;
+  int64_t missing = 0;
+  for (Shot *shot = dataset->shots; shot < dataset->shots + dataset->shot_count; shot++)
+    if (!find_photo(dataset->folder, shot) && !missing++)
+      first = shot->name;
+  return !missing || FAILED("the photo %s is not in %s; %" PRId64 " of %" PRId64 " are missing", first,
+                            dataset->folder, missing, dataset->shot_count);
+}
+
+static int by_name(const void *a, const void *b) {
+  return strcmp(((const Shot *)a)->name, ((const Shot *)b)->name);
+}
+
+bool dataset_read(const char *path, const char *photos, Dataset *dataset) {
+  *dataset = (Dataset){0};
+  struct stat status;
+  const bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+  if (!(is_folder ? read_folder : read_nerfstudio)(path, photos, dataset))
+    return false;
+  if (!dataset->shot_count)
+    return FAILED("%s has no posed photo", path);
+  qsort(dataset->shots, dataset->shot_count, sizeof *dataset->shots, by_name);
+  return find_photos(dataset);
+}

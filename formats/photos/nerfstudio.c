@@ -1,0 +1,150 @@
+/* nerfstudio's transforms.json, and the older form of it that Blender's scenes have. */
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+
+#include "formats/cloud/cloud_file.h"
+#include "formats/json.h"
+#include "formats/photos/dataset.h"
+
+/* ---- One frame. The caller adds its place to a message. ---- */
+
+typedef struct {
+  const json_t *own, *shared;
+} Frame;
+
+static const json_t *member_of(Frame frame, const char *key) {
+  const json_t *own = json_object_get(frame.own, key);
+  return own ? own : json_object_get(frame.shared, key);
+}
+
+/* What is no number becomes NaN, which makes the lens unsound. */
+static double number_or(Frame frame, const char *key, double fallback) {
+  const json_t *member = member_of(frame, key);
+  return !member ? fallback : json_is_real(member) ? json_real_value(member) : NAN;
+}
+
+static bool read_distortion(Frame frame, Lens *lens) {
+  const json_t *model = member_of(frame, "camera_model");
+  lens->is_fisheye = json_is_text(model, "OPENCV_FISHEYE") || json_is_true(member_of(frame, "is_fisheye"));
+  if (model && !lens->is_fisheye && !json_is_text(model, "OPENCV") && !json_is_text(model, "PINHOLE") &&
+      !json_is_text(model, "SIMPLE_PINHOLE"))
+    return FAILED("\"camera_model\" must be OPENCV, OPENCV_FISHEYE or PINHOLE");
+  for (int i = 0; i < 4; i++)
+    lens->radial[i] = number_or(frame, (char[]){'k', (char)('1' + i), '\0'}, 0);
+  if (lens->is_fisheye)
+    return true;
+  lens->tangential[0] = number_or(frame, "p1", 0);
+  lens->tangential[1] = number_or(frame, "p2", 0);
+  return lens->radial[3] == 0 || FAILED("only a fisheye may have a \"k4\"");
+}
+
+static bool read_lens(Frame frame, Shot *shot) {
+  Lens *lens = &shot->lens;
+  if (!member_of(frame, "fl_x")) {
+    shot->field_of_view = number_or(frame, "camera_angle_x", 0);
+    return (shot->field_of_view > 1e-6 && shot->field_of_view < 3.14) ||
+           FAILED("it needs \"fl_x\", or a \"camera_angle_x\" between 0 and pi");
+  }
+  lens->width = number_or(frame, "w", 0);
+  lens->height = number_or(frame, "h", 0);
+  lens->fx = number_or(frame, "fl_x", 0);
+  lens->fy = number_or(frame, "fl_y", lens->fx);
+  lens->cx = number_or(frame, "cx", lens->width / 2);
+  lens->cy = number_or(frame, "cy", lens->height / 2);
+  return read_distortion(frame, lens) &&
+         (lens_is_sound(lens) ||
+          FAILED("\"w\", \"h\" and the focal lengths must be positive, and the lens's numbers finite"));
+}
+
+static bool is_rotation(const Matrix *matrix) {
+  const double(*m)[3] = matrix->at;
+  for (int i = 0; i < 3; i++) {
+    const double *a = m[i], *b = m[(i + 1) % 3], *c = m[(i + 2) % 3];
+    if (!(fabs(hypot(hypot(a[0], a[1]), a[2]) - 1) < 1e-2))
+      return false;
+    for (int j = 0; j < 3; j++)
+      if (fabs(a[(j + 1) % 3] * b[(j + 2) % 3] - a[(j + 2) % 3] * b[(j + 1) % 3] - c[j]) > 1e-2)
+        return false;
+  }
+  return true;
+}
+
+/* The matrix takes the camera to the world, with y up and z back. */
+static bool read_pose(const json_t *matrix, Shot *shot) {
+  for (int axis = 0; axis < 3; axis++) {
+    double row[4];
+    if (!json_to_numbers(json_array_get(matrix, axis), 4, row))
+      return FAILED("\"transform_matrix\" must have rows of four numbers");
+    shot->rotation.at[0][axis] = row[0];
+    shot->rotation.at[1][axis] = -row[1];
+    shot->rotation.at[2][axis] = -row[2];
+    shot->position[axis] = row[3];
+  }
+  return (is_rotation(&shot->rotation) && is_a_position(shot->position)) ||
+         FAILED("\"transform_matrix\" is not a rotation and a finite translation");
+}
+
+static bool read_frame(Frame frame, Dataset *dataset) {
+  const char *name = json_string_value(json_object_get(frame.own, "file_path"));
+  if (!name || !*name)
+    return FAILED("it has no \"file_path\"");
+  Shot *shot = dataset_add_shot(dataset);
+  return shot && ((shot->name = strdup(name)) || FAILED("out of memory")) && read_lens(frame, shot) &&
+         read_pose(json_object_get(frame.own, "transform_matrix"), shot);
+}
+
+/* ---- The cloud ---- */
+
+static float colour_in(const Cloud *cloud, int64_t row, const char *name) {
+  for (int i = 0; i < cloud->named_count; i++)
+    if (strcmp(cloud->named[i].name, name) == 0) {
+      const Scalar type = cloud->named[i].type;
+      const double full = type.kind == 'f' ? 1 : ldexp(1, 8 * type.bytes) - 1;
+      return (float)fmin(fmax(array_at(&cloud->values, row * cloud_columns(cloud) + i) / full, 0), 1);
+    }
+  return 0.5f;
+}
+
+static bool add_points(const Cloud *cloud, Dataset *dataset) {
+  static const char *const CHANNELS[] = {"red", "green", "blue"};
+  for (int64_t row = 0; row < cloud_points(cloud); row++) {
+    SparsePoint *point = dataset_add_point(dataset);
+    if (!point)
+      return false;
+    for (int i = 0; i < 3; i++) {
+      point->position[i] = array_at(&cloud->values, row * cloud_columns(cloud) + i);
+      point->colour[i] = colour_in(cloud, row, CHANNELS[i]);
+    }
+    if (!is_a_position(point->position))
+      return FAILED("%s: point %" PRId64 " is not finite", cloud->values.name, row);
+  }
+  return true;
+}
+
+static bool read_cloud(const File *referrer, const char *name, Dataset *dataset) {
+  File file;
+  Cloud cloud = {0};
+  bool fine = file_open_beside(referrer, name, &file);
+  file.name = name;
+  fine = fine && cloud_file_parse(&file, 0, &cloud) && cloud_check_shape(&cloud, AXES, false) &&
+         add_points(&cloud, dataset);
+  cloud_free(&cloud);
+  file_close(&file);
+  return fine;
+}
+
+bool nerfstudio_parse(const File *file, Dataset *dataset) {
+  json_t *root;
+  if (!json_parse(file, &root))
+    return false;
+  const json_t *frames = json_object_get(root, "frames");
+  const char *cloud = json_string_value(json_object_get(root, "ply_file_path"));
+  bool fine = json_is_array(frames) || FAILED("%s has no list of \"frames\"", file->name);
+  for (size_t i = 0; fine && i < json_array_size(frames); i++)
+    fine = read_frame((Frame){json_array_get(frames, i), root}, dataset) ||
+           FAILED("%s, frame %zu: %s", file->name, i, failure_message());
+  fine = fine && (!cloud || read_cloud(file, cloud, dataset));
+  json_decref(root);
+  return fine;
+}
