@@ -41,12 +41,12 @@ COMMAND_LIBS := -ljansson -lzip -lpng16 -ljpeg -lwebp -llzf -lz -lzstd -lresolv 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 EMBEDDED := $(sort $(shell find templates configs include/jit3d/ops -type f -not -path 'configs/manifests/*'))
-LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops net reference) $(BUILD)/obj/embedded.o
+LIBRARY_OBJECTS := $(call objects,base gen runtime autotune ops net train reference) $(BUILD)/obj/embedded.o
 # The command sees the library only through its exported symbols, so it has its own copy of the oracles and the hash.
 COMMAND_OBJECTS := $(filter-out $(call objects,reference/ops),$(call objects,cli reference base/digest.c))
 FORMAT_OBJECTS := $(call objects,formats)
 # The other folders under tests/ hold data, or programs of their own that the files in mk/ build.
-TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops net conformance formats cli examples)
+TEST_FOLDERS := $(addprefix tests/,support base gen runtime autotune ops net train conformance formats cli examples)
 TEST_OBJECTS := $(call objects,$(TEST_FOLDERS)) $(LIBRARY_OBJECTS)
 EXTENSION_OBJECTS := $(call objects,python)
 EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
@@ -112,7 +112,7 @@ demo: all
 bench: all
 	@$(BUILD)/jit3d bench $(if $(DATA),--data '$(DATA)')
 
-C_SOURCES := $(call sources,base gen runtime autotune ops net reference formats cli tests examples python tools)
+C_SOURCES := $(call sources,base gen runtime autotune ops net train reference formats cli tests examples python tools)
 TEMPLATES := $(filter %.cu,$(EMBEDDED))
 
 lint: check-headers lint-format lint-python $(C_SOURCES:%=lint/%) $(TEMPLATES:%=lint/%)

@@ -87,3 +87,15 @@ bool required_numbers(const Arguments *arguments, const char *name, int count, d
   }
   return true;
 }
+
+bool background_option(const Arguments *arguments, float colour[3]) {
+  const char *text = option(arguments, "--background");
+  double parts[3] = {0};
+  bool fine = !text || required_numbers(arguments, "--background", 3, parts);
+  for (int i = 0; fine && i < 3; i++) {
+    colour[i] = (float)parts[i];
+    fine = (colour[i] >= 0 && colour[i] <= 1) ||
+           MISUSED("--background is '%s', but each part must be from 0 to 1; white is 1,1,1", text);
+  }
+  return fine;
+}

@@ -34,3 +34,6 @@ bool integer_option(const Arguments *arguments, const char *name, int32_t least,
 
 /* Reads exactly `count` numbers that are finite as f32, with commas between. */
 bool required_numbers(const Arguments *arguments, const char *name, int count, double *values);
+
+/* Reads --background, which is black unless it is given. */
+bool background_option(const Arguments *arguments, float colour[3]);

@@ -8,11 +8,10 @@
 
 #define COMMON_OPTIONS "--backend= --cache= --json --help -h "
 
-static const Verb *const VERBS[] = {&VERB_INFO,    &VERB_EMIT,     &VERB_WARM,         &VERB_TUNE,
-                                    &VERB_CACHE,   &VERB_SELFTEST, &VERB_BENCH,        &VERB_DEMO,
-                                    &VERB_OPS,     &VERB_RUN,      &VERB_NET,          &VERB_CONV,
-                                    &VERB_BEV,     &VERB_FPS,      &VERB_VOXELIZE,     &VERB_RENDER,
-                                    &VERB_CONVERT, &VERB_WORKER,   &VERB_DEVICE_WORKER};
+static const Verb *const VERBS[] = {
+    &VERB_INFO,     &VERB_EMIT,   &VERB_WARM,    &VERB_TUNE,  &VERB_CACHE,  &VERB_SELFTEST,     &VERB_BENCH,
+    &VERB_DEMO,     &VERB_OPS,    &VERB_RUN,     &VERB_NET,   &VERB_CONV,   &VERB_BEV,          &VERB_FPS,
+    &VERB_VOXELIZE, &VERB_RENDER, &VERB_CONVERT, &VERB_TRAIN, &VERB_WORKER, &VERB_DEVICE_WORKER};
 
 static void print_help(FILE *to, const Verb *only) {
   fputs("Usage:\n", to);
@@ -37,7 +36,7 @@ static bool open_outputs(const Arguments *arguments) {
 }
 
 static bool run(const Verb *verb, int count, char **words) {
-  char known[256];
+  char known[512];
   Arguments arguments;
   snprintf(known, sizeof known, COMMON_OPTIONS "%s", verb->options);
   if (!arguments_parse(count, words, known, &arguments))

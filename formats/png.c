@@ -4,7 +4,7 @@
 #include <png.h>
 #include <stdlib.h>
 
-#include "formats/io/file.h"
+#include "formats/io/outputs.h"
 
 enum { CHANNELS = 3 };
 
@@ -20,7 +20,8 @@ static void print_encoded(FILE *to, const void *content) {
   fwrite(encoded->bytes, 1, encoded->length, to);
 }
 
-bool png_write(const char *path, const float *planes, int32_t width, int32_t height) {
+static bool write_by(__typeof__(outputs_write) *deliver, const char *path, const float *planes, int32_t width,
+                     int32_t height) {
   png_image image = {
       .version = PNG_IMAGE_VERSION, .width = width, .height = height, .format = PNG_FORMAT_RGB};
   const size_t pixels = (size_t)width * height, most_bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
@@ -32,8 +33,16 @@ bool png_write(const char *path, const float *planes, int32_t width, int32_t hei
       ((levels && encoded.bytes) || FAILED("out of memory for %s", path)) &&
       (png_image_write_to_memory(&image, encoded.bytes, &encoded.length, false, levels, 0, NULL) ||
        FAILED("cannot encode %s: %s", path, image.message)) &&
-      file_write(path, print_encoded, &encoded);
+      deliver(path, print_encoded, &encoded);
   free(encoded.bytes);
   free(levels);
   return fine;
+}
+
+bool png_write(const char *path, const float *planes, int32_t width, int32_t height) {
+  return write_by(outputs_write, path, planes, width, height);
+}
+
+bool png_write_at_once(const char *path, const float *planes, int32_t width, int32_t height) {
+  return write_by(outputs_write_at_once, path, planes, width, height);
 }

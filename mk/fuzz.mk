@@ -4,7 +4,7 @@
 FUZZ_CC ?= clang
 FUZZ := build/fuzz
 FUZZ_FLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
-FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/obj/%.o,$(call sources,base gen runtime autotune ops net reference tests/fuzz) cli/tune/journal.c)
+FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/obj/%.o,$(call sources,base gen runtime autotune ops net train reference tests/fuzz) cli/tune/journal.c)
 FUZZ_FORMAT_OBJECTS := $(patsubst %.c,$(FUZZ)/obj/%.o,$(call sources,formats))
 
 .PHONY: fuzz

@@ -7,9 +7,9 @@
 
 TIER ?= quick
 
-# Suites that compile a great many kernels, and those that plan, tune or run whole programs.
-SWEEPS := compiled|compilers|variants
-PROGRAMS := examples|other_gpus|prewarm|selftest
+# Suites that compile a great many kernels or take a great many steps, and those that plan, tune or run whole programs.
+SWEEPS := compiled|compilers|variants|long_training
+PROGRAMS := examples|other_gpus|prewarm|selftest|training
 FAULT_SWEEPS := allocation_faults|driver_faults|tune_command
 FURTHER_MACHINES := sm_75|sm_80|sm_86|sm_100|sm_120|gfx1100|gfx1201
 

@@ -21,18 +21,6 @@ typedef struct {
   bool antialiasing, no_antialiasing;
 } Request;
 
-static bool read_background(const Arguments *arguments, float *colour) {
-  const char *text = option(arguments, "--background");
-  double parts[3] = {0};
-  bool fine = !text || required_numbers(arguments, "--background", 3, parts);
-  for (int i = 0; fine && i < 3; i++) {
-    colour[i] = (float)parts[i];
-    fine = (colour[i] >= 0 && colour[i] <= 1) ||
-           MISUSED("--background is '%s', but each part must be from 0 to 1; white is 1,1,1", text);
-  }
-  return fine;
-}
-
 static bool read_convention(const char *name, j3d_splat_convention *convention) {
   *convention = name && strcmp(name, "gsplat") == 0 ? J3D_SPLAT_GSPLAT : J3D_SPLAT_INRIA;
   return !name || *convention == J3D_SPLAT_GSPLAT || strcmp(name, "inria") == 0 ||
@@ -61,7 +49,7 @@ static bool read_request(const Arguments *arguments, Request *request) {
          integer_option(arguments, "--size", 1, 2, request->size) &&
          ((request->size[0] <= MAX_IMAGE_SIDE && request->size[1] <= MAX_IMAGE_SIDE) ||
           MISUSED("--size is '%s', but a side is at most %d", option(arguments, "--size"), MAX_IMAGE_SIDE)) &&
-         read_background(arguments, request->background) && read_up(option(arguments, "--up"), request) &&
+         background_option(arguments, request->background) && read_up(option(arguments, "--up"), request) &&
          read_convention(option(arguments, "--convention"), &request->convention);
 }
 

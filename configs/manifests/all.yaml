@@ -17,6 +17,7 @@ problems:
   - {operation: conv_grouped_backward, dtype: f16, in_channels: 128, groups: [4, 128], size: 125000}
   - {operation: curve_codes}
   - {operation: dense, dtype: [f16, f32], channels: 64}
+  - {operation: densify}
   - {operation: fps, few_samples: [0, 1], size: [1024, 4096, 16384, 131072]}
   - {operation: fps_matrix, size: [512, 4096]}
   - {operation: gaussians}
@@ -37,5 +38,6 @@ problems:
   - {operation: splat, sh_degree: 3, fast: 1, size: 1000000}
   - {operation: splat, convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}
   - {operation: splat, convention: gsplat, camera_model: fisheye, features: 3, alpha: 1, backward: 1, size: 1000000}
+  - {operation: train_step}
   - {operation: voxel_query}
   - {operation: voxelize, dtype: [f16, bf16, f32]}

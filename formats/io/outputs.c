@@ -134,16 +134,20 @@ bool outputs_spare_file(const struct stat *file, const char *name, const char *r
 
 /* ---- Staging ---- */
 
+static bool print_to_memory(const char *path, void (*print)(FILE *to, const void *content),
+                            const void *content, FILE **staged) {
+  const int memory = memory_file();
+  *staged = memory >= 0 ? fdopen(memory, "w") : NULL;
+  if (*staged)
+    print(*staged, content);
+  return (*staged && fflush(*staged) == 0 && !ferror(*staged)) ||
+         FAILED("cannot write %s: %s", path, strerror(errno));
+}
+
 static bool stage(const char *path, void (*print)(FILE *to, const void *content), const void *content) {
   FOR_EACH_OUTPUT(output) {
-    if (output->content || strcmp(output->destination.name, path) != 0)
-      continue;
-    const int memory = memory_file();
-    output->content = memory >= 0 ? fdopen(memory, "w") : NULL;
-    if (output->content)
-      print(output->content, content);
-    return (output->content && fflush(output->content) == 0 && !ferror(output->content)) ||
-           FAILED("cannot write %s: %s", path, strerror(errno));
+    if (!output->content && strcmp(output->destination.name, path) == 0)
+      return print_to_memory(path, print, content, &output->content);
   }
   return FAILED("%s is not among the outputs that the verb declares", path);
 }
@@ -199,5 +203,18 @@ bool outputs_write(const char *path, void (*print)(FILE *to, const void *content
   const bool fine = outputs_add("", path) && stage(path, print, content) &&
                     for_delivery(BY_STREAM, destination_prepare) && prepare_files() && commit_files();
   outputs_close();
+  return fine;
+}
+
+bool outputs_write_at_once(const char *path, void (*print)(FILE *to, const void *content),
+                           const void *content) {
+  Destination destination;
+  FILE *staged = NULL;
+  const bool fine = destination_open(path, &destination) && print_to_memory(path, print, content, &staged) &&
+                    destination_prepare(&destination, fileno(staged)) &&
+                    destination_commit(&destination, fileno(staged));
+  destination_close(&destination);
+  if (staged)
+    fclose(staged);
   return fine;
 }

@@ -27,6 +27,11 @@ bool outputs_spare_file(const struct stat *file, const char *name, const char *r
 /* `print` need not check its writes. Outside a run, the file is committed at once. */
 bool outputs_write(const char *path, void (*print)(FILE *to, const void *content), const void *content);
 
+/* For a file that is no output of the run, such as a checkpoint: it appears whole, now, and stays if the run
+ * fails. */
+bool outputs_write_at_once(const char *path, void (*print)(FILE *to, const void *content),
+                           const void *content);
+
 bool outputs_commit(void);
 
 /* Drops what was not committed. A signal that came during the commit ends the process here. */

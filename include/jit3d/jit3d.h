@@ -15,6 +15,7 @@
 #include "spconv.h"
 #include "splat.h"
 #include "tooling.h"
+#include "train.h"
 #include "voxelize.h"
 
 #endif

@@ -246,6 +246,33 @@ def from_dense_backward(
 ) -> Tensor:
     """Empty sites get zero."""
 
+def densify_tally(
+    *, width: int | None = None, height: int | None = None, radii: Tensor, screen_gradients: Tensor, statistics: Tensor,
+) -> None:
+    """Each visible Gaussian adds the length of its gradient on the screen, by half-images, to its sum, and 1 to its
+    count."""
+
+class DensifyChooseResults(NamedTuple):
+    origins: Tensor
+    count: Tensor  # type: ignore[assignment]
+
+def densify_choose(
+    *, capacity: int | None = None, threshold: float | None = None, split_log_scale: float | None = None,
+    most_log_scale: float | None = None, least_logit_opacity: float | None = None, log_scales: Tensor,
+    logit_opacities: Tensor, statistics: Tensor,
+) -> DensifyChooseResults:
+    """Lists the next generation, with each new Gaussian beside its parent. If room is short, the steepest grow."""
+
+def densify_gather(
+    *, zero_new: int | None = None, origins: Tensor, values: Tensor,
+) -> Tensor:
+    """Carries any tensor with a row a Gaussian to the next generation. A row from outside it is zeros."""
+
+def densify_split(
+    *, seed: int | None = None, origins: Tensor, quats: Tensor, means: Tensor, log_scales: Tensor,
+) -> None:
+    """After gathering, moves each half to a draw from its parent's distribution, and divides its scales by 1.6."""
+
 class FpsResults(NamedTuple):
     indices: Tensor
     gathered: Tensor | Any
@@ -730,6 +757,40 @@ def splat_pinholes(
     camera_model: str | None = None, gaussians: int | None = None, viewmats: Tensor, intrinsics: Tensor,
 ) -> Tensor:
     """Packs cameras from the matrices that gsplat takes. One with a skew or another last row gets NaN."""
+
+class ActivateResults(NamedTuple):
+    scales: Tensor
+    opacities: Tensor
+
+def activate(
+    *, log_scales: Tensor, logit_opacities: Tensor, scale_penalty: float | None = None,
+    opacity_penalty: float | None = None,
+) -> ActivateResults:
+    """Takes Gaussians from the form that is trained to the form that is rendered."""
+
+class ActivateBackwardResults(NamedTuple):
+    grad_log_scales: Tensor
+    grad_logit_opacities: Tensor
+
+def activate_backward(
+    *, scale_penalty: float | None = None, opacity_penalty: float | None = None, scales: Tensor, opacities: Tensor,
+    grad_scales: Tensor, grad_opacities: Tensor,
+) -> ActivateBackwardResults:
+    """A penalty is the weight in the loss of each scale, or of each opacity."""
+
+class BeginStepResults(NamedTuple):
+    settings: Tensor
+    target: Tensor
+
+def begin_step(
+    *, pixels: int | None = None, step: Tensor, schedule: Tensor, starts: Tensor, photos: Tensor,
+) -> BeginStepResults:
+    """Fetches the settings and the photo of the step whose number is on the device. Its row is `step` modulo `rows`."""
+
+def end_step(
+    *, loss: Tensor, pairs: Tensor, step: Tensor, losses: Tensor, pair_tally: Tensor,
+) -> None:
+    """Records a step's loss in its row, and counts the step."""
 
 def voxel_table(
     *, batch: int | None = None, shape: int | Sequence[int] | None = None, coords: Tensor,

@@ -9,7 +9,8 @@
 static void judge(bool fine, Dataset *dataset) {
   if (fine)
     fuzz_accepted();
-  for (const Shot *shot = dataset->shots; fine && shot < dataset->shots + dataset->shot_count; shot++) {
+  for (int64_t i = 0; fine && i < dataset->shot_count; i++) {
+    const Shot *shot = &dataset->shots[i];
     EXPECT(*shot->name && is_a_position(shot->position) &&
            (shot->field_of_view || lens_is_sound(&shot->lens)));
     Picture picture = {8, 6, false, calloc(48, PICTURE_CHANNELS)};

@@ -9,6 +9,7 @@
 
 #include "autotune/recording.h"
 #include "autotune/winner_file.h"
+#include "base/digest.h"
 #include "base/expression.h"
 #include "ops/core/binding.h"
 #include "ops/core/header.h"
@@ -17,6 +18,7 @@
 #include "runtime/cache/log.h"
 #include "runtime/cache/record.h"
 #include "tests/fuzz/fuzz.h"
+#include "train/checkpoint.h"
 
 static bool is_taken(j3d_status status) {
   if (status == J3D_OK)
@@ -331,16 +333,21 @@ static void read_network_nodes(const unsigned char *bytes, size_t length) {
   json_decref(header);
 }
 
-const FuzzTarget LIBRARY_TARGETS[] = {{"network", read_network},
-                                      {"network_nodes", read_network_nodes},
-                                      {"manifest", read_manifest},
-                                      {"targets", read_targets},
-                                      {"space", read_space},
-                                      {"expression", read_expression},
-                                      {"template", read_template},
-                                      {"record", read_record},
-                                      {"winners", read_winners},
-                                      {"own_space", read_own_space},
-                                      {"log", read_log},
-                                      {"database", read_database},
-                                      {0}};
+/* With the checksum that no mutation would find. */
+static void read_checkpoint(const unsigned char *bytes, size_t length) {
+  const uint64_t checksum = hash_bytes(0, bytes, length);
+  char *whole = malloc(length + sizeof checksum);
+  memcpy(mempcpy(whole, bytes, length), &checksum, sizeof checksum);
+  CheckpointHeader header;
+  if (is_taken(checkpoint_read_header(whole, length + sizeof checksum, &header)))
+    EXPECT(header.step <= header.steps && sizeof(float) * (header.step + 44 * header.count) < length);
+  free(whole);
+}
+
+const FuzzTarget LIBRARY_TARGETS[] = {{"network", read_network},   {"network_nodes", read_network_nodes},
+                                      {"manifest", read_manifest}, {"targets", read_targets},
+                                      {"space", read_space},       {"expression", read_expression},
+                                      {"template", read_template}, {"record", read_record},
+                                      {"winners", read_winners},   {"own_space", read_own_space},
+                                      {"log", read_log},           {"checkpoint", read_checkpoint},
+                                      {"database", read_database}, {0}};

@@ -22,7 +22,7 @@ lacks() {
   done
 }
 
-read_variables=$(grep -rhoE --include='*.[ch]' '"JIT3D_[A-Z_]+"' base gen runtime autotune ops formats cli | tr -d '"')
+read_variables=$(grep -rhoE --include='*.[ch]' '"JIT3D_[A-Z_]+"' base gen runtime autotune ops train formats cli | tr -d '"')
 named_variables=$(grep -oE 'JIT3D_[A-Z_]+' "$work/page")
 {
   lacks 'the synopsis' "$(verbs "$work/help" && cache_verbs "$work/help")" \

@@ -1,0 +1,189 @@
+/* The trainer, on photos of a wall with a ramp of colour, from cameras in a row. */
+#include <math.h>
+
+#include "base/numbers.h"
+#include "tests/support/heap.h"
+#include "tests/support/support.h"
+
+enum { PHOTOS = 4, GRID = 5, POINTS = GRID * GRID, DISTANCE = 4, FOCAL = 16 };
+
+/* With a gap, the wall ends at x = 0.5, and beyond it the photo is clear. */
+static j3d_photo photo_from(float x, int width, int height, bool has_gap) {
+  uint8_t *pixels = keep(calloc((size_t)width * height, 4)), *pixel = pixels;
+  for (int row = 0; row < height; row++)
+    for (int column = 0; column < width; column++, pixel += 4) {
+      const double across = x + (column + 0.5 - width / 2.0) * DISTANCE / FOCAL;
+      const double down = (row + 0.5 - height / 2.0) * DISTANCE / FOCAL;
+      if (!has_gap || across < 0.5)
+        memcpy(pixel, (uint8_t[]){(uint8_t)(128 + 35 * across), (uint8_t)(128 + 60 * down), 50, 255}, 4);
+    }
+  return (j3d_photo){{{1, 0, 0, 0, 1, 0, 0, 0, 1},
+                      {-x, 0, DISTANCE},
+                      FOCAL,
+                      FOCAL,
+                      (float)width / 2,
+                      (float)height / 2,
+                      {x, 0, -DISTANCE},
+                      0},
+                     width,
+                     height,
+                     pixels};
+}
+
+static j3d_train_desc wall(j3d_train_strategy strategy, int steps, bool has_gap) {
+  j3d_photo *photos = keep(calloc(PHOTOS, sizeof *photos));
+  float(*points)[3] = keep(calloc(POINTS, sizeof *points)),
+  (*colours)[3] = keep(calloc(POINTS, sizeof *colours));
+  for (int i = 0; i < PHOTOS; i++)
+    photos[i] = photo_from((float)i / 2 - 0.75f, i % 2 ? 16 : 14, i % 2 ? 8 : 12, has_gap);
+  for (int i = 0; i < POINTS; i++) {
+    const int column = i % GRID - 2, row = i / GRID - 2;
+    memcpy(points[i], (float[]){(float)column, 0.7f * (float)row, 0}, sizeof *points);
+    colours[i][0] = colours[i][1] = colours[i][2] = 0.5f;
+  }
+  return (j3d_train_desc){.size = sizeof(j3d_train_desc),
+                          .photos = photos,
+                          .photo_count = PHOTOS,
+                          .points = *points,
+                          .colours = *colours,
+                          .point_count = POINTS,
+                          .strategy = strategy,
+                          .steps = steps};
+}
+
+static j3d_train_progress progress_of(const j3d_trainer *trainer) {
+  j3d_train_progress progress = {.size = sizeof progress};
+  OK(j3d_trainer_query(trainer, &progress));
+  return progress;
+}
+
+static j3d_trainer *trained(const j3d_train_desc *desc, int32_t steps) {
+  j3d_trainer *trainer;
+  OK(j3d_trainer_create(context, desc, &trainer));
+  OK(j3d_trainer_run(trainer, steps));
+  return trainer;
+}
+
+static double psnr_of(j3d_trainer *trainer, bool has_gap) {
+  const j3d_photo unseen = photo_from(0.1f, 15, 11, has_gap);
+  j3d_train_score score = {.size = sizeof score};
+  OK(j3d_trainer_evaluate(trainer, &unseen, &score));
+  cr_log_info("PSNR %.2f, SSIM %.3f, %d Gaussians", score.psnr, score.ssim,
+              (int)progress_of(trainer).gaussians);
+  return score.psnr;
+}
+
+static j3d_train_desc resuming(j3d_train_desc desc, j3d_trainer *trainer) {
+  OK(j3d_trainer_checkpoint_bytes(trainer, &desc.checkpoint_bytes));
+  void *checkpoint = keep(malloc(desc.checkpoint_bytes));
+  OK(j3d_trainer_checkpoint(trainer, checkpoint, desc.checkpoint_bytes));
+  desc.checkpoint = checkpoint;
+  return desc;
+}
+
+ON_GPU_AND_HOST(training, a_scene_grows_fits_and_resumes) {
+  j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 200, false);
+  desc.max_gaussians = 40;
+  j3d_trainer *trainer = trained(&desc, 0), *other;
+  cr_assert_lt(psnr_of(trainer, false), 15);
+  OK(j3d_trainer_run(trainer, 90));
+  const j3d_train_desc saved = resuming(desc, trainer);
+  OK(j3d_trainer_run(trainer, INT32_MAX));
+  const j3d_train_progress progress = progress_of(trainer);
+  cr_assert(progress.step == 200 && progress.gaussians > POINTS && progress.gaussians <= 40 &&
+            !progress.overflowed_steps);
+  cr_assert_gt(psnr_of(trainer, false), 25);
+
+  /* Sums of atomics may differ in their last bits. */
+  other = trained(&saved, 7);
+  OK(j3d_trainer_run(other, 8));
+  cr_assert_eq(progress_of(other).gaussians, progress.gaussians);
+  for (int step = 0; step < 105; step++)
+    cr_assert_float_eq(progress_of(other).losses[step], progress.losses[step], 1e-4, "step %d", step);
+  j3d_trainer_destroy(other);
+  j3d_trainer_destroy(trainer);
+
+  REFUSED_WITH(saved, bad.steps++, j3d_trainer_create(context, &bad, &other), "a run of 200 steps, not 201");
+  REFUSED_WITH(saved, bad.seed++, j3d_trainer_create(context, &bad, &other), "the seed 0");
+  REFUSED_WITH(saved, bad.photo_count--, j3d_trainer_create(context, &bad, &other), "other photos");
+  ((char *)saved.checkpoint)[saved.checkpoint_bytes / 2] ^= 1;
+  FAILS(j3d_trainer_create(context, &saved, &other), J3D_ERROR_CONFIG, "damaged");
+  ((char *)saved.checkpoint)[strlen(J3D_CHECKPOINT_MAGIC)] = 2;
+  FAILS(j3d_trainer_create(context, &saved, &other), J3D_ERROR_CONFIG, "version 2");
+}
+
+ON_GPU_AND_HOST(training, bad_input_is_refused) {
+  const j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
+  j3d_trainer *trainer;
+  REFUSED_WITH(desc, bad.sh_degree = 4, j3d_trainer_create(context, &bad, &trainer), "`sh_degree` is 4");
+  REFUSED_WITH(desc, bad.photo_count = 0, j3d_trainer_create(context, &bad, &trainer), "`photo_count` is 0");
+  REFUSED_WITH(desc, bad.points = NULL, j3d_trainer_create(context, &bad, &trainer),
+               "needs a checkpoint, or `points`");
+  ((j3d_photo *)desc.photos)[2].camera.cx = NAN;
+  REFUSED(j3d_trainer_create(context, &desc, &trainer), "photo 2");
+  cr_assert_null(trainer);
+}
+
+ON_GPU_AND_HOST(training, a_loss_that_is_not_finite_is_an_error) {
+  const j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
+  ((float *)desc.colours)[(size_t)3 * (POINTS / 2)] = 1e30f;
+  j3d_trainer *trainer = trained(&desc, 0);
+  FAILS(j3d_trainer_run(trainer, 2), J3D_ERROR_DATA, "the loss of step 0 is not finite");
+  REFUSED(j3d_trainer_checkpoint_bytes(trainer, &(size_t){0}), "has failed");
+  j3d_trainer_destroy(trainer);
+}
+
+/* ---- Only in `make test-all`: these take hundreds of steps, or other kernels ---- */
+
+/* Over a white background, the part that is clear must have stayed empty. */
+static void expect_fit(j3d_train_strategy strategy, int steps, int sh_degree) {
+  j3d_train_desc desc = wall(strategy, steps, true);
+  desc.sh_degree = sh_degree;
+  desc.max_gaussians = 60;
+  if (strategy ==
+      J3D_TRAIN_CLASSIC) /* it prunes what is large beside the extent, which only positions give */
+    ((j3d_photo *)desc.photos)[0].camera.position[0] = -20;
+  desc.background[0] = desc.background[1] = desc.background[2] = 1;
+  j3d_trainer *trainer = trained(&desc, steps);
+  const j3d_train_progress progress = progress_of(trainer);
+  cr_assert(progress.gaussians > POINTS && progress.sh_degree == sh_degree);
+  cr_assert_gt(psnr_of(trainer, true), 20);
+  j3d_trainer_destroy(trainer);
+}
+
+ON_GPU_AND_HOST(long_training, quick) { expect_fit(J3D_TRAIN_QUICK, 400, 3); }
+ON_GPU_AND_HOST(long_training, classic) { expect_fit(J3D_TRAIN_CLASSIC, 3300, 0); }
+ON_GPU_AND_HOST(long_training, mcmc) { expect_fit(J3D_TRAIN_MCMC, 900, 0); }
+
+/* The first failure, for a larger image, sends the photos to the host. Then each allocation of a refining
+ * step fails. */
+Test(long_training, short_memory_stops_the_growth) {
+  open_machine_with("sm_90a", (j3d_context_options){0});
+  const j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 200, false);
+  const j3d_photo larger = photo_from(0, 20, 12, false);
+  j3d_trainer *trainer = trained(&desc, 99);
+  const j3d_train_desc saved = resuming(desc, trainer);
+  j3d_trainer_destroy(trainer);
+  int shortages = 0;
+  for (int number = 1, failures = 1; failures; number++) {
+    trainer = trained(&saved, 0);
+    j3d_train_score score = {.size = sizeof score};
+    OK(j3d_trainer_evaluate(trainer, desc.photos, &score));
+    heap_start((HeapFault){BY_JIT3D, 1, false});
+    j3d_status status = j3d_trainer_evaluate(trainer, &larger, &score);
+    heap_stop();
+    OK(status);
+    heap_start((HeapFault){BY_JIT3D, number, false});
+    status = j3d_trainer_run(trainer, 1);
+    failures = heap.failures;
+    heap_stop();
+    cr_assert(status == J3D_OK || status == J3D_ERROR_MEMORY, "%s", j3d_last_error());
+    if (status == J3D_OK && progress_of(trainer).is_short_of_memory) {
+      shortages++;
+      OK(j3d_trainer_run(trainer, 1));
+      cr_assert(progress_of(trainer).gaussians == POINTS && progress_of(trainer).losses[100] < 0.1);
+    }
+    j3d_trainer_destroy(trainer);
+  }
+  cr_assert_gt(shortages, 10);
+}
