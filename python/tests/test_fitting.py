@@ -128,6 +128,18 @@ def test_adam_refuses(device):
         fitting.adam_step(*lists, lr=1, step=1, visible=torch.ones(4, dtype=torch.bool, device=device))
     with pytest.raises(ValueError, match="`rates` has 2 entries"):
         fitting.adam_step(*lists, lr=torch.ones(2, device=device), step=1)
+    with pytest.raises(ValueError, match=r"`gradients\[0\]` has shape \[2, 6\]"):
+        fitting.adam_step(lists[0], [lists[1][0].T], *lists[2:], lr=1, step=1)
+    with pytest.raises(TypeError, match=r"`gradients\[0\]` is of type NoneType"):
+        fitting.adam_step(lists[0], [None], *lists[2:], lr=1, step=1)
+
+
+def test_autograd_sees_that_adam_changed_a_parameter(device):
+    parameter, *rest = (torch.ones(3, device=device) for _ in range(4))
+    loss = parameter.requires_grad_().square().sum()
+    fitting.adam_step([parameter], *[[each] for each in rest], lr=1, step=1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 # ---- Each Gaussian alone ----

@@ -5,9 +5,20 @@ from typing import Any
 
 import torch
 
-from .. import ops
 from .._checks import require
-from ._in_place import as_contiguous
+from ._in_place import run_in_place
+
+
+def _check_shapes(
+    name: str, tensors: Sequence[torch.Tensor], parameters: Sequence[torch.Tensor], visible: torch.Tensor | None
+) -> None:
+    """The operator sees only their lengths."""
+    if len(tensors) != len(parameters):
+        raise ValueError(f"`{name}` has {len(tensors)} items, but must have {len(parameters)}")
+    for index, (tensor, parameter) in enumerate(zip(tensors, parameters, strict=True)):
+        require(f"{name}[{index}]", tensor, shape=None if tensor is parameter else parameter.shape)
+        if tensor is parameter and visible is not None:
+            require(f"{name}[{index}]", tensor, shape=(visible.shape[0], *tensor.shape[1:]))
 
 
 @torch.no_grad()
@@ -30,24 +41,20 @@ def adam_step(
     """
     if visible is not None:
         require("visible", visible, dtype=(torch.bool, torch.uint8, torch.int32), shape=("N",))
-        for index, parameter in enumerate(parameters):
-            require(f"parameters[{index}]", parameter, shape=(len(visible), *parameter.shape[1:]))
         visible = visible.view(torch.uint8) if visible.dtype == torch.bool else visible
-    with as_contiguous(parameters) as values, as_contiguous(exp_avg) as means, as_contiguous(exp_avg_sq) as squares:
-        ops.adam(
-            parameters=values,
-            gradients=[gradient.contiguous() for gradient in gradients],
-            exp_avg=means,
-            exp_avg_sq=squares,
-            rate=1 if isinstance(lr, torch.Tensor) else lr,
-            rates=lr if isinstance(lr, torch.Tensor) else None,
-            step=0 if isinstance(step, torch.Tensor) else step,
-            device_step=step if isinstance(step, torch.Tensor) else None,
-            beta1=betas[0],
-            beta2=betas[1],
-            epsilon=eps,
-            visible=visible,
-        )
+    lists = {"parameters": parameters, "gradients": gradients, "exp_avg": exp_avg, "exp_avg_sq": exp_avg_sq}
+    for name, tensors in lists.items():
+        _check_shapes(name, tensors, parameters, visible)
+    scalars = {
+        "rates" if isinstance(lr, torch.Tensor) else "rate": lr,
+        "device_step" if isinstance(step, torch.Tensor) else "step": step,
+        "beta1": betas[0],
+        "beta2": betas[1],
+        "epsilon": eps,
+    }
+    dense = {name: [tensor.contiguous() for tensor in tensors] for name, tensors in lists.items()}
+    changed = [*dense["parameters"], *dense["exp_avg"], *dense["exp_avg_sq"]]
+    run_in_place("adam", {**dense, **scalars, "visible": visible}, changed, [*parameters, *exp_avg, *exp_avg_sq])
 
 
 class SparseGaussianAdam(torch.optim.Adam):

@@ -4,7 +4,7 @@ import torch
 
 from .. import ops
 from .._checks import INTEGERS, require
-from ._in_place import as_contiguous
+from ._in_place import run_in_place
 
 MOST_COPIES = 51
 
@@ -37,14 +37,9 @@ def add_noise(
 
     z is standard normal, and drawn by torch's generator.
     """
-    with as_contiguous([means]) as (dense,):
-        ops.mcmc_noise(
-            means=dense,
-            log_scales=log_scales,
-            quats=quats,
-            logit_opacities=logit_opacities.flatten(),
-            normals=torch.randn_like(means),
-            strength=strength,
-            threshold=threshold,
-            steepness=steepness,
-        )
+    require("means", means)
+    require("logit_opacities", logit_opacities)
+    dense = means.contiguous()
+    stored = {"means": dense, "log_scales": log_scales, "quats": quats, "logit_opacities": logit_opacities.flatten()}
+    noise = {"normals": torch.randn_like(means), "strength": strength, "threshold": threshold, "steepness": steepness}
+    run_in_place("mcmc_noise", {**stored, **noise}, [dense], [means])
