@@ -59,7 +59,7 @@ static bool take_name(Reader *reader, char **name) {
       return is_damaged(reader, "the file is cut short");
     reader->rest = word_after(reader->rest, word.length + 1);
   }
-  return (word.length || is_damaged(reader, "the image has no name")) &&
+  return ((word.length && *word.start) || is_damaged(reader, "the image has no name")) &&
          ((*name = strndup(word.start, word.length)) || FAILED("out of memory"));
 }
 

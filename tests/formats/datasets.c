@@ -100,6 +100,7 @@ Test(datasets, a_damaged_model_or_photo_is_named) {
       {CAMERAS, "1 1 0 0 0 0 0 0 7 lost.png", POINTS, "the photo lost.png is not in"},
       {CAMERAS, "1 1 0 0 0 0 0 0 3 a.png", POINTS, "a.png: it is 64 x 48, which is not the shape"},
       {CAMERAS, "1 1 0 0 0 0 0 0 3 ../sparse/0/images.txt", POINTS, "neither a JPEG nor a PNG"},
+      {CAMERAS, "1 1 0 0 0 0 0 0 7", POINTS, "the image has no name"},
       {CAMERAS, "", POINTS, "has no posed photo"},
       {CAMERAS, IMAGES, "9 1 nan 3 0 0 0 0", "points3D.txt, line 1: the point is not finite"},
       {CAMERAS, IMAGES, "9 1 2 3 256 0 0 0", "out of its range"}};
