@@ -72,9 +72,17 @@ devices:
         size: 131072
         variant: mma BLOCKS=4 TILE_OUT=32 TILE_IN=32 STAGES=2
       - operation: conv_backward
+        problem: dtype=f16 in_channels=32
+        size: 524288
+        variant: wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
+      - operation: conv_backward
         problem: dtype=f16 in_channels=64
         size: 131072
         variant: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
+      - operation: conv_backward
+        problem: dtype=f16 in_channels=64
+        size: 262144
+        variant: wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
       - operation: conv_backward
         problem: dtype=f16 in_channels=128
         size: 131072

@@ -7,6 +7,8 @@ import torch
 from ._declaration import Arguments, Declaration, declarations
 from ._library import native
 
+_SCALARS = {int, bool, str, tuple, list, type(None)}  # which are quicker to tell than that a thing is no tensor
+
 
 class Handle:
     """A call's arguments, and a cache of the state that it built from them.
@@ -26,7 +28,8 @@ class Handle:
         return self.tensors()[0]
 
     def tensors(self) -> list[torch.Tensor]:
-        return [value for value in self.arguments.values() if isinstance(value, torch.Tensor) and value.dim()]
+        others = [each for each in self.arguments.values() if type(each) not in _SCALARS]
+        return [each for each in others if isinstance(each, torch.Tensor) and each.dim()]
 
     def is_current(self, tensors: list[torch.Tensor]) -> bool:
         return self._versions is None or self._versions == _versions_of(tensors)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..._autograd import PLAIN_TENSORS, Gradients, is_batched, is_unobserved, quick_apply
+from ..._autograd import Gradients, is_batched, is_unobserved, quick_apply
 from ..._checks import FLOATS
 from ..._declaration import Arguments
 from ..._library import native
@@ -18,7 +18,7 @@ _untracked, _tracked, _backward = (
 
 _GRADIENTS = "grad_input", "grad_weight", "grad_bias", "grad_residual"
 _STATISTICS = "mean", "variance", "running_mean", "running_variance"
-_TENSORS, _TENSORS_OR_NONE = {*PLAIN_TENSORS}, {*PLAIN_TENSORS, type(None)}
+_VECTORS = nn.Parameter, torch.Tensor, type(None)
 _MOST_CHANNELS = 65536
 _lacking: set[tuple[torch.device, torch.dtype]] = set()  # whose kernels a frozen cache does not have
 
@@ -27,7 +27,7 @@ NORMS: dict[type, Any] = {nn.BatchNorm1d: nn.BatchNorm1d.forward}
 ACTIVATIONS: dict[type, Any] = {nn.ReLU: nn.ReLU.forward, nn.LeakyReLU: nn.LeakyReLU.forward}
 
 
-def _is_plain(module: nn.Module, kinds: dict[type, Any]) -> bool:
+def is_plain(module: nn.Module, kinds: dict[type, Any]) -> bool:
     layer = module.__dict__
     return kinds.get(type(module)) is type(module).forward and not (
         layer["_forward_hooks"]
@@ -35,11 +35,12 @@ def _is_plain(module: nn.Module, kinds: dict[type, Any]) -> bool:
         or layer["_backward_hooks"]
         or layer["_backward_pre_hooks"]
         or "forward" in layer
+        or "_compiled_call_impl" in layer
     )
 
 
 def can_absorb(activation: nn.Module) -> bool:
-    return _is_plain(activation, ACTIVATIONS) and activation.__dict__.get("negative_slope", 0) >= 0
+    return is_plain(activation, ACTIVATIONS) and activation.__dict__.get("negative_slope", 0) >= 0
 
 
 def _call_of(norm: nn.Module, features: torch.Tensor, residual: torch.Tensor | None) -> Arguments | None:
@@ -49,9 +50,10 @@ def _call_of(norm: nn.Module, features: torch.Tensor, residual: torch.Tensor | N
     weight, bias = parameters.get("weight", ...), parameters.get("bias", ...)
     mean, variance = buffers.get("running_mean"), buffers.get("running_var")
     if not (
-        _is_plain(norm, NORMS)
-        and {type(features), type(mean), type(variance)} <= _TENSORS
-        and {type(weight), type(bias), type(residual)} <= _TENSORS_OR_NONE
+        is_plain(norm, NORMS)
+        and type(features) is type(mean) is type(variance) is torch.Tensor
+        and (type(weight) is type(bias) in _VECTORS)
+        and (residual is None or type(residual) is torch.Tensor)
         and len(shape := features.shape) == 2
         and shape[0] > 1
         and layer["eps"] > 0
@@ -133,8 +135,8 @@ class _Normalised(torch.autograd.Function):
         call["epsilon"], call["fixed"], call["activation"], call["slope"] = ctx.options
         call["input"], call["weight"], call["bias"], call["statistics"], call["output"] = ctx.saved_tensors
         call["grad_input"], call["grad_weight"], call["grad_bias"], call["grad_residual"], _, _ = ctx.needs_input_grad
-        is_plain = is_unobserved() and not (torch.is_grad_enabled() or is_batched(upstream[0]))
-        results = _backward(call) if is_plain else _gradients_in_torch(call)
+        is_direct = is_unobserved() and not (torch.is_grad_enabled() or is_batched(upstream[0]))
+        results = _backward(call) if is_direct else _gradients_in_torch(call)
         return *map(results.get, _GRADIENTS), None, None
 
 

@@ -79,8 +79,8 @@ def _layers_if_unchanged(block: nn.Module, plan: ResidualPlan) -> dict[str, Any]
 
 
 def _run(plan: ResidualPlan, layers: dict[str, Any], input: SparseConvTensor) -> Any:
-    output = run_layers([layers[name] for name in plan.body], input)
-    residual = run_layers([layers[name] for name in plan.shortcut], input).features
+    output = run_layers([layers[name] for name in plan.body], input, is_free=True)
+    residual = (run_layers([layers[name] for name in plan.shortcut], input, True) if plan.shortcut else input).features
     norm, activation = layers[plan.norm], layers[plan.activation]
     fused = normalise(norm, output.features, residual, activation) if can_absorb(activation) else None
     return output.replace_feature(activation(norm(output.features) + residual) if fused is None else fused)

@@ -10,7 +10,7 @@ from torch import nn
 
 from ..._autograd import is_unobserved
 from ..._tracing import is_symbolic
-from ._norm import ACTIVATIONS, NORMS, can_absorb, normalise
+from ._norm import ACTIVATIONS, NORMS, can_absorb, is_plain, normalise
 from .core import SparseConvTensor
 
 
@@ -141,19 +141,28 @@ class SparseSequential(SparseModule):
         return list(self._modules.values())[index]
 
     def forward(self, input: Any) -> Any:
-        return run_layers(list(self._modules.values()), input)  # not `self`, which torch 2.4 cannot compile
+        layers = list(self._modules.values())  # not `self`, which torch 2.4 cannot compile
+        return run_layers(layers, input, is_unobserved())
 
 
-def run_layers(layers: list[Any], input: Any) -> Any:
-    """Takes the layers off the list as it goes."""
-    while layers:
-        module = layers.pop(0)
-        if type(module) in NORMS and type(input) is SparseConvTensor and is_unobserved():
-            activation = layers[0] if layers and can_absorb(layers[0]) else None
+_SEQUENCES: dict[type, Any] = {SparseSequential: SparseSequential.forward}
+
+
+def run_layers(layers: list[Any], input: Any, is_free: bool) -> Any:
+    """`is_free` is `is_unobserved()`: it may then fuse layers, and enter sequences without calling them."""
+    index, count = 0, len(layers)
+    while index < count:
+        module = layers[index]
+        index += 1
+        if is_free and (kind := type(module)) in NORMS and type(input) is SparseConvTensor:
+            activation = layers[index] if index < count and can_absorb(layers[index]) else None
             if (fused := normalise(module, input._features, None, activation)) is not None:
-                input, layers = input.replace_feature(fused), layers[activation is not None :]
+                input = input.replace_feature(fused)
+                index += activation is not None
                 continue
-        if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
+        if is_free and kind is SparseSequential and is_plain(module, _SEQUENCES):
+            input = run_layers(list(module._modules.values()), input, is_free)
+        elif is_spconv_module(module) or not isinstance(input, SparseConvTensor):
             input = module(input)
         elif is_symbolic(rows := input.indices.shape[0]) or rows:
             input = input.replace_feature(module(input._features))
