@@ -3,6 +3,7 @@
 
 #include "cli/bench/bev_scene.h"
 #include "cli/jobs/start_up.h"
+#include "reference/sites.h"
 
 typedef enum {
   FIRST_CALL,
@@ -98,6 +99,9 @@ void bench_close_line(const Bench *bench);
 
 /* Looks in the --data folder. `path` holds PATH_MAX. */
 bool bench_find_file(const Bench *bench, const char *file, char *path);
+
+/* A file holds no grid, so the workload gives it. */
+bool bench_load_sites(const Bench *bench, const char *path, Sites *sites);
 
 typedef struct {
   j3d_status (*call)(void *state);

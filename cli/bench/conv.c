@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "cli/bench/backbone.h"
 #include "cli/bench/bench.h"
+#include "cli/jobs/conv_job.h"
 #include "cli/jobs/scan_sites.h"
 
 static int64_t generated_sites(const Bench *bench) {
@@ -30,8 +30,7 @@ bool bench_start_up(Bench *bench, const char *path) {
   return true;
 }
 
-/* A file holds no grid, so the workload gives it. */
-static bool load_sites(const Bench *bench, const char *path, Sites *sites) {
+bool bench_load_sites(const Bench *bench, const char *path, Sites *sites) {
   const Workload *work = bench->workload;
   Sites one = {0};
   bool fine = scan_sites(path, 0, generated_sites(bench), &one);
@@ -53,7 +52,7 @@ static bool make_layer(const Bench *bench, const char *path, ConvCase *layer) {
   layer->in_channels = layer->out_channels = work->channels;
   layer->groups = work->depthwise ? work->channels : 1;
   layer->backward = work->measure == FORWARD_AND_BACKWARD || work->measure == TRAINING_STEP;
-  return load_sites(bench, path, &layer->sites) &&
+  return bench_load_sites(bench, path, &layer->sites) &&
          (conv_case_randomise(layer, &(Random){2}) || FAILED("out of memory"));
 }
 
@@ -75,7 +74,7 @@ bool bench_conv(const Bench *bench, const char *path) {
   ConvCase layer;
   ConvJob job = {0};
   Measurement result = {0};
-  const bool fine = make_layer(bench, path, &layer) && conv_job_upload(&job, session, &layer, NULL) &&
+  const bool fine = make_layer(bench, path, &layer) && conv_job_upload(&job, session, &layer) &&
                     conv_job_start(&job, session, bench->variant) && conv_job_check(&job, session) &&
                     time_job(session, bench->workload->measure, &job, &result.microseconds);
   if (fine) {
@@ -86,30 +85,5 @@ bool bench_conv(const Bench *bench, const char *path) {
   }
   conv_job_end(&job);
   conv_case_free(&layer);
-  return fine;
-}
-
-bool bench_backbone(const Bench *bench, const char *path) {
-  Session *session = bench->session;
-  Sites sites = {0};
-  Backbone backbone = {0};
-  Measurement result = {0};
-  bool fine = load_sites(bench, path, &sites) && backbone_open(&backbone, session, &sites);
-  const Work work = {bench->workload->measure == BACKBONE ? backbone_replay : backbone_call, &backbone,
-                     backbone.stream};
-  for (int i = 0; fine && i < BACKBONE_LAYERS; i++) { /* so that the check sees what the timed calls wrote */
-    const j3d_tensor *output = &backbone.jobs[i].args.output;
-    fine = ok(j3d_fill(session->context, output->data, 0xff,
-                       output->rows * output->cols * j3d_dtype_bytes(output->dtype), work.stream));
-    result.bytes += (int64_t)backbone.jobs[i].map_args.buffer_bytes;
-  }
-  fine = fine && bench_wall_time(session, work, MAX_ROUNDS, 1, true, &result.microseconds) &&
-         backbone_check(&backbone, session);
-  if (fine) {
-    result.outputs = conv_case_outputs(&backbone.layers[BACKBONE_LAYERS - 1])->count;
-    bench_print(bench, &result);
-  }
-  backbone_close(&backbone);
-  free(sites.coords);
   return fine;
 }

@@ -27,23 +27,13 @@ bool sites_from_array(const Array *coords, int dims, Sites *sites) {
   return fine;
 }
 
-static bool take_inputs(ConvJob *job, Session *session, const ConvJob *previous) {
+static bool take_inputs(ConvJob *job, Session *session) {
   const ConvCase *layer = job->layer;
   const Sites *sites = &layer->sites;
-  if (!previous)
-    return session_tensor(session, sites->coords, J3D_I32, sites->count, 1 + sites->dims,
-                          &job->map_args.coords) &&
-           session_tensor(session, layer->input, layer->dtype, sites->count, layer->in_channels,
-                          &job->args.input);
-  const bool follows_submanifold = previous->layer->kind == J3D_SUBMANIFOLD;
-  job->args.input = previous->args.output;
-  job->map_args.coords = follows_submanifold ? previous->map_args.coords : previous->map_args.out_coords;
-  job->shares_map = follows_submanifold && layer->kind == J3D_SUBMANIFOLD &&
-                    memcmp(layer->kernel, previous->layer->kernel, sizeof layer->kernel) == 0 &&
-                    memcmp(layer->dilation, previous->layer->dilation, sizeof layer->dilation) == 0;
-  if (job->shares_map)
-    job->args.map = previous->args.map;
-  return true;
+  return session_tensor(session, sites->coords, J3D_I32, sites->count, 1 + sites->dims,
+                        &job->map_args.coords) &&
+         session_tensor(session, layer->input, layer->dtype, sites->count, layer->in_channels,
+                        &job->args.input);
 }
 
 static bool make_outputs(ConvJob *job, Session *session) {
@@ -79,7 +69,7 @@ static bool make_gradients(ConvJob *job, Session *session) {
          tensor_like(session, &args->bias, &backward->grad_bias);
 }
 
-bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, const ConvJob *previous) {
+bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer) {
   const int64_t fan_in = (int64_t)conv_case_taps(layer) * conv_case_group_inputs(layer);
   *job = (ConvJob){.layer = layer,
                    .map_args = {.size = sizeof job->map_args, .batch = layer->sites.batch},
@@ -88,7 +78,7 @@ bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, cons
                             .activation = layer->activation,
                             .slope = layer->slope}};
   memcpy(job->map_args.shape, layer->sites.shape, sizeof layer->sites.shape);
-  return take_inputs(job, session, previous) && make_outputs(job, session) &&
+  return take_inputs(job, session) && make_outputs(job, session) &&
          session_tensor(session, layer->weight, layer->dtype, layer->out_channels, fan_in,
                         &job->args.weight) &&
          (!layer->bias ||
@@ -116,7 +106,7 @@ bool conv_job_start(ConvJob *job, Session *session, const char *variant) {
   return ok(j3d_conv_plan_create(session->context, &desc, &job->plan)) &&
          ok(j3d_conv_plan_choice(job->plan, layer->backward ? J3D_WEIGHT_GRADIENT : J3D_FORWARD, outputs,
                                  &job->choice)) &&
-         (job->shares_map || plan_map(job, session)) &&
+         plan_map(job, session) &&
          ok(j3d_conv_forward_workspace_bytes(job->plan, job->args.output.rows, &job->args.workspace_bytes)) &&
          session_allocate(session, job->args.workspace_bytes, &job->args.workspace) &&
          (!layer->backward ||
@@ -127,15 +117,14 @@ bool conv_job_start(ConvJob *job, Session *session, const char *variant) {
 
 j3d_status conv_job_build_map(void *state) {
   ConvJob *job = state;
-  const j3d_status status =
-      job->shares_map ? J3D_OK : j3d_map_build(job->map_plan, &job->map_args, job->stream, &job->map);
-  return status == J3D_OK ? j3d_conv_prepare(job->plan, job->args.map, job->stream) : status;
+  const j3d_status status = j3d_map_build(job->map_plan, &job->map_args, NULL, &job->map);
+  return status == J3D_OK ? j3d_conv_prepare(job->plan, job->args.map, NULL) : status;
 }
 
 j3d_status conv_job_convolve(void *state) {
   const ConvJob *job = state;
-  const j3d_status status = j3d_conv_forward(job->plan, &job->args, job->stream);
-  return status == J3D_OK && job->layer->backward ? j3d_conv_backward(job->plan, &job->backward, job->stream)
+  const j3d_status status = j3d_conv_forward(job->plan, &job->args, NULL);
+  return status == J3D_OK && job->layer->backward ? j3d_conv_backward(job->plan, &job->backward, NULL)
                                                   : status;
 }
 
@@ -185,6 +174,11 @@ static bool check_result(const ConvJob *job, Session *session, Result result) {
                   FAILED("with %s the %s has %g at [%" PRId64 ", %d], where the reference has %g",
                          job->choice.variant, NAMES[result], verdict.actual, verdict.row, verdict.channel,
                          verdict.expected));
+}
+
+bool conv_output_check(const ConvCase *layer, Session *session, const j3d_tensor *output) {
+  const ConvJob job = {layer, .args.output = *output, .choice.variant = "its kernel"};
+  return check_result(&job, session, OUTPUT);
 }
 
 bool conv_job_check(const ConvJob *job, Session *session) {

@@ -10,7 +10,6 @@ bool sites_from_array(const Array *coords, int dims, Sites *sites);
 
 typedef struct {
   const ConvCase *layer;
-  bool shares_map; /* with the job before it */
   j3d_map_plan *map_plan;
   j3d_conv_plan *plan;
   j3d_map_args map_args;
@@ -18,13 +17,11 @@ typedef struct {
   j3d_conv_args args;
   j3d_conv_backward_args backward;
   j3d_choice choice; /* of the weight gradient, if the layer goes backward */
-  j3d_stream stream;
 } ConvJob;
 
 /* The layer has no residual and is not inverse. Puts its tensors on the device. A map that finds its own
- * outputs gets room for a quarter more than there are. With a `previous` job, that one's outputs are this
- * one's inputs. */
-bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer, const ConvJob *previous);
+ * outputs gets room for a quarter more than there are. */
+bool conv_job_upload(ConvJob *job, Session *session, const ConvCase *layer);
 
 /* Plans, and queues the map and one pass. `variant` may be NULL, and is the one that `choice` tells of. */
 bool conv_job_start(ConvJob *job, Session *session, const char *variant);
@@ -36,6 +33,9 @@ j3d_status conv_job_build_and_convolve(void *state);
 
 /* Compares the output sites, and a spread of each result, with the float64 reference. */
 bool conv_job_check(const ConvJob *job, Session *session);
+
+/* The same for an output from elsewhere. */
+bool conv_output_check(const ConvCase *layer, Session *session, const j3d_tensor *output);
 
 /* Destroys the plans. The job can then be started again. */
 void conv_job_end(ConvJob *job);

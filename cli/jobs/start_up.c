@@ -37,8 +37,7 @@ void start_up_perform(Session *session, const Task *task, Outcome *outcome) {
   Session timed = {0};
   if (!scan_sites(*task->scan ? task->scan : NULL, task->bin_columns, task->size, &layer.sites) ||
       !(conv_case_randomise(&layer, &(Random){2}) || FAILED("out of memory")) ||
-      !conv_job_upload(&job, session, &layer, NULL) ||
-      !time_first_result(session, &timed, task, &job, outcome)) {
+      !conv_job_upload(&job, session, &layer) || !time_first_result(session, &timed, task, &job, outcome)) {
     outcome->status = J3D_ERROR_DEVICE;
     snprintf(outcome->message, sizeof outcome->message, "%s", failure_message());
   }

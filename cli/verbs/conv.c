@@ -83,7 +83,7 @@ static bool verb_conv(Session *session, const Arguments *arguments) {
   Files files = {0};
   const char *path;
   const bool fine = required_option(arguments, "-o", &path) && read_layer(&files, arguments) &&
-                    conv_job_upload(&files.job, session, &files.layer, NULL) &&
+                    conv_job_upload(&files.job, session, &files.layer) &&
                     conv_job_start(&files.job, session, option(arguments, "--variant")) &&
                     write_output(&files, session, path);
   if (fine)
