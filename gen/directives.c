@@ -154,7 +154,9 @@ static j3d_status operand_lists(Specialisation *state, const Arguments *argument
     text_printf(out, "%s(%s, \"{", arguments->at[0], arguments->at[i]);
     for (int r = 0; r < count / 2; r++)
       text_printf(out, "%s%%%d", r ? ", " : "", r);
-    text_printf(out, "}, %%%d, %%%d\"", count / 2, count / 2 + 1);
+    const int next = count / 2;
+    text_printf(out, "}\", \"%%%d, %%%d\", \"{%%%d, %%%d, %%%d, %%%d}, %%%d\"", next, next + 1, next,
+                next + 1, next + 2, next + 3, next + 4);
     for (int r = 0; r < count / 2; r++)
       text_printf(out, ", \"+f\"(d[%d])", r);
     text_printf(out, ") ");

@@ -122,10 +122,9 @@ variants:
     template: spconv/conv_split
     space:
       GROUPS: [1, 2, 3]
-      TILE_ROWS: [64, 128]
-      TILE_COLS: [32, 64, 128]
-      WAVE_ROWS: [16, 32]
-      STAGES: [2, 3]
+      TILE_ROWS: [64, 128, 256]
+      TILE_COLS: [32, 64, 96, 128]
+      STAGES: [2, 3, 4]
     worth_trying: *suits_problem
   portable:
     template: spconv/conv_portable
@@ -140,11 +139,11 @@ variants:
 # The first that applies to the problem, the target and the compiler.
 defaults:
   # With very few terms, plain f32 has almost no error, and is as quick.
-  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2
+  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3
     when: same_type(dtype, f32) && in_channels > 32 && out_channels > 32 && kernel > 9
-  - use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2
+  - use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3
     when: same_type(dtype, f32) && in_channels > 32 && out_channels > 32
-  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=32 WAVE_ROWS=32 STAGES=2
+  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=32 STAGES=3
     when: same_type(dtype, f32) && in_channels >= 32 && out_channels > 16 && out_channels <= 32 && kernel > 9
 
   - use: resident GROUPS=1 TILE_ROWS=32 WAVES=12 BATCH=4

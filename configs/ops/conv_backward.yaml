@@ -80,6 +80,14 @@ variants:
     worth_trying: &suits_problem >-
       TILE_OUT < 2 * max(out_channels, 16) && 2 * TILE_OUT > min(out_channels, 127) &&
       TILE_IN < 2 * max(in_channels, 16) && 2 * TILE_IN > min(in_channels, 127)
+  split_wgmma:
+    template: spconv/wgrad_split_wgmma
+    space:
+      BLOCKS: [1, 2, 3, 4]
+      TILE_OUT: [64, 128]
+      TILE_IN: [64, 128]
+      STAGES: [2, 3, 4]
+    worth_trying: TILE_OUT < 2 * out_channels && TILE_IN < 2 * in_channels
   split:
     template: spconv/wgrad_split
     space:
@@ -101,15 +109,15 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
-  - use: split BLOCKS=8 TILE_OUT=64 TILE_IN=64 WAVE_IN=64 STAGES=2
-    when: same_type(dtype, f32) && out_channels % 64 == 0 && in_channels % 64 == 0 && in_channels * out_channels > 4096
-  - use: split BLOCKS=16 TILE_OUT=32 TILE_IN=32 WAVE_IN=32 STAGES=2
-    when: same_type(dtype, f32) && min(in_channels, out_channels) >= 32 && (out_channels % 64 != 0 || in_channels % 64 != 0)
+  - {use: split_wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=64 STAGES=3, when: out_channels > 64 && in_channels > 32}
+  - {use: split_wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3, when: out_channels > 32 && in_channels > 32}
+  - {use: split BLOCKS=16 TILE_OUT=32 TILE_IN=32 WAVE_IN=32 STAGES=2, when: out_channels >= 32 && in_channels >= 32}
 
   - use: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=256 STAGES=4 OVERLAP=1
     when: out_channels > 64 && in_channels > 192
   - {use: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=128 STAGES=3 OVERLAP=0, when: &wide out_channels > 64 && in_channels > 64}
-  - {use: wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0, when: min(out_channels, in_channels) > 16 && size > 131072}
+  - use: wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
+    when: out_channels > 16 && in_channels > 16 && size > 131072
   - {use: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0, when: &medium out_channels > 32 || in_channels > 32}
 
   - {use: mma BLOCKS=4 TILE_OUT=128 TILE_IN=64 STAGES=2, when: *wide}

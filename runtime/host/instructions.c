@@ -123,6 +123,7 @@ const Emulator EMULATOR = {
     .mma = mma,
     .amd_product = amd_product,
     .wgmma = wgmma,
+    .wgmma_from_registers = wgmma_from_registers,
     .wgmma_commit = wgmma_commit,
     .wgmma_wait = wgmma_wait,
 };

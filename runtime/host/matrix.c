@@ -111,6 +111,19 @@ void wgmma(MatrixFormat format, int transposed, int width, float *d, unsigned lo
       (Deferred){.target = d, .a = a, .b = b, .size = width, .format = format, .is_transposed = transposed});
 }
 
+void wgmma_from_registers(int transposed, int width, float *d, const unsigned *a, unsigned long long b,
+                          int is_first) {
+  if (b >> 62 != 1)
+    trap("wgmma is emulated for the 128-byte swizzle only");
+  defer(&this_thread()->products, (Deferred){.target = d,
+                                             .source = a,
+                                             .b = b,
+                                             .size = width,
+                                             .format = FORMAT_BF16,
+                                             .is_transposed = transposed,
+                                             .overwrites = is_first});
+}
+
 void wgmma_commit(void) { this_thread()->products.committed++; }
 
 /* 16 bytes of a row of an operand. The swizzle folds address bits 7 to 9 into bits 4 to 6. */
@@ -144,6 +157,16 @@ typedef struct {
   int due;
 } ProductWait;
 
+/* As late as the instruction may, so that a kernel which changes them too soon goes wrong. */
+UNCHECKED static void take_registers(const Deferred *item, int lane, Product *product) {
+  const unsigned *words = item->source;
+  for (int i = 0; i < 8; i++)
+    product->a[lane / 4 + i / 2 % 2 * 8][i / 4 * 8 + lane % 4 * 2 + i % 2] =
+        widen(item->format, words[i / 2], i % 2);
+  if (item->overwrites)
+    memset(item->target, 0, item->size / 2 * sizeof(float));
+}
+
 /* Each warp of a warpgroup has 16 of the rows. */
 static void complete_wgmma(void *const *operands, int lanes) {
   require_wave(lanes, 32, "wgmma");
@@ -155,7 +178,10 @@ static void complete_wgmma(void *const *operands, int lanes) {
   for (int i = 0; i < first->due; i++) {
     const Deferred *item = &first->queue->items[i];
     Product product;
-    read_operand(item, item->a, first_row, SIDE, (float *)product.a, SIDE, 1);
+    if (!item->source)
+      read_operand(item, item->a, first_row, SIDE, (float *)product.a, SIDE, 1);
+    for (int lane = 0; item->source && lane < lanes; lane++)
+      take_registers(&((ProductWait *)operands[lane])->queue->items[i], lane, &product);
     read_operand(item, item->b, 0, item->size, (float *)product.b, 1, MAX_WIDTH);
     multiply(&product, 8 * values_per_word(item->format), item->size);
     for (int lane = 0; lane < lanes; lane++)

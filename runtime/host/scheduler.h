@@ -13,7 +13,7 @@ typedef struct {
   uint64_t a, b;
   int size, group;
   MatrixFormat format;
-  bool is_transposed;
+  bool is_transposed, overwrites;
 } Deferred;
 
 /* Asynchronous operations that a thread has issued, in commit groups, and not yet waited for. */

@@ -28,7 +28,7 @@ struct WarpgroupProduct : WarpgroupTile {
 
   static DEVICE int first_row() { return warpgroup::index() * warpgroup::ROWS; }
 
-  DEVICE void publish() { warpgroup::publish_operands(); }
+  DEVICE void publish(Stage &) { warpgroup::publish_operands(); }
   DEVICE void start(const Stage &stage) {
     warpgroup::start_product<Element>(sums, stage.input.chunks[first_row()], stage.weight.chunks);
   }

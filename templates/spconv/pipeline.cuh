@@ -6,7 +6,7 @@
 //   land(stage)                   writes what that left in registers
 // A Product has:
 //   STAGES_IN_USE                 how many stages it may still be reading when the next step begins, plus one
-//   publish()                     called by every thread between its copies and the barrier
+//   publish(stage)                called by every thread between its copies and the barrier
 //   start(stage), finish(stage)   the work of a step, before and after the next copies are issued
 //   drain()                       waits for all of its work
 // A Tail is a few more steps through the ring, which the drained product takes in another way. It has:
@@ -24,7 +24,7 @@ struct NoTail {
 // For a product that does all of a step in finish().
 struct SynchronousProduct {
   static constexpr int STAGES_IN_USE = 1;
-  DEVICE void publish() {}
+  template <typename Stage> DEVICE void publish(Stage &) {}
   template <typename Stage> DEVICE void start(const Stage &) {}
   DEVICE void drain() {}
   template <typename Tile> DEVICE NoTail tail(const Tile &) { return {}; }
@@ -57,7 +57,7 @@ DEVICE void run_pipeline(Stage (&stages)[COUNT], Feed &feed, Product &product, i
 #pragma unroll 1
   for (int step = 0; step < steps; step++) {
     wait_copies<AHEAD - 1>();
-    product.publish();
+    product.publish(stages[reading]);
     sync_block();
     product.start(stages[reading]);
     start_copies(step + AHEAD, stages[filling]);

@@ -1,4 +1,4 @@
-// implicit_gemm.cuh's Product on the 16 x 16 pieces of prelude/tile.cuh or split_tile.cuh, which the template
+// implicit_gemm.cuh's Product on the 16 x 16 pieces of prelude/tile.cuh, which the template
 // includes first. Each wave takes WAVE_ROWS by WAVE_COLS of the tile. The sums leave through shared memory,
 // which turns any vendor's fragment layout into whole chunks of a row.
 #pragma once

@@ -1,6 +1,5 @@
-// The f32 weight gradient on the split operands of split_tile.cuh. Each wave takes 32 by WAVE_IN of the tile,
-// as pair_product.cuh describes. A thread that has stored a sum that is not finite takes it again by itself,
-// straight from global memory.
+// The f32 weight gradient on the split operands of split.cuh, for layers too narrow for a warpgroup. Each
+// wave takes 32 by WAVE_IN of the tile, as pair_product.cuh describes.
 J3D_TYPE(Element, f32);
 #include "spconv/problem.cuh"
 
@@ -18,53 +17,14 @@ J3D_CONST(PADDING, 2); // spreads the rows of a load over all banks
 #include "spconv/split_tile.cuh"
 
 #include "spconv/pair_product.cuh"
-
-// Over the job's pairs. The channels count from those of the block's group.
-DEVICE float plain_sum(const WeightGradientArgs &args, const PairTile &own, int out, int in) {
-  const JobSteps steps(args, own.job, own.tap);
-  const float *gradients = static_cast<const float *>(args.grad_output) + (own.group * OUT_CHANNELS + out),
-              *inputs = static_cast<const float *>(args.input) + (own.group * IN_CHANNELS + in);
-  float sum = 0;
-#pragma unroll 1
-  for (int i = 0; steps.pair(i) < steps.pairs; i++) {
-    const i64 pair = own.tap * args.pitch + steps.pair(i);
-    sum = multiply_add(*row_at(gradients, args.output_rows[pair], args.grad_output_stride),
-                       *row_at(inputs, args.input_rows[pair], args.input_stride), sum);
-  }
-  return sum;
-}
+#include "spconv/pair_split.cuh"
 
 struct SplitProduct : WaveProduct {
-  DEVICE bool has_failed() const {
-    bool has_any = false;
-#pragma unroll
-    for (int piece = 0; piece < DOWN * ACROSS; piece++)
-#pragma unroll
-      for (const float sum : sums[piece / ACROSS][piece % ACROSS].at)
-        has_any |= !is_finite(sum);
-    return has_any;
-  }
+  static constexpr int EACH = tile::SUMS_PER_LANE, SUMS = DOWN * ACROSS * EACH;
 
-  static DEVICE void repair(const WeightGradientArgs &args, const PairTile &own) {
-#pragma unroll 1
-    for (int i = 0; i < DOWN * ACROSS * tile::SUMS_PER_LANE; i++) {
-      const int piece = i / tile::SUMS_PER_LANE, s = i % tile::SUMS_PER_LANE;
-      const int row = row_of(piece / ACROSS, s), column = column_of(piece % ACROSS, s);
-      const int out = own.first_out + row, in = own.first_in + column;
-      float &sum = own.partials(args)[row * PADDED_IN + column];
-      if (!is_finite(sum) && out < OUT_CHANNELS && in < IN_CHANNELS)
-        sum = plain_sum(args, own, out, in);
-    }
-  }
+  DEVICE float sum(int i) const { return sums[i / EACH / ACROSS][i / EACH % ACROSS].at[i % EACH]; }
+  static DEVICE int row_of(int i) { return WaveProduct::row_of(i / EACH / ACROSS, i % EACH); }
+  static DEVICE int column_of(int i) { return WaveProduct::column_of(i / EACH % ACROSS, i % EACH); }
 };
 
-J3D_KERNEL(wgrad_split, WeightGradientArgs, THREADS, SHARED_BYTES) {
-  follow_previous_launch();
-  const PairTile own(args);
-  SplitProduct product = {};
-  if (own.tap == TAPS)
-    return;
-  own.compute(args, product);
-  if (product.has_failed())
-    SplitProduct::repair(args, own);
-}
+J3D_KERNEL(wgrad_split, WeightGradientArgs, THREADS, SHARED_BYTES) { split_pair_gemm<SplitProduct>(args); }

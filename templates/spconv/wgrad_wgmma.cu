@@ -22,7 +22,7 @@ struct WarpgroupProduct {
 
   static DEVICE int first_row() { return warpgroup::index() * warpgroup::ROWS; }
 
-  DEVICE void publish() { warpgroup::publish_operands(); }
+  DEVICE void publish(Stage &) { warpgroup::publish_operands(); }
   DEVICE void start(const Stage &stage) {
     warpgroup::start_transposed_product<Element>(sums, stage.grad_output.at(0, first_row()),
                                                  stage.input.at(0, 0));

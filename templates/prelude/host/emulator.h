@@ -36,6 +36,8 @@ typedef struct {
                       const unsigned *b);
   void (*wgmma)(MatrixFormat format, int transposed, int width, float *d, unsigned long long a,
                 unsigned long long b);
+  void (*wgmma_from_registers)(int transposed, int width, float *d, const unsigned *a, unsigned long long b,
+                               int is_first);
   void (*wgmma_commit)(void);
   void (*wgmma_wait)(int still_pending);
 } Emulator;

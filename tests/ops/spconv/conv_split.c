@@ -14,8 +14,10 @@ typedef struct {
 
 static const Kernels PLAIN = {"portable GROUPS=3 TILE_ROWS=64 TILE_COLS=64 THREAD_ROWS=4 STAGES=2",
                               "portable BLOCKS=4 TILE_OUT=64 TILE_IN=64 SIDE=8 STAGES=2"},
-                     SPLIT = {"split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2",
-                              "split BLOCKS=4 TILE_OUT=64 TILE_IN=64 WAVE_IN=32 STAGES=2"};
+                     SPLIT = {"split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3",
+                              "split_wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3"},
+                     OTHER_SPLIT = {"split GROUPS=3 TILE_ROWS=64 TILE_COLS=32 STAGES=2",
+                                    "split BLOCKS=16 TILE_OUT=32 TILE_IN=32 WAVE_IN=32 STAGES=2"};
 
 typedef struct {
   const float *at[RESULTS];
@@ -92,7 +94,7 @@ static void shape_values(const ConvCase *layer, const Inputs *inputs, Random *ra
   }
 }
 
-static void expect_errors_within_limit(void) {
+static void expect_errors_within_limit(Kernels kernels) {
   static const Inputs INPUTS[] = {{.name = "uniform"},
                                   {"positive", .is_positive = true},
                                   {"wide-ranging", .spread = 12},
@@ -106,7 +108,7 @@ static void expect_errors_within_limit(void) {
   for (int i = 0; i < COUNT_OF(INPUTS); i++) {
     const ConvCase layer = f32_layer(&random);
     shape_values(&layer, &INPUTS[i], &random);
-    const Results plain = compute(&layer, PLAIN), split = compute(&layer, SPLIT);
+    const Results plain = compute(&layer, PLAIN), split = compute(&layer, kernels);
     double ratios[RESULTS];
     for (int which = 0; which < RESULTS; which++) {
       ratios[which] = typical_error(&layer, split, which) / typical_error(&layer, plain, which);
@@ -120,22 +122,24 @@ static void expect_errors_within_limit(void) {
 
 Test(split, errs_at_most_half_as_much_again_as_plain_arithmetic_gpu) {
   open_machine("gpu");
-  expect_errors_within_limit();
+  expect_errors_within_limit(SPLIT);
+  expect_errors_within_limit(OTHER_SPLIT);
 }
 
 Test(variants, of_split_operands_err_little_sm_90a) {
   open_machine("sm_90a");
-  expect_errors_within_limit();
+  expect_errors_within_limit(SPLIT);
+  expect_errors_within_limit(OTHER_SPLIT);
 }
 
-ON_GPU_AND_HOST(split, gives_the_infinities_and_nans_of_plain_arithmetic) {
+static void expect_plain_extremes(Kernels kernels) {
   static const float EXTREMES[] = {INFINITY, -INFINITY, NAN, FLT_MAX, -FLT_MAX};
   Random random = {2};
   const ConvCase layer = f32_layer(&random);
   const int count = (int)layer.sites.count * WIDTH;
   for (int i = 0; i < 2 * COUNT_OF(EXTREMES); i++)
     ((float *)(i % 2 ? layer.input : layer.grad_output))[random_below(&random, count)] = EXTREMES[i / 2];
-  const Results plain = compute(&layer, PLAIN), split = compute(&layer, SPLIT);
+  const Results plain = compute(&layer, PLAIN), split = compute(&layer, kernels);
   for (int which = 0; which < RESULTS; which++) {
     int infinities = 0, nans = 0;
     for (int i = 0; i < (which == WEIGHT_GRADIENT ? WIDTH * TAPS * WIDTH : count); i++) {
@@ -149,4 +153,9 @@ ON_GPU_AND_HOST(split, gives_the_infinities_and_nans_of_plain_arithmetic) {
     }
     cr_assert(infinities > 0 && nans > 0);
   }
+}
+
+ON_GPU_AND_HOST(split, gives_the_infinities_and_nans_of_plain_arithmetic) {
+  expect_plain_extremes(SPLIT);
+  expect_plain_extremes(OTHER_SPLIT);
 }
