@@ -2,21 +2,21 @@
 
 import gc
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.autograd import DeviceType
+from torch._C._autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
-import backbones
 from backbones import Batch
 from spconv_peers import DEVICE, relative_error
 from workloads import WORKLOADS, features_of, in_f32, make_batches, median_microseconds, wall_microseconds
 
 Report = dict[str, Any]
 
-PACKAGE = backbones.spconv.__name__
+PACKAGE = os.environ.get("SPARSE_PACKAGE", "jit3d.spconv.pytorch")
 CLASSES, LOSS_SCALE = 20, 1024
 # Of outputs and gradients. Rounding flips some of the ReLUs, and each flip changes a gradient by far more than it.
 TOLERANCES = {"amp": (2e-2, 2e-1), "f32": (1e-4, 1e-2), "eval": (2e-2, 0)}
@@ -61,7 +61,7 @@ class Job:
             loss = torch.nn.functional.cross_entropy(output, batch["labels"]) if "labels" in batch else None
         torch.autograd.backward(*(output, self._upstream_like(output)) if loss is None else [loss * LOSS_SCALE])
         self.optimizer.step()
-        return output.detach()
+        return torch.detach(output)
 
     def loss(self, batch: Batch) -> float:
         output = self.step(batch).float()

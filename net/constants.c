@@ -7,7 +7,7 @@
 
 #include "net/passes.h"
 
-enum { ALIGNMENT = 256 };
+enum { ALIGNMENT = 256, STAGING_BYTES = 1 << 20 };
 
 j3d_status constant_convert(Graph *graph, Value **weight, j3d_dtype dtype) {
   Value *given = *weight;
@@ -53,11 +53,21 @@ static double affine_element(const char *file, const Recipe *recipe, int64_t ind
   return index % 2 ? bias : scale;
 }
 
-static j3d_status upload(const Value *value, j3d_context *context, const char *file, char *device,
-                         j3d_stream stream) {
+/* Through page-locked memory, since the driver loads no kernel while it copies from any other. */
+static j3d_status send(const Upload *job, char *device, const char *host, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += STAGING_BYTES) {
+    const size_t part = bytes - at < STAGING_BYTES ? bytes - at : STAGING_BYTES;
+    TRY(j3d_upload(job->context, device + at, memcpy(job->staging, host + at, part), part, job->stream));
+  }
+  return J3D_OK;
+}
+
+static j3d_status upload(const Upload *job, const Value *value) {
   const Recipe *recipe = value->recipe;
+  const char *file = job->file;
+  char *device = job->weights + value->offset;
   if (recipe->weight && recipe->weight->dtype == value->dtype)
-    return j3d_upload(context, device, file + recipe->weight->offset, value->bytes, stream);
+    return send(job, device, file + recipe->weight->offset, value->bytes);
   const j3d_tensor made = {.data = malloc(value->bytes),
                            .dtype = value->dtype,
                            .rows = value_rows(value) * value_columns(value),
@@ -69,19 +79,19 @@ static j3d_status upload(const Value *value, j3d_context *context, const char *f
                       recipe->weight    ? element_of(file, recipe->weight, i)
                       : recipe->indices ? json_number_value(json_array_get(recipe->indices, i))
                                         : affine_element(file, recipe, i));
-  const j3d_status status = j3d_upload(context, device, made.data, value->bytes, stream);
+  const j3d_status status = send(job, device, made.data, value->bytes);
   free(made.data);
   return status;
 }
 
-static j3d_status upload_all(const Upload *job) {
+static j3d_status upload_all(Upload *job) {
   j3d_context *context = job->context;
-  j3d_stream stream; /* a private one waits for none of the caller's work */
-  TRY(j3d_stream_create(context, &stream));
-  j3d_status status = J3D_OK;
+  TRY(j3d_stream_create(context, &job->stream)); /* a private one waits for none of the caller's work */
+  j3d_status status = j3d_malloc_mapped(context, STAGING_BYTES, &job->staging);
   for (int i = 0; status == J3D_OK && i < job->count; i++)
-    status = upload(job->values[i], context, job->file, job->weights + job->values[i]->offset, stream);
-  j3d_stream_destroy(context, stream);
+    status = upload(job, job->values[i]);
+  j3d_free_mapped(context, job->staging);
+  j3d_stream_destroy(context, job->stream);
   return status;
 }
 
@@ -96,7 +106,7 @@ j3d_status upload_begin(Graph *graph, Upload *job) {
   size_t values = 0;
   for (const Value *value = graph->values; value; value = value->next)
     values++;
-  TRY(graph_allocate(graph, values * sizeof *job->values, (void *)&job->values));
+  TRY(graph_allocate(graph, values * sizeof(Value *), (void *)&job->values));
   for (const Value *value = graph->values; value; value = value->next)
     if (value->recipe && value->bytes)
       job->values[job->count++] = value;

@@ -29,6 +29,8 @@ typedef struct {
   const Value **values;
   int count;
   pthread_t thread;
+  j3d_stream stream;
+  void *staging;
   j3d_status status;
   char message[MESSAGE_BYTES];
 } Upload;

@@ -58,14 +58,14 @@ typedef struct {
 
 typedef struct {
   const Data *data;
+  const char *view;
+  SegmentWork segments;
   Measure measure;
   j3d_dtype dtype;
-  bool tf32, depthwise, shuffled;
   int channels, clouds, points, samples, copies, boxes;
-  const char *view;
-  BevWork bev;
-  SegmentWork segments;
   NeighbourWork neighbours;
+  BevWork bev;
+  bool tf32, depthwise, shuffled;
 } Workload;
 
 enum { START_UPS = 3 };

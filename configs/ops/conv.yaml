@@ -138,13 +138,13 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
-  # With very few terms, plain f32 has almost no error, and is as quick.
-  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3
-    when: same_type(dtype, f32) && in_channels > 32 && out_channels > 32 && kernel > 9
-  - use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3
-    when: same_type(dtype, f32) && in_channels > 32 && out_channels > 32
-  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=32 STAGES=3
-    when: same_type(dtype, f32) && in_channels >= 32 && out_channels > 16 && out_channels <= 32 && kernel > 9
+  # Of f32. With very few terms, plain arithmetic has almost no error, and is as quick.
+  - use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=96 STAGES=2
+    when: out_channels % 96 == 0 && out_channels % 64 != 0 && in_channels >= 32 && kernel >= 3
+  - {use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3, when: out_channels > 32 && in_channels >= 32 && kernel > 9}
+  - {use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3, when: out_channels > 32 && in_channels >= 32}
+  - {use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=32 STAGES=3, when: out_channels > 16 && in_channels >= 32 && kernel > 9}
+  - {use: split GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3, when: out_channels >= 16 && in_channels >= 16 && kernel > 9}
 
   - use: resident GROUPS=1 TILE_ROWS=32 WAVES=12 BATCH=4
     when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32 && size > 32768

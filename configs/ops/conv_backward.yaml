@@ -109,8 +109,8 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
-  - {use: split_wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=64 STAGES=3, when: out_channels > 64 && in_channels > 32}
-  - {use: split_wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3, when: out_channels > 32 && in_channels > 32}
+  - {use: split_wgmma BLOCKS=1 TILE_OUT=128 TILE_IN=128 STAGES=4, when: out_channels > 64 && in_channels > 64}
+  - {use: split_wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=2, when: out_channels > 32 && in_channels > 32}
   - {use: split BLOCKS=16 TILE_OUT=32 TILE_IN=32 WAVE_IN=32 STAGES=2, when: out_channels >= 32 && in_channels >= 32}
 
   - use: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=256 STAGES=4 OVERLAP=1

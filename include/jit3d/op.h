@@ -148,7 +148,7 @@ typedef struct j3d_problem {
 } j3d_problem;
 
 /* Compiles side by side, and loads, what calls with these problems will run. Here a `size` of 0 means any.
- * It plans, tunes and records nothing, and changes no call's result. */
+ * It plans, tunes and records nothing, changes no call's result, and passes over what would fail. */
 J3D_API j3d_status j3d_dispatcher_expect(j3d_dispatcher *dispatcher, const j3d_problem *problems,
                                          size_t count);
 

@@ -131,12 +131,14 @@ j3d_status dispatcher_find(j3d_dispatcher *dispatcher, const Binding *binding, c
 static j3d_status add_expected(j3d_context *context, const j3d_problem *given, RequestList *list) {
   Problem problem;
   int64_t size;
-  TRY(problem_resolve(given, &problem, &size));
+  const j3d_status status = problem_resolve(given, &problem, &size);
+  if (status != J3D_OK)
+    return only_lack_of_memory(status);
   size = given->size ? max_i64(size, declaration_of(problem.operation)->least_size) : 0;
   return only_lack_of_memory(selection_add_requests(context, &problem, &(j3d_sizes){size, size, size}, list));
 }
 
-/* What cannot be had is left for the call that needs it to report. */
+/* What is invalid or cannot be had is left for the call that needs it to report. */
 j3d_status j3d_dispatcher_expect(j3d_dispatcher *dispatcher, const j3d_problem *problems, size_t count) {
   REQUIRE_POINTER(dispatcher);
   REQUIRE(problems || !count, "%s: `problems` is NULL", __func__);

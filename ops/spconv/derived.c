@@ -16,6 +16,24 @@ static j3d_status note_queued(const Map *map, j3d_stream stream, bool *is_queued
   return J3D_OK;
 }
 
+/* Memory that was taken during a capture may belong to its graph, so no other work uses it again. */
+static j3d_status leave_others_room(Map *map, j3d_stream stream) {
+  const uint64_t before = map->derived_in;
+  if (map->extend)
+    TRY(context_capture_id(map->context, stream, &map->derived_in));
+  if (!before || before == map->derived_in)
+    return J3D_OK;
+  for (Table *table = map->tables; table <= &map->tables[REVERSE]; table++)
+    for (int groups = 0; groups <= MAX_TAP_GROUPS; groups++)
+      if (!table->has_order[groups])
+        *(groups ? &table->orders[groups] : &table->links) = NULL;
+  if (!map->tables[REVERSE].links)
+    map->next_duplicate = NULL;
+  if (!map->has_pairs)
+    map->pair_counts = map->pair_rows[FORWARD] = map->pair_rows[REVERSE] = NULL;
+  return J3D_OK;
+}
+
 /* A map that grows holds scratch space only while it derives something. */
 static j3d_status resize_scratch(Map *map, size_t bytes) {
   j3d_buffer scratch = {map->scratch, bytes};
@@ -114,6 +132,7 @@ j3d_status derive_table(Map *map, int direction, int groups, j3d_stream stream) 
   bool *has_order = map->tables[direction].has_order;
   if (has_order[groups])
     return J3D_OK;
+  TRY(leave_others_room(map, stream));
   if (groups == 0) {
     TRY(map_make_room(map, 4 * quad_count(map, REVERSE), &map->tables[REVERSE].links));
     TRY(map->kind == J3D_SUBMANIFOLD ? link_duplicates(map, stream) : reverse_links(map, stream));
@@ -144,6 +163,7 @@ static j3d_status make_room_for_pairs(Map *map) {
 j3d_status derive_pairs(Map *map, j3d_stream stream) {
   if (map->has_pairs)
     return J3D_OK;
+  TRY(leave_others_room(map, stream));
   if (map->extend)
     TRY(make_room_for_pairs(map));
   PairArgs args = {.state = map->state,

@@ -180,7 +180,7 @@ j3d_status map_measure(const Geometry *geometry, MapLayout layout, int64_t sites
 
 j3d_status map_make_room(Map *map, int64_t entries, int **part) {
   j3d_buffer room = {*part, max_i64(entries, 1) * sizeof **part};
-  if (map->extend)
+  if (map->extend && !*part)
     TRY(map->extend((j3d_handle *)map, &room, false));
   *part = room.data;
   return J3D_OK;

@@ -41,6 +41,7 @@ typedef struct __attribute__((may_alias)) {
   _Atomic int convolutions; /* that have run on it, up to UNSORTED_LAYERS */
   char *scratch;            /* NULL in a map that is lean or grows */
   j3d_extend *extend;       /* NULL unless it grows */
+  uint64_t derived_in;      /* the capture in which it last grew, or 0 */
 } Map;
 
 MapView map_view(const Map *map);
@@ -79,7 +80,7 @@ j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map);
 /* Ends the counted build of a strided map, as `map_count_outputs` does, but waits only for the count. */
 j3d_status map_await_outputs(const j3d_run *run, const MapJob *job, Map *map, int64_t *outputs);
 
-/* In a map that grows, gives `*part` room for so many entries. */
+/* In a map that grows, gives `*part` room for so many entries, unless it has some. */
 j3d_status map_make_room(Map *map, int64_t entries, int **part);
 
 /* Waits for the stream, and gives the outputs that there would be without a capacity. The map's tables then

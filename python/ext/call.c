@@ -2,6 +2,7 @@
 #include "native.h"
 
 #include <structmember.h>
+#include <time.h>
 
 enum { MAX_PARAMETERS = 96, UNPLACED = -2 };
 
@@ -34,6 +35,7 @@ typedef struct {
   const Place *place;
   j3d_stream stream;
   PyObject *buffers, *extensions, *scratch; /* that it points into */
+  bool is_in_use;                           /* by a call, which may let other threads run */
   j3d_handle handle;
 } State;
 
@@ -294,6 +296,32 @@ static bool place_by_handle(Call *call) {
          RAISE(PyExc_ValueError, "no tensor is given, so the device is not known");
 }
 
+static State *given_state(const Call *call, int index) {
+  const Parameter *parameter = &call->op->parameters[index];
+  return parameter->kind == HANDLE && parameter->is_read ? (State *)call->objects[index] : NULL;
+}
+
+/* A call adds to its handles, so threads take turns with them. */
+static bool dispatch_in_turn(Call *call, j3d_dispatcher *dispatcher) {
+  State *states[MAX_PARAMETERS];
+  int count = 0;
+  for (int i = 0; i < call->op->count; i++)
+    count += (states[count] = given_state(call, i)) != NULL;
+  for (int i = 0; i < count; i++)
+    if (states[i]->is_in_use) {
+      PyThreadState *thread = PyEval_SaveThread();
+      nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+      PyEval_RestoreThread(thread);
+      i = -1;
+    }
+  for (int i = 0; i < count; i++)
+    states[i]->is_in_use = true;
+  const bool has_run = dispatch(call, dispatcher);
+  for (int i = 0; i < count; i++)
+    states[i]->is_in_use = false;
+  return has_run;
+}
+
 static bool run_in_torch(Call *call, PyObject *deterministic) {
   if (!place_by_handle(call))
     return false;
@@ -309,7 +337,7 @@ static bool run_in_torch(Call *call, PyObject *deterministic) {
       return false;
   call->request.extend = extend;
   call->request.mode = kind == PLAIN_C ? J3D_DISPATCH_HOST : J3D_DISPATCH_EXACT;
-  return dispatch(call, kind == PLAIN_C ? NULL : call->place->context->dispatcher) &&
+  return dispatch_in_turn(call, kind == PLAIN_C ? NULL : call->place->context->dispatcher) &&
          (!call->has_blocked || poll(call->place));
 }
 

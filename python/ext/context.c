@@ -3,18 +3,32 @@
 
 PyTypeObject *context_type;
 
-/* The library cannot be told of an exception, such as a warning that is an error. Ctrl-C is raised again. */
+static int raise_kept(void *exception) {
+  PyErr_SetObject((PyObject *)Py_TYPE((PyObject *)exception), exception);
+  Py_DECREF((PyObject *)exception);
+  return -1;
+}
+
+static void raise_later(void) {
+  PyObject *type, *exception, *traceback;
+  PyErr_Fetch(&type, &exception, &traceback);
+  PyErr_NormalizeException(&type, &exception, &traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  Py_AddPendingCall(raise_kept, exception);
+}
+
+/* The library cannot be told of an exception, such as a warning that is an error. What a signal's handler has
+ * raised, as for Ctrl-C, is raised again. */
 static void tell(void *listener, const char *method, const char *message, const int64_t *progress) {
   const PyGILState_STATE state = PyGILState_Ensure();
   PyObject *result = progress ? PyObject_CallMethod(listener, method, "yLL", message, (long long)progress[0],
                                                     (long long)progress[1])
                               : PyObject_CallMethod(listener, method, "y", message);
-  if (!result && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-    PyErr_Clear();
-    PyErr_SetInterrupt();
-  } else if (!result) {
+  if (!result && (progress || !PyErr_ExceptionMatches(PyExc_Exception)))
+    raise_later();
+  else if (!result)
     PyErr_WriteUnraisable(listener);
-  }
   Py_XDECREF(result);
   PyGILState_Release(state);
 }
@@ -59,8 +73,7 @@ static PyObject *check(Context *self, PyObject *address) {
   const j3d_status status = j3d_check(self->context, stream);
   PyEval_RestoreThread(thread);
   if (status == J3D_ERROR_DATA)
-    return PyErr_Format(PyExc_ValueError, "this or an earlier jit3d call was given bad data: %s",
-                        j3d_last_error());
+    return PyErr_Format(data_error, "this or an earlier jit3d call was given bad data: %s", j3d_last_error());
   return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 

@@ -7,11 +7,13 @@
 
 static PyObject *error, *out_of_memory, *unavailable;
 
+PyObject *data_error;
+
 static PyObject *exception_for(j3d_status status) {
   if (status == J3D_ERROR_ARGUMENT && j3d_last_cause() == J3D_CAUSE_DTYPE)
     return PyExc_TypeError;
   if (status == J3D_ERROR_ARGUMENT || status == J3D_ERROR_DATA)
-    return PyExc_ValueError;
+    return status == J3D_ERROR_DATA ? data_error : PyExc_ValueError;
   return status == J3D_ERROR_MEMORY ? out_of_memory : status == J3D_ERROR_UNAVAILABLE ? unavailable : error;
 }
 
@@ -76,7 +78,10 @@ static bool add_exceptions(PyObject *module) {
   unavailable =
       PyErr_NewExceptionWithDoc("jit3d._native.UnavailableError",
                                 "A driver, a compiler or a frozen cache's kernel is missing.", error, NULL);
+  data_error = PyErr_NewExceptionWithDoc("jit3d._native.DataError", "A kernel was given bad data.",
+                                         PyExc_ValueError, NULL);
   return PyModule_AddObjectRef(module, "Error", error) == 0 &&
+         PyModule_AddObjectRef(module, "DataError", data_error) == 0 &&
          PyModule_AddObjectRef(module, "UnavailableError", unavailable) == 0 &&
          PyModule_AddObjectRef(module, "OutOfMemoryError", out_of_memory) == 0;
 }

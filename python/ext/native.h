@@ -14,6 +14,8 @@
 
 /* ---- module.c ---- */
 
+extern PyObject *data_error; /* a ValueError */
+
 /* Raises the exception for any status but J3D_OK. */
 bool succeeded(j3d_status status);
 

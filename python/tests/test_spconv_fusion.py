@@ -10,6 +10,8 @@ from torch.utils.checkpoint import checkpoint
 
 import jit3d
 import jit3d.spconv.pytorch as spconv
+from jit3d import ops
+from jit3d.spconv.pytorch import _norm
 from spconv_support import assert_agree, gradients, outcome, random_tensor
 
 
@@ -41,7 +43,8 @@ class Block(spconv.SparseModule):
 
     def forward(self, x):
         identity = x.features
-        assert x.features.dim() == 2
+        if x.features.dim() != 2:
+            raise ValueError(x.features.dim())
         out = self.conv1(x)
         out = replace(out, self.norm1(out.features))
         out = self.conv2(replace(out, self.relu(out.features)))
@@ -50,6 +53,9 @@ class Block(spconv.SparseModule):
             identity = self.shortcut(x).features
         out = replace(out, identity + out.features)
         return replace(out, self.relu(out.features))
+
+
+as_written = Block.forward
 
 
 def unfused(network):
@@ -191,7 +197,7 @@ def test_a_block_that_changes_runs_as_written(device):
 
 class Keeping(Block):
     def forward(self, x):
-        self.kept = Block.forward(self, x)
+        self.kept = as_written(self, x)
         return self.kept
 
 
@@ -203,13 +209,13 @@ class Scaling(Block):
 
 class Branching(Block):
     def forward(self, x):
-        return x if x.indices.shape[0] < 5 else Block.forward(self, x)
+        return x if x.indices.shape[0] < 5 else as_written(self, x)
 
 
 class Repeating(Block):
     def forward(self, x):
         self.bn1(x.features)
-        return Block.forward(self, x)
+        return as_written(self, x)
 
 
 @pytest.mark.parametrize("kind", [Keeping, Scaling, Branching, Repeating])
@@ -241,3 +247,48 @@ with warnings.catch_warnings(record=True) as caught:
 """
     printed = python("-c", program, JIT3D_FROZEN=1, JIT3D_CACHE=tmp_path / "empty.db")
     assert printed.startswith("[[-1.0], [1.0]] jit3d: batch normalisation runs unfused")
+
+
+class Dropped(Block):
+    def forward(self, x):
+        if torch.rand(()) < 1e-9:
+            return x
+        out = self.conv1(x)
+        return replace(out, self.relu(self.bn1(out.features) + x.features))
+
+
+class Frozen(Block):
+    forward = torch.no_grad()(as_written)
+
+
+class Typed(Block):
+    def forward(self, x):
+        out, identity = self.conv1(x), self.bn2(x.features) if isinstance(self.bn2, nn.Module) else x.features
+        return replace(out, self.relu(self.bn1(out.features) + identity))
+
+
+@pytest.mark.parametrize("kind", [Dropped, Frozen, Typed])
+def test_a_block_that_looks_beyond_its_arguments_is_left_alone(kind):
+    assert "_jit3d_residual" in vars(jit3d.fuse(Block()))
+    assert "_jit3d_residual" not in vars(jit3d.fuse(kind()))
+
+
+def test_a_layer_that_runs_unfused_passes_on_an_earlier_error(device):
+    x = random_tensor(device)
+    x.indices[0, 1] = 99
+    ops.submanifold_map(coords=x.indices, batch=x.batch_size, shape=x.spatial_shape)
+    x.features.sum().item()  # the kernel has then run
+    with pytest.raises(ValueError, match="bad data"):
+        _norm.normalise(norm().to(device), x.features, None, None)
+
+
+def test_dense_layers_need_no_gpu(monkeypatch):
+    monkeypatch.delenv("JIT3D_BACKEND", raising=False)
+    assert spconv.SparseSequential(norm(), nn.ReLU())(random_tensor("cpu")).features.min() == 0
+
+
+def test_a_checkpoint_may_lose_a_hook_before_it_runs_again(device):
+    network, x = spconv.SparseSequential(norm(), nn.ReLU()).to(device), random_tensor(device)
+    with network[1].register_forward_hook(lambda *_: None):
+        output = checkpoint(network, x, use_reentrant=False).features
+    assert_agree(gradients(output, [x.features])[0], gradients(network(x).features, [x.features])[0], 1e-4)

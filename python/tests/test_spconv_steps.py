@@ -106,3 +106,28 @@ def test_long_compiles_show_progress_on_a_terminal(device, capsys, monkeypatch):
         for done in range(3):
             context.progress(b"compiling", done, 2)
         assert capsys.readouterr().err == expected
+
+
+def test_a_signal_that_comes_while_compiling_is_not_lost(python, tmp_path, device):
+    script = f"""
+import signal, sys, torch, jit3d._library, jit3d.ops
+signal.signal(signal.SIGALRM, lambda *_: sys.exit("stopped"))
+jit3d._library.Context.progress = lambda *_: signal.raise_signal(signal.SIGALRM)
+try:
+    jit3d.ops.rowwise(input=torch.ones(2, 8, device="{device}"))
+    sum(number for number in range(9))
+except SystemExit as error:
+    print(error)
+"""
+    assert python("-c", script, JIT3D_CACHE=tmp_path / "cold.db") == "stopped"
+
+
+def test_a_mixin_keeps_its_call(device):
+    class Tagged(nn.Module):
+        def __call__(self, x):
+            return "tag", super().__call__(x)
+
+    class Layer(spconv.SubMConv3d, Tagged):
+        pass
+
+    assert Layer(8, 8, 3).to(device)(random_tensor(device))[0] == "tag"

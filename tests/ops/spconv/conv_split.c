@@ -15,7 +15,7 @@ typedef struct {
 static const Kernels PLAIN = {"portable GROUPS=3 TILE_ROWS=64 TILE_COLS=64 THREAD_ROWS=4 STAGES=2",
                               "portable BLOCKS=4 TILE_OUT=64 TILE_IN=64 SIDE=8 STAGES=2"},
                      SPLIT = {"split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3",
-                              "split_wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3"},
+                              "split_wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=2"},
                      OTHER_SPLIT = {"split GROUPS=3 TILE_ROWS=64 TILE_COLS=32 STAGES=2",
                                     "split BLOCKS=16 TILE_OUT=32 TILE_IN=32 WAVE_IN=32 STAGES=2"};
 

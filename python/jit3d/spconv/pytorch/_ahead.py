@@ -1,6 +1,5 @@
 """Compiles the kernels of all of a model's layers side by side, when the first of them runs."""
 
-import contextlib
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -42,8 +41,7 @@ def compile_ahead(features: torch.Tensor, trains: bool) -> None:
     device = open_device(index, deterministic)
     new = problems - _compiled.setdefault(device, set())
     _compiled[device] |= new
-    with contextlib.suppress(ValueError):  # a layer past the limits says so if it ever runs
-        device.expect(tuple(sorted(new, key=lambda problem: (problem[0] != "conv", problem))))  # the slowest first
+    device.expect(tuple(sorted(new, key=lambda problem: (problem[0] != "conv", problem))))  # the slowest first
 
 
 def _is_on(layer: Any, device: torch.device) -> bool:

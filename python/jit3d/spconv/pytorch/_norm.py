@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from ..._autograd import Gradients, is_batched, is_unobserved, quick_apply
-from ..._checks import FLOATS
 from ..._declaration import Arguments
 from ..._library import native
 from ..._operator import operators
@@ -17,10 +16,9 @@ _untracked, _tracked, _backward = (
 )
 
 _GRADIENTS = "grad_input", "grad_weight", "grad_bias", "grad_residual"
-_STATISTICS = "mean", "variance", "running_mean", "running_variance"
 _VECTORS = nn.Parameter, torch.Tensor, type(None)
-_MOST_CHANNELS = 65536
 _lacking: set[tuple[torch.device, torch.dtype]] = set()  # whose kernels a frozen cache does not have
+_saving_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", bool)  # from torch 2.8
 
 # The classes that may be fused, each with the `forward` that it had before anyone could patch it.
 NORMS: dict[type, Any] = {nn.BatchNorm1d: nn.BatchNorm1d.forward}
@@ -73,30 +71,12 @@ def _call_of(norm: nn.Module, features: torch.Tensor, residual: torch.Tensor | N
     return call
 
 
-def _suits_the_library(call: Arguments) -> bool:
-    features, statistics = call["input"], [call.get(name) for name in _STATISTICS if name in call]
-    vectors = [each for each in (call["weight"], call["bias"], *statistics) if each is not None]
-    dtype = vectors[0].dtype if vectors else features.dtype
-    expected = [(each, features.shape[1:], dtype) for each in vectors]
-    expected += [(call["residual"], features.shape, features.dtype), (call.get("batches"), (), torch.int64)]
-    return (
-        0 < features.shape[1] <= _MOST_CHANNELS
-        and features.dtype in FLOATS
-        and all(each.is_contiguous() for each in statistics)
-        and all(
-            each is None
-            or (each.shape, each.dtype, each.device, each.layout) == (*form, features.device, torch.strided)
-            for each, *form in expected
-        )
-    )
-
-
 def normalise(
     norm: nn.Module, features: torch.Tensor, residual: torch.Tensor | None, activation: nn.Module | None
 ) -> torch.Tensor | None:
     """activation(norm(features) + residual), or None if the modules must run. `can_absorb` must hold."""
-    call = _call_of(norm, features, residual)
-    if call is None:
+    call, records = _call_of(norm, features, residual), torch.is_grad_enabled()
+    if call is None or (records and _saving_hooks(False)):  # a checkpoint must save the same when it runs again
         return None
     if activation is not None:
         slope = call["slope"] = activation.__dict__.get("negative_slope")
@@ -107,13 +87,14 @@ def normalise(
         _lacking.add((features.device, features.dtype))
         warnings.warn(f"jit3d: batch normalisation runs unfused: {error}", RuntimeWarning, stacklevel=2)
         return None
+    except native.DataError:  # of an earlier call
+        raise
     except (TypeError, ValueError):
-        if _suits_the_library(call):  # so it tells of an earlier call's bad data
-            raise
         return None  # torch computes it, or words the error
-    if not torch.is_grad_enabled():
+    if not records:
         return results["output"]  # type: ignore[no-any-return]
-    return _attach(features, call["weight"], call["bias"], residual, call, results)
+    output: torch.Tensor = _attach(features, call["weight"], call["bias"], residual, call, results)
+    return output
 
 
 class _Normalised(torch.autograd.Function):

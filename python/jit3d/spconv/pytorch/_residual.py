@@ -1,18 +1,20 @@
 """Finds the residual blocks that call their dense layers by hand, by running each `forward` on stand-ins."""
 
+import builtins
 import dataclasses
+import dis
 import functools
+import types
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-import torch
 from torch import nn
 
 from ..._autograd import is_unobserved
 from ._norm import ACTIVATIONS, NORMS, can_absorb, normalise
 from .conv import SparseConvolution
 from .core import SparseConvTensor
-from .modules import SparseSequential, is_spconv_module, run_layers
+from .modules import is_spconv_module, run_layers
 
 Model = TypeVar("Model", bound=nn.Module)
 Names = tuple[str, ...]
@@ -58,7 +60,7 @@ def _following_plans(forward: Callable[..., Any]) -> Callable[..., Any]:
                 return _run(plan, layers, arguments[0])
         return forward(block, *arguments, **keywords)
 
-    setattr(call, _PLAN, True)
+    setattr(call, _PLAN, call)
     return call
 
 
@@ -67,7 +69,8 @@ def _observed(value: object) -> object:
 
 
 def _layers_if_unchanged(block: nn.Module, plan: ResidualPlan) -> dict[str, Any] | None:
-    layers, modules = {}, block._modules
+    layers: dict[str, Any] = {}
+    modules = block._modules
     for name, then in plan.seen:
         if type(module := modules.get(name)) is then:
             layers[name] = module
@@ -162,14 +165,38 @@ class _Layer:
         _refuse()
 
 
+def _is_self_contained(function: object, callers: tuple[object, ...] = ()) -> bool:
+    """Whether all that it can see or do goes through its arguments, so that stand-ins for those miss nothing.
+
+    That rules out decorators, context managers, random numbers, global flags and tests of types.
+    """
+    if not isinstance(function, types.FunctionType):
+        is_error = isinstance(function, type) and issubclass(function, Exception)
+        return is_error or function is hasattr or function is getattr
+    code, names = function.__code__, vars(builtins) | function.__globals__
+    if function in callers or code.co_freevars or "__class__" in code.co_names:
+        return False
+    for step in dis.get_instructions(code):
+        if step.opname in ("IMPORT_NAME", "STORE_GLOBAL", "MAKE_FUNCTION"):
+            return False
+        if step.opname == "LOAD_GLOBAL" and not _is_self_contained(names.get(step.argval), (*callers, function)):
+            return False
+    return True
+
+
 def _plan_of(block: nn.Module) -> ResidualPlan | None:
     seen: dict[str, object] = {}
     calls: list[str] = []
-    if isinstance(block, SparseSequential | torch.nn.Sequential):
+    forward: Any = type(block).forward
+    if (
+        hasattr(forward, _PLAN) and getattr(forward, _PLAN) is forward
+    ):  # ours, and no decorator that has copied its attributes
+        forward = forward.__wrapped__
+    if not _is_self_contained(forward):
         return None
     try:
         stand_in: Any = _Block(block, seen, calls)
-        result = type(block).forward(stand_in, _Sparse(_Features((), object())))
+        result = forward(stand_in, _Sparse(_Features((), object())))
         (main, shortcut), (activation,) = result.features.summed, result.features.layers
         *body, norm = main.layers
     except Exception:  # the user's code may fail in any way on a stand-in

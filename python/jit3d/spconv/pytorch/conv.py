@@ -187,6 +187,13 @@ class SparseConvolution(WindowLayer):
             result = ops.conv(**call) if needs_gradients or watched or is_mixed else launch(call)["output"]
         return self._output(input, links, result if is_finished else self._finish(result, add_input))
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A mixin that comes later among the bases keeps its own `__call__`."""
+        super().__init_subclass__(**options)
+        later = super().__call__
+        if cls.__call__ is call_convolution and later is not nn.Module.__call__:
+            cls.__call__ = later  # type: ignore[method-assign]
+
     __call__ = call_convolution
     _plain_forward = staticmethod(forward)  # by which that tells a subclass's, or a patched one
 
