@@ -273,6 +273,7 @@ def test_a_block_that_looks_beyond_its_arguments_is_left_alone(kind):
     assert "_jit3d_residual" not in vars(jit3d.fuse(kind()))
 
 
+@pytest.mark.gpu
 def test_a_layer_that_runs_unfused_passes_on_an_earlier_error(device):
     x = random_tensor(device)
     x.indices[0, 1] = 99
