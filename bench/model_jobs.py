@@ -50,11 +50,9 @@ class Job:
 
     def step(self, batch: Batch) -> torch.Tensor:
         """A detector's loss is its output's product with a fixed gradient."""
-        output: torch.Tensor
         if not self.trains:
             with torch.no_grad():
-                output = self.model(batch)
-            return output
+                return torch.detach(self.model(batch))
         self.optimizer.zero_grad()
         with torch.autocast(DEVICE, torch.float16, enabled=self.is_mixed):
             output = self.model(batch)

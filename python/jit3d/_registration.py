@@ -32,6 +32,11 @@ def _is_required(argument: Argument) -> bool:
     return not (argument.is_scalar or argument.is_optional or argument.when is not None)
 
 
+def _has_default(argument: Argument) -> bool:
+    """Torch drops the last arguments that have their defaults, and then looks for those that are written."""
+    return not (_is_required(argument) or (argument.is_written and not argument.is_result))
+
+
 def _is_whole(result: Argument) -> bool:
     return result.description.get("dtype", DTYPES["u8"]) in (DTYPES["i32"], DTYPES["i64"], DTYPES["u8"])
 
@@ -46,15 +51,15 @@ def _schema_of(argument: Argument, index: int) -> str:
         return f"Tensor[] {name}_tensors, str {name}, SymInt[] {name}_integers"
     tensor = f"Tensor(a{index}!)" if argument.is_written else "Tensor"
     if argument.kind == "list":
-        return f"{tensor}[] {name}" if _is_required(argument) else f"{tensor}[] {name}=[]"
-    return f"{tensor} {name}" if _is_required(argument) else f"{tensor}? {name}=None"
+        return f"{tensor}[] {name}" + "=[]" * _has_default(argument)
+    return f"{tensor} {name}" if _is_required(argument) else f"{tensor}? {name}" + "=None" * _has_default(argument)
 
 
 class Registration:
     def __init__(self, operator: Operator) -> None:
         self._operator = operator
         self._declaration = declaration = operator.declaration
-        self._parameters = sorted(declaration.parameters.values(), key=lambda each: not _is_required(each))
+        self._parameters = sorted(declaration.parameters.values(), key=_has_default)
         self._parameters += [_SETTING] * declaration.is_backward
         read_later = declaration.backward.arguments if declaration.backward else {}
         self._capacities = [

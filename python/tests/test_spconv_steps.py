@@ -75,7 +75,8 @@ def test_a_map_holds_little_more_than_its_table_until_the_backward_pass(device):
 def test_memory_is_flat_over_steps_of_changing_size(device):
     model, held = small_unet().to(device), set()
     for step in range(1000):
-        outcome(model, random_tensor(device, (16, 16, 16), rows=50 + step * 37 % 5000))
+        with torch.autograd.set_multithreading_enabled(False):  # torch's thread may let go of the gradients late
+            outcome(model, random_tensor(device, (16, 16, 16), rows=50 + step * 37 % 5000))
         held.add(torch.cuda.memory_allocated())
     assert len(held) == 1
 

@@ -24,7 +24,7 @@ from entry_points import (
     segment_operators,
     sparse_operators,
 )
-from jit3d import fps, ops
+from jit3d import fitting, fps, ops
 from jit3d._declaration import declarations
 from jit3d._handle import Handle
 from jit3d.bev import BevMap
@@ -116,6 +116,31 @@ class Recorder(TorchDispatchMode):
         return operator(*args, **kwargs or {})
 
 
+def run_training_operators(device):
+    def random(*shape):
+        return torch.rand(shape, device=device) * 0.8 + 0.1
+
+    def ones(*shape, dtype=torch.int32):
+        return torch.ones(shape, dtype=dtype, device=device)
+
+    fitting.image_loss(random(1, 2, 12, 13).requires_grad_(), random(1, 2, 12, 13)).backward()
+    ops.adam(parameters=[random(5)], gradients=[random(5)], exp_avg=[random(5)], exp_avg_sq=[random(5)], rate=0.1)
+    fitting.covariances(random(5, 4).requires_grad_(), random(5, 3)).sum().backward()
+    fitting.harmonics(1, random(5, 3), random(5, 4, 3).requires_grad_()).sum().backward()
+    fitting.relocation(random(5), random(5, 3), ones(5))
+    fitting.add_noise(random(5, 3), random(5, 3), random(5, 4), random(5), 3.0)
+    fitting.first_log_scales(random(5, 3), 0.1)
+    stored = {"log_scales": random(5, 3), "logit_opacities": random(5)}
+    sum(each.sum() for each in ops.activate(**stored | {"log_scales": random(5, 3).requires_grad_()})).backward()
+    ops.densify_tally(width=8, height=8, radii=ones(5), screen_gradients=random(5, 2), statistics=random(5, 2))
+    ops.densify_choose(capacity=10, split_log_scale=0.5, statistics=random(5, 2), **stored)
+    ops.densify_gather(origins=ones(5, 2), values=random(5, 3))
+    ops.densify_split(origins=2 * ones(5, 2), quats=random(5, 4), means=random(5, 3), log_scales=random(5, 3))
+    ops.begin_step(pixels=4, step=ones(), schedule=random(2, 3), starts=ones(2, dtype=torch.int64), photos=ones(9))
+    pairs = ones(2, dtype=torch.int64)
+    ops.end_step(loss=random(), pairs=pairs, step=ones(), losses=random(2), pair_tally=pairs.clone())
+
+
 def test_every_operator_passes_opcheck(device, deterministic):
     x, scene = random_tensor(device), random_scene(device, count=8)
     render_in_graph = exported(Wrapper(rasterizers(device)["gsplat meta"][0]), (scene["means"].detach(),))
@@ -144,6 +169,7 @@ def test_every_operator_passes_opcheck(device, deterministic):
         ops.row_samples(ends=counts[:, 0].cumsum(0), rows=5)
         ops.row_map(rows=5, count=counts[0, 0] * 0 + 3, kernel=1)
         ops.tally_rows(counts=counts, record=counts.new_zeros(3, 3))
+        run_training_operators(device)
     assert {operator._opname for operator in recorder.calls} == set(declarations())
     for operator, arguments in recorder.calls.items():
         declaration = declarations()[operator._opname]

@@ -116,7 +116,7 @@ DEVICE void load_channels(const NormArgs &args, const Share &share, Channel (&ow
 // Moments merge by Chan's rule, which does not cancel when the mean is far from zero.
 template <bool MOMENTS> DEVICE NormTally merged(const NormTally &a, const NormTally &b) {
   const float rows = a.rows + b.rows;
-  if (!MOMENTS || !a.rows || !b.rows)
+  if (!MOMENTS || a.rows == 0 || b.rows == 0)
     return {rows, a.first + b.first, a.second + b.second};
   const float gap = b.first - a.first, share = quick_divide(b.rows, rows);
   return {rows, a.first + gap * share, a.second + b.second + gap * gap * a.rows * share};

@@ -89,7 +89,7 @@ struct SplitProduct : WarpgroupTile, SplitProducts<TILE_COLS> {
               stage.input.at(first_row() + warpgroup::sum_row(half), lane_index() % 4 * DEPTHS + depth));
 
     const u64 high = warpgroup::describe(&stage.weight, 16);
-    start_products<false, 32>({high, high + 4, warpgroup::describe(&low_parts(), 16) + turn * 4});
+    start_products<false, 32>({high, high + 4, warpgroup::describe(&low_parts(), 16) + u64(turn) * 4});
   }
 
   DEVICE void finish(const Stage &) { add_products_to(sums); }

@@ -17,6 +17,7 @@ J3D_CONST(PADDING, 0);
 // their own, which take turns, since a warpgroup may be a step ahead of another.
 J3D_CONST(ALL_SHARED_BYTES, SHARED_BYTES + STEP_PAIRS * TILE_IN * 4);
 constexpr int PANEL_CHUNKS = STEP_PAIRS * 8;
+static_assert(THREADS / warpgroup::THREADS * warpgroup::ROWS == TILE_OUT);
 
 struct Shared {
   Stage stages[STAGES];
@@ -28,7 +29,8 @@ struct SplitProduct : SplitProducts<TILE_IN> {
   warpgroup::Sums<TILE_IN> sums;
 
   static DEVICE Chunk *low_parts(int turn) {
-    return shared_memory<Shared, ALL_SHARED_BYTES>().low_parts.chunks + turn * PANEL_CHUNKS;
+    const int first = turn * PANEL_CHUNKS;
+    return shared_memory<Shared, ALL_SHARED_BYTES>().low_parts.chunks + first;
   }
 
   // A thread's two rows are neighbouring channels, which it reads together.
@@ -52,9 +54,11 @@ struct SplitProduct : SplitProducts<TILE_IN> {
       const Chunk values[] = {*chunks[HIGH], *chunks[MIDDLE]};
       u32 parts[PARTS][4];
 #pragma unroll
-      for (int word = 0; word < 4; word++)
-        split_pair(parts, word, float_of_bits(values[word / 2].at[word % 2 * 2]),
-                   float_of_bits(values[word / 2].at[word % 2 * 2 + 1]));
+      for (int word = 0; word < 4; word++) {
+        const int first = word % 2 * 2;
+        split_pair(parts, word, float_of_bits(values[word / 2].at[first]),
+                   float_of_bits(values[word / 2].at[first + 1]));
+      }
 #pragma unroll
       for (int part = 0; part < PARTS; part++)
         *chunks[part] = {{{parts[part][0], parts[part][1], parts[part][2], parts[part][3]}}};
@@ -74,7 +78,7 @@ struct SplitProduct : SplitProducts<TILE_IN> {
         split_pair(own_parts[eight / 2], eight % 2 * 2 + half, first.at[half], second.at[half]);
     }
     const auto describe = [](const Chunk *panel) {
-      return warpgroup::describe(panel, 2 * PANEL_CHUNKS * sizeof(Chunk));
+      return warpgroup::describe(panel, sizeof(Chunk) * 2 * PANEL_CHUNKS);
     };
     start_products<true, 16 * 128>({describe(stage.input.chunks), describe(stage.input.chunks + PANEL_CHUNKS),
                                     describe(low_parts(turn))});

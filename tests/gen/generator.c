@@ -22,7 +22,7 @@ Test(generator, specialises_for_parameters_and_target) {
   CONTAINS(source, "constexpr int OUT_CHANNELS = 64;");
   CONTAINS(source, "constexpr int THREADS = 384");
   CONTAINS(source, "DEFINE_WGMMA(32, \"{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, "
-                   "%15}, %16, %17\", \"+f\"(d[0]),");
+                   "%15}\", \"%16, %17\", \"{%16, %17, %18, %19}, %20\", \"+f\"(d[0]),");
   cr_assert(!strstr(source, "#include") && !strstr(source, "amdgcn"));
   OK(emit("gfx942", "spconv/conv_mma", ""));
   CONTAINS(source, "#define WAVE 64");

@@ -92,7 +92,9 @@ static const char *intended_instruction(Audit *audit, const Request *request, bo
     const char *product =
         product_for(audit, ends_with(name, "split") ? "bf16" : params_get(&request->params, "Element"));
     audit->with_products += product != NULL;
-    return ends_with(name, "wgmma") || ends_with(name, "persistent") ? "HGMMA" : product;
+    return ends_with(name, "wgmma") || ends_with(name, "persistent") || ends_with(name, "conv_split")
+               ? "HGMMA"
+               : product;
   }
   const bool adds_floats = same(name, "bev/columns") || same(name, "splat/blend_backward");
   audit->with_float_atomics += adds_floats;
