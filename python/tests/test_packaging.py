@@ -98,7 +98,7 @@ def test_the_wheel_has_the_licence_of_each_library(site):
 
 def test_the_wheel_needs_nothing_but_glibc_2_28(site):
     libraries = [*site.rglob("*.so*"), site / "jit3d/jit3d"]
-    assert len(libraries) == 15
+    assert len(libraries) == 16
     zlib = CHECKOUT / ".toolchains/manylinux/lib/libz.so.1"
     exported = set(re.findall(r" [A-Z] (\w+)", output_of("nm", "--dynamic", "--defined-only", zlib, *libraries)))
     for library in libraries:
