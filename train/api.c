@@ -113,9 +113,13 @@ j3d_status j3d_trainer_run(j3d_trainer *trainer, int32_t steps) {
   REQUIRE(steps >= 0, "`steps` is %d", steps);
   const int64_t end = min_i64((int64_t)trainer->step + steps, trainer->recipe.steps);
   j3d_status status = J3D_OK;
-  while (status == J3D_OK && trainer->step < end)
-    status =
-        take_steps(trainer, (int32_t)min_i64(round_up(trainer->step + 1, ROUND), end)) ?: refine(trainer);
+  while (status == J3D_OK && trainer->step < end) {
+    const int32_t pause = (int32_t)min_i64(round_up(trainer->step + 1, ROUND), end);
+    TRY(prepare_steps(trainer, pause)); /* which leaves the trainer sound if it fails */
+    status = take_steps(trainer, pause);
+    if (status == J3D_OK && trainer->step == pause)
+      status = refine(trainer);
+  }
   status = status ?: j3d_stream_wait(trainer->context, trainer->stream);
   trainer->has_failed = status != J3D_OK;
   return status;

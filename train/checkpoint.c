@@ -62,7 +62,7 @@ j3d_status checkpoint_read_header(const void *checkpoint, size_t bytes, Checkpoi
   const size_t hashed = bytes - sizeof(uint64_t);
   if (!is_within(header->step, 0, header->steps) || !is_within(header->sh_degree, 0, 3) ||
       !is_within(header->count, 1, MOST_GAUSSIANS) || !is_within(header->most_pairs, 0, INT32_MAX) ||
-      !is_within(header->overflowed_steps, 0, header->step) ||
+      !is_within(header->overflowed_steps, 0, INT32_MAX) ||
       bytes != bytes_for(header->step, header->sh_degree, header->count) ||
       memcmp((const char *)checkpoint + hashed, &(uint64_t){hash_bytes(0, checkpoint, hashed)},
              sizeof(uint64_t)) != 0)

@@ -12,9 +12,7 @@ j3d_status render_view(j3d_trainer *trainer, const j3d_splat_camera *camera, int
     const j3d_splat_args args = rasterizer_args(trainer, width, height);
     TRY(j3d_splat_forward(trainer->rasterizer, &args, trainer->stream));
     TRY(j3d_download(trainer->context, &pairs, args.pairs, sizeof pairs, trainer->stream));
-    if (pairs.needed >= INT32_MAX)
-      return FAIL(J3D_ERROR_DATA, "a view has more pairs than the rasterizer takes");
-    trainer->most_pairs = max_i64(trainer->most_pairs, pairs.needed);
+    TRY(expect_pairs(trainer, pairs.needed));
   }
   return J3D_OK;
 }

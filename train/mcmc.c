@@ -162,6 +162,7 @@ j3d_status queue_noise(const j3d_trainer *trainer) {
   call.strength = trainer->recipe.noise / (trainer->extent * trainer->extent);
   call.rate = f32_at(&trainer->control->settings.rates[MEANS], 1, 1);
   call.seed = seed_for(trainer, FOR_NOISE, 0);
-  call.device_step = i32_at(&trainer->control->orders.step, 1, 1);
+  call.device_step = step_number(trainer);
+  call.skip = skipped_steps(trainer);
   return j3d_op_run(trainer->plans[MCMC_PLAN], &call.head, trainer->stream);
 }

@@ -66,32 +66,45 @@ static j3d_status plan_rasterizer(j3d_trainer *trainer) {
   return J3D_OK;
 }
 
-/* The pairs get half as many again as any view has needed, and grow once a fifth of that is all that is
- * spare. */
-j3d_status reserve_for_rendering(j3d_trainer *trainer, int64_t gaussians, int64_t pairs) {
-  enum { SPARE_PAIRS = 65536 };
+static j3d_status reserve_pairs(j3d_trainer *trainer, int64_t gaussians, int64_t pair_capacity) {
   j3d_splat_args args = rasterizer_args(trainer, trainer->width, trainer->height);
   args.means.rows = gaussians;
-  if (pairs + pairs / 5 >= trainer->pair_capacity)
-    args.pair_capacity = min_i64(pairs + pairs / 2 + SPARE_PAIRS, INT32_MAX);
+  args.pair_capacity = pair_capacity;
   size_t state_bytes, workspace_bytes;
   TRY(j3d_splat_state_bytes(trainer->rasterizer, &args, &state_bytes));
   TRY(j3d_splat_workspace_bytes(trainer->rasterizer, &args, &workspace_bytes));
   TRY(reserve(trainer, &trainer->workspace, workspace_bytes, 0));
   TRY(reserve(trainer, &trainer->state, state_bytes, 0));
-  if (args.pair_capacity != trainer->pair_capacity)
+  if (pair_capacity != trainer->pair_capacity)
     forget_graphs(trainer);
-  trainer->pair_capacity = args.pair_capacity;
+  trainer->pair_capacity = pair_capacity;
   return J3D_OK;
+}
+
+/* The pairs get half as many again as any view has needed, and grow once a fifth of that is all that is
+ * spare. */
+j3d_status reserve_for_rendering(j3d_trainer *trainer, int64_t gaussians, int64_t pairs) {
+  enum { SPARE_PAIRS = 65536 };
+  const bool is_tight = pairs + pairs / 5 >= trainer->pair_capacity;
+  return reserve_pairs(trainer, gaussians,
+                       is_tight ? min_i64(pairs + pairs / 2 + SPARE_PAIRS, INT32_MAX)
+                                : trainer->pair_capacity);
 }
 
 j3d_status reserve_rasterizer(j3d_trainer *trainer) {
   TRY(plan_rasterizer(trainer));
   const j3d_status status = reserve_for_rendering(trainer, trainer->capacity, trainer->most_pairs);
-  if (status != J3D_ERROR_MEMORY || trainer->most_pairs >= trainer->pair_capacity)
+  if (status != J3D_ERROR_MEMORY)
     return status;
-  trainer->is_short_of_memory = true; /* but only for the margin */
-  return reserve_for_rendering(trainer, trainer->count, 0);
+  trainer->is_short_of_memory = true; /* but perhaps only for the margins */
+  return reserve_pairs(trainer, trainer->count, max_i64(trainer->pair_capacity, trainer->most_pairs));
+}
+
+j3d_status expect_pairs(j3d_trainer *trainer, int64_t pairs) {
+  if (pairs >= INT32_MAX)
+    return FAIL(J3D_ERROR_DATA, "a view has more pairs than the rasterizer takes");
+  trainer->most_pairs = max_i64(trainer->most_pairs, pairs);
+  return J3D_OK;
 }
 
 /* ---- Gaussians and images ---- */

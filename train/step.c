@@ -1,14 +1,11 @@
-/* A step as one graph for each size of photo. Its first kernel fetches all that differs between steps. */
+/* A step as one graph for each size of photo. Its first kernel fetches all that differs between steps.
+ * Once a step's pairs overflow, it and those that are queued after it change nothing, and are taken again. */
 #include "train/trainer.h"
 
 enum { SETTINGS_FLOATS = sizeof(Settings) / sizeof(float), SSIM_TAPS = 11 };
 
 static j3d_tensor i64_column(const void *data, int64_t rows) {
   return (j3d_tensor){.data = (void *)data, .dtype = J3D_I64, .rows = rows, .cols = 1};
-}
-
-static j3d_tensor step_number(const j3d_trainer *trainer) {
-  return i32_at(&trainer->control->orders.step, 1, 1);
 }
 
 /* A Gaussian has both of its radii or neither. */
@@ -115,6 +112,19 @@ static j3d_status queue_loss(const j3d_trainer *trainer, const TrainingView *vie
   return queue(trainer, LOSS_PLAN, &call.head);
 }
 
+/* From here on, the step's number on the device counts from 1, as Adam's does. */
+static j3d_status queue_record(const j3d_trainer *trainer) {
+  Control *control = trainer->control;
+  j3d_record_step_call call = J3D_RECORD_STEP_CALL_INIT;
+  call.loss = f32_at(&control->loss, 1, 1);
+  call.pairs = i64_column(&control->pairs, 2);
+  call.step = step_number(trainer);
+  call.losses = f32_at(control->results.losses, ROUND, 1);
+  call.most_pairs = i64_column(&control->results.most_pairs, 1);
+  call.skipped = skipped_steps(trainer);
+  return queue(trainer, STEP_PLAN, &call.head);
+}
+
 static j3d_status queue_activation_backward(const j3d_trainer *trainer, const j3d_splat_args *args) {
   j3d_activate_backward_call call = J3D_ACTIVATE_BACKWARD_CALL_INIT;
   call.opacity_penalty = trainer->recipe.penalty / (double)trainer->count;
@@ -136,6 +146,7 @@ static j3d_status queue_backward(const j3d_trainer *trainer, const j3d_splat_arg
   tally.radii = visibility(trainer);
   tally.screen_gradients = f32_at(trainer->screen_gradients.data, trainer->count, 2);
   tally.statistics = f32_at(trainer->statistics.data, trainer->count, 2);
+  tally.skip = skipped_steps(trainer);
   j3d_splat_gradients gradients = {.size = sizeof gradients,
                                    .image = image_gradient,
                                    .means = part_of(trainer, GRADIENTS, MEANS),
@@ -165,23 +176,12 @@ static j3d_status queue_adam(const j3d_trainer *trainer) {
   call.exp_avg_sq = (j3d_tensor_list){columns[SECOND_MOMENTS], parts};
   call.rates = f32_at(trainer->control->settings.rates, parts, 1);
   call.epsilon = 1e-15;
-  call.step = 1;
   call.device_step = step_number(trainer);
+  call.skip = skipped_steps(trainer);
   call.visible_dtype = J3D_I32;
   if (trainer->recipe.steps_visible_only)
     call.visible = visibility(trainer);
   return queue(trainer, ADAM_PLAN, &call.head);
-}
-
-static j3d_status queue_ending(const j3d_trainer *trainer) {
-  Control *control = trainer->control;
-  j3d_end_step_call call = J3D_END_STEP_CALL_INIT;
-  call.loss = f32_at(&control->loss, 1, 1);
-  call.pairs = i64_column(&control->pairs, 2);
-  call.step = step_number(trainer);
-  call.losses = f32_at(control->results.losses, ROUND, 1);
-  call.pair_tally = i64_column(&control->results.most_pairs, 2);
-  return queue(trainer, STEP_PLAN, &call.head);
 }
 
 /* ---- Whole steps ---- */
@@ -193,11 +193,10 @@ static j3d_status queue_step(const j3d_trainer *trainer, const TrainingView *vie
   TRY(queue_activation(trainer));
   TRY(j3d_splat_forward(trainer->rasterizer, &args, trainer->stream));
   TRY(queue_loss(trainer, view, image_gradient));
+  TRY(queue_record(trainer));
   TRY(queue_backward(trainer, &args, image_gradient));
   TRY(queue_adam(trainer));
-  if (trainer->recipe.relocates)
-    TRY(queue_noise(trainer));
-  return queue_ending(trainer);
+  return trainer->recipe.relocates ? queue_noise(trainer) : J3D_OK;
 }
 
 static j3d_status capture(const j3d_trainer *trainer, TrainingView *view) {
@@ -219,27 +218,32 @@ static Settings settings_of(const j3d_trainer *trainer, const TrainingView *view
   return settings;
 }
 
+j3d_status prepare_steps(j3d_trainer *trainer, int32_t end) {
+  TRY(reserve_rasterizer(trainer));
+  for (int32_t step = trainer->step; step < end; step++) {
+    TrainingView *first = &trainer->views[view_of_step(trainer, step)->first_of_size];
+    if (!first->graph)
+      TRY(capture(trainer, first));
+  }
+  return J3D_OK;
+}
+
 static j3d_status take_results(j3d_trainer *trainer, int32_t end) {
   struct Results results;
   TRY(j3d_download(trainer->context, &results, &trainer->control->results, sizeof results, trainer->stream));
-  trainer->most_pairs = min_i64(max_i64(trainer->most_pairs, results.most_pairs), INT32_MAX);
-  trainer->overflowed_steps += results.overflowed_steps;
-  for (; trainer->step < end; trainer->step++)
+  for (; trainer->step < end - results.skipped; trainer->step++)
     if (!isfinite(trainer->losses[trainer->step] = results.losses[trainer->step % ROUND]))
       return FAIL(J3D_ERROR_DATA, "the loss of step %d is not finite", trainer->step);
-  return J3D_OK;
+  trainer->overflowed_steps += results.skipped > 0;
+  return expect_pairs(trainer, results.most_pairs);
 }
 
 j3d_status take_steps(j3d_trainer *trainer, int32_t end) {
   struct Orders orders = {.step = trainer->step, .one = 1};
   j3d_graph graphs[ROUND] = {0};
-  TRY(reserve_rasterizer(trainer));
   for (int32_t step = trainer->step; step < end; step++) {
     const TrainingView *view = view_of_step(trainer, step);
-    TrainingView *first = &trainer->views[view->first_of_size];
-    if (!first->graph)
-      TRY(capture(trainer, first));
-    graphs[step % ROUND] = first->graph;
+    graphs[step % ROUND] = trainer->views[view->first_of_size].graph;
     orders.schedule[step % ROUND] = settings_of(trainer, view, step);
     orders.starts[step % ROUND] = view->start;
   }

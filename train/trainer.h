@@ -33,7 +33,8 @@ typedef struct {
     float one;
   } orders;
   struct Results { /* downloaded after it */
-    int64_t most_pairs, overflowed_steps;
+    int64_t most_pairs;
+    int32_t skipped; /* the steps from the first whose pairs overflowed */
     float losses[ROUND];
   } results;
   Settings settings;
@@ -110,6 +111,15 @@ static inline j3d_tensor part_of(const j3d_trainer *trainer, Set set, Part part)
   return f32_at(trainer->sets[set][part].data, trainer->count, part_width(trainer->sh_degree, part));
 }
 
+static inline j3d_tensor step_number(const j3d_trainer *trainer) {
+  return i32_at(&trainer->control->orders.step, 1, 1);
+}
+
+/* The `skip` of every call in a step that changes what is trained. */
+static inline j3d_tensor skipped_steps(const j3d_trainer *trainer) {
+  return i32_at(&trainer->control->results.skipped, 1, 1);
+}
+
 static inline int32_t active_degree(const j3d_trainer *trainer) {
   return (int32_t)min_i64(trainer->step / trainer->recipe.steps_a_degree, trainer->sh_degree);
 }
@@ -138,6 +148,8 @@ j3d_status reserve_images(j3d_trainer *trainer, int32_t width, int32_t height);
 j3d_status reserve_rasterizer(j3d_trainer *trainer);
 /* For this many Gaussians and, with a margin, pairs. */
 j3d_status reserve_for_rendering(j3d_trainer *trainer, int64_t gaussians, int64_t pairs);
+/* The next reserve_rasterizer makes room for these. */
+j3d_status expect_pairs(j3d_trainer *trainer, int64_t pairs);
 void free_memory(j3d_trainer *trainer);
 
 /* A graph holds addresses, sizes and kernels, so this follows a change of any. */
@@ -165,7 +177,9 @@ j3d_status queue_activation(const j3d_trainer *trainer);
 j3d_splat_args rasterizer_args(const j3d_trainer *trainer, int32_t width, int32_t height);
 j3d_image_loss_call loss_call(const j3d_trainer *trainer, int32_t width, int32_t height);
 
-/* Up to step `end`, which is within the present round. */
+/* Makes the memory and the graphs of the steps before `end`, which is within the present round. */
+j3d_status prepare_steps(j3d_trainer *trainer, int32_t end);
+/* Takes those steps, or the ones before the first whose pairs overflow. */
 j3d_status take_steps(j3d_trainer *trainer, int32_t end);
 
 /* ---- evaluate.c ---- */

@@ -83,10 +83,15 @@ static void show_state(const j3d_train_progress *progress, double seconds_a_step
   show_lasting_progress(line, progress->step, progress->steps);
 }
 
-static bool fail_in_training(const TrainRun *run) {
-  return run->saved_step ? FAILED("%s; %s still holds step %d", j3d_last_error(), run->request.checkpoint,
-                                  run->saved_step)
-                         : FAILED("%s", j3d_last_error());
+/* The library saves only a trainer that is still sound, such as one that found no room for its next step. */
+static bool fail_in_training(TrainRun *run) {
+  char reason[1024];
+  snprintf(reason, sizeof reason, "%s", j3d_last_error());
+  if (j3d_trainer_query(run->trainer, &run->progress) == J3D_OK && run->progress.step > run->saved_step)
+    train_save_checkpoint(run);
+  return run->saved_step
+             ? FAILED("%s; %s holds step %d, for --resume", reason, run->request.checkpoint, run->saved_step)
+             : FAILED("%s", reason);
 }
 
 /* A call lasts about a quarter of a second, so that Ctrl-C is soon heeded. */

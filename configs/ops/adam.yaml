@@ -24,6 +24,7 @@ operators:
       visible:
         {in: visible_dtype, shape: [rows], optional: true, counted: true, sample: {between: [0, 1]},
          about: Only the rows of each tensor where this is above 0 change}
+      skip: {in: i32, shape: [], optional: true, about: 'Unless this is 0, nothing changes'}
 
 manifest:
   - {}
@@ -31,5 +32,5 @@ manifest:
 cases:
   common: {rate: 0.1, rows: 0, tensors: 0}
   test:
-    dense: {lengths: 1300x0x7x64, tensors: 4, rates: true, step: 1, device_step: true}
+    dense: {lengths: 1300x0x7x64, tensors: 4, rates: true, step: 1, device_step: true, skip: true}
     visible: {lengths: 1800x120x40, rows: 40, visible: true}

@@ -78,6 +78,7 @@ operators:
       normals: {in: f32, shape: [gaussians, 3], optional: true, about: Without these they are drawn}
       seed: {range: [0, 2147483647], default: 0}
       device_step: {in: i32, shape: [], optional: true, sample: {between: [1, 30000]}, about: Each has other draws}
+      skip: {in: i32, shape: [], optional: true, about: 'Unless this is 0, nothing changes'}
 
   neighbour_scales:
     about: First scales, from each point's three nearest others, or as many as it has.
@@ -102,7 +103,7 @@ cases:
       {run: [harmonics, harmonics_backward], size: 70, degree: 4, terms: 27, mask: true, grad_directions: true,
        grad_coefficients: true}
     relocation: {run: [mcmc_relocation], size: 100, least_opacity: 0.005}
-    noise: {run: [mcmc_noise], size: 100, strength: 2, rate: true, seed: 7, device_step: true}
+    noise: {run: [mcmc_noise], size: 100, strength: 2, rate: true, seed: 7, device_step: true, skip: true}
     first_scales: {run: [neighbour_scales], size: 30, factor: 0.1, log_scales: true}
   bench:
     covariances: {size: 1000000}

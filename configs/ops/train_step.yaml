@@ -45,15 +45,16 @@ operators:
       settings: {out: f32, shape: [[columns]], compare: exact, about: The row of `schedule`}
       target: {out: i32, shape: [pixels], dense: true, about: The photo over the background}
 
-  end_step:
-    about: Records a step's loss in its row, and counts the step.
+  record_step:
+    about: Records a step's loss in its row, counts the step, and decides whether it may change the scene.
     arguments:
       rows: {extent: [1, 16777216]}
       loss: {in: f32, shape: [], sample: {between: [2, 3]}}
       pairs: {in: i64, shape: [2], dense: true, sample: {between: [1000, 2000]}, about: The step's j3d_splat_pairs}
       step: {inout: i32, shape: [], sample: {between: [30, 50]}}
       losses: {inout: f32, shape: [rows], compare: exact}
-      pair_tally: {inout: i64, shape: [2], dense: true, about: 'The most pairs that a step needed, and the sum of `overflowed`'}
+      most_pairs: {inout: i64, shape: [], about: That a step has needed}
+      skipped: {inout: i32, shape: [], about: Counts the first step that overflows and all after it. It serves as `skip`}
 
 manifest:
   - {}
@@ -63,6 +64,6 @@ cases:
   test:
     activations: {size: 300, scale_penalty: 0.25, opacity_penalty: 0.5}
     begin: {run: [begin_step], size: 300}
-    end: {run: [end_step], size: 1}
+    record: {run: [record_step], size: 1}
   bench:
     activations: {size: 1000000}

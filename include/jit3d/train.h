@@ -48,8 +48,9 @@ J3D_API void j3d_trainer_destroy(j3d_trainer *trainer);
 
 /* Takes `steps` more steps, or as many as remain. Each is one launch of a graph. It waits for the device, and
  * may plan and allocate, only at its ends and every 100 steps. How a run is divided into calls does not
- * change it. A loss that is not finite is J3D_ERROR_DATA. After any failure, the trainer can only be queried
- * and destroyed. */
+ * change it. A loss that is not finite is J3D_ERROR_DATA. A failure to plan or to find room for the next
+ * steps leaves the trainer sound, so that it can be saved. After any other, it can only be queried and
+ * destroyed. */
 J3D_API j3d_status j3d_trainer_run(j3d_trainer *trainer, int32_t steps);
 
 typedef struct j3d_train_progress {
@@ -58,7 +59,7 @@ typedef struct j3d_train_progress {
   int64_t gaussians;
   int32_t sh_degree;          /* the active one */
   int32_t is_short_of_memory; /* so the scene has stopped growing */
-  int64_t overflowed_steps;   /* those whose pairs did not fit, and so had no gradient */
+  int64_t overflowed_steps;   /* those whose pairs did not fit, and that were taken again */
   const float *losses;        /* of each step taken; valid until the trainer is destroyed */
 } j3d_train_progress;
 

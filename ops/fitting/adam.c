@@ -48,6 +48,7 @@ static j3d_status launch(const j3d_run *run) {
   AdamArgs args = {.visible = call->visible.data,
                    .device_rows = call->visible.device_rows,
                    .device_step = call->device_step.data,
+                   .skip = call->skip.data,
                    .visible_stride = tensor_stride(&call->visible),
                    .visible_is_bytes = call->visible_dtype == J3D_U8,
                    .step = (int)call->step,

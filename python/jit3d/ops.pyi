@@ -15,6 +15,7 @@ def adam(
     exp_avg_sq: Sequence[Tensor], rate: float | None = None, rates: Tensor | None = None, beta1: float | None = None,
     beta2: float | None = None, epsilon: float | None = None, step: int | None = None,
     device_step: Tensor | None = None, visible_dtype: dtype | str | None = None, visible: Tensor | None = None,
+    skip: Tensor | None = None,
 ) -> None:
     """Without weight decay. Step 0 has no correction for bias, and later steps have torch's."""
 
@@ -248,6 +249,7 @@ def from_dense_backward(
 
 def densify_tally(
     *, width: int | None = None, height: int | None = None, radii: Tensor, screen_gradients: Tensor, statistics: Tensor,
+    skip: Tensor | None = None,
 ) -> None:
     """Each visible Gaussian adds the length of its gradient on the screen, by half-images, to its sum, and 1 to its
     count."""
@@ -335,6 +337,7 @@ def mcmc_noise(
     *, means: Tensor, log_scales: Tensor, quats: Tensor, logit_opacities: Tensor, strength: float | None = None,
     rate: Tensor | None = None, threshold: float | None = None, steepness: float | None = None,
     normals: Tensor | None = None, seed: int | None = None, device_step: Tensor | None = None,
+    skip: Tensor | None = None,
 ) -> None:
     """Moves each faint Gaussian by its covariance times a standard normal vector."""
 
@@ -787,10 +790,10 @@ def begin_step(
 ) -> BeginStepResults:
     """Fetches the settings and the photo of the step whose number is on the device. Its row is `step` modulo `rows`."""
 
-def end_step(
-    *, loss: Tensor, pairs: Tensor, step: Tensor, losses: Tensor, pair_tally: Tensor,
+def record_step(
+    *, loss: Tensor, pairs: Tensor, step: Tensor, losses: Tensor, most_pairs: Tensor, skipped: Tensor,
 ) -> None:
-    """Records a step's loss in its row, and counts the step."""
+    """Records a step's loss in its row, counts the step, and decides whether it may change the scene."""
 
 def voxel_table(
     *, batch: int | None = None, shape: int | Sequence[int] | None = None, coords: Tensor,

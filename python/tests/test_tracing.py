@@ -138,7 +138,7 @@ def run_training_operators(device):
     ops.densify_split(origins=2 * ones(5, 2), quats=random(5, 4), means=random(5, 3), log_scales=random(5, 3))
     ops.begin_step(pixels=4, step=ones(), schedule=random(2, 3), starts=ones(2, dtype=torch.int64), photos=ones(9))
     pairs = ones(2, dtype=torch.int64)
-    ops.end_step(loss=random(), pairs=pairs, step=ones(), losses=random(2), pair_tally=pairs.clone())
+    ops.record_step(loss=random(), pairs=pairs, step=ones(), losses=random(2), most_pairs=pairs[0] + 1, skipped=ones())
 
 
 def test_every_operator_passes_opcheck(device, deterministic):

@@ -10,6 +10,8 @@ j3d_hook adam_reference;
 
 j3d_status adam_reference(const j3d_run *run) {
   const j3d_adam_call *call = run->call;
+  if (call->skip.data && element_load(&call->skip, 0, 0))
+    return J3D_OK;
   const double step =
       (double)call->step + (call->device_step.data ? element_load(&call->device_step, 0, 0) : 0);
   const double first_bias = step > 0 ? 1 - pow(call->beta1, step) : 1;

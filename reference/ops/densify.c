@@ -13,6 +13,8 @@ j3d_hook densify_tally_reference, densify_choose_reference, densify_gather_refer
 
 j3d_status densify_tally_reference(const j3d_run *run) {
   const j3d_densify_tally_call *call = run->call;
+  if (call->skip.data && element_load(&call->skip, 0, 0))
+    return J3D_OK;
   for (int64_t row = 0; row < call->gaussians; row++) {
     if (element_load(&call->radii, row, 0) <= 0)
       continue;

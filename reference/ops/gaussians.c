@@ -189,6 +189,8 @@ static void draw_normals(const j3d_mcmc_noise_call *call, int64_t row, double *n
 
 j3d_status mcmc_noise_reference(const j3d_run *run) {
   const j3d_mcmc_noise_call *call = run->call;
+  if (call->skip.data && element_load(&call->skip, 0, 0))
+    return J3D_OK;
   const double strength = call->strength * (call->rate.data ? element_load(&call->rate, 0, 0) : 1);
   for (int64_t row = 0; row < call->gaussians; row++) {
     Ellipsoid ellipsoid = ellipsoid_at(&call->quats, &call->log_scales, row);

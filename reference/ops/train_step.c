@@ -1,4 +1,4 @@
-/* The activations, and the two ends of a training step. */
+/* The activations, and a training step's settings and record. */
 #include <math.h>
 
 #include <jit3d/operation.h>
@@ -6,7 +6,7 @@
 
 #include "reference/values.h"
 
-j3d_hook activate_reference, activate_backward_reference, begin_step_reference, end_step_reference;
+j3d_hook activate_reference, activate_backward_reference, begin_step_reference, record_step_reference;
 
 j3d_status activate_reference(const j3d_run *run) {
   const j3d_activate_call *call = run->call;
@@ -55,14 +55,15 @@ j3d_status begin_step_reference(const j3d_run *run) {
   return J3D_OK;
 }
 
-j3d_status end_step_reference(const j3d_run *run) {
-  const j3d_end_step_call *call = run->call;
+j3d_status record_step_reference(const j3d_run *run) {
+  const j3d_record_step_call *call = run->call;
   const int64_t *pairs = call->pairs.data;
-  int64_t *tally = call->pair_tally.data;
-  int32_t *step = call->step.data;
+  int64_t *most_pairs = call->most_pairs.data;
+  int32_t *step = call->step.data, *skipped = call->skipped.data;
   element_store(&call->losses, *step % call->rows, 0, element_load(&call->loss, 0, 0));
   ++*step;
-  tally[0] = pairs[0] > tally[0] ? pairs[0] : tally[0];
-  tally[1] += pairs[1];
+  *most_pairs = pairs[0] > *most_pairs ? pairs[0] : *most_pairs;
+  if (*skipped || pairs[1])
+    ++*skipped;
   return J3D_OK;
 }

@@ -63,7 +63,7 @@ J3D_KERNEL(adam, AdamArgs, THREADS, 0) {
   const AdamTensor &tensor = args.tensors[index];
   const i64 first = (i64(block_index() - args.first_blocks[index]) * THREADS + thread_index()) * ADAM_RUN;
   const u32 live = first < tensor.length ? live_elements(args, tensor, first) : 0;
-  if (!live)
+  if (!live || (args.skip && *args.skip))
     return;
 
   const bool is_whole = tensor.is_aligned && first + ADAM_RUN <= tensor.length;

@@ -20,7 +20,7 @@ typedef struct {
   AdamTensor tensors[ADAM_TENSORS];
   int first_blocks[ADAM_TENSORS]; /* the grid's size for a tensor that is not there */
   const void *visible;            /* or NULL */
-  const int *device_rows, *device_step;
+  const int *device_rows, *device_step, *skip;
   long long visible_stride;
   int visible_is_bytes, step;
   AdamDecay first, second;

@@ -69,6 +69,8 @@ J3D_KERNEL(mcmc_noise, j3d_mcmc_noise_call, THREADS, 0) {
   const i64 row = global_thread_index(THREADS);
   if (row >= args.gaussians || (args.means.device_rows && row >= *args.means.device_rows))
     return;
+  if (args.skip.data && *tensor_row<i32>(args.skip, 0))
+    return;
   const float opacity = sigmoid(*tensor_row<float>(args.logit_opacities, row));
   const float weight = sigmoid(float(args.steepness) * (float(args.threshold) - opacity)) *
                        float(args.strength) * (args.rate.data ? *tensor_row<float>(args.rate, 0) : 1);

@@ -20,6 +20,8 @@ J3D_KERNEL(tally, j3d_densify_tally_call, THREADS, 0) {
   const i64 row = global_thread_index(THREADS);
   if (row >= args.gaussians || *tensor_row<i32>(args.radii, row) <= 0)
     return;
+  if (args.skip.data && *tensor_row<i32>(args.skip, 0))
+    return;
   const f32 *gradient = tensor_row<f32>(args.screen_gradients, row);
   const f32 x = gradient[0] * f32(args.width) / 2, y = gradient[1] * f32(args.height) / 2;
   f32 *statistics = tensor_row<f32>(args.statistics, row);

@@ -1,4 +1,4 @@
-// The ends of a training step, and the activations. A thread takes a Gaussian, or a pixel.
+// The activations, and a training step's settings and record. A thread takes a Gaussian, or a pixel.
 #include "ops/train_step.h"
 
 J3D_CONST(THREADS, 256);
@@ -54,14 +54,14 @@ J3D_KERNEL(begin_step, j3d_begin_step_call, THREADS, 0) {
       source < u64(args.stored) ? static_cast<const u32 *>(args.photos.data)[source] : 0, settings);
 }
 
-J3D_KERNEL(end_step, j3d_end_step_call, WAVE, 0) {
+J3D_KERNEL(record_step, j3d_record_step_call, WAVE, 0) {
   follow_previous_launch();
   if (thread_index())
     return;
   const i64 *pairs = tensor_row<i64>(args.pairs, 0);
-  i64 *tally = tensor_row<i64>(args.pair_tally, 0);
-  u32 &step = *tensor_row<u32>(args.step, 0);
+  i64 &most_pairs = *tensor_row<i64>(args.most_pairs, 0);
+  u32 &step = *tensor_row<u32>(args.step, 0), &skipped = *tensor_row<u32>(args.skipped, 0);
   *tensor_row<f32>(args.losses, step++ % u32(args.rows)) = *tensor_row<f32>(args.loss, 0);
-  tally[0] = max(tally[0], pairs[0]);
-  tally[1] += pairs[1];
+  most_pairs = max(most_pairs, pairs[0]);
+  skipped += skipped || pairs[1];
 }

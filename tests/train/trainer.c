@@ -4,6 +4,8 @@
 #include "base/numbers.h"
 #include "tests/support/heap.h"
 #include "tests/support/support.h"
+#include "train/checkpoint.h"
+#include "train/trainer.h"
 
 enum { PHOTOS = 4, GRID = 5, POINTS = GRID * GRID, DISTANCE = 4, FOCAL = 16 };
 
@@ -112,6 +114,36 @@ ON_GPU_AND_HOST(training, a_scene_grows_fits_and_resumes) {
   FAILS(j3d_trainer_create(context, &saved, &other), J3D_ERROR_CONFIG, "version 2");
 }
 
+/* Leaves room for all but the fullest view. No scene this small would overflow by itself. */
+static void starve_of_pairs(j3d_trainer *trainer) {
+  trainer->pair_capacity = trainer->most_pairs - 1;
+  trainer->most_pairs = 0;
+  forget_graphs(trainer);
+}
+
+/* One photo has more bins than the others, so steps that fit are queued both before it and after it. */
+static void expect_no_trace_of_overflow(const char *machine, j3d_train_strategy strategy) {
+  const int steps = 2 * PHOTOS;
+  open_machine_with(machine, (j3d_context_options){.deterministic = true});
+  const j3d_train_desc desc = wall(strategy, 200, false);
+  ((j3d_photo *)desc.photos)[1] = photo_from(0, 80, 8, true);
+  j3d_trainer *roomy = trained(&desc, steps), *starved = trained(&desc, 0);
+  starve_of_pairs(starved);
+  OK(j3d_trainer_run(starved, steps));
+  cr_assert(progress_of(roomy).overflowed_steps == 0 && progress_of(starved).overflowed_steps == 1);
+
+  const j3d_train_desc expected = resuming(desc, roomy), found = resuming(desc, starved);
+  const size_t start = sizeof(CheckpointHeader), checksum = sizeof(uint64_t);
+  cr_assert_eq(found.checkpoint_bytes, expected.checkpoint_bytes);
+  cr_assert_arr_eq((const char *)found.checkpoint + start, (const char *)expected.checkpoint + start,
+                   expected.checkpoint_bytes - start - checksum);
+  j3d_trainer_destroy(roomy);
+  j3d_trainer_destroy(starved);
+}
+
+Test(training, an_overflow_leaves_no_trace_gpu) { expect_no_trace_of_overflow("gpu", J3D_TRAIN_QUICK); }
+Test(training, an_overflow_leaves_no_trace_sm_90a) { expect_no_trace_of_overflow("sm_90a", J3D_TRAIN_QUICK); }
+
 ON_GPU_AND_HOST(training, bad_input_is_refused) {
   const j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
   j3d_trainer *trainer;
@@ -155,6 +187,11 @@ ON_GPU_AND_HOST(long_training, quick) { expect_fit(J3D_TRAIN_QUICK, 400, 3); }
 ON_GPU_AND_HOST(long_training, classic) { expect_fit(J3D_TRAIN_CLASSIC, 3300, 0); }
 ON_GPU_AND_HOST(long_training, mcmc) { expect_fit(J3D_TRAIN_MCMC, 900, 0); }
 
+/* MCMC also has dense Adam, penalties and noise, which move a scene that has no gradient. */
+Test(long_training, an_overflow_leaves_no_trace_in_mcmc) {
+  expect_no_trace_of_overflow("sm_90a", J3D_TRAIN_MCMC);
+}
+
 /* The first failure, for a larger image, sends the photos to the host. Then each allocation of a refining
  * step fails. */
 Test(long_training, short_memory_stops_the_growth) {
@@ -186,4 +223,20 @@ Test(long_training, short_memory_stops_the_growth) {
     j3d_trainer_destroy(trainer);
   }
   cr_assert_gt(shortages, 10);
+}
+
+Test(long_training, no_room_for_the_pairs_leaves_the_trainer_sound) {
+  open_machine("sm_90a");
+  const j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
+  j3d_trainer *trainer = trained(&desc, 2);
+  trainer->most_pairs = 2 * trainer->pair_capacity;
+  heap_start((HeapFault){BY_JIT3D, 1, true});
+  const j3d_status status = j3d_trainer_run(trainer, 1);
+  heap_stop();
+  cr_assert_eq(status, J3D_ERROR_MEMORY);
+  const j3d_train_desc saved = resuming(desc, trainer);
+  j3d_trainer_destroy(trainer);
+  trainer = trained(&saved, 1);
+  cr_assert_eq(progress_of(trainer).step, 3);
+  j3d_trainer_destroy(trainer);
 }

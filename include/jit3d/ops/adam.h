@@ -26,8 +26,9 @@ typedef struct j3d_adam_call {
   j3d_integer visible_dtype;       /* u8 or i32 */
   j3d_integer rows;                /* extent, from 0 to 2147483647 */
   j3d_tensor visible;              /* in, optional: visible_dtype [rows]. Only the rows of each tensor where this is above 0 change */
+  j3d_tensor skip;                 /* in, optional: i32. Unless this is 0, nothing changes */
 } j3d_adam_call;
 #define J3D_ADAM_CALL_INIT \
-  {{sizeof(j3d_adam_call), "adam", J3D_NONE}, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 1, 0, J3D_NONE, 0.9, 0.999, 1e-8, 0, J3D_NONE, 7, 0, J3D_NONE}
+  {{sizeof(j3d_adam_call), "adam", J3D_NONE}, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 1, 0, J3D_NONE, 0.9, 0.999, 1e-8, 0, J3D_NONE, 7, 0, J3D_NONE, J3D_NONE}
 
 #endif

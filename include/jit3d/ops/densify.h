@@ -17,9 +17,10 @@ typedef struct j3d_densify_tally_call {
   j3d_tensor radii;                /* in: i32 [gaussians]. Above 0 if visible */
   j3d_tensor screen_gradients;     /* in: f32 [gaussians, 2]. By pixels */
   j3d_tensor statistics;           /* in and out: f32 [gaussians, 2]. The sum and the count */
+  j3d_tensor skip;                 /* in, optional: i32. Unless this is 0, nothing changes */
 } j3d_densify_tally_call;
 #define J3D_DENSIFY_TALLY_CALL_INIT \
-  {{sizeof(j3d_densify_tally_call), "densify_tally", J3D_NONE}, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_densify_tally_call), "densify_tally", J3D_NONE}, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 /* densify_choose: Lists the next generation, with each new Gaussian beside its parent. If room is short, the steepest grow. */
 typedef struct j3d_densify_choose_call {

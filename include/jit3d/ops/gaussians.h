@@ -95,9 +95,10 @@ typedef struct j3d_mcmc_noise_call {
   j3d_tensor normals;              /* in, optional: f32 [gaussians, 3]. Without these they are drawn */
   j3d_integer seed;                /* from 0 to 2147483647 */
   j3d_tensor device_step;          /* in, optional: i32. Each has other draws */
+  j3d_tensor skip;                 /* in, optional: i32. Unless this is 0, nothing changes */
 } j3d_mcmc_noise_call;
 #define J3D_MCMC_NOISE_CALL_INIT \
-  {{sizeof(j3d_mcmc_noise_call), "mcmc_noise", J3D_NONE}, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0.005, 100, J3D_NONE, 0, J3D_NONE}
+  {{sizeof(j3d_mcmc_noise_call), "mcmc_noise", J3D_NONE}, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0.005, 100, J3D_NONE, 0, J3D_NONE, J3D_NONE}
 
 /* neighbour_scales: First scales, from each point's three nearest others, or as many as it has. */
 typedef struct j3d_neighbour_scales_call {

@@ -53,17 +53,18 @@ typedef struct j3d_begin_step_call {
 #define J3D_BEGIN_STEP_CALL_INIT \
   {{sizeof(j3d_begin_step_call), "begin_step", J3D_NONE}, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
-/* end_step: Records a step's loss in its row, and counts the step. */
-typedef struct j3d_end_step_call {
+/* record_step: Records a step's loss in its row, counts the step, and decides whether it may change the scene. */
+typedef struct j3d_record_step_call {
   j3d_call head;
   j3d_integer rows;                /* extent, from 1 to 16777216 */
   j3d_tensor loss;                 /* in: f32 */
   j3d_tensor pairs;                /* in: i64 [2]. The step's j3d_splat_pairs */
   j3d_tensor step;                 /* in and out: i32 */
   j3d_tensor losses;               /* in and out: f32 [rows] */
-  j3d_tensor pair_tally;           /* in and out: i64 [2]. The most pairs that a step needed, and the sum of `overflowed` */
-} j3d_end_step_call;
-#define J3D_END_STEP_CALL_INIT \
-  {{sizeof(j3d_end_step_call), "end_step", J3D_NONE}, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  j3d_tensor most_pairs;           /* in and out: i64. That a step has needed */
+  j3d_tensor skipped;              /* in and out: i32. Counts the first step that overflows and all after it. It serves as `skip` */
+} j3d_record_step_call;
+#define J3D_RECORD_STEP_CALL_INIT \
+  {{sizeof(j3d_record_step_call), "record_step", J3D_NONE}, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 #endif
