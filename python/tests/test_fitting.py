@@ -1,5 +1,7 @@
 """The operators that train Gaussians, against plain PyTorch in float64."""
 
+from types import ModuleType
+
 import pytest
 import torch
 from torch.nn.functional import conv2d
@@ -7,7 +9,7 @@ from torch.testing import assert_close
 
 from jit3d import fitting, ops
 from jit3d.diff_gaussian_rasterization import SparseGaussianAdam
-from jit3d.extensions import fused_ssim
+from jit3d.extensions import fused_ssim, gsplat_training
 
 pytestmark = pytest.mark.slow
 
@@ -247,6 +249,31 @@ def test_fused_ssim(device):
     assert not fused_ssim.fused_ssim(image, target, train=False).requires_grad
     with pytest.raises(NotImplementedError, match="fused_ssim3d"):
         fused_ssim.fused_ssim3d(image, target)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_harmonics_of_gsplat_1_6(device, channels):
+    module = ModuleType("gsplat")
+    module.spherical_harmonics = lambda degrees_to_use, means, viewmats, coeffs: None
+    gsplat_training.adapt(module)
+    whole, constant = module.spherical_harmonics, gsplat_training.spherical_harmonics_l0
+    viewmats, mask = torch.eye(4).repeat(2, 3, 1, 1), (random(0, 2, 3, 5) < 0.7).to(device)
+    viewmats[..., :3, :3], viewmats[..., :3, 3] = torch.linalg.qr(random(1, 2, 3, 3, 3)).Q, random(2, 2, 3, 3)
+
+    def plain(means, coeffs):
+        centres = viewmats.double().inverse()[..., None, :3, 3]
+        x, y, z = torch.nn.functional.normalize(means[:, None] - centres, dim=-1).unbind(-1)
+        basis = torch.stack([torch.full_like(x, 3**-0.5), -y, z, -x], -1) * (3 / (4 * torch.pi)) ** 0.5
+        return (basis[..., None] * coeffs).sum(-2) * mask.cpu()[..., None]
+
+    def packed_and_split(means, coeffs):
+        ids = mask.nonzero().unbind(1)
+        rest = gsplat_training.spherical_harmonics_l1_plus(1, means, views, coeffs[ids[2], 1:], None, *ids, views)
+        return constant(coeffs[ids[2], :1]) + rest
+
+    views, inputs = viewmats.to(device), [random(3, 2, 5, 3), random(4, 5, 4, channels)]
+    assert_same_with_gradients(lambda means, coeffs: whole(1, means, views, coeffs, mask), plain, inputs, device)
+    assert_same_with_gradients(packed_and_split, lambda *leaves: plain(*leaves)[mask.cpu()], inputs, device)
 
 
 def test_sparse_gaussian_adam(device):

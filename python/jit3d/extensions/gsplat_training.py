@@ -1,13 +1,16 @@
 """The functions by which gsplat's `MCMCStrategy` and `SelectiveAdam` reach its extension, and its harmonics."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
 import torch
+from torch.nn.functional import pad
 
 from .. import fitting
+from .._checks import require
 from ..fitting._mcmc import MOST_COPIES
 
 
@@ -43,6 +46,61 @@ def spherical_harmonics(
     degrees_to_use: int, dirs: torch.Tensor, coeffs: torch.Tensor, masks: torch.Tensor | None = None
 ) -> torch.Tensor:
     return fitting.harmonics(degrees_to_use, dirs, coeffs, masks)
+
+
+def _camera_centres(viewmats: torch.Tensor) -> torch.Tensor:
+    return -(viewmats[..., :3, :3] * viewmats[..., :3, 3:]).sum(-2)
+
+
+def _spherical_harmonics_of_views(
+    degrees_to_use: int,
+    means: torch.Tensor,
+    viewmats: torch.Tensor,
+    coeffs: torch.Tensor,
+    masks: torch.Tensor | None = None,
+    batch_ids: torch.Tensor | None = None,
+    camera_ids: torch.Tensor | None = None,
+    gaussian_ids: torch.Tensor | None = None,
+    viewmats_rs: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """As in 1.6: [..., C, N, D] from `coeffs` [N, K, D]; or with the ids, [nnz, D] from [nnz, K, D]."""
+    centres = _camera_centres(viewmats)
+    if viewmats_rs is not None:
+        centres = (centres + _camera_centres(viewmats_rs)) / 2
+    if batch_ids is None and camera_ids is None and gaussian_ids is None:
+        directions = means[..., None, :, :] - centres[..., None, :]
+    elif batch_ids is None or camera_ids is None or gaussian_ids is None:
+        raise ValueError("give all of `batch_ids`, `camera_ids` and `gaussian_ids`, or none")
+    else:
+        means, centres = (each[None].flatten(0, -3) for each in (means, centres))
+        directions = means[batch_ids, gaussian_ids] - centres[batch_ids, camera_ids]
+    require("coeffs", coeffs, shape=(directions.shape[-2], "K", "D"))
+    channels = coeffs.shape[-1]
+    padded = pad(coeffs, (0, -channels % 3)) if channels % 3 else coeffs
+    triples = padded.expand(*directions.shape[:-1], -1, -1).split(3, -1)
+    return torch.cat([fitting.harmonics(degrees_to_use, directions, each, masks) for each in triples], -1)[
+        ..., :channels
+    ]
+
+
+def spherical_harmonics_l0(sh0: torch.Tensor) -> torch.Tensor:
+    require("sh0", sh0, shape=("N", 1, "D"))
+    return sh0[:, 0].float() / math.sqrt(4 * math.pi)
+
+
+def spherical_harmonics_l1_plus(
+    degrees_to_use: int,
+    means: torch.Tensor,
+    viewmats: torch.Tensor,
+    shN: torch.Tensor,
+    masks: torch.Tensor | None = None,
+    batch_ids: torch.Tensor | None = None,
+    camera_ids: torch.Tensor | None = None,
+    gaussian_ids: torch.Tensor | None = None,
+    viewmats_rs: torch.Tensor | None = None,
+) -> torch.Tensor:
+    coeffs, ids = pad(shN, (0, 0, 1, 0)), (batch_ids, camera_ids, gaussian_ids)
+    return _spherical_harmonics_of_views(degrees_to_use, means, viewmats, coeffs, masks, *ids, viewmats_rs)
 
 
 def compute_relocation(
@@ -88,7 +146,9 @@ _STAND_INS: dict[str, list[Callable[..., Any]]] = {
     "compute_relocation": [compute_relocation, _compute_relocation_with_floor],
     "inject_noise_to_position": [inject_noise_to_position],
     "quat_scale_to_covar_preci": [quat_scale_to_covar_preci],
-    "spherical_harmonics": [spherical_harmonics],
+    "spherical_harmonics": [spherical_harmonics, _spherical_harmonics_of_views],
+    "spherical_harmonics_l0": [spherical_harmonics_l0],
+    "spherical_harmonics_l1_plus": [spherical_harmonics_l1_plus],
 }
 
 
