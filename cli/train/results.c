@@ -47,6 +47,19 @@ static void print_bytes(FILE *to, const void *content) {
   fwrite(file->bytes, 1, file->length, to);
 }
 
+bool train_set_checkpoint_aside(const TrainRun *run) {
+  const char *path = run->request.checkpoint;
+  char aside[PATH_MAX + sizeof ".old"];
+  struct stat status;
+  if (run->request.resumes || run->saved_step || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    return true;
+  snprintf(aside, sizeof aside, "%s.old", path);
+  if (rename(path, aside) != 0)
+    return FAILED("cannot rename %s to %s: %s", path, aside, strerror(errno));
+  note("the earlier checkpoint is now %s", aside);
+  return true;
+}
+
 bool train_save_checkpoint(TrainRun *run) {
   size_t length;
   if (!ok(j3d_trainer_checkpoint_bytes(run->trainer, &length)))

@@ -89,9 +89,8 @@ static bool fail_in_training(TrainRun *run) {
   snprintf(reason, sizeof reason, "%s", j3d_last_error());
   if (j3d_trainer_query(run->trainer, &run->progress) == J3D_OK && run->progress.step > run->saved_step)
     train_save_checkpoint(run);
-  return run->saved_step
-             ? FAILED("%s; %s holds step %d, for --resume", reason, run->request.checkpoint, run->saved_step)
-             : FAILED("%s", reason);
+  return run->saved_step ? FAILED("%s; %s holds step %d", reason, run->request.checkpoint, run->saved_step)
+                         : FAILED("%s", reason);
 }
 
 /* A call lasts about a quarter of a second, so that Ctrl-C is soon heeded. */
@@ -99,8 +98,8 @@ static bool take_all_steps(TrainRun *run) {
   const double call_seconds = 0.25, checkpoint_us = 300e6;
   j3d_train_progress *progress = &run->progress;
   double seconds_a_step = 0, next_checkpoint_us = now_us() + checkpoint_us;
+  bool was_short_of_memory = false;
   for (int32_t steps = 1; progress->step < progress->steps && !was_interrupted();) {
-    const bool was_short_of_memory = progress->is_short_of_memory;
     const double start_us = now_us();
     if (j3d_trainer_run(run->trainer, steps) != J3D_OK || j3d_trainer_query(run->trainer, progress) != J3D_OK)
       return fail_in_training(run);
@@ -111,6 +110,7 @@ static bool take_all_steps(TrainRun *run) {
     show_state(progress, seconds_a_step);
     if (progress->is_short_of_memory && !was_short_of_memory)
       note("memory is short, so the scene stops growing at %" PRId64 " Gaussians", progress->gaussians);
+    was_short_of_memory = progress->is_short_of_memory;
     if (now_us() >= next_checkpoint_us) {
       if (!train_save_checkpoint(run))
         note("%s; training goes on", failure_message());
@@ -124,7 +124,7 @@ static bool take_all_steps(TrainRun *run) {
 static bool save_if_interrupted(TrainRun *run) {
   if (!was_interrupted())
     return true;
-  if (train_save_checkpoint(run))
+  if (train_set_checkpoint_aside(run) && train_save_checkpoint(run))
     note("stopped after step %d; the same command with --resume goes on from %s", run->saved_step,
          run->request.checkpoint);
   else
