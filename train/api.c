@@ -12,6 +12,8 @@ static j3d_status check_desc(const j3d_train_desc *desc) {
           MOST_STEPS);
   REQUIRE(desc->sh_degree >= 0 && desc->sh_degree <= 3, "`sh_degree` is %d, but must be from 0 to 3",
           desc->sh_degree);
+  REQUIRE(desc->first_sh_degree >= 0 && desc->first_sh_degree <= desc->sh_degree,
+          "`first_sh_degree` is %d, but must be from 0 to `sh_degree`", desc->first_sh_degree);
   REQUIRE(desc->max_gaussians >= 0 && desc->max_gaussians <= MOST_GAUSSIANS,
           "`max_gaussians` is %" PRId64 ", but must be at most %d", desc->max_gaussians, MOST_GAUSSIANS);
   for (int channel = 0; channel < 3; channel++)
@@ -22,6 +24,13 @@ static j3d_status check_desc(const j3d_train_desc *desc) {
   for (int64_t i = 0; i < desc->photo_count; i++)
     if (check_photo(&desc->photos[i]) != J3D_OK)
       return FAIL_IN(J3D_ERROR_ARGUMENT, "photo %" PRId64, i);
+  return J3D_OK;
+}
+
+static j3d_status read_scene(const j3d_train_scene *scene, j3d_train_scene *known) {
+  TRY(READ_SIZED(j3d_train_scene, known, scene));
+  REQUIRE(known->means && known->scales && known->quats && known->opacities && known->sh,
+          "an array of `scene` is NULL");
   return J3D_OK;
 }
 
@@ -54,6 +63,7 @@ static j3d_status open_trainer(j3d_trainer *trainer, const j3d_train_desc *desc)
   trainer->strategy = desc->strategy;
   trainer->recipe = recipe_of(desc->strategy, desc->steps, desc->max_gaussians);
   trainer->sh_degree = desc->sh_degree;
+  trainer->first_sh_degree = desc->first_sh_degree;
   trainer->seed = desc->seed;
   memcpy(trainer->background, desc->background, sizeof trainer->background);
   if (!(trainer->losses = calloc(trainer->recipe.steps, sizeof *trainer->losses)))
@@ -64,7 +74,13 @@ static j3d_status open_trainer(j3d_trainer *trainer, const j3d_train_desc *desc)
   TRY(take_photos(trainer, desc->photos, desc->photo_count));
   if (desc->checkpoint)
     return start_from_checkpoint(trainer, desc->checkpoint, desc->checkpoint_bytes);
-  TRY(start_from_points(trainer, desc->points, desc->colours, desc->point_count));
+  if (desc->scene) {
+    j3d_train_scene scene;
+    TRY(read_scene(desc->scene, &scene));
+    TRY(start_from_scene(trainer, &scene, desc->point_count));
+  } else {
+    TRY(start_from_points(trainer, desc->points, desc->colours, desc->point_count));
+  }
   return count_first_pairs(trainer);
 }
 
@@ -150,9 +166,7 @@ j3d_status j3d_trainer_evaluate(j3d_trainer *trainer, const j3d_photo *photo, j3
 j3d_status j3d_trainer_scene(j3d_trainer *trainer, const j3d_train_scene *scene) {
   j3d_train_scene known;
   TRY(check_trainer(trainer));
-  TRY(READ_SIZED(j3d_train_scene, &known, scene));
-  REQUIRE(known.means && known.scales && known.quats && known.opacities && known.sh,
-          "an array of `scene` is NULL");
+  TRY(read_scene(scene, &known));
   return export_scene(trainer, &known);
 }
 

@@ -1,4 +1,5 @@
-/* The first Gaussians: a ball at each point, as wide as the distance to its neighbours. */
+/* The first Gaussians: a ball at each point, as wide as the distance to its neighbours; or a given scene. */
+#include <float.h>
 #include <inttypes.h>
 
 #include "train/trainer.h"
@@ -84,6 +85,14 @@ static j3d_status clear(const j3d_trainer *trainer, j3d_buffer buffer) {
   return j3d_fill(trainer->context, buffer.data, 0, buffer.bytes, trainer->stream);
 }
 
+static j3d_status clear_history(const j3d_trainer *trainer) {
+  for (Part part = 0; part < PARTS; part++) {
+    TRY(clear(trainer, trainer->sets[FIRST_MOMENTS][part]));
+    TRY(clear(trainer, trainer->sets[SECOND_MOMENTS][part]));
+  }
+  return clear(trainer, trainer->statistics);
+}
+
 j3d_status start_from_points(j3d_trainer *trainer, const float *points, const float *colours, int64_t count) {
   REQUIRE(points && colours && count > 0 && count <= INT32_MAX,
           "training needs a checkpoint, or `points` and `colours`; `point_count` is %" PRId64, count);
@@ -97,10 +106,42 @@ j3d_status start_from_points(j3d_trainer *trainer, const float *points, const fl
       values ? set_parameters(trainer, points, colours, count, values) : OUT_OF_MEMORY();
   free(values);
   TRY(status);
-  for (Part part = 0; part < PARTS; part++) {
-    TRY(clear(trainer, trainer->sets[FIRST_MOMENTS][part]));
-    TRY(clear(trainer, trainer->sets[SECOND_MOMENTS][part]));
-  }
   TRY(clear(trainer, trainer->sets[PARAMETERS][SH_REST]));
-  return clear(trainer, trainer->statistics);
+  return clear_history(trainer);
+}
+
+/* ---- From a scene ---- */
+
+/* `values` has room for the scene's harmonics. Logarithms and logits are kept finite. */
+static j3d_status import_scene(const j3d_trainer *trainer, const j3d_train_scene *scene, float *values) {
+  const int64_t count = trainer->count, rest = part_width(trainer->sh_degree, SH_REST);
+  TRY(upload_part(trainer, MEANS, scene->means));
+  TRY(upload_part(trainer, QUATS, scene->quats));
+
+  for (int64_t i = 0; i < 3 * count; i++)
+    values[i] = logf(fmaxf(scene->scales[i], FLT_MIN));
+  TRY(upload_part(trainer, LOG_SCALES, values));
+
+  for (int64_t row = 0; row < count; row++)
+    values[row] = (float)logit(fminf(fmaxf(scene->opacities[row], FLT_EPSILON), 1 - FLT_EPSILON));
+  TRY(upload_part(trainer, LOGIT_OPACITIES, values));
+
+  for (int64_t row = 0; row < count; row++) {
+    const float *sh = &scene->sh[row * (3 + rest)];
+    memcpy(&values[3 * row], sh, sizeof(float[3]));
+    memcpy(&values[3 * count + rest * row], sh + 3, rest * sizeof(float));
+  }
+  TRY(upload_part(trainer, SH_CONSTANT, values));
+  return upload_part(trainer, SH_REST, values + 3 * count);
+}
+
+j3d_status start_from_scene(j3d_trainer *trainer, const j3d_train_scene *scene, int64_t count) {
+  REQUIRE(count > 0 && count <= MOST_GAUSSIANS,
+          "`point_count` is %" PRId64 ", but `scene` must have 1 to %d Gaussians", count, MOST_GAUSSIANS);
+  TRY(reserve_gaussians(trainer, count));
+  trainer->count = count;
+  float *values = malloc(part_bytes(trainer, SH_CONSTANT, count) + part_bytes(trainer, SH_REST, count));
+  const j3d_status status = values ? import_scene(trainer, scene, values) : OUT_OF_MEMORY();
+  free(values);
+  return status ?: clear_history(trainer);
 }

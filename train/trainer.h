@@ -57,7 +57,7 @@ struct j3d_trainer {
   j3d_stream stream;
   j3d_train_strategy strategy;
   Recipe recipe;
-  int32_t sh_degree, seed;
+  int32_t sh_degree, first_sh_degree, seed;
   float background[3];
   double extent;
 
@@ -121,7 +121,8 @@ static inline j3d_tensor skipped_steps(const j3d_trainer *trainer) {
 }
 
 static inline int32_t active_degree(const j3d_trainer *trainer) {
-  return (int32_t)min_i64(trainer->step / trainer->recipe.steps_a_degree, trainer->sh_degree);
+  const int32_t rises = trainer->step / trainer->recipe.steps_a_degree;
+  return (int32_t)min_i64(trainer->first_sh_degree + rises, trainer->sh_degree);
 }
 
 static inline double logit(double opacity) { return log(opacity / (1 - opacity)); }
@@ -167,6 +168,7 @@ TrainingView *view_of_step(j3d_trainer *trainer, int32_t step);
 /* ---- start.c and checkpoint.c ---- */
 
 j3d_status start_from_points(j3d_trainer *trainer, const float *points, const float *colours, int64_t count);
+j3d_status start_from_scene(j3d_trainer *trainer, const j3d_train_scene *scene, int64_t count);
 j3d_status start_from_checkpoint(j3d_trainer *trainer, const void *checkpoint, size_t bytes);
 size_t checkpoint_bytes(const j3d_trainer *trainer);
 j3d_status checkpoint_write(const j3d_trainer *trainer, void *checkpoint);

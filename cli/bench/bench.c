@@ -160,6 +160,7 @@ static const Workload WORKLOADS[] = {
     SPLAT(RENDER, 40, "overview"),
     SPLAT(RENDER_AND_BACKWARD, 40, "overview"),
     {.measure = IMAGE_LOSS},
+    SPLAT(SCENE_STEP, 4, "overview"),
 };
 
 static void name_workload(Bench *bench) {
@@ -203,6 +204,8 @@ static void name_workload(Bench *bench) {
     bench_neighbours_name(bench, bench->name, sizeof bench->name);
   else if (work->measure == IMAGE_LOSS)
     bench_image_loss_name(bench, bench->name, sizeof bench->name);
+  else if (work->measure == SCENE_STEP)
+    bench_train_name(bench, bench->name, sizeof bench->name);
   else if (work->measure == TRAINING_STEP)
     snprintf(bench->name, sizeof bench->name, "conv/%s/step/x%d", data, work->clouds);
   else if (work->measure != SAMPLING)
@@ -280,6 +283,8 @@ static bool run_variant(Bench *bench, const char *path) {
     return bench_bev(bench);
   if (measure == IMAGE_LOSS)
     return bench_image_loss(bench);
+  if (measure == SCENE_STEP)
+    return bench_train(bench, path);
   const bool fine = measure == FIRST_CALL || measure == WARM_START             ? bench_start_up(bench, path)
                     : measure == BACKBONE || measure == BACKBONE_WITHOUT_GRAPH ? bench_backbone(bench, path)
                     : bench->workload->boxes                                   ? bench_boxes(bench, path)
@@ -307,7 +312,8 @@ static bool prepare(Bench *bench, const char *path) {
 static void run_workload(Bench *bench, const Arguments *arguments) {
   const Workload *work = bench->workload;
   const bool has_variants = work->measure != FIRST_CALL && work->measure != WARM_START &&
-                            work->measure != BACKBONE && work->measure != BACKBONE_WITHOUT_GRAPH;
+                            work->measure != BACKBONE && work->measure != BACKBONE_WITHOUT_GRAPH &&
+                            work->measure != SCENE_STEP;
   char found[PATH_MAX];
   const char *path = bench->folder && work->data && work->data->file ? found : NULL;
   bench->variant = NULL;

@@ -24,6 +24,7 @@ typedef enum {
   BOX_NMS,
   POINTS_IN_BOXES,
   IMAGE_LOSS,
+  SCENE_STEP,
   RENDER,
   FAST_RENDER,
   RENDER_AND_BACKWARD
@@ -132,6 +133,9 @@ bool bench_neighbours(const Bench *bench, const char *path);
 
 void bench_image_loss_name(const Bench *bench, char *name, size_t capacity);
 bool bench_image_loss(const Bench *bench);
+
+void bench_train_name(const Bench *bench, char *name, size_t capacity);
+bool bench_train(const Bench *bench, const char *path);
 
 /* Gives the case at the size that this device runs it at. */
 j3d_case bench_name_case(Bench *bench, const j3d_case *declared);

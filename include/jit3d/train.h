@@ -21,6 +21,13 @@ typedef struct j3d_photo {
   const uint8_t *pixels; /* [height][width][RGBA], with the colours multiplied by alpha */
 } j3d_photo;
 
+/* Dense arrays with a row for each Gaussian, as j3d_splat_args takes them in gsplat's convention. */
+typedef struct j3d_train_scene {
+  size_t size;
+  float *means, *scales, *quats, *opacities;
+  float *sh; /* of the highest degree, active or not */
+} j3d_train_scene;
+
 typedef struct j3d_train_desc {
   size_t size;
   const j3d_photo *photos;
@@ -39,6 +46,9 @@ typedef struct j3d_train_desc {
   int32_t seed;
   int64_t max_gaussians; /* up to 2^28. Default: the strategy's */
   float background[3];   /* from 0 to 1. A photo that is not opaque is trained over random ones instead */
+
+  const j3d_train_scene *scene; /* optional: start from its `point_count` Gaussians, and ignore the points */
+  int32_t first_sh_degree;      /* the active one at step 0, up to `sh_degree` */
 } j3d_train_desc;
 
 /* Copies the photos. Where the device has no room for them, its kernels read them from the host. */
@@ -74,13 +84,7 @@ typedef struct j3d_train_score {
 /* The photo may be any, such as one that was held out. */
 J3D_API j3d_status j3d_trainer_evaluate(j3d_trainer *trainer, const j3d_photo *photo, j3d_train_score *score);
 
-/* Dense arrays to fill, with a row for each Gaussian, as j3d_splat_args takes them in gsplat's convention. */
-typedef struct j3d_train_scene {
-  size_t size;
-  float *means, *scales, *quats, *opacities;
-  float *sh; /* of the highest degree, active or not */
-} j3d_train_scene;
-
+/* Fills the arrays. */
 J3D_API j3d_status j3d_trainer_scene(j3d_trainer *trainer, const j3d_train_scene *scene);
 
 /* A checkpoint holds all that changes in training, with a version and a checksum. It begins with this. */

@@ -61,7 +61,9 @@ Test(training, an_interrupted_command_resumes) {
   CONTAINS(first.out, "goes on from s.ply.checkpoint");
   cr_assert_neq(shell("test -e s.ply").exit_code, 0);
   const long step = strtol(strstr(first.out, "after step ") + strlen("after step "), NULL, 10);
-  CONTAINS(interrupted("--resume").out, text_of("Gaussians at step %ld\n", step));
+  CONTAINS(interrupted("").out, "the earlier checkpoint is now s.ply.checkpoint.old");
+  CONTAINS(interrupted("--resume --checkpoint s.ply.checkpoint.old").out,
+           text_of("Gaussians at step %ld\n", step));
 }
 
 Test(train_command, mistakes_are_named_before_training) {
@@ -82,6 +84,12 @@ Test(train_command, mistakes_are_named_before_training) {
     cr_assert_neq(run.exit_code, 0, "%s", CASES[i][0]);
     CONTAINS(run.err, CASES[i][1]);
   }
+}
+
+Test(long_training, a_step_is_benchmarked) {
+  const Run run = shell("jit3d bench train/objects2k/step --backend host");
+  cr_assert_eq(run.exit_code, 0, "%s", run.err);
+  cr_assert_eq(json_field(run.out, "gaussians"), 2000);
 }
 
 #ifndef __SANITIZE_ADDRESS__

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "reference/scene.h"
 #include "tests/support/heap.h"
 #include "tests/support/support.h"
 #include "train/checkpoint.h"
@@ -181,6 +182,25 @@ static void expect_fit(j3d_train_strategy strategy, int steps, int sh_degree) {
   cr_assert(progress.gaussians > POINTS && progress.sh_degree == sh_degree);
   cr_assert_gt(psnr_of(trainer, true), 20);
   j3d_trainer_destroy(trainer);
+}
+
+ON_GPU_AND_HOST(long_training, a_scene_is_taken_up_as_it_was_left) {
+  j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 30, false);
+  desc.sh_degree = desc.first_sh_degree = 1;
+  j3d_trainer *first = trained(&desc, 30);
+  Scene scene;
+  cr_assert(scene_allocate(&scene, POINTS, desc.sh_degree));
+  desc.scene = &(j3d_train_scene){sizeof *desc.scene, scene.means,     scene.scales,
+                                  scene.quats,        scene.opacities, scene.sh};
+  OK(j3d_trainer_scene(first, desc.scene));
+  cr_assert_neq(scene.sh[scene_sh_floats(&scene) - 1], 0);
+  j3d_trainer *second = trained(&desc, 0);
+  cr_assert_float_eq(psnr_of(second, false), psnr_of(first, false), 1e-3);
+  j3d_trainer_destroy(first);
+  j3d_trainer_destroy(second);
+  REFUSED_WITH(desc, bad.first_sh_degree = 2, j3d_trainer_create(context, &bad, &first),
+               "`first_sh_degree` is 2");
+  scene_free(&scene);
 }
 
 ON_GPU_AND_HOST(long_training, quick) { expect_fit(J3D_TRAIN_QUICK, 400, 3); }
