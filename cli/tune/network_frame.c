@@ -30,6 +30,12 @@ static bool write_sites(const char *path, const j3d_tensor *coords, const int32_
   return (fclose(file) == 0 && is_whole) || FAILED("cannot write %s", path);
 }
 
+/* A linear layer is a `conv` too, but on a map of its own. */
+static bool is_sparse_layer(const j3d_net_step *step) {
+  return (!strcmp(step->op, "conv") || !strcmp(step->op, "conv_grouped")) &&
+         strncmp(step->folded, "linear", strlen("linear")) != 0;
+}
+
 /* Sites are kept by their row count, since a map's are gone by the time of its later layers. */
 static j3d_status gather(void *user, const j3d_net_step *step) {
   Gathering *gathering = user;
@@ -45,8 +51,7 @@ static j3d_status gather(void *user, const j3d_net_step *step) {
     if (!gathering->has_sites[step->count])
       note("the layers on the sites of %s get a generated input: %s", step->name, failure_message());
   }
-  if (!strcmp(step->op, "conv") && strncmp(step->folded, "linear", strlen("linear")) != 0 &&
-      gathering->has_sites[step->count]) {
+  if (is_sparse_layer(step) && gathering->has_sites[step->count]) {
     snprintf(layer->parameters, sizeof layer->parameters, "%s", step->problem.parameters);
     layer->size = step->problem.size;
     gathering->frame->count++;

@@ -1,5 +1,5 @@
 /* jit3d net, and a network file as a manifest. */
-#include "tests/support/support.h"
+#include "tests/net/files.h"
 
 #define NETWORK "$ROOT/tests/fixtures/network-version-1.safetensors"
 #define ON_HOST " --backend host"
@@ -39,11 +39,24 @@ Test(net_command, refuses_wrong_calls_and_frames) {
 }
 
 Test(tune_command, tunes_a_network_on_a_frame) {
+  Draft draft = draft_open_on_scan(), *d = &draft;
+  draft_node_with(d, "map", "strided_map", "'coords': 'coords'", "'map': 'halving', 'out_coords': 'coarse'",
+                  "'batch': 1, 'shape': [4, 40, 36], 'kernel': [2, 2, 2], 'stride': 2, 'capacity': 'down'");
+  draft_conv(d, "plain", "halving", "means", 2, 4, 8, "'outputs': 'down'");
+  draft_weight(d, "filters", J3D_F16, "4, 2, 2, 2, 1", -1, 1);
+  draft_node(d, "depthwise", "conv_grouped", "'map': 'halving', 'input': 'means', 'weight': 'filters'",
+             "'outputs': 'down', 'groups': 4");
+  draft_outputs(d, "plain depthwise");
+  const Text file = draft_close(d);
+  write_bytes(scratch("net.safetensors"), file.data, file.length);
   write_scan();
-  const Run run = shell("jit3d tune " NETWORK
-                        " --input scan.bin --budget 2 --json --cache tuned.db --target gfx942" ON_HOST);
-  cr_assert_eq(run.exit_code, 0, "%s", run.err);
-  CONTAINS(run.out, "kernel=2x2x2");
-  cr_assert_null(strstr(
-      run.err, "conv dtype=f16 in_channels=8 out_channels=8 kernel=2x2x2 unsorted=1 gets a generated"));
+
+  const char *printed = output_of("jit3d tune net.safetensors --input scan.bin --budget 2 --json "
+                                  "--cache tuned.db --target gfx942" ON_HOST);
+  json_t *report = json_loads(printed, 0, NULL), *problem;
+  size_t index, layers = 0;
+  json_array_foreach(json_object_get(report, "problems"), index, problem)
+    layers += json_is_true(json_object_get(problem, "own_data"));
+  json_decref(report);
+  cr_assert_eq(layers, 2);
 }

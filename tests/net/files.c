@@ -161,15 +161,20 @@ Text unet_file(j3d_dtype dtype) {
   return draft_close(d);
 }
 
-Text detector_file(void) {
+Draft draft_open_on_scan(void) {
   Draft draft = draft_open(J3D_F16,
                            "'points': {'expected': 300, 'capacity': 20000}, 'voxels': {'expected': 200, "
                            "'capacity': 1000}, 'down': {'expected': 200, 'capacity': 800}",
                            "{'name': 'points', 'dtype': 'f32', 'shape': ['points', 4]}");
-  Draft *d = &draft;
-  draft_node_with(d, "voxelize", "voxelize", "'points': 'points'", "'coords': 'coords', 'means': 'means'",
+  draft_node_with(&draft, "voxelize", "voxelize", "'points': 'points'",
+                  "'coords': 'coords', 'means': 'means'",
                   "'dtype': 'f16', 'voxel_size': [2, 2, 1], 'range_min': [0, -40, -3], 'range_max': [72, 40, "
                   "1], 'max_points': 5, 'with_sample': 1, 'max_voxels': 'voxels'");
+  return draft;
+}
+
+Text detector_file(void) {
+  Draft draft = draft_open_on_scan(), *d = &draft;
   draft_node_with(d, "stem.map", "submanifold_map", "'coords': 'coords'", "'map': 'fine'",
                   "'batch': 1, 'shape': [4, 40, 36]");
   const char *stem =

@@ -15,6 +15,9 @@ typedef struct {
 json_t *json_of(const char *format, ...) PRINTF_LIKE(1);
 
 Draft draft_open(j3d_dtype dtype, const char *sizes, const char *inputs);
+/* KITTI's `points` as `coords` and f16 `means` [voxels, 4], in a grid of 4 x 40 x 36. It has a size `down`.
+ */
+Draft draft_open_on_scan(void);
 
 /* Uniform from `least` to `most`. Gives the name. */
 const char *draft_weight(Draft *draft, const char *name, j3d_dtype dtype, const char *shape, double least,
