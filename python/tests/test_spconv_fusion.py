@@ -195,6 +195,29 @@ def test_a_block_that_changes_runs_as_written(device):
     assert fused_layers(jit3d.fuse(block), x) == 2
 
 
+def test_hooks_in_a_block_run_in_the_order_written(device):
+    block, order = jit3d.fuse(Block(spconv.SparseSequential(norm())).to(device)), []
+    for layer in block.bn2, block.shortcut:
+        layer.register_forward_hook(lambda layer, *_: order.append(layer))
+    block(random_tensor(device))
+    assert order == [block.bn2, block.shortcut]
+
+
+@pytest.mark.parametrize(
+    ("change", "fused"),
+    [(lambda block: block.bn2.eval().requires_grad_(False), 2), (nn.SyncBatchNorm.convert_sync_batchnorm, 0)],
+)
+def test_a_fused_block_may_be_frozen_or_synchronised(device, change, fused):
+    block, x = jit3d.fuse(Block().to(device)), random_tensor(device)
+    apart = unfused(block)
+    for network in block, apart:
+        change(network)
+        network(x).features.square().sum().backward()
+    assert fused_layers(block, x) == fused
+    assert_agree(block.conv1.weight.grad, apart.conv1.weight.grad, 2e-5)
+    assert_agree(block.state_dict(), apart.state_dict(), 2e-5)
+
+
 class Keeping(Block):
     def forward(self, x):
         self.kept = as_written(self, x)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from torch import nn
 
 from ..._autograd import is_unobserved
-from ._norm import ACTIVATIONS, NORMS, can_absorb, normalise
+from ._norm import ACTIVATIONS, NORMS, can_absorb, is_plain, normalise
 from .conv import SparseConvolution
 from .core import SparseConvTensor
 from .modules import is_spconv_module, run_layers
@@ -78,7 +78,7 @@ def _layers_if_unchanged(block: nn.Module, plan: ResidualPlan) -> dict[str, Any]
             layers[name] = value
         else:
             return None
-    return layers
+    return layers if is_plain(layers[plan.norm], NORMS) else None  # a hook would see it run after the shortcut
 
 
 def _run(plan: ResidualPlan, layers: dict[str, Any], input: SparseConvTensor) -> Any:
