@@ -134,3 +134,18 @@ def test_in_group_ranks(device):
     groups = torch.tensor([4, 0, 4, 4, 9, 0], device=device)
     ingroup_inds_cuda.forward(groups, ranks := torch.full_like(groups, -1))
     assert ranks.tolist() == [0, 0, 1, 2, 0, 1]
+
+
+@pytest.mark.parametrize(("target", "weight"), [([0, 3, 2, 1], []), ([0, 2, 2, 1], [0.5, 2, 3])])
+def test_the_focal_loss_of_mmcv(device, target, weight):
+    target, weight = torch.tensor(target, device=device), torch.tensor(weight, device=device)
+    scores = torch.tensor([[0.3, -1, 2], [0, 60, -60], [5, -3, -60], [1, 60, 0.5]], device=device)
+    exact, truth = scores.double().requires_grad_(), torch.nn.functional.one_hot(target, 4)[:, :3].double()
+    entropy = torch.nn.functional.binary_cross_entropy_with_logits(exact, truth, reduction="none")
+    expected = entropy * (truth - exact.sigmoid()) ** 2 * (0.75 - 0.5 * truth)
+    expected = expected * weight[target, None] if len(weight) else expected
+    loss, gradient = torch.empty_like(scores), torch.empty_like(scores)
+    mmcv_ext.sigmoid_focal_loss_forward(scores, target, weight, loss, gamma=2.0, alpha=0.25)
+    mmcv_ext.sigmoid_focal_loss_backward(scores, target, weight, gradient, gamma=2.0, alpha=0.25)
+    torch.testing.assert_close(loss, expected.float())
+    torch.testing.assert_close(gradient, torch.autograd.grad(expected.sum(), exact)[0].float())
