@@ -14,5 +14,6 @@ problems:
   - {<<: *layer, in_channels: [32, 64], out_channels: 64, size: 60000}
   - {<<: *layer, in_channels: [64, 128], out_channels: 128, unsorted: 0, size: 25000}
   - {<<: *layer, in_channels: 128, kernel: 1x1x3, unsorted: 1, size: 20000}
+  - {operation: batch_norm, dtype: f16}
   - {operation: dense, dtype: f16, channels: 128}
   - {operation: bev, dtype: f32, channels: 80, channels_first: 1, size: 1993728}

@@ -205,8 +205,9 @@ Test(manifests, nothing_but_a_valid_value_gets_past_the_reader) {
 /* ---- The ready ones ---- */
 
 Test(manifests, each_ready_problem_has_a_default_on_both_vendors) {
-  static const char *const NAMES[] = {"backbone", "unet",       "bevfusion", "pointnet2",      "segments",
-                                      "boxes",    "neighbours", "openpcdet", "splat_training", "fitting"};
+  static const char *const NAMES[] = {"backbone",  "unet",           "bevfusion",  "pointnet2",
+                                      "segments",  "boxes",          "neighbours", "openpcdet",
+                                      "pointcept", "splat_training", "fitting"};
   for (int i = 0; i < 2 * COUNT_OF(NAMES); i++) {
     j3d_manifest *manifest;
     const j3d_problem *problems;
