@@ -1,6 +1,7 @@
 """What models.py runs in each of its processes."""
 
 import gc
+import hashlib
 import math
 import os
 from pathlib import Path
@@ -119,7 +120,7 @@ def _profile(job: Job, batch: Batch) -> Report:
     }
 
 
-def time_steps(name: str, kind: str, data: Path, expected: Path, losses: int) -> Report:
+def time_steps(name: str, kind: str, data: Path, expected: Path) -> Report:
     job, batches = Job(name, kind), batches_of(name, kind, data)
     _, check = _first_step(job, batches[0], kind, _file_of(expected, name, kind))
     slowest = max(wall_microseconds(job.step, batch) for batch in batches[1:])
@@ -129,8 +130,15 @@ def time_steps(name: str, kind: str, data: Path, expected: Path, losses: int) ->
     report: Report = {"us": median_microseconds(job.step, batches), "slowest_us": slowest}
     report["mib"] = round((torch.cuda.max_memory_allocated() - before) / 2**20, 1)
     rows = [len(features_of(batch)) for batch in batches]
-    report |= {**_profile(job, batches[0]), "rows": [min(rows), max(rows)], **check}
-    if losses and job.trains:
-        job = Job(name, kind)
-        report["losses"] = [job.loss(batches[step % len(batches)]) for step in range(losses)]
-    return report
+    return report | {**_profile(job, batches[0]), "rows": [min(rows), max(rows)], **check}
+
+
+def train(name: str, kind: str, data: Path, steps: int, nudge: float) -> tuple[list[float], str]:
+    """Each step's loss, and a hash of the final state. Each weight first moves by up to `nudge` of itself."""
+    job, batches = Job(name, kind), batches_of(name, kind, data)
+    torch.manual_seed(0)
+    for parameter in job.model.parameters():
+        parameter.data += parameter.data * (2 * torch.rand_like(parameter) - 1) * nudge
+    losses = [job.loss(batches[step % len(batches)]) for step in range(steps)]
+    state = b"".join(value.cpu().numpy().tobytes() for value in job.model.state_dict().values())
+    return losses, hashlib.sha256(state).hexdigest()

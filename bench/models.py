@@ -12,22 +12,37 @@ slowest_us: of that pass's steps but the first.
 mib: torch's peak above what was allocated before a step.
 launches, kernel_us and waits: of one step, by torch's profiler. A wait is a copy or a count that goes to the host.
 output_error and gradient_error: relative, on the first batch, against plain torch in f32.
+
+With --losses, nothing is timed. Each training job runs for so many steps from the same weights, and gives:
+identical: whether two of our runs, from an empty cache and a warm one, have the same losses and final state.
+gap: the relative L2 distance of our losses from a peer's. It may be up to four times the noise.
+noise: the same between two of the peer's runs, whose first weights differ by a rounding of the job's dtype; and
+at least that rounding.
+
+The exit status is 1 if a check fails.
 """
 
 import argparse
 import itertools
 import json
+import math
 import multiprocessing
 import os
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 OURS, REFERENCE = "jit3d.spconv.pytorch", "plain_torch"
 JOBS = [f"model/{name}/{job}" for job, name in itertools.product(("amp", "f32", "eval"), ("second", "res", "spunet"))]
+TRAINING_JOBS = [job for job in JOBS if not job.endswith("eval")]
 JOBS += ["model/second/amp/first", "model/spunet/f32/first"]
+ROUNDINGS = {"amp": 2**-10, "f32": 2**-23}
+MOST_GAP = 4  # times the noise
+
+Report = dict[str, Any]
 
 
 def _call_with(package: str, environment: dict[str, str], function: str, *arguments: Any) -> Any:
@@ -42,27 +57,52 @@ def in_process(package: str, function: str, *arguments: Any, **environment: str)
         return process.submit(_call_with, package, environment, function, *arguments).result()
 
 
+def time_jobs(workloads: list[str], peers: list[str], data: Path, scratch: Path) -> Iterator[Report]:
+    in_process(REFERENCE, "save_results", [job.split("/")[1:3] for job in workloads], data, scratch)
+    for number, (workload, package) in enumerate(itertools.product(workloads, [OURS, *peers])):
+        _, name, job, *first = workload.split("/")
+        cache = {"JIT3D_CACHE": str(scratch / f"{number}.db")} if first else {}
+        report = in_process(package, "time_first" if first else "time_steps", name, job, data, scratch, **cache)
+        yield {"workload" if package == OURS else "peer_workload": workload, **report}
+
+
+def compare_losses(workload: str, peers: list[str], data: Path, scratch: Path, steps: int) -> Report:
+    _, name, job = workload.split("/")
+
+    def train(package: str, nudge: float = 0) -> Any:
+        cache = str(scratch / f"{name}-{job}.db")
+        return in_process(package, "train", name, job, data, steps, nudge, JIT3D_CACHE=cache)
+
+    ours, gaps = train(OURS), {}
+    is_identical, losses = ours == train(OURS), ours[0]
+    for peer in peers:
+        theirs, nudged = train(peer)[0], train(peer, ROUNDINGS[job])[0]
+        gap, noise = (math.dist(other, theirs) / math.hypot(*theirs) for other in (losses, nudged))
+        gaps[peer] = {"gap": gap, "noise": max(noise, ROUNDINGS[job]), "last_loss": theirs[-1]}
+    follows = all(each["gap"] <= MOST_GAP * each["noise"] for each in gaps.values())
+    report = {"workload": f"{workload}/losses", "checked": is_identical and follows, "identical": is_identical}
+    return report | {"first_loss": losses[0], "last_loss": losses[-1], "peers": gaps}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that `jit3d bench --data` takes")
     parser.add_argument("workloads", nargs="*", help="default: all")
-    parser.add_argument("--peer", action="append", default=[], help="a package with spconv's interface, to time too")
-    parser.add_argument("--losses", type=int, default=0, help="also give the losses of so many steps")
+    parser.add_argument("--peer", action="append", default=[], help="a package with spconv's interface, to run too")
+    parser.add_argument("--losses", type=int, default=0, metavar="STEPS", help="compare the losses of so many steps")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(JOBS):
-        parser.error(f"there is no workload {', '.join(unknown)}")
-    workloads, all_checked = options.workloads or JOBS, True
-    with tempfile.TemporaryDirectory() as scratch:
-        expected = Path(scratch)
-        in_process(REFERENCE, "save_results", [job.split("/")[1:3] for job in workloads], options.data, expected)
-        for number, (workload, package) in enumerate(itertools.product(workloads, [OURS, *options.peer])):
-            _, name, job, *first = workload.split("/")
-            if first:
-                cache = str(expected / f"{number}.db")
-                report = in_process(package, "time_first", name, job, options.data, expected, JIT3D_CACHE=cache)
-            else:
-                report = in_process(package, "time_steps", name, job, options.data, expected, options.losses)
-            print(json.dumps({"workload" if package == OURS else "peer_workload": workload, **report}), flush=True)
+    known = TRAINING_JOBS if options.losses else JOBS
+    if unknown := set(options.workloads) - set(known):
+        parser.error(f"there is no {'training job' if options.losses else 'workload'} {', '.join(unknown)}")
+    workloads, all_checked = options.workloads or known, True
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(workloads)) as side_by_side:
+        shared = options.peer, options.data, Path(scratch)
+        if options.losses:
+            reports = side_by_side.map(lambda job: compare_losses(job, *shared, options.losses), workloads)
+        else:
+            reports = time_jobs(workloads, *shared)
+        for report in reports:
+            print(json.dumps(report), flush=True)
             all_checked &= report["checked"]
     return 0 if all_checked else 1
 
