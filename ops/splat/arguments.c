@@ -14,13 +14,24 @@ int64_t splat_sum_count(const j3d_run *run, const j3d_splat_call *call) {
 
 /* The bins of one image. */
 typedef struct {
-  int64_t columns, rows, pixels;
+  int64_t columns, rows, bin_pixels;
 } Cover;
 
 static Cover cover_of(const j3d_run *run, const j3d_splat_call *call) {
   const BinShape *bin = run->variant->bound;
   const int64_t columns = ceil_div(call->width, bin->width), rows = ceil_div(call->height, bin->height);
-  return (Cover){columns, rows, columns * rows * bin->width * bin->height};
+  return (Cover){columns, rows, bin->width * bin->height};
+}
+
+/* It decides where long bins are cut, so it must not follow the capacity. Many colours make more of each
+ * segment's work, and of its memory. */
+static int64_t segment_capacity(const j3d_splat_problem *problem, const j3d_splat_call *call, Cover cover) {
+  enum { NARROW = 8 };
+  const int64_t most_pairs = call->views * cover.columns * cover.rows * call->gaussians;
+  return call->gaussians <= SPLAT_SHORT_BIN
+             ? 0
+             : min_i64(ceil_div(SPLAT_MOST_SEGMENTS, ceil_div(splat_colours(problem), NARROW)),
+                       most_pairs / SPLAT_LEAST_SEGMENT);
 }
 
 typedef struct {
@@ -33,10 +44,15 @@ static Bytes lay_out(const j3d_run *run, const j3d_splat_call *call, void *kept_
   const Cover cover = cover_of(run, call);
   const int64_t cameras = call->views, pairs = call->pair_capacity,
                 bins = cameras * cover.columns * cover.rows;
-  const int64_t ends = problem->backward ? cameras * cover.pixels : 0;
+  const int64_t segments = segment_capacity(problem, call, cover),
+                channels = splat_colours(problem) + problem->depth + problem->inverse_depth + problem->alpha;
+  const int64_t ends = problem->backward ? (segments + bins) * cover.bin_pixels : 0;
   const int64_t padded_pairs = pairs + (bins + 1) * SPLAT_PAIR_ROUND; /* blending reads a round ahead */
   Arena kept = {kept_memory, 0}, forward = {workspace, 0}, backward = forward;
-  state->bins = arena_take(&kept, bins, sizeof *state->bins);
+  state->bins = arena_take(&kept, segments + bins, sizeof *state->bins);
+  state->siblings = arena_take(&kept, segments, sizeof *state->siblings);
+  state->segment_sums =
+      arena_take(&kept, segments * channels * cover.bin_pixels, sizeof *state->segment_sums);
   state->splats = arena_take(&kept, cameras * call->gaussians, sizeof *state->splats);
   state->patch_ends = arena_take(&kept, ends / LEAST_WAVE, sizeof *state->patch_ends);
   state->pixel_ends = arena_take(&kept, ends, sizeof *state->pixel_ends);
@@ -44,6 +60,8 @@ static Bytes lay_out(const j3d_run *run, const j3d_splat_call *call, void *kept_
 
   state->totals = arena_take(&forward, 1, sizeof *state->totals);
   state->lists = arena_take(&forward, bins, sizeof *state->lists);
+  state->long_bins = arena_take(&forward, segments / 2, sizeof *state->long_bins);
+  state->segment_light = arena_take(&forward, segments * cover.bin_pixels, sizeof *state->segment_light);
   /* Past its first, a bin's chunks are at least half full. */
   state->entries = arena_take(&forward, bins * SPLAT_FIRST_CHUNK + 2 * pairs, sizeof *state->entries);
   state->spare = arena_take(&forward, padded_pairs, sizeof(uint64_t) + sizeof(uint32_t));
@@ -91,6 +109,8 @@ SplatArgs splat_forward_args(const j3d_run *run, const j3d_splat_call *call) {
   SplatArgs args = splat_view_args(run, call);
   args.bin_columns = (int)cover.columns;
   args.bin_rows = (int)cover.rows;
+  args.bin_pixels = (int)cover.bin_pixels;
+  args.segment_capacity = (int)segment_capacity(run->problem, call, cover);
   lay_out(run, call, call->state.data, call->head.workspace.data, &args.state);
   args.images = (SplatImages){image_of(call, &call->image), image_of(call, &call->depth_image),
                               image_of(call, &call->inverse_depth_image), image_of(call, &call->alpha_image)};

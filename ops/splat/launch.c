@@ -28,10 +28,21 @@ static int64_t bin_count(const Call *call) {
 static j3d_status launch_on_splats(const Call *call, SplatPart part, int kernel) {
   const SplatArgs *args = &call->args.forward;
   return launch(call, part, kernel,
-                args->cameras * blocks_for(module_of(call, part), kernel, args->gaussians));
+                args->cameras * blocks_for(module_of(call, part), kernel, args->gaussians)
+                    << args->log_sharers);
 }
 
-static j3d_status launch_on_patches(const Call *call, SplatPart part, int kernel) {
+/* A few Gaussians that fill the screen would leave all their pairs to a few blocks. */
+static int log_sharers(const Call *call) {
+  enum { LEAST_BINS = 4 };
+  const SplatArgs *args = &call->args.forward;
+  const Module *module = module_of(call, PROJECT);
+  const int64_t blocks = args->cameras * blocks_for(module, SPLAT_PROJECT, max_i64(args->gaussians, 1)),
+                room = blocks_to_fill(call->run->context, module, SPLAT_PROJECT, INT64_MAX);
+  return (int)ceil_log2(min_i64(room / blocks, args->bin_rows * args->bin_columns / LEAST_BINS) / 2 + 1);
+}
+
+static j3d_status launch_on_patches(const Call *call, SplatPart part, int kernel, int64_t bins) {
   const j3d_splat_problem *problem = call->run->problem;
   const Module *module = module_of(call, part);
   const Params *shape = &module->params;
@@ -39,7 +50,7 @@ static j3d_status launch_on_patches(const Call *call, SplatPart part, int kernel
   const int64_t slices = is_whole ? 1 : ceil_div(splat_colours(problem), SPLAT_SLICE_COLOURS);
   const int64_t lanes =
       params_number(shape, "BIN_WIDTH") * params_number(shape, "BIN_HEIGHT") / params_number(shape, "PIXELS");
-  return launch(call, part, kernel, blocks_for(module, kernel, bin_count(call) * slices * lanes));
+  return launch(call, part, kernel, blocks_for(module, kernel, bins * slices * lanes));
 }
 
 static j3d_status project(const Call *call) {
@@ -55,21 +66,31 @@ static j3d_status bin(const Call *call) {
   return launch(call, BINS, SPLAT_ORDER_BINS, blocks);
 }
 
-static j3d_status sort(const Call *call) { return launch(call, SORT, 0, bin_count(call)); }
+static j3d_status sort(const Call *call) {
+  /* Its registers leave room for half as many threads as most kernels'. */
+  const int64_t blocks =
+      ceil_div(blocks_to_fill(call->run->context, module_of(call, SORT_LONG), 0, INT64_MAX), 2);
+  TRY(launch(call, SORT, 0, bin_count(call)));
+  return launch(call, SORT_LONG, 0, call->args.forward.segment_capacity ? blocks : 0);
+}
 
-static j3d_status blend(const Call *call) { return launch_on_patches(call, BLEND, 0); }
+static j3d_status blend(const Call *call) {
+  TRY(launch_on_patches(call, BLEND, SPLAT_BLEND_SEGMENTS, call->args.forward.segment_capacity));
+  return launch_on_patches(call, BLEND, SPLAT_BLEND, bin_count(call));
+}
 
 static j3d_status blend_backward(const Call *call) {
   const float least_gentle_low_pass = 0.02f; /* which keeps the slope of p under 6 a pixel */
   const int kernel =
       call->args.forward.low_pass < least_gentle_low_pass ? SPLAT_BLEND_STEEP : SPLAT_BLEND_BACKWARD;
+  const int64_t walks = call->args.forward.segment_capacity + bin_count(call);
   const SplatState *state = &call->args.forward.state;
   const size_t sum_bytes = (size_t)((char *)state->pose_sums - (char *)state->sums);
   TRY(j3d_fill(call->run->context, state->sums, 0, sum_bytes, call->run->stream));
-  TRY(launch_on_patches(call, BLEND_BACKWARD, kernel));
+  TRY(launch_on_patches(call, BLEND_BACKWARD, kernel, walks));
   if (!adds_integers(call->run->problem))
     return J3D_OK;
-  TRY(launch_on_patches(call, ADD_INTEGERS, kernel));
+  TRY(launch_on_patches(call, ADD_INTEGERS, kernel, walks));
   return launch(call, ADD_INTEGERS, SPLAT_FINISH_SUMS,
                 blocks_for(module_of(call, ADD_INTEGERS), SPLAT_FINISH_SUMS, call->sum_count));
 }
@@ -125,6 +146,7 @@ static j3d_status run_stages(const Call *call, const TimedStage *stages, int cou
 j3d_status splat_launch_forward(const j3d_run *run) {
   Call call = {run, {.forward = splat_forward_args(run, run->call)}, 0};
   SplatArgs *args = &call.args.forward;
+  args->log_sharers = log_sharers(&call);
   args->is_overflow_a_fault =
       !run->is_counted && (!args->reported_count || ((const j3d_splat_call *)run->call)->strict);
   if (!args->reported_count)

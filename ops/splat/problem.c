@@ -34,6 +34,7 @@ static const struct {
     [PROJECT] = {"splat/project", PATCHES " FEATURES GSPLAT CAMERA_MODEL SH_DEGREE PROJECT_THREADS "},
     [BINS] = {"splat/bins", ""},
     [SORT] = {"splat/sort", " SORT_KEYS "},
+    [SORT_LONG] = {"splat/sort_long", " SORT_KEYS "},
     [DESCRIBE] = {"splat/describe", " GSPLAT CAMERA_MODEL "},
     [CAMERA] = {"splat/camera", ""},
 };

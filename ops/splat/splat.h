@@ -19,6 +19,7 @@ typedef enum {
   PROJECT,
   BINS,
   SORT,
+  SORT_LONG,
   DESCRIBE, /* in gsplat's convention */
   CAMERA,
   PART_COUNT

@@ -1,9 +1,10 @@
 // Gives each bin its part of the sorted pairs, and lists the bins by falling size, so that the longest jobs
 // start first. A thread takes a bin: one kernel ranks it among those of about its size, and the next puts it
-// in place.
+// in place, and cuts it into segments if it is long.
 #include "common/fault.cuh"
 #include "common/prefix.cuh"
 #include "splat/chunks.cuh"
+#include "splat/segments.cuh"
 
 J3D_CONST(THREADS, 256);
 J3D_CONST(SHARED_BYTES, THREADS * 4 + 32);
@@ -24,6 +25,26 @@ DEVICE void report_count(const SplatArgs &args, i64 needed, bool overflowed) {
     args.reported_count[0] = needed, args.reported_count[1] = overflowed;
   if (overflowed && args.is_overflow_a_fault)
     record_fault(args.fault, {FAULT_PAIRS, 0, 0, needed, args.pair_capacity});
+}
+
+// The cuts follow from the counts alone, so that an image's bits do not depend on the order of the threads.
+DEVICE SplatBin cut_if_long(const SplatArgs &args, u32 list, SplatBin bin, u32 all_pairs) {
+  if (bin.count <= SPLAT_SHORT_BIN)
+    return bin;
+  const u32 least = max(ceil_div<u32>(all_pairs, args.segment_capacity), u32(SPLAT_LEAST_SEGMENT));
+  if (bin.count < 2 * least)
+    return bin;
+  const SplatState &state = args.state;
+  const u32 length = padded_pairs(ceil_div(bin.count, bin.count / least)),
+            count = ceil_div(bin.count, length), first = atomic_add(&state.totals->segments, count),
+            packed = Segments{first, first + count}.packed();
+  state.long_bins[atomic_add(&state.totals->long_bins, 1u)] = {list, bin.first, bin.count};
+  for (u32 i = 0; i < count; i++) {
+    state.bins[first + i] = {bin.first + i * length, min(length, bin.count - i * length), bin.camera,
+                             bin.column, bin.row};
+    state.siblings[first + i] = packed;
+  }
+  return {packed, 0, bin.camera, bin.column, bin.row};
 }
 
 J3D_KERNEL(splat_rank_bins, SplatArgs, THREADS, 0) {
@@ -51,10 +72,13 @@ J3D_KERNEL(splat_order_bins, SplatArgs, THREADS, SHARED_BYTES) {
   shared.class_starts[thread_index()] =
       block_sum(args.state.totals->class_sizes[thread_index()], shared.wave_totals).before;
   sync_block();
-  if (int(bin) < bin_count(args))
-    args.state.bins[shared.class_starts[size_class(count)] + rank] = {
-        first, overflowed ? 0 : count, int(row / args.bin_rows), u16(bin - row * args.bin_columns),
-        u16(row % args.bin_rows)};
+  if (int(bin) < bin_count(args)) {
+    const bool is_empty = overflowed || count == 0;
+    const SplatBin whole = {is_empty ? 0 : first, is_empty ? 0 : count, int(row / args.bin_rows),
+                            u16(bin - row * args.bin_columns), u16(row % args.bin_rows)};
+    args.state.bins[args.segment_capacity + shared.class_starts[size_class(count)] + rank] =
+        cut_if_long(args, bin, whole, u32(needed));
+  }
   if (bin == 0)
     report_count(args, i64(needed), overflowed);
 }

@@ -1,5 +1,6 @@
 // Blends the splats into the images. A wave takes a patch, and stops when all of its pixels are opaque. For a
-// backward pass it notes where each pixel ended.
+// backward pass it notes where each pixel ended. The segments of long bins are blended first, by a kernel of
+// their own.
 J3D_CHOICE(FAST, 0, 1);
 J3D_CHOICE(BACKWARD, 0, 1);
 J3D_REQUIRE(!FAST || !BACKWARD, "fast blending has no backward pass");
@@ -8,9 +9,11 @@ J3D_REQUIRE(!FAST || !BACKWARD, "fast blending has no backward pass");
 
 J3D_CONST(SLICES, ceil_div(COLOURS, 32));
 
-#include "splat/walk.cuh"
+#include "common/prefix.cuh"
+#include "splat/segment_planes.cuh"
 
 J3D_CONST(SHARED_BYTES, WAVES * WALK_BYTES);
+J3D_CONST(SEGMENT_BYTES, SHARED_BYTES + 16);
 static_assert(SLICES == ceil_div<int>(COLOURS, SPLAT_SLICE_COLOURS));
 
 constexpr int RUN = CHANNELS > 8 ? 4 : 8; // splats between looks at whether the patch is finished
@@ -20,8 +23,8 @@ struct ExactPixel {
   static constexpr float CLEAR = 1, FINISHED = 1e-4f;
 
   float transmittance; // keeps falling once the pixel has ended, so that nothing else need remember that
-  float sums[CHANNELS];
-  SplatPixelEnd end = {CLEAR, 0};
+  float sums[CHANNELS] = {};
+  SplatPixelEnd end = {transmittance, 0};
   float passed_in_batch = 0; // as a float, counting takes one instruction
 
   static DEVICE float weight_unit(const SplatArgs &args) { return args.max_alpha; }
@@ -45,7 +48,7 @@ struct FastPixel {
   static constexpr float CLEAR = ALPHA_UNIT, FINISHED = CLEAR / 512;
 
   float transmittance; // times ALPHA_UNIT
-  float sums[CHANNELS];
+  float sums[CHANNELS] = {};
 
   static DEVICE float weight_unit(const SplatArgs &) { return 1; }
 
@@ -69,7 +72,7 @@ template <typename Pixel> DEVICE bool is_finished(const Pixel (&pixels)[PIXELS])
 template <typename Pixel>
 DEVICE void note_ends(const SplatArgs &args, const Patch &patch, SplatPatchEnd end,
                       const Pixel (&pixels)[PIXELS]) {
-  if (patch.bin.count == 0 || patch.slice > 0)
+  if (patch.slice > 0)
     return;
   PixelEnds ends;
 #pragma unroll
@@ -80,12 +83,13 @@ DEVICE void note_ends(const SplatArgs &args, const Patch &patch, SplatPatchEnd e
     patch.end(args) = end;
 }
 
+// Returns how many splats it found for the patch.
 template <typename Pixel>
-DEVICE void blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &shared,
-                         Pixel (&pixels)[PIXELS]) {
+DEVICE int blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &shared,
+                        Pixel (&pixels)[PIXELS]) {
   const float x = float(patch.x), y = float(patch.y);
   Walk<NEAR_TO_FAR> walk(args, patch, shared, int(patch.bin.count), 0, FAST ? 0 : MOST_LOG_OPACITY);
-  bool is_open = true;
+  bool is_open = !is_finished(pixels);
   for (int count; is_open && (count = walk.stage_next());) {
     const Pack *run = shared.packs;
 #pragma unroll 1
@@ -110,15 +114,25 @@ DEVICE void blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &
   }
   if constexpr (BACKWARD)
     note_ends(args, patch, walk.end(), pixels);
+  return walk.end().found;
+}
+
+template <typename Pixel>
+DEVICE void light_up(const SplatArgs &args, const Patch &patch, Pixel &pixel, int i, float light) {
+  pixel = {patch.has_pixel(args, i) ? light * Pixel::CLEAR : 0};
 }
 
 template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkShared &shared) {
-  const Patch patch(args);
+  const Patch patch(args, args.segment_capacity, block_index());
   Pixel pixels[PIXELS] = {};
 #pragma unroll
   for (int i = 0; i < PIXELS; i++)
-    pixels[i].transmittance = patch.has_pixel(args, i) ? Pixel::CLEAR : 0;
-  blend_splats(args, patch, shared, pixels);
+    light_up(args, patch, pixels[i], i, 1);
+  if (patch.bin.count)
+    blend_splats(args, patch, shared, pixels);
+  else
+    add_sums(args, patch, Segments::unpacked(patch.bin.first),
+             [&](int i, int channel, float sum) { pixels[i].sums[channel] += sum; });
   patch.visit_channels(args.images, [&](int channel, float *place, int step) {
     const float background = patch.background(channel);
 #pragma unroll
@@ -128,11 +142,62 @@ template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkSha
   });
 }
 
-J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES) {
+// Once in full light, to learn what the segment lets through, and again in the light that reaches it.
+template <typename Pixel>
+DEVICE void blend_segment(const SplatArgs &args, const Patch &patch, WalkShared &shared) {
+  const Segments nearer = {Segments::unpacked(args.state.siblings[patch.place]).first, patch.place};
+  Pixel pixels[PIXELS] = {};
+#pragma unroll
+  for (int i = 0; i < PIXELS; i++)
+    light_up(args, patch, pixels[i], i, 1);
+#pragma unroll 1
+  for (bool is_in_full_light = true;; is_in_full_light = false) {
+    const int found = blend_splats(args, patch, shared, pixels);
+    if (!is_in_full_light)
+      break;
+    LaneValues light;
+#pragma unroll
+    for (int i = 0; i < PIXELS; i++)
+      light.at[i] = pixels[i].transmittance * (1 / Pixel::CLEAR);
+    publish_light(args, patch, light);
+    if (found == 0 || nearer.first == nearer.end)
+      break;
+    light = light_behind(args, patch, nearer);
+#pragma unroll
+    for (int i = 0; i < PIXELS; i++)
+      light_up(args, patch, pixels[i], i, light.at[i]);
+  }
+  visit_sums(args, patch, patch.place, [&](int channel, LaneValues &sums) {
+#pragma unroll
+    for (int i = 0; i < PIXELS; i++)
+      sums.at[i] = pixels[i].sums[channel];
+  });
+}
+
+J3D_CONST(REGISTERS, CHANNELS == 3 && PIXELS <= 2 && !FEATURES && !FAST && !BACKWARD ? 48 : 0);
+
+J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES, REGISTERS) {
   WalkShared &shared = *wave_uniform(shared_memory<WalkShared[WAVES], SHARED_BYTES>() + wave_index());
   follow_previous_launch();
   if constexpr (FAST)
     blend_patch<FastPixel>(args, shared);
   else
     blend_patch<ExactPixel>(args, shared);
+}
+
+J3D_KERNEL(splat_blend_segments, SplatArgs, THREADS, SEGMENT_BYTES) {
+  struct Shared {
+    WalkShared waves[WAVES];
+    int ticket;
+  } &shared = shared_memory<Shared, SEGMENT_BYTES>();
+  follow_previous_launch();
+  SplatTotals &totals = *args.state.totals;
+  if (u32(block_index()) >= totals.segments * Patch::BIN_BLOCKS)
+    return;
+  const Patch patch(args, 0, take_ticket(&totals.blend_tickets, shared.ticket));
+  WalkShared &own = *wave_uniform(shared.waves + wave_index());
+  if constexpr (FAST)
+    blend_segment<FastPixel>(args, patch, own);
+  else
+    blend_segment<ExactPixel>(args, patch, own);
 }

@@ -13,7 +13,7 @@ J3D_CHOICE(PASS, 0, 1, 2);
 
 J3D_CONST(SLICES, ABSOLUTE ? 1 : ceil_div(COLOURS, 32)); // an absolute value needs every channel's part
 
-#include "splat/walk.cuh"
+#include "splat/segment_planes.cuh"
 
 J3D_CONST(PARTS, WAVE / GROUP);
 J3D_CONST(PATCH_PIXELS, WAVE * PIXELS);
@@ -96,6 +96,17 @@ DEVICE int load_pixels(const SplatBackwardArgs &args, const Patch &patch, Pixel 
   for (int i = 0; i < PIXELS; i++)
     pixels[i].unreached = most - ends.at[i].passed;
   return most;
+}
+
+// A segment's walk starts from what the farther ones added. A pixel with less light than this has ended, and
+// they added nothing to it.
+DEVICE void load_farther_segments(const SplatArgs &args, const Patch &patch, Pixel (&pixels)[PIXELS]) {
+  constexpr float LEAST_LIGHT = 1e-5f;
+  add_sums(args, patch, {patch.place + 1, Segments::unpacked(args.state.siblings[patch.place]).end},
+           [&](int i, int channel, float sum) { pixels[i].behind += pixels[i].upstream[channel] * sum; });
+#pragma unroll
+  for (Pixel &pixel : pixels)
+    pixel.behind *= args.max_alpha * quick_reciprocal(max_number(pixel.transmittance, LEAST_LIGHT));
 }
 
 // ---- A lane has a splat ----
@@ -240,7 +251,7 @@ DEVICE void sum_group(const SplatState &state, const Patch &patch, Shared &share
 template <bool MAY_BE_STEEP> DEVICE void walk_back(const SplatBackwardArgs &args) {
   Shared &shared = *wave_uniform(shared_memory<Shared[WAVES], SHARED_BYTES>() + wave_index());
   follow_previous_launch();
-  const Patch patch(args.forward);
+  const Patch patch(args.forward, 0, block_index());
   if (patch.bin.count == 0)
     return;
   const SplatPatchEnd end = patch.end(args.forward);
@@ -248,6 +259,8 @@ template <bool MAY_BE_STEEP> DEVICE void walk_back(const SplatBackwardArgs &args
   const int splats = load_pixels(args, patch, pixels);
   if (splats == 0)
     return;
+  if (patch.place < u32(args.forward.segment_capacity))
+    load_farther_segments(args.forward, patch, pixels);
   Walk<FAR_TO_NEAR> walk(args.forward, patch, shared.walk, end.scanned, end.found - splats);
 #pragma unroll
   for (int i = 0; i < PIXELS; i++)

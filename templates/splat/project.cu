@@ -108,12 +108,14 @@ J3D_KERNEL(splat_clear, SplatArgs, 256, 0) {
   if (block_index() == block_count() - 1)
     check_cameras(args, 256, SH_DEGREE > 0);
   fill_words<256>(args.state.lists, bin_count(args) * i64(sizeof(SplatList) / 16), 0);
-  if (block_index() == 0)
-    args.state.totals->class_sizes[thread_index()] = 0;
-  if (global_thread_index(256) == 0) {
-    args.state.totals->needed = args.state.totals->pooled = args.state.totals->placed = 0;
+  if (block_index() > 0)
+    return;
+  for (u32 word = thread_index(); word < sizeof(SplatTotals) / sizeof(u32); word += 256)
+    reinterpret_cast<u32 *>(args.state.totals)[word] = 0;
+  for (int segment = thread_index(); segment < args.segment_capacity; segment += 256)
+    args.state.bins[segment] = {};
+  if (thread_index() == 0)
     check_row_count(args.fault, args.device_count, args.gaussians);
-  }
 }
 
 // A colour that is not finite would spoil every pixel of the patches that it reaches, so its splat is
@@ -151,6 +153,8 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 ? 128 :
     else
       is_kept = false, shape.log_opacity = INVISIBLE; // its pairs are listed already
   }
+  if (place.sharer > 0)
+    return;
   store_splats(args, own, place, splat, box.right);
   for (int axis = 0; args.radii.data && place.index < args.gaussians && axis <= GSPLAT; axis++)
     reinterpret_cast<int *>(row_of(args.radii, place.splat))[axis] = is_kept ? footprint.radii[axis] : 0;

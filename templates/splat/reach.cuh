@@ -11,15 +11,18 @@
 J3D_CONST(BLOCK_PAIRS_BYTES, THREADS * 40 + 64);
 
 // A thread's splat. Cameras vary fastest, so that their blocks find the same Gaussians in the cache. A
-// block's waves are far apart, as large splats come in runs.
+// block's waves are far apart, as large splats come in runs. Where the blocks would not fill the device,
+// several take the same splats, and share the listing of their pairs.
 struct SplatPlace {
   int camera, index;
-  u32 splat;
+  u32 splat, sharer;
 
   DEVICE explicit SplatPlace(const SplatArgs &args)
-      : camera(int(u32(block_index()) % args.cameras)),
-        wave_step(ceil_div<u32>(args.gaussians, THREADS) * WAVE),
-        block_first(u32(camera) * args.gaussians + u32(block_index()) / args.cameras * WAVE) {
+      : wave_step(ceil_div<u32>(args.gaussians, THREADS) * WAVE) {
+    const u32 block = u32(block_index()) >> args.log_sharers;
+    sharer = block_index() - (block << args.log_sharers);
+    camera = int(block % args.cameras);
+    block_first = u32(camera) * args.gaussians + block / args.cameras * WAVE;
     splat = splat_of(thread_index());
     index = int(splat - u32(camera) * args.gaussians);
   }
@@ -85,28 +88,30 @@ public:
   DEVICE void list(const SplatArgs &args, const SplatPlace &place, const BoxedShape &shape, float z) {
     const BinSpan span(shape.box);
     const BlockSum<u32> pairs = block_sum(span.columns * span.rows, wave_totals);
-    if (pairs.total == 0)
+    const auto start_of = [&](u32 sharer) { return u32(u64(pairs.total) * sharer >> args.log_sharers); };
+    const u32 start = start_of(place.sharer), end = start_of(place.sharer + 1);
+    if (start == end)
       return;
     if (thread_index() == 0)
-      listed_before = atomic_add(&args.state.totals->needed, u64(pairs.total));
+      listed = atomic_add(&args.state.totals->needed, u64(end - start)) + (end - start);
     shapes[thread_index()] = shape;
     depths[thread_index()] = bits_of(z);
     firsts[thread_index()] = pairs.before;
     sync_block();
-    if (listed_before + pairs.total > u64(args.pair_capacity))
+    if (listed > u64(args.pair_capacity))
       return;
 
     const auto find_own = [&](u32 wave_first) {
       const u32 pair = wave_first + lane_index();
-      SplatEntry entry = find(args, place, min(pair, pairs.total - 1));
-      entry.patches = pair < pairs.total ? entry.patches : 0;
+      SplatEntry entry = find(args, place, min(pair, end - 1));
+      entry.patches = pair < end ? entry.patches : 0;
       return entry;
     };
-    u32 wave_first = wave_index() * WAVE;
-    if (wave_first >= pairs.total)
+    u32 wave_first = start + wave_index() * WAVE;
+    if (wave_first >= end)
       return;
     Claim claim(args.state, find_own(wave_first));
-    while ((wave_first += THREADS) < pairs.total) {
+    while ((wave_first += THREADS) < end) {
       const SplatEntry next = find_own(wave_first);
       claim.fill(args);
       claim = Claim(args.state, next);
@@ -131,6 +136,6 @@ private:
 
   BoxedShape shapes[THREADS];
   u32 depths[THREADS], firsts[THREADS];
-  u64 listed_before;
+  u64 listed; // by this block and those before it
   u32 wave_totals[THREADS / WAVE];
 };

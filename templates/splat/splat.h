@@ -1,23 +1,28 @@
 /* The arguments and state of the rasterizer's kernels. Both C and C++ read this file.
  *
  * An image is divided into bins, each with a list of Gaussians from near to far, and a bin into patches, each
- * blended by one wave. A splat is one Gaussian as one camera sees it, numbered camera * gaussians + index. */
+ * blended by one wave. A splat is one Gaussian as one camera sees it, numbered camera * gaussians + index.
+ * A long bin, which has a large share of all the pairs, is cut by depth into segments: see segments.cuh. */
 #pragma once
 
 #include "common/fault.h"
 
 enum { SPLAT_CLEAR, SPLAT_PROJECT, SPLAT_MARK_VISIBLE };             /* project.cu */
 enum { SPLAT_RANK_BINS, SPLAT_ORDER_BINS };                          /* bins.cu */
+enum { SPLAT_BLEND, SPLAT_BLEND_SEGMENTS };                          /* blend.cu */
 enum { SPLAT_BLEND_BACKWARD, SPLAT_BLEND_STEEP, SPLAT_FINISH_SUMS }; /* blend_backward.cu */
 enum { SPLAT_PROJECT_BACKWARD, SPLAT_SUM_POSES };                    /* project_backward.cu */
 
 enum {
-  SPLAT_SLICE_COLOURS = 32, /* the most that a wave blends at once */
-  SPLAT_FIRST_CHUNK = 512,  /* pairs: see chunks.cuh */
-  SPLAT_CHUNKS = 23,        /* enough for 2^31 */
-  SPLAT_SIZE_CLASSES = 256, /* see bins.cu */
-  SPLAT_PAIR_ROUND = 128,   /* a bin's sorted pairs are padded to a multiple of this with empty ones */
-  SPLAT_POSE_FLOATS = 19    /* a camera's, but for the unused one */
+  SPLAT_SLICE_COLOURS = 32,   /* the most that a wave blends at once */
+  SPLAT_FIRST_CHUNK = 512,    /* pairs: see chunks.cuh */
+  SPLAT_CHUNKS = 23,          /* enough for 2^31 */
+  SPLAT_SIZE_CLASSES = 256,   /* see bins.cu */
+  SPLAT_PAIR_ROUND = 128,     /* a bin's sorted pairs are padded to a multiple of this with empty ones */
+  SPLAT_SHORT_BIN = 8192,     /* pairs: a bin with no more is never long */
+  SPLAT_LEAST_SEGMENT = 1024, /* pairs */
+  SPLAT_MOST_SEGMENTS = 256,
+  SPLAT_POSE_FLOATS = 19 /* a camera's, but for the unused one */
 };
 
 /* The floats that blend_backward.cu sums for a splat, before those of its colours. */
@@ -54,11 +59,16 @@ typedef struct __attribute__((aligned(16))) {
   unsigned chunks[SPLAT_CHUNKS]; /* where each but the first starts, or 0 */
 } SplatList;
 
+/* A bin, or a segment of one. A long bin leaves its pairs to its segments. */
 typedef struct __attribute__((aligned(16))) {
-  unsigned first, count; /* of its pairs */
+  unsigned first, count; /* of its pairs; with none, `first` is a packed Segments */
   int camera;
   unsigned short column, row;
 } SplatBin;
+
+typedef struct __attribute__((aligned(16))) {
+  unsigned list, first, count;
+} SplatLongBin;
 
 /* Where blending stopped, and so where its backward pass starts. */
 typedef struct __attribute__((aligned(8))) {
@@ -71,17 +81,21 @@ typedef struct __attribute__((aligned(8))) {
 } SplatPixelEnd;
 
 typedef struct {
-  unsigned long long needed; /* the pairs listed, or that would be */
-  unsigned pooled;           /* in first chunks */
-  unsigned placed;
+  unsigned long long needed;      /* the pairs listed, or that would be */
+  unsigned long long sorted_runs; /* see sort_long.cu */
+  unsigned pooled;                /* in first chunks */
+  unsigned placed, long_bins, segments, sort_tickets, blend_tickets;
   unsigned class_sizes[SPLAT_SIZE_CLASSES];
 } SplatTotals;
 
 typedef struct {
   SplatTotals *totals;
   SplatList *lists; /* one for each bin */
-  SplatBin *bins;   /* the fullest first */
-  Splat *splats;    /* valid only where there are pairs */
+  SplatBin *bins;   /* `segment_capacity` segments, then the bins, the fullest first */
+  SplatLongBin *long_bins;
+  unsigned *siblings;                  /* for each segment, its bin's packed Segments */
+  float *segment_light, *segment_sums; /* see segments.cuh */
+  Splat *splats;                       /* valid only where there are pairs */
   SplatEntry *entries;
   unsigned long long *spare; /* 12 bytes a pair, to sort large bins in */
   SplatPair *pairs;          /* sorted */
@@ -125,8 +139,9 @@ typedef struct {
   Fault *fault;
   int gaussians, cameras;
   int width, height;
-  int bin_columns, bin_rows;
-  int pair_capacity;
+  int bin_columns, bin_rows, bin_pixels;
+  int pair_capacity, segment_capacity;
+  int log_sharers; /* see SplatPlace */
   int has_features_per_camera, antialiasing, is_overflow_a_fault;
   float scale_modifier, low_pass, near_plane, far_plane, max_alpha, inverse_max_alpha, radius_clip;
 } SplatArgs;

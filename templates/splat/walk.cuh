@@ -65,16 +65,20 @@ template <typename T, int COUNT> struct alignas(sizeof(T) * COUNT < 16 ? sizeof(
 using PixelEnds = Run<SplatPixelEnd, PIXELS>;
 
 struct Patch {
+  static constexpr u32 BIN_BLOCKS = PATCHES / WAVES * SLICES;
+
+  u32 place; // of its bin or segment in SplatState.bins
   SplatBin bin;
   int index, slice;
   int left, top;
   const float *backdrop; // NULL for zeros
   int x, y;              // of the lane's first pixel, within the patch
 
-  DEVICE explicit Patch(const SplatArgs &args) {
-    constexpr u32 LANES_ACROSS = PATCH_WIDTH / PIXELS;
-    const u32 block = block_index(), lane = lane_index();
-    bin = args.state.bins[block / (BLOCKS * SLICES)];
+  // For the wave, in blocks that are counted from a place on.
+  DEVICE Patch(const SplatArgs &args, u32 first_place, u32 block) : place(first_place + block / BIN_BLOCKS) {
+    constexpr u32 LANES_ACROSS = PATCH_WIDTH / PIXELS, BLOCKS = PATCHES / WAVES;
+    const u32 lane = lane_index();
+    bin = args.state.bins[place];
     slice = int(block / BLOCKS % SLICES);
     index = int(block % BLOCKS) * WAVES + wave_index();
     left = bin.column * BIN_WIDTH + index % PATCH_COLUMNS * PATCH_WIDTH;
@@ -103,18 +107,18 @@ struct Patch {
     return backdrop && colour_of(channel) >= 0 ? backdrop[colour_of(channel)] : 0;
   }
 
-  // Calls visit(channel, place, step) for the channels that this wave has a part in, with the place of the
-  // lane's first pixel and the distance to the next.
+  // Calls visit(channel, first, step) for the channels that this wave has a part in, with the lane's first
+  // pixel and the distance to the next.
   template <typename Visit> DEVICE void visit_channels(const SplatImages &images, Visit visit) const {
     const auto visit_image = [&](const SplatImage &image, int first_channel, int count, int first_plane) {
       if (!image.data)
         return;
-      float *place = pixel_of(image, bin.camera, first_plane, left + x, top + y);
+      float *first = pixel_of(image, bin.camera, first_plane, left + x, top + y);
 #pragma unroll
       for (int channel = first_channel; channel < first_channel + count;
-           channel++, place += image.channel_stride)
+           channel++, first += image.channel_stride)
         if (channel >= SLICE_COLOURS || colour_of(channel) >= 0)
-          visit(channel, place, image.pixel_stride);
+          visit(channel, first, image.pixel_stride);
     };
     visit_image(images.colour, 0, SLICE_COLOURS, slice * SLICE_COLOURS);
     if (DEPTH && slice == 0)
@@ -126,9 +130,7 @@ struct Patch {
   }
 
 private:
-  static constexpr u32 BLOCKS = PATCHES / WAVES;
-
-  DEVICE u64 number() const { return u64(u32(block_index()) / (BLOCKS * SLICES)) * PATCHES + index; }
+  DEVICE u64 number() const { return u64(place) * PATCHES + index; }
 };
 
 // One splat's alphas at a lane's pixels, in ALPHA_UNIT and before they are limited.

@@ -1,0 +1,13 @@
+// One wave would take too long over a long bin's patch, so the bin's sorted pairs are cut into segments, each
+// of which is walked as a bin is. A segment first finds how much light it lets through, and multiplies that
+// of those before it into the light that reaches it. Then it blends, and leaves its sums. An image is the
+// total of those, and the backward pass finds in them what lies behind a segment.
+#pragma once
+
+// Those of one bin, from near to far.
+struct Segments {
+  u32 first, end;
+
+  static DEVICE Segments unpacked(u32 both) { return {both >> 16, both & 0xffff}; }
+  DEVICE u32 packed() const { return first << 16 | end; }
+};
