@@ -23,8 +23,9 @@ typedef struct {
   Ellipsoid world;
   Matrix camera_rotation, jacobian, world_to_screen;
   double point[3], focal[2], principal[2];
-  double place[2]; /* the centre at unit focal length */
-  double slope[2]; /* a pinhole's x / z and y / z, as limited for the Jacobian */
+  double place[2];        /* the centre at unit focal length */
+  double slope[2];        /* a pinhole's x / z and y / z, as limited for the Jacobian */
+  double sizing_focal[2]; /* a pinhole's, for the Jacobian */
   bool limited[2];
   double sharp[3], blurred[3]; /* the covariance before and after the low-pass: xx, xy, yy */
   double area_ratio, fade;     /* of antialiasing */
@@ -103,7 +104,11 @@ static Matrix through_lens(const OracleView *view, const double point[3], double
 static void through_pinhole(const OracleView *view, Projection *p) {
   const double z = p->point[2];
   for (int axis = 0; axis < 2; axis++) {
-    const double size = view->size[axis], focal = p->focal[axis], slope = p->point[axis] / z;
+    const double size = view->size[axis], slope = p->point[axis] / z;
+    const double own_tangent = size / 2 / p->focal[axis], tangent = view->args->tan_half_fov[axis];
+    const bool is_loose = tangent > 0 && fabs(tangent / fabs(own_tangent) - 1) > 0.02;
+    const double focal = p->sizing_focal[axis] =
+        is_loose ? size / 2 / copysign(tangent, own_tangent) : p->focal[axis];
     const double principal = view->gsplat ? p->principal[axis] : size / 2;
     const double edges[] = {(-0.15 * size - principal) / focal, (1.15 * size - principal) / focal};
     const double least = fmin(edges[0], edges[1]), most = fmax(edges[0], edges[1]);
@@ -267,7 +272,8 @@ static void ellipsoid_backward(const OracleView *view, int64_t gaussian, const E
 static void jacobian_backward(const OracleView *view, const Projection *p, Matrix by_jacobian,
                               double by_point[3]) {
   for (int axis = 0; axis < 2; axis++) {
-    const double factor = p->focal[axis] / (p->point[2] * p->point[2]), by_shear = by_jacobian.at[axis][2];
+    const double factor = p->sizing_focal[axis] / (p->point[2] * p->point[2]),
+                 by_shear = by_jacobian.at[axis][2];
     /* A limited slope does not change with z, but Inria's has it that it does. */
     const int powers_of_z = p->limited[axis] && !view->gradients->inria_gradients ? 1 : 2;
     by_point[axis] -= p->limited[axis] ? 0 : factor * by_shear;
@@ -299,9 +305,10 @@ static void intrinsics_backward(const OracleView *view, const Projection *p, con
   for (int axis = 0; axis < 2; axis++) {
     const double z = p->point[2], by_centre = splat->gradient.centre[axis],
                  by_shear = by_jacobian.at[axis][2];
-    pose->focal[axis] += (by_centre * p->point[axis] + by_jacobian.at[axis][axis] -
-                          (p->limited[axis] ? 0 : by_shear * p->slope[axis])) /
-                         z;
+    pose->focal[axis] += by_centre * p->point[axis] / z;
+    if (p->sizing_focal[axis] == p->focal[axis])
+      pose->focal[axis] +=
+          (by_jacobian.at[axis][axis] - (p->limited[axis] ? 0 : by_shear * p->slope[axis])) / z;
     pose->principal[axis] += by_centre + (p->limited[axis] && view->gsplat ? by_shear / z : 0);
   }
 }

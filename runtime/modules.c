@@ -302,12 +302,14 @@ static j3d_status run_batch(j3d_context *context, bool warming, const Request *r
   if (!batch.jobs)
     return OUT_OF_MEMORY();
   pthread_mutex_lock(&context->modules_lock);
+  bool is_in_vain = false;
   for (int i = 0; i < count; i++) {
     batch.jobs[i].batch = &batch;
     batch.jobs[i].is_spare = requests[i].is_spare;
     settle(&batch.jobs[i], look_up(&batch, &batch.jobs[i], &requests[i]));
+    is_in_vain |= modules && batch.jobs[i].status == J3D_ERROR_UNSUPPORTED;
   }
-  if (batch.misses)
+  if (batch.misses && !is_in_vain)
     compile_misses(&batch);
   pthread_mutex_unlock(&context->modules_lock);
 

@@ -16,7 +16,7 @@ struct Module {
 /* Misses are compiled in parallel, and once among the processes that share the cache. A failure does not stop
  * the other requests, and the first is returned: J3D_ERROR_UNSUPPORTED if it does not apply or the compiler
  * is too old for it, J3D_ERROR_UNAVAILABLE if it is not cached and cannot be compiled here. `modules` may be
- * NULL. */
+ * NULL. If it is not, the caller needs them all, so nothing is compiled where one does not apply. */
 j3d_status modules_load(j3d_context *context, const Request *requests, int count, const Module **modules);
 
 /* Leaves binaries from the present compiler in the cache, and loads nothing. */

@@ -39,6 +39,9 @@ static const Data LIDAR = {"lidar125k.npy", "lidar125k", "sweep125k", 125000, {8
 #define ON_DET(...) BEV(DET, 64, .geometry = DET_RIG, .form = __VA_ARGS__)
 #define SPLAT(what, n, camera)                                                                               \
   { .measure = (what), .data = &PLAYBOT, .copies = (n), .view = (camera) }
+#define SWEEP(what, n, camera, ...)                                                                          \
+  { .sweep = {__VA_ARGS__}, .measure = (what), .data = &PLAYBOT, .copies = (n), .view = (camera) }
+#define FRONT(...) SWEEP(RENDER_AND_BACKWARD, 1, "front", __VA_ARGS__)
 #define SHUFFLED(what)                                                                                       \
   { .measure = (what), .data = &PLAYBOT, .copies = 12, .view = "overview", .shuffled = true }
 
@@ -145,12 +148,28 @@ static const Workload WORKLOADS[] = {
     SPLAT(RENDER, 1, "close"),
     SPLAT(FAST_RENDER, 1, "close"),
     SPLAT(RENDER_AND_BACKWARD, 1, "close"),
+    FRONT("narrow", .zoom = 8),
+    FRONT("wide4", .zoom = 1 / 4.0f),
+    FRONT("wide16", .zoom = 1 / 16.0f),
+    FRONT("far", .zoom = 1 / 128.0f),
+    FRONT("back4", .retreat = 4),
+    FRONT("back32", .retreat = 32),
+    FRONT("64px", .width = 64),
+    FRONT("480px", .width = 480),
+    FRONT("8k", .width = 7680),
+    FRONT("specks", .sizes = SPECKS),
+    FRONT("needles", .sizes = NEEDLES),
+    FRONT("huge", .sizes = SOME_HUGE),
     SPLAT(RENDER, 12, "overview"),
     SPLAT(FAST_RENDER, 12, "overview"),
     SPLAT(RENDER_AND_BACKWARD, 12, "overview"),
     SPLAT(RENDER, 12, "inside"),
     SPLAT(FAST_RENDER, 12, "inside"),
     SPLAT(RENDER_AND_BACKWARD, 12, "inside"),
+    SWEEP(RENDER, 12, "overview", "wide2", .zoom = 1 / 2.0f),
+    SWEEP(RENDER, 12, "overview", "wide4", .zoom = 1 / 4.0f),
+    SWEEP(RENDER, 12, "overview", "far", .zoom = 1 / 16.0f),
+    SWEEP(RENDER, 12, "overview", "wide256", .zoom = 1 / 256.0f),
     SHUFFLED(RENDER),
     SHUFFLED(RENDER_AND_BACKWARD),
     SPLAT(RENDER, 4, "overview"),

@@ -57,9 +57,20 @@ typedef struct {
   bool backward, is_index_ready;
 } NeighbourWork;
 
+typedef enum { AS_TRAINED, SPECKS, NEEDLES, SOME_HUGE } GaussianSizes;
+
+/* A change to a view or its scene. Zero leaves each as it is. */
+typedef struct {
+  const char *name;
+  float zoom, retreat; /* times the focal lengths, and times the distance from the origin */
+  int width;
+  GaussianSizes sizes;
+} SplatSweep;
+
 typedef struct {
   const Data *data;
   const char *view;
+  SplatSweep sweep;
   SegmentWork segments;
   Measure measure;
   j3d_dtype dtype;

@@ -1,6 +1,7 @@
 /* The benchmarks of the rasterizer. A scene is loaded once for all its workloads, and a workload's answers
  * are worked out once for all its variants. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -10,8 +11,7 @@
 #include "formats/scene/scene_file.h"
 
 struct SplatBench {
-  int copies;
-  bool shuffled;
+  const Workload *loaded_for;
   Scene scene;
   Placement placement; /* of a scene from a file */
   View view;
@@ -30,13 +30,40 @@ static int64_t generated_gaussians(const Bench *bench) {
 
 void bench_splat_name_scene(const Bench *bench, char *name, size_t capacity) {
   const Workload *work = bench->workload;
+  const char *sweep = work->sweep.name, *view = sweep ?: work->view;
   if (!bench->folder)
-    snprintf(name, capacity, "%s%" PRId64 "k%s", work->data->generated_name,
-             generated_gaussians(bench) / 1000, work->shuffled ? "-shuffled" : "");
+    snprintf(name, capacity, "%s%" PRId64 "k%s%s", work->data->generated_name,
+             generated_gaussians(bench) / 1000, sweep || work->shuffled ? "-" : "",
+             sweep
+                 ?: work->shuffled ? "shuffled"
+                                   : "");
   else if (work->copies == 1)
-    snprintf(name, capacity, "%s-%s", work->data->name, work->view);
+    snprintf(name, capacity, "%s-%s", work->data->name, view);
   else
-    snprintf(name, capacity, "%s%d-%s", work->shuffled ? "shuffled" : "grid", work->copies, work->view);
+    snprintf(name, capacity, "%s%d-%s", work->shuffled ? "shuffled" : "grid", work->copies, view);
+}
+
+static void resize_gaussians(const Scene *scene, GaussianSizes sizes) {
+  enum { HUGE_STEP = 250 };
+  for (int64_t i = 0; sizes != AS_TRAINED && i < 3 * scene->count; i++)
+    if (sizes != SOME_HUGE)
+      scene->scales[i] *= sizes == NEEDLES && i % 3 == 0 ? 30 : 0.01f;
+    else if (i / 3 % HUGE_STEP == 0)
+      scene->scales[i] = 1, scene->opacities[i / 3] = 0.01f;
+}
+
+static void sweep_view(const SplatSweep *sweep, View *view) {
+  j3d_splat_camera *camera = &view->camera;
+  const float step_back = sweep->retreat > 0 ? (sweep->retreat - 1) * camera->translation[2] : 0;
+  camera->translation[2] += step_back;
+  for (int axis = 0; axis < 3; axis++)
+    camera->position[axis] -= step_back * camera->rotation[6 + axis];
+  if (sweep->zoom > 0)
+    camera->fx *= sweep->zoom, camera->fy *= sweep->zoom;
+  if (sweep->width) {
+    const int width = (int)max_i64(view->width * sweep->width / 1920, 16);
+    *view = view_resized(view, width, width * 9 / 16);
+  }
 }
 
 static bool make_scene(const Bench *bench, const char *path, SplatBench *splat) {
@@ -63,14 +90,15 @@ static bool find_view(const Bench *bench, SplatBench *splat) {
   char path[PATH_MAX];
   const bool shrunk = !bench->folder && session_is_emulated(bench->session);
   const int32_t width = shrunk ? 160 : 1920, height = width * 9 / 16;
-  if (!bench->folder) {
+  if (!bench->folder)
     *view = (View){scene_frame(&splat->scene, width, height), width, height};
-    return true;
-  }
-  return bench_find_file(bench, "cameras.json", path) &&
-         view_read(path, bench->workload->view, splat->placement, view) &&
-         ((view->width == width && view->height == height) ||
-          FAILED("the view '%s' of %s is not %d x %d", bench->workload->view, path, width, height));
+  else if (!bench_find_file(bench, "cameras.json", path) ||
+           !view_read(path, bench->workload->view, splat->placement, view))
+    return false;
+  if (view->width != width || view->height != height)
+    return FAILED("the view '%s' of %s is not %d x %d", bench->workload->view, path, width, height);
+  sweep_view(&bench->workload->sweep, view);
+  return true;
 }
 
 void bench_splat_close(Bench *bench) {
@@ -91,9 +119,10 @@ static bool load_scene(Bench *bench, const char *path) {
   SplatBench *splat = bench->splat = calloc(1, sizeof *splat);
   if (!splat)
     return FAILED("out of memory");
-  *splat = (SplatBench){.copies = work->copies, .shuffled = work->shuffled};
+  *splat = (SplatBench){.loaded_for = work};
   if (!make_scene(bench, path, splat) || !find_view(bench, splat))
     return false;
+  resize_gaussians(&splat->scene, work->sweep.sizes);
   if (work->shuffled)
     scene_shuffle(&splat->scene, 3);
   return splat_job_upload(&splat->job, bench->session, &splat->scene, &splat->view, J3D_SPLAT_INRIA);
@@ -106,17 +135,26 @@ static bool upload(Session *session, const j3d_tensor *tensor, const void *value
 
 static bool stage_scene(Bench *bench, const char *path) {
   SplatBench *splat = bench->splat;
-  if (!splat || splat->copies != bench->workload->copies || splat->shuffled != bench->workload->shuffled)
+  const Workload *work = bench->workload, *loaded = splat ? splat->loaded_for : NULL;
+  if (!loaded || loaded->copies != work->copies || loaded->shuffled != work->shuffled ||
+      loaded->sweep.width != work->sweep.width || loaded->sweep.sizes != work->sweep.sizes)
     return load_scene(bench, path);
   return find_view(bench, splat) && upload(bench->session, &splat->job.args.cameras, &splat->view.camera);
 }
 
 /* ---- Workloads ---- */
 
+/* A scene that covers few tiles needs more of them looked at. */
+static int tile_step(const SplatSweep *sweep, int width) {
+  enum { USUAL = 61, SMALL_IMAGE = 3, SMALL_WIDTH = 512 };
+  const float shrinking = fmaxf(sweep->zoom > 0 ? 1 / sweep->zoom : 1, fmaxf(sweep->retreat, 1));
+  return (int)((width < SMALL_WIDTH ? SMALL_IMAGE : USUAL) / shrinking) | 1;
+}
+
 /* The fast mode answers to the exact plan's whole image, and the others to the reference's sample of tiles.
  */
-static bool find_answers(SplatBench *splat, Session *session, Measure measure) {
-  enum { TILE_STEP = 61, SMALL_IMAGE_TILE_STEP = 3, SMALL_IMAGE_WIDTH = 512 };
+static bool find_answers(SplatBench *splat, Session *session, const Workload *work) {
+  const Measure measure = work->measure;
   SplatJob *job = &splat->job;
   splat_answers_free(&splat->answers);
   job->desc.variant = NULL;
@@ -135,11 +173,11 @@ static bool find_answers(SplatBench *splat, Session *session, Measure measure) {
           splat_job_add_gradients(job, session, &splat->upstream)) &&
          splat_answers_from_reference(&splat->answers, job, &inputs,
                                       job->desc.backward ? splat->upstream : NULL,
-                                      inputs.width < SMALL_IMAGE_WIDTH ? SMALL_IMAGE_TILE_STEP : TILE_STEP);
+                                      tile_step(&work->sweep, inputs.width));
 }
 
 bool bench_splat_prepare(Bench *bench, const char *path) {
-  if (stage_scene(bench, path) && find_answers(bench->splat, bench->session, bench->workload->measure))
+  if (stage_scene(bench, path) && find_answers(bench->splat, bench->session, bench->workload))
     return true;
   bench_splat_close(bench);
   return false;

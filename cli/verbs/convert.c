@@ -49,7 +49,7 @@ static void encode_as_srgb(const SceneFile *file) {
       const double light = colour_of_harmonic(*constant), low = fmax(light - half_width, 0);
       const double slope = (srgb_of_linear(low + 2 * half_width) - srgb_of_linear(low)) / (2 * half_width);
       *constant = harmonic_of_colour(light > 0 ? srgb_of_linear(light) : slope * light);
-      for (int k = 1; k < harmonics_up_to(scene_file_degree(file)); k++)
+      for (int k = 1; k < harmonics_up_to(file->scene.sh_degree); k++)
         scene_file_harmonic(file, row, k)[channel] *= (float)slope;
     }
 }
@@ -64,11 +64,11 @@ typedef struct {
 static bool convert(const Request *request, SceneFile *file, Outcome *outcome) {
   Losses *losses = &outcome->losses;
   outcome->input_axes = file->axes = request->has_up ? request->axes : file->axes;
-  outcome->degree = (int)min_i64(scene_file_degree(file), request->most_degree);
+  outcome->degree = (int)min_i64(file->scene.sh_degree, request->most_degree);
   outcome->gaussians = file->scene.count;
   if (*file->skipped)
     add_loss(losses, "the rest of the input: %s", file->skipped);
-  if (outcome->degree < scene_file_degree(file))
+  if (outcome->degree < file->scene.sh_degree)
     add_loss(losses, "harmonics above degree %d", outcome->degree);
   if (file->is_linear) {
     add_loss(losses, "blending in linear light: the colours become sRGB, so they mix a little darker");

@@ -80,14 +80,6 @@ static bool load_with_cameras(const Request *request, const char *view_name, Sce
   return fine;
 }
 
-static bool load(const Request *request, const char *view_name, SceneFile *file, View *view) {
-  const bool fine = request->cameras ? load_with_cameras(request, view_name, file, view)
-                                     : load_with_own_camera(request, file, view);
-  if (fine && file->band_4)
-    harmonics_fold_band_4(&file->scene, file->band_4, view->camera.position);
-  return fine;
-}
-
 static bool render(Session *session, const Arguments *arguments, const Request *request,
                    const SceneFile *file, const View *view, SplatJob *job) {
   if (!splat_job_upload(job, session, &file->scene, view, request->convention))
@@ -155,7 +147,8 @@ static bool verb_render(Session *session, const Arguments *arguments) {
   SplatJob job = {0};
   int64_t visible;
   const bool fine = read_request(arguments, &request) &&
-                    load(&request, option(arguments, "--view"), &file, &view) &&
+                    (request.cameras ? load_with_cameras(&request, option(arguments, "--view"), &file, &view)
+                                     : load_with_own_camera(&request, &file, &view)) &&
                     render(session, arguments, &request, &file, &view, &job) &&
                     count_visible(session, &job.args.radii, &visible) &&
                     write_picture(session, &job, file.is_linear, request.output);

@@ -35,6 +35,7 @@ problems:
   - {operation: segment_reduce, dtype: [f16, bf16, f32], reduce: [sum, mean, min, max]}
   - {operation: sparse_add, dtype: [f16, f32], channels: 64}
   - {operation: splat, sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
+  - {operation: splat, sh_degree: 4, backward: 1, size: 1000000}
   - {operation: splat, sh_degree: 3, fast: 1, size: 1000000}
   - {operation: splat, convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}
   - {operation: splat, convention: gsplat, camera_model: fisheye, features: 3, alpha: 1, backward: 1, size: 1000000}

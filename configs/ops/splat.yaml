@@ -4,7 +4,7 @@
 fields:
   convention: {values: [inria, gsplat], default: inria}
   features: {range: [0, 4096], default: 0, parameter: FEATURES, about: 'The width of `colors`, or 0 for harmonics'}
-  sh_degree: {range: [0, 3], default: 0, parameter: SH_DEGREE, about: The active one}
+  sh_degree: {range: [0, 4], default: 0, parameter: SH_DEGREE, about: The active one}
   alpha: {range: [0, 1], default: 0, parameter: ALPHA}
   depth: {range: [0, 1], default: 0, parameter: DEPTH}
   inverse_depth: {range: [0, 1], default: 0, parameter: INVERSE_DEPTH}
@@ -22,21 +22,25 @@ operators:
       - &scene
         gaussians: {extent: [0, 2147483647]}
         views: {extent: [1, 16777216]}
+        scenes:
+          {range: [0, 16777216], default: 0, about: 'If not 0, a batch of so many, each seen by an equal run of the views'}
         inria_shapes: {range: [0, 1], default: 0, about: 'One view with no axis for it, and opacities as a column'}
         width: {range: [1, 32768]}
         height: {range: [1, 32768]}
-        means: {in: f32, shape: [gaussians, 3], counted: true}
-        scales: {in: f32, shape: [gaussians, 3], when: '!covariances', about: Standard deviations}
-        quats: {in: f32, shape: [gaussians, 4], when: '!covariances', about: 'As w, x, y, z'}
-        covariances: {in: f32, shape: [gaussians, 6], optional: true, about: 'As xx, xy, xz, yy, yz, zz'}
-        opacities: {in: f32, shape: [gaussians, [1 if inria_shapes]]}
+        means: {in: f32, shape: [scenes if scenes, gaussians, 3], counted: true}
+        scales: {in: f32, shape: [scenes if scenes, gaussians, 3], when: '!covariances', about: Standard deviations}
+        quats: {in: f32, shape: [scenes if scenes, gaussians, 4], when: '!covariances', about: 'As w, x, y, z'}
+        covariances: {in: f32, shape: [scenes if scenes, gaussians, 6], optional: true, about: 'As xx, xy, xz, yy, yz, zz'}
+        opacities: {in: f32, shape: [scenes if scenes, gaussians, [1 if inria_shapes]]}
         coefficients: {extent: [0, 2147483647]}
-        sh: {in: f32, shape: [gaussians, [coefficients, 3]], when: '!features'}
+        sh: {in: f32, shape: [scenes if scenes, gaussians, [coefficients, 3]], when: '!features'}
         more_coefficients: {extent: [0, 2147483647]}
         sh_rest:
-          {in: f32, shape: [gaussians, [more_coefficients, 3]], when: '!features', optional: true, about: If `sh` has only the first}
+          {in: f32, shape: [scenes if scenes, gaussians, [more_coefficients, 3]], when: '!features', optional: true,
+           about: If `sh` has only the first}
         colors_per_view: {range: [0, 1], default: 0}
-        colors: {in: f32, shape: [views if colors_per_view, gaussians, features], when: features}
+        colors:
+          {in: f32, shape: [views if colors_per_view, scenes if scenes && !colors_per_view, gaussians, features], when: features}
         cameras: {in: f32, shape: [views, 20], about: Each is a j3d_splat_camera}
         background_per_view: {range: [0, 1], default: 0}
         background: {in: f32, shape: [views if background_per_view, ['features ? features : 3']], optional: true}
@@ -48,6 +52,8 @@ operators:
         far_plane: {real: [0, inf], default: 3e38}
         max_alpha: {real: [0.01, 0.99999994], default: 0.99}
         radius_clip: {real: [0, 3.4028235e38], default: 0, about: Drop Gaussians whose radii are all at most this}
+        tan_x: &tangent {real: [0, 3.4028235e38], default: 0, about: 'As `tan_half_fov` in j3d_splat_args'}
+        tan_y: *tangent
       - pair_capacity:
           {range: [0, 2147483647], guess: 4 * views * gaussians, alike: views * width * height,
            about: Of a Gaussian and a bin of pixels under it}
@@ -121,7 +127,7 @@ operators:
     arguments:
       gaussians: splat
       views: splat
-      means: splat
+      means: {in: f32, shape: [gaussians, 3], counted: true}
       cameras: splat
       near_plane: splat
       far_plane: splat
@@ -140,7 +146,7 @@ operators:
       view_is_transposed: {range: [0, 1], default: 0}
       projection_is_transposed: {range: [0, 1], default: 0}
       tan_half_fov: {real: [-inf, inf], length: 2, about: Only checked}
-      strict: {range: [0, 1], default: 0, about: 'A misfit makes the camera NaN, which `splat` reports'}
+      strict: {range: [0, 1], default: 0, about: 'Matrices of no pinhole make the camera NaN, which `splat` reports'}
       camera: {out: f32, shape: [1, 20], compare: {absolute: 1e-3}}
       misfit: {out: i32, shape: [], optional: true, about: A j3d_splat_misfit}
     size: gaussians
@@ -157,6 +163,7 @@ operators:
 
 manifest:
   - {sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
+  - {sh_degree: 4, backward: 1, size: 1000000}
   - {sh_degree: 3, fast: 1, size: 1000000}
   - {convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}
   - {convention: gsplat, camera_model: fisheye, features: 3, alpha: 1, backward: 1, size: 1000000}
@@ -176,8 +183,11 @@ cases:
        antialiasing: 1, background: true, grad_alpha_image: true, grad_depth_image: true, radii: true,
        run: [splat, splat_backward, splat_describe], means2d: true, depths: true, conics: true, drawn_opacities: true,
        tiles: true}
+    batch:
+      {convention: gsplat, features: 5, alpha: 1, depth: 1, backward: 1, absolute_gradient: 1, size: 300, scenes: 2, views: 4,
+       grad_cameras: true, radii: true, run: [splat, splat_backward, splat_describe], means2d: true}
     camera: {sh_degree: 2, size: 4000, run: [splat_camera, splat_visible], misfit: true}
-    inria_shapes: {sh_degree: 3, backward: 1, size: 4000, inria_shapes: 1, radii: true, grad_padded_means2d: true}
+    inria_shapes: {sh_degree: 3, backward: 1, size: 4000, inria_shapes: 1, radii: true, grad_padded_means2d: true, tan_x: 0.6}
     pinholes: {sh_degree: 2, size: 4000, run: [splat_pinholes], views: 40}
   bench:
     step: {sh_degree: 3, backward: 1, size: 1000000}
@@ -202,7 +212,8 @@ variants:
       (size <= 524288 ? PROJECT_THREADS == 256 && SORT_KEYS <= 3072 : PROJECT_THREADS == 128 && SORT_KEYS >= 3072) &&
       (GROUP == 8 && !HOLD || backward && (BATCH == 32 || features > 8))
 
-# The first that applies to the problem and the target.
+# The first that applies to the problem and the target. There is no shortlist: a trainer makes plans all along, as
+# its degree and its count rise, and would stall to tune each.
 defaults:
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=32 PATCH_WIDTH=8 PIXELS=1 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=6144 GROUP=8 HOLD=0
     when: features > 8
@@ -219,8 +230,3 @@ defaults:
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=16 PATCH_WIDTH=8 PIXELS=2 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=3072 GROUP=8 HOLD=0
     when: features <= 8
   - use: patches BIN_WIDTH=32 BIN_HEIGHT=16 PATCH_WIDTH=8 PIXELS=1 BATCH=16 PROJECT_THREADS=128 SORT_KEYS=3072 GROUP=8 HOLD=0
-
-# What automatic tuning tries beside the default. `warm` compiles these too, so keep it short.
-shortlist:
-  - use: patches BIN_WIDTH=32 BIN_HEIGHT=16 PATCH_WIDTH=8 PIXELS=1 BATCH=32 PROJECT_THREADS=128 SORT_KEYS=3072 GROUP=8 HOLD=1
-    when: backward && size > 524288

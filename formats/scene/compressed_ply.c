@@ -104,7 +104,7 @@ static void store_vertex(const Reader *reader, int64_t row, const double *values
 
 /* A byte is one of 256 steps from -4 to 4, and stands for its middle. */
 static void store_harmonics(const Reader *reader, int64_t row, const double *values) {
-  for (int k = 1; k < harmonics_up_to(scene_file_degree(reader->result)); k++)
+  for (int k = 1; k < harmonics_up_to(reader->result->scene.sh_degree); k++)
     for (int channel = 0; channel < 3; channel++)
       scene_file_harmonic(reader->result, row, k)[channel] =
           (float)((values[reader->sh[k][channel]] + 0.5) / 32 - 4);

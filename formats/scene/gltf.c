@@ -220,7 +220,7 @@ static void copy_part(const SceneFile *part, const SceneFile *whole, int64_t fir
   memcpy(&to->quats[4 * first], from->quats, from->count * sizeof(float[4]));
   memcpy(&to->opacities[first], from->opacities, from->count * sizeof(float));
   for (int64_t row = 0; row < from->count; row++)
-    for (int k = 0; k < harmonics_up_to(scene_file_degree(part)); k++)
+    for (int k = 0; k < harmonics_up_to(part->scene.sh_degree); k++)
       memcpy(scene_file_harmonic(whole, first + row, k), scene_file_harmonic(part, row, k), sizeof(float[3]));
 }
 
@@ -229,7 +229,7 @@ static bool join_parts(const Reader *reader, SceneFile *result) {
   const SceneFile *parts = reader->parts, *end = parts + reader->part_count;
   int64_t degree = 0, first = 0;
   for (const SceneFile *part = parts; part < end; part++) {
-    degree = max_i64(degree, scene_file_degree(part));
+    degree = max_i64(degree, part->scene.sh_degree);
     result->antialiased |= part->antialiased;
   }
   result->is_linear = parts[0].is_linear;

@@ -53,17 +53,3 @@ void harmonics_rotation(const double map[3][3], double matrix[MAX_HARMONICS][MAX
           matrix[i][j] += RINGS[ring].weight * step * at_after[i] * at_before[j];
     }
 }
-
-void harmonics_fold_band_4(const Scene *scene, const float *band, const float eye[3]) {
-  for (int64_t row = 0; row < scene->count; row++) {
-    const float *mean = &scene->means[3 * row];
-    const double ray[3] = {(double)mean[0] - eye[0], (double)mean[1] - eye[1], (double)mean[2] - eye[2]};
-    const double distance = hypot(hypot(ray[0], ray[1]), ray[2]);
-    double values[MAX_HARMONICS];
-    evaluate((double[]){ray[0] / distance, ray[1] / distance, ray[2] / distance}, values);
-    const double *basis = &values[harmonics_up_to(3)];
-    float *constant = &scene->sh[row * scene_sh_floats(scene)];
-    for (int i = 0; distance > 0 && i < BAND_4_FLOATS; i++)
-      constant[i % 3] += (float)(basis[i / 3] / CONSTANT_HARMONIC * band[row * BAND_4_FLOATS + i]);
-  }
-}

@@ -1,9 +1,7 @@
 /* Real spherical harmonics with the Condon-Shortley phase, as trainers store them. */
 #pragma once
 
-#include "reference/scene.h"
-
-enum { MAX_DEGREE = 4, MAX_HARMONICS = 25, BAND_4_FLOATS = 9 * 3 };
+enum { MAX_DEGREE = 4, MAX_HARMONICS = 25 };
 
 #define CONSTANT_HARMONIC 0.28209479177387814
 
@@ -15,7 +13,3 @@ static inline double colour_of_harmonic(float constant) { return 0.5 + CONSTANT_
 
 /* The matrix that takes coefficients to those of the same colours after an orthogonal map. */
 void harmonics_rotation(const double map[3][3], double matrix[MAX_HARMONICS][MAX_HARMONICS]);
-
-/* The rasterizer does not take degree 4. From one eye, that band is a constant colour for each Gaussian: adds
- * that to its constant harmonic. `band` is [Gaussians][9][3]. */
-void harmonics_fold_band_4(const Scene *scene, const float *band, const float eye[3]);

@@ -20,14 +20,7 @@ bool check_gaussian_count(const char *name, int64_t count, size_t bytes) {
 }
 
 bool scene_file_allocate(const File *file, int64_t count, int sh_degree, SceneFile *result) {
-  Scene *scene = &result->scene;
-  if (!scene_allocate(scene, count, sh_degree))
-    return FAILED("out of memory for %s", file->name);
-  if (sh_degree == 4) {
-    scene->sh_degree = 3;
-    result->band_4 = scene->sh + count * scene_sh_floats(scene);
-  }
-  return true;
+  return scene_allocate(&result->scene, count, sh_degree) || FAILED("out of memory for %s", file->name);
 }
 
 void store_means(void *values, int item_bytes, SceneFile *result) {

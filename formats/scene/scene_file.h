@@ -7,13 +7,11 @@
 #include "reference/scene.h"
 
 typedef struct {
-  Scene scene;      /* the owner frees it, even after a failure */
-  float *band_4;    /* the harmonics of degree 4, as formats/scene/harmonics.h takes them, or NULL; freed with
-                       the scene */
-  double origin[3]; /* what was taken off the means of a distant scene, so that f32 holds them; else 0 */
-  Axes axes;        /* as the format or the file says */
-  bool antialiased; /* the file says that it was trained so */
-  bool is_linear;   /* its colours blend as linear light, and not as sRGB */
+  Scene scene;       /* the owner frees it, even after a failure */
+  double origin[3];  /* what was taken off the means of a distant scene, so that f32 holds them; else 0 */
+  Axes axes;         /* as the format or the file says */
+  bool antialiased;  /* the file says that it was trained so */
+  bool is_linear;    /* its colours blend as linear light, and not as sRGB */
   char skipped[160]; /* a list of what else the file holds, or "" */
 } SceneFile;
 
@@ -25,13 +23,7 @@ bool scene_file_read(const char *path, SceneFile *result);
 /* Whether it is meant as a scene, where it might also be a point cloud or an array. */
 bool scene_file_is_recognised(const File *file);
 
-static inline int scene_file_degree(const SceneFile *file) {
-  return file->band_4 ? 4 : file->scene.sh_degree;
-}
-
-/* The three channels of a Gaussian's kth coefficient, of any degree. */
+/* The three channels of a Gaussian's kth coefficient. */
 static inline float *scene_file_harmonic(const SceneFile *file, int64_t row, int64_t k) {
-  const int64_t below_band_4 = harmonics_up_to(3);
-  return k < below_band_4 ? &file->scene.sh[row * scene_sh_floats(&file->scene) + 3 * k]
-                          : &file->band_4[row * BAND_4_FLOATS + 3 * (k - below_band_4)];
+  return &file->scene.sh[row * scene_sh_floats(&file->scene) + 3 * k];
 }

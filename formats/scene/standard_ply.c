@@ -74,7 +74,7 @@ static void store_vertex(void *user, int64_t row, const double *values) {
   for (int i = 0; i < 4; i++)
     scene->quats[4 * row + i] = (float)values[columns->quat[i]];
   scene->opacities[row] = (float)opacity;
-  for (int k = 0; k < harmonics_up_to(scene_file_degree(columns->result)); k++)
+  for (int k = 0; k < harmonics_up_to(columns->result->scene.sh_degree); k++)
     for (int channel = 0; channel < 3; channel++)
       scene_file_harmonic(columns->result, row, k)[channel] = (float)values[columns->sh[k][channel]];
 }

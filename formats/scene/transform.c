@@ -136,7 +136,7 @@ static void transform_shape(Matrix linear, Matrix orthogonal, float scales[3], f
 /* ---- Scenes ---- */
 
 static void transform_harmonics(const SceneFile *file, const Matrix *orthogonal) {
-  const int harmonics = harmonics_up_to(scene_file_degree(file));
+  const int harmonics = harmonics_up_to(file->scene.sh_degree);
   double matrix[MAX_HARMONICS][MAX_HARMONICS];
   harmonics_rotation(orthogonal->at, matrix);
   /* Bands do not mix, and most changes of axes leave one term in a row. */

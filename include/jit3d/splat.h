@@ -39,7 +39,7 @@ typedef struct j3d_splat_desc {
   size_t size;
   j3d_splat_convention convention;
   int32_t features;  /* the width of ready colours or features, up to 4096. Default: spherical harmonics */
-  int32_t sh_degree; /* the active degree, 0 to 3, if `features` is 0 */
+  int32_t sh_degree; /* the active degree, 0 to 4, if `features` is 0 */
   int32_t alpha, depth, inverse_depth; /* whether to render each of these too */
   int32_t fast;                        /* approximate the image; excludes `backward` */
   int32_t backward;
@@ -109,6 +109,11 @@ typedef struct j3d_splat_args {
   void *workspace; /* scratch for either call */
   size_t workspace_bytes;
   j3d_splat_timings *timings; /* out, optional: in host memory. The call then waits, and cannot be captured */
+
+  /* In Inria's convention, along x and y. One that is more than 2% from the camera's own gives the focal
+   * length that sizes the splats, and leaves their centres where the camera puts them. Default: the camera's
+   */
+  float tan_half_fov[2];
 } j3d_splat_args;
 
 /* Both read only the rows of `means` and `cameras`, the width and height, and `pair_capacity`. */

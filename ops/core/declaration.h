@@ -125,6 +125,12 @@ typedef struct {
 #define HOOKS_OF(name) #name, sizeof(j3d_##name##_call)
 
 /* The code behind a declaration. All is optional but `operators`, and only built-in operations have more. */
+/* Problems that differ in one field, which runs from `first` to before `end`. */
+typedef struct {
+  const char *field;
+  int64_t first, end;
+} Forecast;
+
 typedef struct {
   const j3d_op_hooks *operators;
 
@@ -133,6 +139,9 @@ typedef struct {
   const char *cluster_parameter;
   bool tunes_every_request, is_exact;
 
+  /* The problems that a plan's caller will come to need. One that had to compile then compiles theirs too,
+   * for its size and all larger ones. */
+  Forecast (*foresee)(const void *problem);
   bool is_layer; /* a model has dozens of its problems, so j3d_dispatch tunes them only if it is asked to */
 
   /* Runs before a plan's variants are chosen, to refuse its problem or to set its `inner`. */

@@ -9,11 +9,35 @@
 #include "ops/core/registry.h"
 #include "runtime/trace.h"
 
+/* Side by side and at once, so that no later step of a loop stalls. The plans that come to need what fails
+ * here report that. */
+static j3d_status compile_foreseen(const j3d_operation_plan *plan, const PlanOptions *options) {
+  const Forecast forecast = plan_declaration(plan)->implementation->foresee(plan->problem.values);
+  const j3d_sizes sizes = {.min = options->sizes.min};
+  Params fields = problem_spelled(&plan->problem);
+  Problem problem;
+  RequestList list = {0};
+  j3d_status status = J3D_OK;
+  for (int64_t value = forecast.first; status == J3D_OK && value < forecast.end; value++)
+    status = params_set_number(&fields, forecast.field, value)
+                 ?: problem_make(plan->problem.operation, &fields, &problem)
+                 ?: selection_add_requests(plan->context, &problem, &sizes, &list);
+  if (status == J3D_OK && list.count)
+    status = modules_load(plan->context, list.items, list.count, NULL);
+  free(list.items);
+  return only_lack_of_memory(status);
+}
+
 static j3d_status make_plan(j3d_operation_plan *plan, PlanOptions options) {
   const Implementation *implementation = plan_declaration(plan)->implementation;
   if (implementation->open)
     TRY(implementation->open(plan, &options));
+  const int64_t compiled = plan->context->compiled;
   TRY(selection_create(plan->context, &plan->problem, &options, &plan->selection));
+  /* A warmed cache holds all that its user asked for, and an emulated device has no cores to spare. */
+  if (implementation->foresee && plan->context->compiled > compiled && !options.is_for_sample &&
+      !options.pinned && !plan->context->backend->is_emulation)
+    TRY(compile_foreseen(plan, &options));
   for (int i = 0; i < plan->selection.variant_count; i++) {
     j3d_variant *variant = &plan->variants[i];
     *variant = (j3d_variant){plan, &plan->selection.variants[i], NULL};

@@ -99,6 +99,7 @@ SplatArgs splat_view_args(const j3d_run *run, const j3d_splat_call *call) {
                      .fault = run->context->fault,
                      .gaussians = (int)call->gaussians,
                      .cameras = (int)call->views,
+                     .scene_cameras = (int)(call->views / max_i64(call->scenes, 1)),
                      .near_plane =
                          fmaxf((float)call->near_plane, 1e-30f), /* the sort needs depths above zero */
                      .far_plane = (float)call->far_plane};
@@ -121,13 +122,15 @@ SplatArgs splat_forward_args(const j3d_run *run, const j3d_splat_call *call) {
   args.width = (int)call->width;
   args.height = (int)call->height;
   args.pair_capacity = (int)call->pair_capacity;
-  args.has_features_per_camera = call->colors.rows > call->gaussians;
+  args.has_features_per_camera = (int)call->colors_per_view;
   args.antialiasing = (int)call->antialiasing;
   args.scale_modifier = fabsf((float)call->scale_modifier);
   args.low_pass = fabsf((float)call->low_pass);
   args.max_alpha = (float)call->max_alpha;
   args.inverse_max_alpha = 1 / args.max_alpha;
   args.radius_clip = (float)call->radius_clip;
+  args.stated_focal[0] = call->tan_x > 0 ? (float)((double)call->width / 2 / call->tan_x) : 0;
+  args.stated_focal[1] = call->tan_y > 0 ? (float)((double)call->height / 2 / call->tan_y) : 0;
   return args;
 }
 

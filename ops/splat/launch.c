@@ -98,7 +98,8 @@ static j3d_status blend_backward(const Call *call) {
 static j3d_status project_backward(const Call *call) {
   const SplatArgs *args = &call->args.forward;
   TRY(launch(call, PROJECT_BACKWARD, SPLAT_PROJECT_BACKWARD,
-             blocks_for(module_of(call, PROJECT_BACKWARD), SPLAT_PROJECT_BACKWARD, args->gaussians)));
+             args->cameras / args->scene_cameras *
+                 blocks_for(module_of(call, PROJECT_BACKWARD), SPLAT_PROJECT_BACKWARD, args->gaussians)));
   return launch(call, PROJECT_BACKWARD, SPLAT_SUM_POSES,
                 call->args.gradients.cameras.data ? args->cameras : 0);
 }

@@ -14,6 +14,8 @@ static j3d_status check_product(int64_t gaussians, int64_t views) {
 
 static j3d_status check_sizes(const j3d_splat_call *call) {
   TRY(check_product(call->gaussians, call->views));
+  REQUIRE(!call->scenes || call->views % call->scenes == 0,
+          "%" PRId64 " cameras cannot be shared equally among %" PRId64 " scenes", call->views, call->scenes);
   REQUIRE(call->views * ceil_div(call->width, TILE) * ceil_div(call->height, TILE) <= MAX_TILES,
           "%" PRId64 " images of %" PRId64 " x %" PRId64 " are more than 2^32 pixels; render fewer at a time",
           call->views, call->width, call->height);
@@ -32,6 +34,8 @@ static j3d_status check_scene(const j3d_run *run) {
           coefficients, problem->sh_degree, needed);
   REQUIRE(!call->inria_shapes || (call->views == 1 && problem->convention == J3D_SPLAT_INRIA),
           "`inria_shapes` needs one camera, and Inria's convention");
+  REQUIRE(problem->convention == J3D_SPLAT_INRIA || (call->tan_x == 0 && call->tan_y == 0),
+          "a field of view apart from the camera's needs Inria's convention");
   REQUIRE(!problem->fast || (float)call->max_alpha == 0.99f,
           "`max_alpha` is %g, but `fast` does not limit alpha", call->max_alpha);
   return J3D_OK;
@@ -121,6 +125,14 @@ static void choose(const j3d_context *context, const j3d_call *call, void *field
   problem->deterministic = problem->backward && context->deterministic;
 }
 
+/* A trainer raises the degree as it goes, by custom up to 3, and its Gaussians multiply. */
+static Forecast foresee(const void *fields) {
+  enum { USUAL_DEGREE = 3 };
+  const j3d_splat_problem *problem = fields;
+  const int64_t last = problem->features ? 0 : max_i64(problem->sh_degree, USUAL_DEGREE);
+  return (Forecast){"sh_degree", problem->sh_degree, problem->backward ? last + 1 : 0};
+}
+
 j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_pinholes_sample,
     splat_visible_sample;
 j3d_hook splat_forward_reference, splat_backward_reference, splat_describe_reference, splat_visible_reference,
@@ -147,6 +159,7 @@ const Implementation splat_implementation = {
     .bound_bytes = sizeof(BinShape),
     .bind = bind,
     .choose = choose,
+    .foresee = foresee,
     .size_of_data = splat_size_of_data,
     .shape_sample = splat_shape_sample,
     .tolerance = splat_tolerance,

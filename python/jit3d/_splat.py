@@ -41,7 +41,7 @@ def magnitude(name: str, value: float | torch.Tensor, most: float = 3e38) -> flo
 
 
 def active_degree(degree: int, name: str, coefficients: int) -> int:
-    degree = integer("sh_degree", degree, 0, 3)
+    degree = integer("sh_degree", degree, 0, 4)
     if coefficients < (degree + 1) ** 2:
         raise ValueError(
             f"`{name}` has {coefficients} coefficients, but `sh_degree` {degree} needs {(degree + 1) ** 2}"

@@ -7,7 +7,7 @@ import torch
 from . import ops
 from ._autograd import may_need_gradient, needs_gradient, with_gradient_of
 from ._cameras import perspective
-from ._checks import device_of
+from ._checks import device_of, integer
 from ._declaration import Arguments
 from ._runtime import check_devices
 from ._splat import MAX_FEATURES, active_degree, extent, finished, floats, is_unchecked, magnitude
@@ -16,11 +16,8 @@ from .fitting import SparseGaussianAdam
 
 __all__ = ["GaussianRasterizationSettings", "GaussianRasterizer", "SparseGaussianAdam"]
 
-_MISFITS = {  # by j3d_splat_misfit
-    1: "`projmatrix` must be a perspective projection times `viewmatrix`, both transposed",
-    2: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovx`",
-    3: "`projmatrix` is not that of a pinhole camera with `viewmatrix` and `tanfovy`",
-}
+_NOT_A_PERSPECTIVE = 1  # a j3d_splat_misfit
+_MOST_DEGREE = 3  # Inria ignores the harmonics above it
 
 
 class GaussianRasterizationSettings(NamedTuple):
@@ -123,6 +120,8 @@ class GaussianRasterizer(torch.nn.Module):
                 background=background.detach() if learns_background else background,
                 width=camera.width,
                 height=camera.height,
+                tan_x=camera.tangents[0],
+                tan_y=camera.tangents[1],
                 antialiasing=is_mip if settings.antialiasing is None else bool(settings.antialiasing),
                 scale_modifier=magnitude("scale_modifier", settings.scale_modifier),
                 low_pass=None if settings.kernel_size is None else magnitude("kernel_size", settings.kernel_size),
@@ -144,8 +143,8 @@ class GaussianRasterizer(torch.nn.Module):
 
 def _explain_camera(misfit: int, has_offset: torch.Tensor | None) -> None:
     """The library knows only that the camera was NaN."""
-    if misfit:
-        raise ValueError(_MISFITS[misfit]) from None
+    if misfit == _NOT_A_PERSPECTIVE:
+        raise ValueError("`projmatrix` must be a perspective projection times `viewmatrix`, both transposed") from None
     if has_offset:
         raise NotImplementedError("`subpixel_offset` must be all zero: pixels are sampled at their centres") from None
 
@@ -190,6 +189,7 @@ def _colours(
     if ready is not None or shs is None:
         raise ValueError("give either `shs`, with or without `dc`, or `colors_precomp`")
     shs = floats("shs", shs, (count, "K", 3), device)
+    degree = min(integer("sh_degree", degree, 0, 2**31 - 1), _MOST_DEGREE)
     degree = active_degree(degree, "shs", shs.shape[1] + (0 if dc is None else 1))
     if dc is None:
         return {"sh": shs}, 0, degree
@@ -213,6 +213,7 @@ class _Camera:
         self._settings = settings
         self.width = extent("image_width", settings.image_width)
         self.height = extent("image_height", settings.image_height)
+        self.tangents = _tangent("tanfovx", settings.tanfovx), _tangent("tanfovy", settings.tanfovy)
         self.tensors = (
             _unbatched("viewmatrix", settings.viewmatrix, (4, 4), device),
             _unbatched("projmatrix", settings.projmatrix, (4, 4), device),
@@ -222,10 +223,9 @@ class _Camera:
     def pack(self, problem: Arguments, is_detached: bool, strict: bool) -> "ops.SplatCameraResults":
         """With the rendering's problem, so that it needs no plan of its own."""
         view, projection, position = self.tensors
-        if (
-            is_detached
-        ):  # but for a projection that needs no gradient yet: should it come to, a traced graph then raises
+        if is_detached:
             view, position = view.detach(), position.detach()
+            # Should one that needs no gradient yet come to need it, a traced graph then raises.
             projection = projection.detach() if projection.requires_grad else projection
         is_view_dense, is_projection_dense = view.is_contiguous(), projection.is_contiguous()
         return ops.splat_camera(  # trainers pass transposed views, which so need no copy
@@ -237,7 +237,7 @@ class _Camera:
             projection_is_transposed=is_projection_dense,
             width=self.width,
             height=self.height,
-            tan_half_fov=(_tangent("tanfovx", self._settings.tanfovx), _tangent("tanfovy", self._settings.tanfovy)),
+            tan_half_fov=self.tangents,
             strict=strict,
             misfit=True,
         )
@@ -258,7 +258,7 @@ class _Camera:
 
 
 def _tangent(name: str, value: Any) -> float:
-    """It is only compared with the projection, which takes the gradient of a field of view."""
+    """The projection takes the gradient of a field of view."""
     return magnitude(name, value.detach() if isinstance(value, torch.Tensor) else value)
 
 

@@ -141,5 +141,5 @@ def assert_near(got: Any, wanted: Any, tolerance: float = 1e-4, name: str = "") 
             assert_near(got[key], wanted[key], tolerance, key)
         return
     assert got.shape == wanted.shape, name
-    error, norm = (got.double() - wanted).norm().item(), wanted.norm().item()
+    error, norm = (got.double() - wanted).norm().item(), wanted.double().norm().item()
     assert error <= tolerance * norm, f"{name} is off by {error:.3g} of {norm:.3g}"

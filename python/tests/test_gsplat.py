@@ -5,12 +5,14 @@ import inspect
 import subprocess
 import sys
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 import torch
 
+from jit3d import fitting
 from jit3d.gsplat import rasterization
 from splat_scenes import (
     GOLDEN_CASES,
@@ -349,13 +351,75 @@ def test_the_example_fits_its_images() -> None:
     assert int(last[3]) > int(first[3]) and float(last[5]) < 0.4 * float(first[5]), output
 
 
+# ---- Harmonics and batches ----
+
+
+def shaded(scene: Tensors, degree: int) -> Tensors:
+    """With each camera's colours ready, from the operator that has harmonics alone."""
+    directions = scene["means"] - scene["viewmats"].inverse()[:, None, :3, 3]
+    coefficients = scene["colors"].expand(len(directions), -1, -1, -1)
+    return scene | {"colors": (fitting.harmonics(degree, directions, coefficients) + 0.5).clamp(min=0)}
+
+
+@pytest.mark.slow
+def test_harmonics_of_degree_4(scene: Tensors) -> None:
+    scene["colors"] = uniform(7, 40, 25, 3).to(scene["means"].device).requires_grad_()
+    assert_same(scene, [render(scene, sh_degree=4)[0]], [render_exactly(shaded(scene, 4))["image"]])
+
+
+@both_layouts
+def test_harmonics_for_each_camera(scene: Tensors, packed: bool) -> None:
+    scene["colors"] = uniform(7, 2, 40, 4, 3).to(scene["means"].device).requires_grad_()
+    image, _, meta = render(scene, packed=packed)
+    exact = render_exactly(shaded(scene, 1))
+    assert_same(scene, [image, visible(meta["means2d"], meta)], [exact["image"], in_front(exact["means2d"])])
+
+
+def test_harmonics_in_half_precision(scene: Tensors) -> None:
+    halves = scene["colors"].detach().half().requires_grad_()
+    scene["colors"].data.copy_(halves.detach())
+    got, wanted = render(scene, colors=halves)[0], render(scene)[0]
+    assert torch.equal(got, wanted)
+    assert_near(torch.autograd.grad(loss_of(got), halves)[0], gradients_of(loss_of(wanted), scene)["colors"], 1e-3)
+
+
+@both_layouts
+@pytest.mark.parametrize("colours", [(40, 4, 3), (2, 40, 4, 3), (40, 3), (2, 40, 3)], ids=str)
+def test_a_batch_is_its_scenes_one_by_one(scene: Tensors, packed: bool, colours: tuple[int, ...]) -> None:
+    device, options = scene["means"].device, {"packed": packed, "sh_degree": 1 if colours[-2] == 4 else None}
+    scene |= {"colors": uniform(7, *colours).to(device), "backgrounds": uniform(8, 2, 3).to(device)}
+    batch = {name: torch.stack([each, each, each])[:, None].detach() for name, each in scene.items()}
+    for name in "means", "scales", "opacities", "colors", "backgrounds":
+        batch[name] *= uniform(9, *batch[name].shape, low=0.8).to(device)
+    batch["viewmats"][1, ..., 0, 3] += 0.3
+    batch = {name: tensor.requires_grad_() for name, tensor in batch.items()}
+    image, alpha, meta = render(batch, **options)
+    images, alphas, metas = zip(
+        *[render({name: tensor[i, 0] for name, tensor in batch.items()}, **options) for i in range(3)], strict=True
+    )
+
+    def joined(values: Sequence[torch.Tensor], packed: bool = packed) -> torch.Tensor:
+        return torch.cat(values) if packed else torch.stack(values)[:, None]
+
+    whole = {name: joined([each[name] for each in metas]) for name in ("radii", *VALUES)}
+    assert_near(meta, whole, 0)
+    assert meta["n_batches"] == 3 and meta["n_cameras"] == 2
+    if packed:
+        assert_near(meta, {name: joined([each[name] for each in metas]) for name in ("camera_ids", "gaussian_ids")}, 0)
+        assert meta["batch_ids"].tolist() == [i for i, each in enumerate(metas) for _ in each["batch_ids"]]
+    got, wanted = [image, alpha], [joined(images, False), joined(alphas, False)]
+    assert_same(batch, [*got, meta["depths"]], [*wanted, whole["depths"]])
+    of_centres = torch.autograd.grad(loss_of(*wanted), [each["means2d"] for each in metas])
+    assert_near(torch.autograd.grad(loss_of(*got), meta["means2d"])[0], joined(of_centres))
+
+
 # ---- Bad input ----
 
 
 @pytest.mark.parametrize("name", ["means", "quats", "scales", "opacities", "colors", "viewmats", "Ks", "backgrounds"])
 def test_bad_tensors_are_named(scene: Tensors, name: str) -> None:
     good = scene.get(name, scene["means"][:2])
-    for bad in good.double(), good[None, None], good.to("meta"), good.tolist():
+    for bad in good.double(), good[..., None, None], good.to("meta"), good.tolist():
         with pytest.raises((TypeError, ValueError), match=f"`{name}`"):
             render(scene, **{name: bad})
 
@@ -365,7 +429,6 @@ def test_bad_options_are_named(scene: Tensors) -> None:
     unsupported: dict[str, object] = {
         "camera_model": "ftheta",
         "render_mode": "RGB-d",
-        "sh_degree": 4,
         "global_z_order": False,
     }
     unsupported |= dict.fromkeys(("distributed", "with_ut", "with_eval3d", "return_normals"), True)
@@ -373,7 +436,7 @@ def test_bad_options_are_named(scene: Tensors) -> None:
     unsupported |= dict.fromkeys(("extra_signals", "extra_signals_sh_degree", "renderer_config"), given)
     distortions = dict.fromkeys(("radial_coeffs", "tangential_coeffs", "thin_prism_coeffs", "ftheta_coeffs"), given)
     shutter = {"rolling_shutter": 0, "viewmats_rs": given}
-    for name, bad in {**unsupported, **distortions, **shutter, "colors": scene["colors"].expand(2, -1, -1, -1)}.items():
+    for name, bad in {**unsupported, **distortions, **shutter, "colors": scene["colors"][..., :2]}.items():
         with pytest.raises(NotImplementedError, match=f"`{name}`"):
             render(scene, **{name: bad})
     numbers = dict.fromkeys(("width", "height", "near_plane", "far_plane", "radius_clip", "eps2d", "tile_size"), -1)

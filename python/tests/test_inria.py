@@ -25,6 +25,7 @@ from splat_scenes import (
     loss_of,
     random_scene,
     render_exactly,
+    through_pinholes,
     uniform,
 )
 
@@ -386,13 +387,35 @@ def test_bad_tensors_are_named(scene: Tensors, name: str) -> None:
             render(scene, **{name: bad})
 
 
+def test_a_loose_field_of_view_sizes_the_splats_and_moves_none(scene: Tensors) -> None:
+    def stretched(points: torch.Tensor, covariances: torch.Tensor, intrinsics: torch.Tensor) -> Any:
+        centres, footprints = through_pinholes(points, covariances, intrinsics)
+        stretch = footprints.new_tensor([1 / 1.1, 1])
+        return centres, footprints * stretch * stretch[:, None]
+
+    settings = settings_for(scene)
+    image = render(scene, settings._replace(tanfovx=1.1 * settings.tanfovx))[0]
+    exact = render_exactly(scene, project=stretched)["image"][0].movedim(-1, 0)
+    assert_near(image, exact)
+    leaves = {name: scene[name] for name in ("means", "scales", "opacities")}
+    assert_near(gradients_of(loss_of(image), leaves), gradients_of(loss_of(exact), leaves))
+
+
+@pytest.mark.slow
+def test_harmonics_above_degree_3_are_ignored(scene: Tensors) -> None:
+    scene["colors"] = uniform(7, 40, 25, 3).to(scene["means"].device).requires_grad_()
+    third, fourth = (render(scene, settings_for(scene, sh_degree=degree))[0] for degree in (3, 4))
+    assert torch.equal(third, fourth)
+    assert not gradients_of(loss_of(fourth), scene)["colors"][:, 16:].any()
+
+
 def test_bad_settings_are_named(scene: Tensors) -> None:
     good = settings_for(scene)
     for name, bad in [
         ("image_width", 0),
         ("image_height", 2**32 + 5),
         ("image_height", 20.0),
-        ("tanfovx", 2 * good.tanfovx),
+        ("tanfovx", -good.tanfovx),
         ("tanfovy", None),
         ("bg", good.bg[:2]),
         ("scale_modifier", -1),

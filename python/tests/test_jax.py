@@ -103,6 +103,36 @@ def test_the_image_and_every_gradient(scene, expected, wrap):
     assert_close(wrap(jax.grad(loss, EVERY_INPUT))(*scene), expected[1])
 
 
+def test_alpha_and_depth_are_blended_as_colours_are(scene):
+    def as_colours(means, scales, quats, opacities, sh, camera):
+        depths = (means @ camera[6:9] + camera[11])[:, None]
+        colours = jnp.concatenate([jnp.ones_like(depths), depths, depths], 1)
+        sh = jnp.zeros_like(sh).at[:, 0].set((colours - 0.5) / 0.2820947918)
+        return dense_image(means, scales, quats, opacities, sh, camera)[:2]
+
+    def planes(*scene):
+        rendering = render(*scene, alpha=True, depth=True)
+        return jnp.stack([rendering.alpha, rendering.depth])
+
+    got, pull_back = jax.vjp(planes, *scene)
+    wanted, pull_back_exactly = jax.vjp(as_colours, *jax.device_put(scene, jax.devices("cpu")[0]))
+    assert_close((got, pull_back(UPSTREAM[:2])[:4]), (wanted, pull_back_exactly(UPSTREAM[:2])[:4]))
+
+
+@pytest.mark.parametrize(("model", "across"), [("ortho", 0.2), ("fisheye", np.arctan2(0.2, 0.5))])
+def test_a_camera_model_places_a_gaussian(model, across):
+    def centre(means):
+        ball = jnp.full((1, 3), 0.025), jnp.array([[1.0, 0, 0, 0]]), jnp.ones(1) / 2, jnp.ones((1, 1, 3))
+        camera = pack_camera(np.eye(4), np.array([[30, 0, 21], [0, 30, 18], [0, 0, 1]]))
+        alpha = render(means, *ball, camera, camera_model=model, alpha=True).alpha
+        return (alpha * (jnp.arange(WIDTH) + 0.5)).sum() / alpha.sum()
+
+    place, gradient = jax.value_and_grad(centre)(jnp.array([[0.2, 0, 0.5]]))
+    assert place == pytest.approx(21 + 30 * across, abs=0.02)
+    slopes = (30, 0, 0) if model == "ortho" else np.array([0.5, 0, -0.2]) * 30 / 0.29
+    np.testing.assert_allclose(gradient[0], slopes, rtol=0.05, atol=0.01)
+
+
 def test_grad_outside_jit_of_one_input_and_under_remat(scene, expected):
     assert_close(jax.grad(jax.jit(loss), 3)(*scene), expected[1][3])
     assert_close(jax.jit(jax.grad(jax.checkpoint(loss), 4))(*scene), expected[1][4])
@@ -328,6 +358,8 @@ def test_the_recorded_cases(shared, case):
         ({"sh": np.ones((COUNT, 5, 3), np.float32)}, ValueError, "`sh` has 5 coefficients"),
         ({"camera": np.ones(16, np.float32)}, ValueError, "`camera` has shape"),
         ({"sh_degree": 2}, ValueError, "`sh_degree` is 2"),
+        ({"camera_model": "wide"}, ValueError, "`camera_model`"),
+        ({"camera_model": "ortho", "convention": "inria"}, ValueError, "needs gsplat's convention"),
         ({"width": 40_000}, ValueError, "`width`"),
         ({"pair_capacity": 2**31}, ValueError, "`pair_capacity`"),
         ({"scale_modifier": -1}, ValueError, "`scale_modifier`"),

@@ -33,17 +33,18 @@ j3d_status splat_sample(const j3d_run *run) {
   const j3d_splat_call *call = run->call;
   const int degree = (int)((const j3d_splat_problem *)run->problem)->sh_degree;
   Scene scene = {0};
-  REQUIRE(call->views == 1 && call->coefficients == (degree + 1L) * (degree + 1) && !call->covariances.data,
-          "a generated scene has one camera, scales, and the harmonics of its degree");
-  const bool has_memory = scene_generate(&scene, 1, call->gaussians, degree);
+  REQUIRE(call->coefficients == (degree + 1L) * (degree + 1) && !call->covariances.data,
+          "a generated scene has scales, and the harmonics of its degree");
+  const bool has_memory = scene_generate(&scene, 1, call->means.rows, degree);
   if (has_memory) {
-    const j3d_splat_camera camera = scene_frame(&scene, (int)call->width, (int)call->height);
+    j3d_splat_camera camera = scene_frame(&scene, (int)call->width, (int)call->height);
     copy_to(&call->means, scene.means);
     copy_to(&call->scales, scene.scales);
     copy_to(&call->quats, scene.quats);
     copy_to(&call->opacities, scene.opacities);
     copy_to(&call->sh, scene.sh);
-    copy_to(&call->cameras, &camera);
+    for (int64_t view = 0; view < call->views; view++, camera.cx++)
+      memcpy(oracle_row(call->cameras, view), &camera, sizeof camera);
   }
   scene_free(&scene);
   return has_memory ? J3D_OK : OUT_OF_MEMORY();
@@ -144,25 +145,54 @@ static j3d_splat_args scene_of(const j3d_splat_call *call) {
                           .near_plane = typed(call->near_plane),
                           .far_plane = typed(call->far_plane),
                           .max_alpha = (float)call->max_alpha,
-                          .radius_clip = (float)call->radius_clip};
+                          .radius_clip = (float)call->radius_clip,
+                          .tan_half_fov = {(float)call->tan_x, (float)call->tan_y}};
+}
+
+/* Every tensor of a batch has an equal run of rows for each scene, but for a background that all share. */
+static void narrow(const j3d_splat_call *call, int64_t scene, j3d_splat_args *args, j3d_splat_gradients *of) {
+  j3d_tensor *tensors[] = {&args->means,         &args->scales,      &args->quats,   &args->covariances,
+                           &args->opacities,     &args->sh,          &args->sh_rest, &args->features,
+                           &args->cameras,       &args->image,       &args->alpha,   &args->depth,
+                           &args->inverse_depth, &args->radii,       &of->image,     &of->alpha,
+                           &of->depth,           &of->inverse_depth, &of->means,     &of->scales,
+                           &of->quats,           &of->covariances,   &of->opacities, &of->sh,
+                           &of->sh_rest,         &of->features,      &of->cameras,   &of->means2d,
+                           &of->abs_means2d,     &args->background};
+  for (int i = 0; call->scenes && i < COUNT_OF(tensors) - !call->background_per_view; i++)
+    if (tensors[i]->data) {
+      tensors[i]->rows /= call->scenes;
+      tensors[i]->data = oracle_row(*tensors[i], scene * tensors[i]->rows);
+    }
+}
+
+static j3d_status render_scenes(const j3d_run *run, j3d_splat_args args,
+                                const j3d_splat_gradients *gradients) {
+  const j3d_splat_call *call = run->call;
+  const j3d_splat_desc desc = description_of(run);
+  for (int64_t scene = 0; scene < max_i64(call->scenes, 1); scene++) {
+    j3d_splat_args own = args;
+    j3d_splat_gradients of = gradients ? *gradients : (j3d_splat_gradients){0};
+    narrow(call, scene, &own, &of);
+    if (!splat_reference(&desc, &own, gradients ? &of : NULL, tile_step(call)))
+      return OUT_OF_MEMORY();
+  }
+  return J3D_OK;
 }
 
 j3d_status splat_forward_reference(const j3d_run *run) {
   const j3d_splat_call *call = run->call;
-  const j3d_splat_desc desc = description_of(run);
   j3d_splat_args args = scene_of(call);
   args.image = call->image;
   args.alpha = call->alpha_image;
   args.depth = call->depth_image;
   args.inverse_depth = call->inverse_depth_image;
   args.radii = call->radii;
-  return splat_reference(&desc, &args, NULL, tile_step(call)) ? J3D_OK : OUT_OF_MEMORY();
+  return render_scenes(run, args, NULL);
 }
 
 j3d_status splat_backward_reference(const j3d_run *run) {
   const j3d_splat_backward_call *call = run->call;
-  const j3d_splat_desc desc = description_of(run);
-  const j3d_splat_args args = scene_of(run->call);
   const j3d_splat_gradients gradients = {.image = call->grad_image,
                                          .alpha = call->grad_alpha_image,
                                          .depth = call->grad_depth_image,
@@ -182,7 +212,7 @@ j3d_status splat_backward_reference(const j3d_run *run) {
                                          .inria_gradients = (int32_t)call->inria_gradients};
   for (int64_t row = 0; row < call->grad_padded_means2d.rows; row++)
     element_store(&call->grad_padded_means2d, row, 2, 0);
-  return splat_reference(&desc, &args, &gradients, tile_step(run->call)) ? J3D_OK : OUT_OF_MEMORY();
+  return render_scenes(run, scene_of(run->call), &gradients);
 }
 
 /* Stores the major radius and the tiles of a splat, which may be NULL. */
@@ -207,9 +237,12 @@ static void describe_footprint(const j3d_splat_describe_call *call, int64_t row,
 j3d_status splat_describe_reference(const j3d_run *run) {
   const j3d_splat_describe_call *call = run->call;
   const j3d_splat_desc desc = description_of(run);
-  const j3d_splat_args args = scene_of(run->call);
+  const int64_t scene_views = call->views / max_i64(call->scenes, 1);
   for (int64_t row = 0; row < call->views * call->gaussians; row++) {
-    const OracleView view = oracle_view(&desc, &args, &(j3d_splat_gradients){0}, row / call->gaussians);
+    j3d_splat_args args = scene_of(run->call);
+    j3d_splat_gradients none = {0};
+    narrow(run->call, row / call->gaussians / scene_views, &args, &none);
+    const OracleView view = oracle_view(&desc, &args, &none, row / call->gaussians % scene_views);
     OracleSplat splat = {.gaussian = row % call->gaussians};
     const bool is_kept = element_load(&call->radii, row, 0) > 0 && oracle_project(&view, &splat);
     for (int i = 0; i < 2; i++)

@@ -12,9 +12,14 @@ DEVICE float *pixel_of(const SplatImage &image, int camera, int channel, int x, 
          i64(x) * image.pixel_stride;
 }
 
+// Where the Gaussians that a camera sees start in the inputs.
+DEVICE u32 scene_row(const SplatArgs &args, int camera) {
+  return args.scene_cameras == args.cameras ? 0 : u32(camera) / args.scene_cameras * args.gaussians;
+}
+
 // What a splat's number exceeds its row of features by.
 DEVICE u32 feature_row_offset(const SplatArgs &args, int camera) {
-  return args.has_features_per_camera ? 0 : camera * args.gaussians;
+  return args.has_features_per_camera ? 0 : camera * args.gaussians - scene_row(args, camera);
 }
 
 // A wave goes through WAVE rows of WIDTH items in the order of memory, and calls visit(row, column) for the

@@ -1,8 +1,6 @@
 // Packs cameras from their matrices, where those lie on the device. A thread takes a whole camera.
 #include "splat/camera.h"
 
-constexpr double FIELD_TOLERANCE =
-    0.02; // an off-centre camera's field of view is computed in more than one way
 constexpr double POSE_TOLERANCE = 0.005; // the product of the matrices may have been taken in half precision
 
 constexpr u32 NAN_BITS = 0x7fc00000;
@@ -66,10 +64,11 @@ J3D_KERNEL(splat_pack_camera, SplatCameraArgs, WAVE, 0) {
     if (skew * skew > POSE_TOLERANCE * POSE_TOLERANCE)
       misfit = NOT_A_PERSPECTIVE;
     const Direction slope = clip.minus(forward.times(clip.dot(forward) / forward.dot(forward)));
-    if (misfit == MATRICES_FIT && !slope.times(args.tangents[i] * zoom).is_near(axes[i], FIELD_TOLERANCE))
+    if (misfit == MATRICES_FIT &&
+        !slope.times(args.tangents[i] * zoom).is_near(axes[i], SPLAT_FIELD_TOLERANCE))
       misfit = TAN_X_MISFITS + i;
   }
-  if (misfit == MATRICES_FIT && !has_same_origin(args, camera, zoom))
+  if (!has_same_origin(args, camera, zoom))
     misfit = NOT_A_PERSPECTIVE;
 #pragma unroll
   for (int i = 0; i < 9; i++)
@@ -79,7 +78,7 @@ J3D_KERNEL(splat_pack_camera, SplatCameraArgs, WAVE, 0) {
     camera[9 + i] = entry(args.view, i, 3);
     camera[16 + i] = entry(args.position, 0, i);
   }
-  if (args.is_strict && misfit != MATRICES_FIT)
+  if (args.is_strict && misfit == NOT_A_PERSPECTIVE)
     camera[12] = float_of_bits(NAN_BITS);
 #pragma unroll
   for (int i = 0; i < 20; i++)

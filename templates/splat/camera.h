@@ -4,6 +4,8 @@
 enum { SPLAT_PACK_CAMERA, SPLAT_PACK_PINHOLES };
 enum { MATRICES_FIT, NOT_A_PERSPECTIVE, TAN_X_MISFITS, TAN_Y_MISFITS };
 
+#define SPLAT_FIELD_TOLERANCE 0.02 /* fields of view this near are one, computed in two ways */
+
 /* It multiplies a column vector. */
 typedef struct {
   const float *data;
@@ -16,7 +18,7 @@ typedef struct {
   float *camera;
   int *misfit; /* optional */
   float half_size[2], tangents[2];
-  int is_strict; /* a misfit makes the camera NaN */
+  int is_strict; /* NOT_A_PERSPECTIVE makes the camera NaN */
 } SplatCameraArgs;
 
 typedef struct {

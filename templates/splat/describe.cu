@@ -26,8 +26,9 @@ DEVICE int tiles_along(float centre, float radius, int extent, int tile_size) {
 
 DEVICE Description describe(const SplatDescribeArgs &args, u32 splat, const int *radii) {
   const SplatArgs &forward = args.forward;
-  const Projection projection(forward, Camera(forward, int(splat / forward.gaussians)),
-                              Gaussian(forward, int(splat % forward.gaussians)));
+  const int camera = int(splat / forward.gaussians);
+  const Projection projection(forward, Camera(forward, camera),
+                              Gaussian(forward, int(scene_row(forward, camera) + splat % forward.gaussians)));
   const float x = projection.centre[0] + 0.5f, y = projection.centre[1] + 0.5f;
   const float inverse = 1 / projection.determinant, major = major_radius(projection, forward.low_pass);
   const auto radius = [&](int axis) { return args.major_radii.data ? major : float(radii[axis]); };

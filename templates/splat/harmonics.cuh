@@ -6,7 +6,7 @@
 #include "splat/algebra.cuh"
 #include "splat/colours.cuh"
 
-J3D_RANGE(SH_DEGREE, 3, 0, 3);
+J3D_RANGE(SH_DEGREE, 3, 0, 4);
 J3D_CONST(SH_TERMS, (SH_DEGREE + 1) * (SH_DEGREE + 1));
 J3D_CONST(SH_FLOATS, 3 * SH_TERMS);
 J3D_CONST(SH_QUADS, ceil_div(SH_FLOATS, 4) / 2 * 2 + 1); // odd, so that lanes' rows start in different banks
@@ -22,6 +22,8 @@ constexpr float K0 = 0.28209479177387814f, K1 = 0.4886025119029199f;
 constexpr float K4 = 1.0925484305920792f, K6 = 0.31539156525252005f, K8 = 0.5462742152960396f;
 constexpr float K9 = -0.5900435899266435f, K10 = 2.890611442640554f, K11 = -0.4570457994644658f;
 constexpr float K12 = 0.3731763325901154f, K14 = 1.445305721320277f;
+constexpr float K16 = 2.5033429417967046f, K17 = -1.7701307697799304f, K18 = 0.9461746957575601f;
+constexpr float K19 = -0.6690465435572892f, K20 = 0.10578554691520431f, K24 = 0.6258357354491761f;
 
 struct Harmonic {
   float value;
@@ -52,7 +54,17 @@ DEVICE Harmonic harmonic(int k, Vec3 direction) {
   case 12: return times(K12, z * (2 * zz - 3 * xx - 3 * yy), {-6 * xz, -6 * yz, 6 * zz - 3 * xx - 3 * yy});
   case 13: return times(K11, x * (4 * zz - xx - yy),         {4 * zz - 3 * xx - yy, -2 * xy, 8 * xz});
   case 14: return times(K14, z * (xx - yy),                  {2 * xz, -2 * yz, xx - yy});
-  default: return times(K9,  x * (xx - 3 * yy),              {3 * (xx - yy), -6 * xy, 0});
+  case 15: return times(K9,  x * (xx - 3 * yy),              {3 * (xx - yy), -6 * xy, 0});
+  // These hold on the sphere alone, and only the part of a gradient that lies along it is used.
+  case 16: return times(K16, xy * (xx - yy),                 {y * (3 * xx - yy), x * (xx - 3 * yy), 0});
+  case 17: return times(K17, yz * (3 * xx - yy),             {6 * xy * z, 3 * z * (xx - yy), y * (3 * xx - yy)});
+  case 18: return times(K18, xy * (7 * zz - 1),              {y * (7 * zz - 1), x * (7 * zz - 1), 14 * xy * z});
+  case 19: return times(K19, yz * (7 * zz - 3),              {0, z * (7 * zz - 3), y * (21 * zz - 3)});
+  case 20: return times(K20, zz * (35 * zz - 30) + 3,        {0, 0, z * (140 * zz - 60)});
+  case 21: return times(K19, xz * (7 * zz - 3),              {z * (7 * zz - 3), 0, x * (21 * zz - 3)});
+  case 22: return times(K18, (xx - yy) * (7 * zz - 1) / 2,   {x * (7 * zz - 1), y * (1 - 7 * zz), 7 * z * (xx - yy)});
+  case 23: return times(K17, xz * (xx - 3 * yy),             {3 * z * (xx - yy), -6 * xy * z, x * (xx - 3 * yy)});
+  default: return times(K24, xx * (xx - 6 * yy) + yy * yy,   {4 * x * (xx - 3 * yy), 4 * y * (yy - 3 * xx), 0});
   }
   // clang-format on
 }

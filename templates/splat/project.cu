@@ -126,7 +126,8 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 ? 128 :
   follow_previous_launch();
   const SplatPlace place(args);
   const Camera camera(args, place.camera);
-  const Gaussian gaussian(args, min(place.index, args.gaussians - 1));
+  const int first_row = int(scene_row(args, place.camera));
+  const Gaussian gaussian(args, first_row + min(place.index, args.gaussians - 1));
   const Projection projection(args, camera, gaussian);
   Splat splat = {projection.shape(args), {}, projection.z};
   SplatShape &shape = splat.shape;
@@ -135,7 +136,8 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 ? 128 :
   if constexpr (FEATURES)
     is_kept &= has_finite_features(args, own, place, is_kept);
   else
-    sh::start_loading(args.scene, place.index - lane_index(), wave_ballot(is_kept), own.coefficients);
+    sh::start_loading(args.scene, first_row + place.index - lane_index(), wave_ballot(is_kept),
+                      own.coefficients);
 
   const Box box = is_kept ? footprint.box : Box{};
   shape.left = box.left, shape.u = projection.centre_from(box.left, 0, camera, gaussian.mean);

@@ -1,4 +1,4 @@
-// From the splats' sums to the gradients of the inputs. A thread takes a Gaussian through every camera, and
+// From the splats' sums to the gradients of the inputs. A thread takes a Gaussian through its cameras, and
 // writes each gradient once. One that no pixel blended reads nothing but its sums. Each wave leaves its part
 // of the cameras' gradients, which a second kernel adds up, a block a camera.
 J3D_CONST(THREADS, 128);
@@ -120,7 +120,8 @@ DEVICE void add_pinhole_gradients(const SplatBackwardArgs &args, const Camera &c
 #pragma unroll
   for (int axis = 0; axis < 2; axis++) {
     const Vec3 to_screen = of_rows[axis];
-    const float zoom = camera.focal[axis] * inverse_z, limited = projection.limited[axis];
+    const float zoom = camera.jacobian_focal(args.forward, axis) * inverse_z,
+                limited = projection.limited[axis];
     const float of_limited = -zoom * dot(to_screen, camera.rotation.z),
                 of_centre = camera.focal[axis] * centre.at[axis];
     const bool is_free = limited == projection.slope[axis];
@@ -130,7 +131,8 @@ DEVICE void add_pinhole_gradients(const SplatBackwardArgs &args, const Camera &c
                             (is_free || args.inria_gradients ? of_limited * limited : 0));
     (axis ? pose.rotation.y : pose.rotation.x) += zoom * to_screen;
     pose.rotation.z += -zoom * limited * to_screen;
-    const float of_limit = is_free ? 0 : of_limited, per_pixel = quick_reciprocal(camera.focal[axis]);
+    const float of_limit = is_free ? 0 : of_limited,
+                per_pixel = camera.is_loose(args.forward, axis) ? 0 : quick_reciprocal(camera.focal[axis]);
     pose.focal[axis] = centre.at[axis] * projection.slope[axis] +
                        per_pixel * (dot(to_screen, projection.to_screen[axis]) - of_limit * limited);
     pose.centre[axis] = centre.at[axis] - (GSPLAT ? per_pixel * of_limit : 0);
@@ -223,9 +225,15 @@ union WaveShared {
 class WaveRows {
 public:
   DEVICE WaveRows(const SplatBackwardArgs &args, WaveShared &shared)
-      : args(args), forward(args.forward), shared(shared), index(int(global_thread_index(THREADS))),
-        first(index - lane_index()), exists(index < forward.gaussians), rows(wave_ballot(exists)) {
-    for (int camera = 0; exists && camera < forward.cameras; camera++)
+      : args(args), forward(args.forward), shared(shared) {
+    const u32 scene_blocks = ceil_div(forward.gaussians, THREADS), scene = block_index() / scene_blocks;
+    index = int(block_index() - scene * scene_blocks) * THREADS + thread_index(),
+    first = index - lane_index();
+    scene_first = int(scene) * forward.gaussians;
+    first_camera = int(scene) * forward.scene_cameras, end_camera = first_camera + forward.scene_cameras;
+    const bool exists = index < forward.gaussians;
+    rows = wave_ballot(exists);
+    for (int camera = first_camera; exists && camera < end_camera; camera++)
       is_blended |= !Sums(Sums::of(forward, camera, index)).is_zero();
   }
 
@@ -233,15 +241,15 @@ public:
 
   DEVICE void store_features() const {
     const SplatRows &to = args.gradients.features;
-    for (int camera = 0; to.data && camera < forward.cameras; camera++) {
+    for (int camera = first_camera; to.data && camera < end_camera; camera++) {
       const u32 first_splat = camera * forward.gaussians + first,
-                first_row = first_splat - feature_row_offset(forward, camera);
-      const bool adds = camera > 0 && !forward.has_features_per_camera;
+                to_row = first_splat - feature_row_offset(forward, camera);
+      const bool adds = camera > first_camera && !forward.has_features_per_camera;
       const auto load = [&](u32 row, u32 column) {
         return forward.state.sums[u64(first_splat + row) * SUMS + SUM_COLOURS + column];
       };
       const auto store = [&](u32 row, u32 column, float sum) {
-        float &place = row_of(to, first_row + row)[column];
+        float &place = row_of(to, to_row + row)[column];
         place = adds ? place + sum : sum;
       };
       copy_wave_rows<COLOURS>(rows, load, store);
@@ -250,12 +258,12 @@ public:
 
   // Returns what the colours add to the gradient of the mean.
   DEVICE Vec3 store_harmonics() const {
-    const Vec3 mean = Vec3::load(row_of(forward.scene.means, is_blended ? index : 0));
-    sh::start_loading(forward.scene, first, wave_ballot(is_blended), shared.coefficients);
+    const Vec3 mean = Vec3::load(row_of(forward.scene.means, is_blended ? scene_first + index : 0));
+    sh::start_loading(forward.scene, first_row(), wave_ballot(is_blended), shared.coefficients);
     sh::finish_loading();
     Vec3 of_mean = {};
 #pragma unroll 1
-    for (int camera = 0; camera < forward.cameras; camera++) {
+    for (int camera = first_camera; camera < end_camera; camera++) {
       Vec3 turn = {};
       if (!sums_for(camera).is_zero())
         turn = sight_gradient(Coefficients(shared.coefficients[lane_index()]),
@@ -267,7 +275,7 @@ public:
 
     Coefficients gradients = {};
 #pragma unroll 1
-    for (int camera = 0; camera < forward.cameras; camera++)
+    for (int camera = first_camera; camera < end_camera; camera++)
       if (const Sums sums = sums_for(camera); !sums.is_zero()) {
         const Vec3 direction = sh::Sight(Camera(forward, camera).position, mean).direction;
 #pragma unroll
@@ -279,19 +287,19 @@ public:
     sync_wave();
 
     const bool is_split = forward.scene.sh_rest.data;
-    sh::move_rows<sh::STORE>(args.gradients, is_split, first, rows, shared.coefficients);
+    sh::move_rows<sh::STORE>(args.gradients, is_split, first_row(), rows, shared.coefficients);
     const SplatRows &last = is_split ? args.gradients.sh_rest : args.gradients.sh;
     const int active = SH_FLOATS - (is_split ? 3 : 0), inactive = last.data ? last.cols - active : 0;
     for (int i = lane_index(); i < popcount(rows) * inactive; i += WAVE)
-      row_of(last, first + i / inactive)[active + i % inactive] = 0;
+      row_of(last, first_row() + i / inactive)[active + i % inactive] = 0;
     return of_mean;
   }
 
   DEVICE void store_geometry(Vec3 of_mean) const {
-    const Gaussian gaussian(forward, is_blended ? index : 0);
+    const Gaussian gaussian(forward, is_blended ? scene_first + index : 0);
     GaussianGradient gradient = {of_mean, 0, {}};
 #pragma unroll 1
-    for (int camera = 0; camera < forward.cameras; camera++) {
+    for (int camera = first_camera; camera < end_camera; camera++) {
       PoseGradient pose = {};
       CentreGradient centre = {};
       if (const Sums sums = sums_for(camera); !sums.is_zero())
@@ -310,20 +318,21 @@ public:
     const SplatScene &to = args.gradients;
     const auto [scales, quat] = factors;
     const auto [mean, opacity, shape] = gradient;
-    store_rows(to.means, first, {mean.x, mean.y, mean.z});
-    store_rows(to.opacities, first, {opacity});
-    store_rows(to.scales, first, {scales.x, scales.y, scales.z});
-    store_rows(to.quats, first, {quat.w, quat.axis.x, quat.axis.y, quat.axis.z});
-    store_rows(to.covariances, first,
+    store_rows(to.means, first_row(), {mean.x, mean.y, mean.z});
+    store_rows(to.opacities, first_row(), {opacity});
+    store_rows(to.scales, first_row(), {scales.x, scales.y, scales.z});
+    store_rows(to.quats, first_row(), {quat.w, quat.axis.x, quat.axis.y, quat.axis.z});
+    store_rows(to.covariances, first_row(),
                {shape.x.x, 2 * shape.x.y, 2 * shape.x.z, shape.y.y, 2 * shape.y.z, shape.z.z});
   }
 
 private:
+  DEVICE int first_row() const { return scene_first + first; }
   DEVICE Sums sums_for(int camera) const { return is_blended ? Sums::of(forward, camera, index) : Sums{}; }
 
   // Through shared memory, so that whole sectors are written.
   template <int COUNT>
-  DEVICE void store_rows(const SplatRows &to, u32 first_row, const float (&own)[COUNT]) const {
+  DEVICE void store_rows(const SplatRows &to, u32 to_row, const float (&own)[COUNT]) const {
     if (!to.data)
       return;
     sync_wave();
@@ -332,7 +341,7 @@ private:
       shared.rows[lane_index() * COUNT + i] = own[i];
     sync_wave();
     visit_wave_rows<COUNT>(rows, [&](u32 row, u32 column) {
-      row_of(to, first_row + row)[column] = shared.rows[row * COUNT + column];
+      row_of(to, to_row + row)[column] = shared.rows[row * COUNT + column];
     });
   }
 
@@ -360,9 +369,9 @@ private:
   const SplatBackwardArgs &args;
   const SplatArgs &forward;
   WaveShared &shared;
-  const int index, first; // the lane's Gaussian, and the wave's first
-  const bool exists;
-  const LaneMask rows;
+  int index, first; // the lane's Gaussian in its scene, and the wave's first
+  int scene_first, first_camera, end_camera;
+  LaneMask rows;
   bool is_blended = false;
 };
 

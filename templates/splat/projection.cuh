@@ -4,6 +4,7 @@
 J3D_CHOICE(GSPLAT, 0, 1); // whose convention: Inria's or gsplat's
 
 #include "splat/access.cuh"
+#include "splat/camera.h"
 #include "splat/lens.cuh"
 
 struct Camera {
@@ -19,6 +20,19 @@ struct Camera {
     focal[0] = row[12], focal[1] = row[13];
     centre[0] = row[14], centre[1] = row[15];
     position = Vec3::load(row + 16);
+  }
+
+  // Inria takes the Jacobian's focal lengths from a field of view, which need not be the camera's.
+  DEVICE bool is_loose(const SplatArgs &args, int axis) const {
+    const float stated = args.stated_focal[axis];
+    return !GSPLAT && stated > 0 &&
+           magnitude(magnitude(focal[axis]) - stated) > float(SPLAT_FIELD_TOLERANCE) * stated;
+  }
+
+  DEVICE float jacobian_focal(const SplatArgs &args, int axis) const {
+    return !is_loose(args, axis) ? focal[axis]
+           : focal[axis] < 0     ? -args.stated_focal[axis]
+                                 : args.stated_focal[axis];
   }
 
   DEVICE bool is_valid(bool needs_position) const {
@@ -137,7 +151,7 @@ struct Projection {
 
 private:
   DEVICE void through_pinhole(const SplatArgs &args, const Camera &camera, Vec3 point, int axis) {
-    const float extent = float(axis ? args.height : args.width), focal = camera.focal[axis];
+    const float extent = float(axis ? args.height : args.width), focal = camera.jacobian_focal(args, axis);
     const float middle = GSPLAT ? 0.5f * extent - camera.centre[axis] : 0,
                 per_pixel = quick_reciprocal(focal);
     slope[axis] = (axis ? point.y : point.x) * inverse_z;

@@ -137,13 +137,14 @@ typedef struct {
   long long *reported_count; /* a j3d_splat_pairs */
   const int *device_count;
   Fault *fault;
-  int gaussians, cameras;
+  int gaussians, cameras, scene_cameras; /* the first and the last are for each scene of a batch */
   int width, height;
   int bin_columns, bin_rows, bin_pixels;
   int pair_capacity, segment_capacity;
   int log_sharers; /* see SplatPlace */
   int has_features_per_camera, antialiasing, is_overflow_a_fault;
   float scale_modifier, low_pass, near_plane, far_plane, max_alpha, inverse_max_alpha, radius_clip;
+  float stated_focal[2]; /* or 0: see Camera */
 } SplatArgs;
 
 typedef struct {

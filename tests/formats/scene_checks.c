@@ -120,7 +120,7 @@ static void expect_same_colours(const SceneFile *got, int64_t got_row, const Sce
 
 void expect_mapped_scene(const SceneFile *got, int64_t first, const Scene *source, Map map, Map turn,
                          double tolerance) {
-  cr_assert(first + source->count <= got->scene.count && source->sh_degree <= scene_file_degree(got));
+  cr_assert(first + source->count <= got->scene.count && source->sh_degree <= got->scene.sh_degree);
   for (int64_t row = 0; row < source->count; row++) {
     const float *given = &source->means[3 * row];
     double mean[3] = {given[0], given[1], given[2]}, covariance[9] = {0};

@@ -188,9 +188,7 @@ static Scene scene_for_spz(int64_t count, int degree, int version) {
 static void expect_spz_round_trip(int64_t count, int degree, SpzStyle style) {
   const Scene scene = scene_for_spz(count, degree, style.version);
   const SceneFile file = parsed_scene("a.spz", spz_of(&scene, style));
-  cr_assert(file.scene.sh_degree + !!file.band_4 == degree && file.antialiased == (style.flags & 1));
-  for (int64_t i = 0; file.band_4 && i < 27 * count; i++)
-    NEAR(file.band_4[i], scene.sh[i / 27 * 75 + 48 + i % 27], 0.5001 / 128);
+  cr_assert(file.scene.sh_degree == degree && file.antialiased == (style.flags & 1));
   expect_scene(&file.scene, &scene,
                (Steps){style.version == 1 ? 1.0 / 16 : ldexp(0.5, -SPZ_FRACTION_BITS), 0.5001 / 16,
                        style.version <= 2 ? 1.0 / 255 : 1.5 / 511 / M_SQRT2, 0.5001 / 255,

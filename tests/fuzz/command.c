@@ -104,7 +104,7 @@ static void convert_scene(const unsigned char *bytes, size_t length) {
   SceneFile file, spz = {0}, ply = {0};
   if (is_taken(scene_file_parse(&(File){"a.ply", bytes, length, false}, &file))) {
     int64_t written;
-    const int degree = scene_file_degree(&file);
+    const int degree = file.scene.sh_degree;
     scene_turn(&file, SPZ_AXES);
     EXPECT(spz_write_scene("out.spz", &file, degree, 2 + (int)(length % 3), &written, &(Losses){0}));
     EXPECT(scene_file_read("out.spz", &spz) && spz.scene.count == written);

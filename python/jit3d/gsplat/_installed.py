@@ -10,8 +10,6 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
-import torch
-
 from .rendering import rasterization
 
 _BACKEND = "gsplat.cuda._backend"
@@ -72,9 +70,6 @@ def _rasterization_like(original: Callable[..., Any]) -> Callable[..., Any]:
         if len(arguments) > len(names):
             raise TypeError(f"rasterization() takes {len(names)} arguments, but {len(arguments)} were given")
         given = dict(**dict(zip(names, arguments, strict=False)), **keywords)
-        colors = given.get("colors")
-        if given.get("sh_degree") is not None and isinstance(colors, torch.Tensor) and colors.dtype is torch.float16:
-            given["colors"] = colors.float()
         return rasterization(**defaults | given)
 
     return call

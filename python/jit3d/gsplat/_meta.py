@@ -16,6 +16,7 @@ from .._declaration import GRADIENT, Arguments
 from .._operator import operators
 from .._tracing import is_captured, is_traced
 
+Shape = tuple[int, ...]
 Values = dict[str, torch.Tensor]
 Rendered = tuple["ops.SplatResults", Values, torch.Tensor | None]
 
@@ -26,25 +27,33 @@ _SPARSE = "means", "scales", "quats", "covariances"
 _splat, _describe = operators["splat"], operators["splat_describe"]
 
 
-def _listed(described: Arguments, radii: torch.Tensor, packed: bool) -> tuple[Values, torch.Tensor | None]:
-    """The values for [C, N] splats, or else for the visible ones, and those as camera * N + Gaussian."""
+def _listed(
+    described: Arguments, radii: torch.Tensor, views: Shape, packed: bool
+) -> tuple[Values, torch.Tensor | None]:
+    """The values for [*views, N] splats, or else for the visible ones, and those as view * N + Gaussian."""
     values = {theirs: described[ours] for theirs, ours in _NAMES.items()}
     major_radii = described.get("major_radii")
     values.update(radii=radii if major_radii is None else major_radii, tiles_per_gauss=described["tiles"])
     if not packed:
-        return values, None
+        return values if len(views) == 1 else {name: each.unflatten(0, views) for name, each in values.items()}, None
     splats = radii[..., 0].flatten().nonzero()[:, 0]
     return {name: value.flatten(0, 1).index_select(0, splats) for name, value in values.items()}, splats
 
 
+def _as_listed(value: torch.Tensor, splats: torch.Tensor | None, like: torch.Tensor) -> torch.Tensor:
+    if splats is not None:
+        return value.flatten(0, 1).index_select(0, splats)
+    return value if value.dim() == like.dim() else value.reshape_as(like)
+
+
 def render_eagerly(
-    scene: Arguments, options: Arguments, footprints: Arguments, packed: bool, sparse_grad: bool
+    scene: Arguments, options: Arguments, footprints: Arguments, views: Shape, packed: bool, sparse_grad: bool
 ) -> Rendered:
     """The rendering comes first, but its place in the graph is after `means2d`."""
     arguments = scene | options | {"radii": True, "pairs": is_captured(scene["means"]), "strict": True}
     drawn = _splat.run(arguments, with_scalars=options["backward"])
     described = _describe.run(arguments | _ALL | footprints | {"radii": drawn["radii"]})
-    values, splats = _listed(described, drawn["radii"], packed)
+    values, splats = _listed(described, drawn["radii"], views, packed)
     if options["backward"]:
         if sparse_grad and splats is not None:
             rows = splats % scene["means"].shape[0]
@@ -64,7 +73,9 @@ def render_eagerly(
     return _splat.named(drawn), values, splats
 
 
-def render_in_trace(scene: Arguments, options: Arguments, footprints: Arguments, packed: bool) -> Rendered:
+def render_in_trace(
+    scene: Arguments, options: Arguments, footprints: Arguments, views: Shape, packed: bool
+) -> Rendered:
     """A graph shows no gradient on its way, so `means2d` passes on only that of the caller's own loss."""
     drawn = ops.splat(**scene, **options, radii=True, pairs=True, strict=True)
     is_compiled = torch.compiler.is_dynamo_compiling()  # which would raise for a missing gradient even if it is unused
@@ -76,7 +87,7 @@ def render_in_trace(scene: Arguments, options: Arguments, footprints: Arguments,
         names = ["means2d", "depths"] + ["drawn_opacities"] * (not options["antialiasing"])
         for name, formula in zip(names, formulas, strict=False):
             described[name] = with_gradient_of(described[name].detach(), formula)
-    values, splats = _listed(described, drawn.radii, packed)
+    values, splats = _listed(described, drawn.radii, views, packed)
     if is_compiled and needs_gradient(*scene.values()):
         for name in ["conics"] + ["opacities"] * options["antialiasing"]:
             del values[name]
@@ -114,7 +125,7 @@ class _Blend(ReverseOnly):
                 )
         gradients = _splat.pull_back(ctx, saved, dict(zip(ctx.names, upstream, strict=True)), is_traced())
         signed, *absolute = (
-            gradients[name] if ctx.splats is None else gradients[name].flatten(0, 1).index_select(0, ctx.splats)
+            _as_listed(gradients[name], ctx.splats, ctx.means2d)
             for name in ("grad_means2d", "grad_abs_means2d")
             if name in gradients
         )
@@ -156,10 +167,10 @@ class _Project(ReverseOnly):
         with torch.enable_grad():
             leaves = [tensor.detach().requires_grad_() for tensor in scene]
             formulas = _project(ctx.camera_model, radii[..., 0] > 0, *leaves)
-            if ctx.splats is not None:
-                formulas = tuple(each.flatten(0, 1)[ctx.splats] for each in formulas)
             pairs = zip(formulas, (of_means2d, of_depths, of_opacities), strict=True)
-            loss = torch.stack([(value * of).sum() for value, of in pairs if of is not None]).sum()
+            loss = torch.stack(
+                [(_as_listed(value, ctx.splats, of) * of).sum() for value, of in pairs if of is not None]
+            ).sum()
         results: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
         results[4:7] = torch.autograd.grad(loss, leaves, allow_unused=True)
         return tuple(results)
@@ -179,6 +190,8 @@ def _at_unit_focal_length(camera_model: str, points: torch.Tensor) -> torch.Tens
 def _project(camera_model: str, is_kept: torch.Tensor, *scene: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """The centres, the depths and the opacities of [C, N] splats. Those that were dropped are constants."""
     means, cameras, opacities = scene
+    if means.dim() == 3:
+        means, opacities = (each.repeat_interleave(len(cameras) // len(each), 0) for each in (means, opacities))
     means, camera = means.where(is_kept[..., None], 0), cameras[:, None]
     points = (camera[..., :9].unflatten(-1, (3, 3)) * means[:, :, None]).sum(-1) + camera[..., 9:12]
     points = points.where(is_kept[..., None], 1)

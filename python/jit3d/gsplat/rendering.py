@@ -12,7 +12,7 @@ from .._checks import device_of, integer
 from .._declaration import Arguments
 from .._splat import MAX_FEATURES, active_degree, extent, finished, floats, magnitude
 from .._tracing import data_dependent, is_captured, is_traced
-from ._meta import render_eagerly, render_in_trace
+from ._meta import Shape, render_eagerly, render_in_trace
 
 __all__ = ["rasterization"]
 
@@ -73,6 +73,7 @@ def rasterization(
 ) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
     """Renders N Gaussians for C cameras. Returns colours [C, H, W, D], alphas [C, H, W, 1] and `meta`.
 
+    For a batch of scenes, every tensor has the batch's dimensions in front.
     The arguments are gsplat 1.5.3's, and by keyword 1.6's. `tile_size`, `channel_chunk` and `segmented` only schedule
     its work, so they change no pixel here. The last two are ours: gsplat 1.6 has a `max_alpha` of 0.99, and 1.4 has
     `one_radius` for each Gaussian in `meta`.
@@ -81,7 +82,6 @@ def rasterization(
         distributed=distributed,
         camera_model=camera_model in ("ftheta", "lidar"),
         render_mode=render_mode in ("d", "Ed", "RGB-d", "RGB-Ed"),
-        sh_degree=sh_degree == 4,
         with_ut=with_ut,
         with_eval3d=with_eval3d,
         radial_coeffs=radial_coeffs is not None,
@@ -110,25 +110,35 @@ def rasterization(
     integer("channel_chunk", channel_chunk, 1, 2**31)
 
     device = device_of("means", means)
-    means = floats("means", means, ("N", 3), device)
-    viewmats = floats("viewmats", viewmats, ("C", 4, 4), device)
-    count, cameras = means.shape[0], viewmats.shape[0]
-    intrinsics = floats("Ks", Ks, (cameras, 3, 3), device)
+    batch = tuple(means.shape[:-2])
+    means = floats("means", means, (*batch, "N", 3), device)
+    viewmats = floats("viewmats", viewmats, (*batch, "C", 4, 4), device)
+    count, cameras = means.shape[-2], viewmats.shape[-3]
+    gaussians, views = (*batch, count), (*batch, cameras)
+    intrinsics = floats("Ks", Ks, (*views, 3, 3), device)
     has_colour, has_depth = render_mode.startswith("RGB"), render_mode.endswith("D")
     colours, features, degree = (
-        _colours(colors, sh_degree, backgrounds, cameras, count, device)
+        _colours(colors, sh_degree, views, count, device)
         if has_colour
-        else ({"colors": means.new_zeros(count, 1)}, 1, 0)
+        else ({"colors": means.new_zeros(*gaussians, 1)}, 1, 0)
     )
     if absgrad and features > _MAX_ABSGRAD_CHANNELS:
         raise ValueError(f"`absgrad` takes `colors` of at most {_MAX_ABSGRAD_CHANNELS} channels, not {features}")
-    background = colours.pop("background", None)
+    background = (
+        None if backgrounds is None or not has_colour else _background(backgrounds, views, features or 3, device)
+    )
     scene = {
         "means": means,
-        "opacities": floats("opacities", opacities, (count,), device),
-        **_shapes(quats, scales, covars, count, device),
+        "opacities": floats("opacities", opacities, gaussians, device),
+        **_shapes(quats, scales, covars, gaussians, device),
         **colours,
     }
+    is_per_camera = (scene["colors"].dim() if features else scene["sh"].dim() - 1) > means.dim()
+    if batch or (is_per_camera and not features):
+        if sparse_grad:
+            raise NotImplementedError("`sparse_grad` takes one scene, with the same harmonics for every camera")
+        scene = _as_batch(scene, views, is_per_camera)
+        viewmats, intrinsics = viewmats.flatten(0, -3), intrinsics.flatten(0, -3)
     learns_background = background is not None and may_need_gradient(background)
     learns_cameras = may_need_gradient(viewmats, intrinsics)
     backward = needs_gradient(*scene.values()) or learns_background or learns_cameras
@@ -158,7 +168,8 @@ def rasterization(
         "width": width,
         "height": height,
         "channels_last": True,
-        "colors_per_view": "colors" in scene and scene["colors"].dim() == 3,
+        "scenes": scene["means"].shape[0] if scene["means"].dim() == 3 else 0,
+        "colors_per_view": is_per_camera and features > 0,
         "background": None if background is None else background.detach(),
         "background_per_view": background is not None and background.dim() == 2,
         "antialiasing": rasterize_mode == "antialiased",
@@ -170,10 +181,10 @@ def rasterization(
     }
     footprints = {"tile_size": tile_size, "major_radii": bool(one_radius)}
     if traced:
-        drawn, values, splats = render_in_trace(scene, options, footprints, packed)
+        drawn, values, splats = render_in_trace(scene, options, footprints, views, packed)
     else:
         try:
-            drawn, values, splats = render_eagerly(scene, options, footprints, packed, sparse_grad)
+            drawn, values, splats = render_eagerly(scene, options, footprints, views, packed, sparse_grad)
         except ValueError:
             if not is_captured(means):
                 _explain_cameras(viewmats, intrinsics)
@@ -184,9 +195,15 @@ def rasterization(
     if has_depth:
         depths = depths / alphas.clamp(min=1e-10) if render_mode.endswith("ED") else depths
         image = torch.cat((image, depths), -1) if has_colour else depths
+    if batch:
+        image, alphas = image.unflatten(0, views), alphas.unflatten(0, views)
     ids: dict[str, torch.Tensor | None] = {"batch_ids": None, "camera_ids": None, "gaussian_ids": None}
     if splats is not None:
-        ids.update(batch_ids=torch.zeros_like(splats), camera_ids=splats // count, gaussian_ids=splats % count)
+        view_ids = splats // count
+        batch_ids, camera_ids = (
+            (view_ids // cameras, view_ids % cameras) if batch else (torch.zeros_like(splats), view_ids)
+        )
+        ids.update(batch_ids=batch_ids, camera_ids=camera_ids, gaussian_ids=splats % count)
     meta = {
         **ids,
         **values,
@@ -195,7 +212,7 @@ def rasterization(
         "tile_size": tile_size,
         "tile_width": math.ceil(width / tile_size),
         "tile_height": math.ceil(height / tile_size),
-        "n_batches": 1,
+        "n_batches": math.prod(batch),
         "n_cameras": cameras,
     }
     return image, alphas, meta
@@ -213,46 +230,55 @@ def _require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 
 
 def _shapes(
-    quats: Any, scales: Any, covars: torch.Tensor | None, count: int, device: torch.device
+    quats: Any, scales: Any, covars: torch.Tensor | None, gaussians: Shape, device: torch.device
 ) -> dict[str, torch.Tensor]:
     if covars is None:
         return {
-            "quats": floats("quats", quats, (count, 4), device),
-            "scales": floats("scales", scales, (count, 3), device),
+            "quats": floats("quats", quats, (*gaussians, 4), device),
+            "scales": floats("scales", scales, (*gaussians, 3), device),
         }
-    covars = floats("covars", covars, (count, 3, 3), device)
-    return {"covariances": torch.cat([covars[:, row, row:] for row in range(3)], 1)}
+    covars = floats("covars", covars, (*gaussians, 3, 3), device)
+    return {"covariances": torch.cat([covars[..., row, row:] for row in range(3)], -1)}
 
 
 def _colours(
-    colors: Any,
-    degree: int | None,
-    backgrounds: torch.Tensor | None,
-    cameras: int,
-    count: int,
-    device: torch.device,
+    colors: Any, degree: int | None, views: Shape, count: int, device: torch.device
 ) -> tuple[dict[str, torch.Tensor], int, int]:
-    """The inputs, and the problem's `features` and `sh_degree`."""
-    dimensions = getattr(colors, "ndim", None)
+    """The input, and the problem's `features` and `sh_degree`."""
+    own = ("D",) if degree is None else ("K", 3)
+    is_per_camera = getattr(colors, "ndim", None) == len(views) + 1 + len(own)
+    shape = (*(views if is_per_camera else views[:-1]), count, *own)
     if degree is None:
-        colors = floats("colors", colors, (cameras, count, "D") if dimensions == 3 else (count, "D"), device)
-        features, degree = colors.shape[-1], 0
-        if not 1 <= features <= MAX_FEATURES:
-            raise ValueError(f"`colors` has {features} channels, but must have 1 to {MAX_FEATURES}")
-        inputs = {"colors": colors}
-    else:
-        if dimensions == 4 and colors.shape[0] > 1:
-            raise NotImplementedError("`colors` has harmonics for each camera: render one camera a call")
-        if dimensions == 3 and colors.shape[-1] != 3:
-            raise NotImplementedError(f"`colors` has harmonics of {colors.shape[-1]} channels, but jit3d takes 3")
-        colors = floats("colors", colors[0] if dimensions == 4 else colors, (count, "K", 3), device)
-        features, degree = 0, active_degree(degree, "colors", colors.shape[1])
-        inputs = {"sh": colors}
-    if backgrounds is not None:
-        is_shared, channels = getattr(backgrounds, "ndim", None) == 1, features or 3
-        backgrounds = floats("backgrounds", backgrounds, (channels,) if is_shared else (cameras, channels), device)
-        inputs["background"] = backgrounds
-    return inputs, features, degree
+        colors = floats("colors", colors, shape, device)
+        if not 1 <= colors.shape[-1] <= MAX_FEATURES:
+            raise ValueError(f"`colors` has {colors.shape[-1]} channels, but must have 1 to {MAX_FEATURES}")
+        return {"colors": colors}, colors.shape[-1], 0
+    if getattr(colors, "ndim", None) == len(shape) and colors.shape[-1] != 3:
+        raise NotImplementedError(f"`colors` has harmonics of {colors.shape[-1]} channels, but jit3d takes 3")
+    if is_per_camera and colors.shape[-4] == 1:
+        colors, shape = colors.squeeze(-4), (*views[:-1], count, *own)
+    is_half = getattr(colors, "dtype", None) in (torch.float16, torch.bfloat16)
+    colors = floats("colors", colors.float() if is_half else colors, shape, device)
+    return {"sh": colors}, 0, active_degree(degree, "colors", colors.shape[-2])
+
+
+def _background(backgrounds: torch.Tensor, views: Shape, channels: int, device: torch.device) -> torch.Tensor:
+    if getattr(backgrounds, "ndim", None) == 1:
+        return floats("backgrounds", backgrounds, (channels,), device)
+    return floats("backgrounds", backgrounds, (*views, channels), device).flatten(0, -2)
+
+
+def _as_batch(scene: dict[str, torch.Tensor], views: Shape, is_per_camera: bool) -> dict[str, torch.Tensor]:
+    """With one dimension for the scenes. A camera with harmonics of its own gets a copy of its scene."""
+    *batch, cameras = views
+
+    def flattened(name: str, tensor: torch.Tensor) -> torch.Tensor:
+        if is_per_camera and name in ("colors", "sh"):
+            return tensor.flatten(0, len(batch))
+        tensor = tensor[None].flatten(0, len(batch))
+        return tensor.repeat_interleave(cameras, 0) if is_per_camera and "sh" in scene else tensor
+
+    return {name: flattened(name, tensor) for name, tensor in scene.items()}
 
 
 def _explain_cameras(viewmats: torch.Tensor, intrinsics: torch.Tensor) -> None:

@@ -15,17 +15,29 @@ from ._call import Arrays, call, first_order
 from ._camera import FOCAL_LENGTHS
 
 _CAMERA_FLOATS = 20
+_GSPLAT_NEAR_PLANE = 0.01
 
 
 class Rendering(NamedTuple):
     image: jax.Array
     """float32 [3, height, width]. NaN if the pairs overflowed or the camera is invalid, as are the gradients."""
     radii: jax.Array
-    """int32 [N], in pixels: 0 for a Gaussian that was dropped."""
+    """int32 [N], or [N, 2] in gsplat's convention, in pixels: 0 for a Gaussian that was dropped."""
     stats: jax.Array
     """int32 [2]: the pairs needed, and 1 if they overflowed."""
     inverse_depth: jax.Array | None
     """float32 [height, width], if asked for."""
+
+
+class LayeredRendering(NamedTuple):
+    """A `Rendering`, and then the images that `alpha` and `depth` ask for: each float32 [height, width]."""
+
+    image: jax.Array
+    radii: jax.Array
+    stats: jax.Array
+    inverse_depth: jax.Array | None
+    alpha: jax.Array | None
+    depth: jax.Array | None
 
 
 def rasterize(
@@ -42,13 +54,19 @@ def rasterize(
     sh_degree: int | None = None,
     background: ArrayLike | None = None,
     means2d: ArrayLike | None = None,
+    alpha: bool = False,
+    depth: bool = False,
     inverse_depth: bool = False,
+    camera_model: str = "pinhole",
+    convention: str | None = None,
     antialiasing: bool = False,
     scale_modifier: float = 1.0,
     inria_gradients: bool = False,
     deterministic: bool = False,
-) -> Rendering:
-    """Renders activated Gaussians in Inria's convention. Arrays are float32, and all else is static under `jit`.
+) -> Rendering | LayeredRendering:
+    """Renders activated Gaussians. Arrays are float32, and all else is static under `jit`.
+
+    The convention is "inria" unless the camera model, "ortho" or "fisheye", needs "gsplat".
 
     The shapes are means [N, 3], scales [N, 3], quats [N, 4], opacities [N], sh [N, K, 3], camera [20] and
     background [3]. The values of means2d [N, 2] are not read: it receives the gradient of the centres on the screen.
@@ -56,7 +74,12 @@ def rasterize(
     means, sh = _floats("means", means, "N", 3), _floats("sh", sh, "N", "K", 3)
     count, coefficients = len(means), sh.shape[1]
     colour = None if background is None else _floats("background", background, 3)
+    if convention is None:
+        convention = "inria" if camera_model == "pinhole" else "gsplat"
     arguments = {
+        "convention": convention,
+        "camera_model": camera_model,
+        "near_plane": _GSPLAT_NEAR_PLANE if convention == "gsplat" else None,
         "means": means,
         "scales": _floats("scales", scales, count, 3),
         "quats": _floats("quats", quats, count, 4),
@@ -66,7 +89,8 @@ def rasterize(
         "means2d": None if means2d is None else _floats("means2d", means2d, count, 2)[None],
         "background": None if colour is None else jax.lax.stop_gradient(colour),
         "sh_degree": _degree(sh_degree, coefficients),
-        "alpha": colour is not None,
+        "alpha": bool(alpha) or colour is not None,
+        "depth": bool(depth),
         "inverse_depth": bool(inverse_depth),
         "width": integer("width", width, least=1),
         "height": integer("height", height, least=1),
@@ -79,8 +103,10 @@ def rasterize(
     }
     drawn = call(declarations()["splat"], arguments, bool(deterministic), _has_failed)
     image = drawn["image"][0] if colour is None else _over(drawn["image"][0], drawn["alpha_image"][0], colour)
-    depths = drawn["inverse_depth_image"][0, 0] if inverse_depth else None
-    return Rendering(image, drawn["radii"][0], drawn["pairs"].clip(max=INT32_MAX).astype(np.int32), depths)
+    asked = {"inverse_depth": inverse_depth, "alpha": alpha, "depth": depth}
+    planes = [drawn[f"{name}_image"][0, 0] if is_asked else None for name, is_asked in asked.items()]
+    rendering = Rendering(image, drawn["radii"][0], drawn["pairs"].clip(max=INT32_MAX).astype(np.int32), planes[0])
+    return LayeredRendering(*rendering, planes[1], planes[2]) if alpha or depth else rendering
 
 
 def _has_failed(inputs: Arrays, results: Arrays) -> jax.Array:
@@ -120,9 +146,9 @@ def _floats(name: str, array: Any, *shape: int | str) -> jax.Array:
 def _degree(sh_degree: int | None, coefficients: int) -> int:
     highest = math.isqrt(coefficients) - 1
     if sh_degree is not None:
-        return integer("sh_degree", sh_degree, most=min(highest, 3))
-    if coefficients not in (1, 4, 9, 16):
-        raise ValueError(f"`sh` has {coefficients} coefficients; without `sh_degree` it must have 1, 4, 9 or 16")
+        return integer("sh_degree", sh_degree, most=min(highest, 4))
+    if coefficients not in (1, 4, 9, 16, 25):
+        raise ValueError(f"`sh` has {coefficients} coefficients; without `sh_degree` it must have 1, 4, 9, 16 or 25")
     return highest
 
 

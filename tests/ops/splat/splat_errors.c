@@ -28,7 +28,7 @@ Test(splat_errors, plans) {
   REFUSED(j3d_splat_plan_create(NULL, &INRIA_PLAN, &plan), "the context is NULL");
   REFUSED_WITH(INRIA_PLAN, bad.size = 0, PLAN, "size");
   REFUSED_WITH(INRIA_PLAN, bad.convention = 2, PLAN, "`convention` is 2");
-  REFUSED_WITH(INRIA_PLAN, bad.sh_degree = 4, PLAN, "sh_degree");
+  REFUSED_WITH(INRIA_PLAN, bad.sh_degree = 5, PLAN, "sh_degree");
   REFUSED_WITH(INRIA_PLAN, bad.sh_degree = -1, PLAN, "sh_degree");
   REFUSED_WITH(INRIA_PLAN, bad.features = 3, PLAN, "one or the other");
   REFUSED_WITH(INRIA_PLAN, bad.fast = 1, PLAN, "excludes `backward`");

@@ -195,6 +195,29 @@ ON_GPU_AND_HOST(splat_options, features_261) {
   verify_features((j3d_splat_desc){.features = 261, .alpha = 1}, (SplatShape){0});
 }
 
+ON_GPU_AND_HOST(splat_options, degree_4) {
+  j3d_splat_desc desc = INRIA_PLAN;
+  desc.sh_degree = 4;
+  splat_verify(splat_random_case(desc, (SplatShape){.count = 150, .cameras = 2}));
+  splat_verify(splat_random_case(desc, (SplatShape){.count = 150, .split_sh = true}));
+}
+
+ON_GPU_AND_HOST(splat_options, a_field_of_view_apart_from_the_cameras) {
+  SplatCase splat = splat_random_case(INRIA_PLAN, (SplatShape){.count = 150});
+  const j3d_splat_camera *camera = splat.args.cameras.data;
+  const j3d_tensor own = splat_oracle(&splat).args.image;
+  splat.args.tan_half_fov[0] = 1.01f * (float)splat.args.width / 2 / camera->fx;
+  cr_assert_eq(relative_error(splat_oracle(&splat).args.image, own), 0);
+  splat.args.tan_half_fov[1] = 0.8f * (float)splat.args.height / 2 / camera->fy;
+  cr_assert_gt(relative_error(splat_verify(splat).args.image, own), 0.01);
+}
+
+/* One block has all of their splats, so several share the listing of their pairs. */
+ON_GPU_AND_HOST(splat_options, a_few_gaussians_that_fill_the_screen) {
+  const SplatShape shape = {.count = 9, .width = 200, .height = 150, .least_size = 20, .most_size = 200};
+  splat_verify(splat_random_case(INRIA_PLAN, shape));
+}
+
 /* ---- Forward only ---- */
 
 ON_GPU_AND_HOST(splat_options, forward_only) {

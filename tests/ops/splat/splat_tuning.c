@@ -1,5 +1,6 @@
 /* The rasterizer under the tuner. */
 #include "tests/ops/splat/splat_job.h"
+#include "tests/support/standins.h"
 
 static void try_last_variant(const char *parameters) {
   const j3d_problem problem = {"splat", parameters, 1500};
@@ -27,13 +28,28 @@ Test(splat_tuning, a_kernel_that_is_slightly_wrong_is_caught) {
         "differs from the reference");
 }
 
-Test(splat_tuning, auto_mode_measures_only_where_there_is_a_choice_gpu) {
-  open_machine_with("gpu", (j3d_context_options){.cache = "", .tune = J3D_TUNE_AUTO});
-  for (int backward = 0; backward < 2; backward++) {
-    const j3d_splat_desc desc = {.size = sizeof desc, .backward = backward, .gaussians = {600000, 600000, 0}};
-    j3d_splat_plan *plan;
-    OK(j3d_splat_plan_create(context, &desc, &plan));
-    j3d_splat_plan_destroy(plan);
-    cr_assert_eq(machine_info().tuned, backward, "%s", text_string(&warnings));
-  }
+static j3d_context_info after_planning(int degree, int64_t count, bool backward) {
+  const j3d_splat_desc desc = {
+      .size = sizeof desc, .sh_degree = degree, .backward = backward, .gaussians = {count, count, count}};
+  j3d_splat_plan *plan;
+  OK(j3d_splat_plan_create(context, &desc, &plan));
+  j3d_splat_plan_destroy(plan);
+  return machine_info();
+}
+
+ON_BOTH_STANDINS(splat_tuning, training_compiles_and_tunes_nothing_after_its_first_plan) {
+  OK(open_standin((j3d_context_options){.tune = J3D_TUNE_AUTO}));
+  const j3d_context_info first = after_planning(0, 5000, true);
+  for (int degree = 0; degree <= 3; degree++)
+    for (int64_t count = 5000; count < 50000000; count *= 2) {
+      const j3d_context_info later = after_planning(degree, count, true);
+      cr_assert(later.compiled == first.compiled && later.tuned == 0, "degree %d, %ld Gaussians", degree,
+                count);
+    }
+}
+
+ON_BOTH_STANDINS(splat_tuning, rendering_alone_compiles_only_its_own_degree) {
+  OK(open_standin((j3d_context_options){0}));
+  const int64_t compiled = after_planning(0, 5000, false).compiled;
+  cr_assert_eq(after_planning(1, 5000, false).compiled, compiled + 1);
 }
