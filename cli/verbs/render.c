@@ -18,6 +18,7 @@ typedef struct {
   bool has_up;
   Axes axes; /* from --up */
   j3d_splat_convention convention;
+  j3d_splat_camera_model camera_model;
   bool antialiasing, no_antialiasing;
 } Request;
 
@@ -25,6 +26,21 @@ static bool read_convention(const char *name, j3d_splat_convention *convention) 
   *convention = name && strcmp(name, "gsplat") == 0 ? J3D_SPLAT_GSPLAT : J3D_SPLAT_INRIA;
   return !name || *convention == J3D_SPLAT_GSPLAT || strcmp(name, "inria") == 0 ||
          MISUSED("--convention is '%s', but must be inria or gsplat", name);
+}
+
+static bool read_camera_model(const Arguments *arguments, Request *request) {
+  const char *name = option(arguments, "--camera-model");
+  if (!name || strcmp(name, "pinhole") == 0)
+    return true;
+  if (strcmp(name, "ortho") != 0 && strcmp(name, "fisheye") != 0)
+    return MISUSED("--camera-model is '%s', but must be pinhole, ortho or fisheye", name);
+  if (!request->cameras)
+    return MISUSED("--camera-model %s needs --cameras", name);
+  if (option(arguments, "--convention") && request->convention != J3D_SPLAT_GSPLAT)
+    return MISUSED("--camera-model %s needs gsplat's convention", name);
+  request->camera_model = strcmp(name, "ortho") == 0 ? J3D_SPLAT_ORTHO : J3D_SPLAT_FISHEYE;
+  request->convention = J3D_SPLAT_GSPLAT;
+  return true;
 }
 
 static bool read_up(const char *up, Request *request) {
@@ -50,7 +66,8 @@ static bool read_request(const Arguments *arguments, Request *request) {
          ((request->size[0] <= MAX_IMAGE_SIDE && request->size[1] <= MAX_IMAGE_SIDE) ||
           MISUSED("--size is '%s', but a side is at most %d", option(arguments, "--size"), MAX_IMAGE_SIDE)) &&
          background_option(arguments, request->background) && read_up(option(arguments, "--up"), request) &&
-         read_convention(option(arguments, "--convention"), &request->convention);
+         read_convention(option(arguments, "--convention"), &request->convention) &&
+         read_camera_model(arguments, request);
 }
 
 static bool read_scene(const Request *request, SceneFile *file) {
@@ -84,6 +101,7 @@ static bool render(Session *session, const Arguments *arguments, const Request *
                    const SceneFile *file, const View *view, SplatJob *job) {
   if (!splat_job_upload(job, session, &file->scene, view, request->convention))
     return false;
+  job->desc.camera_model = request->camera_model;
   job->desc.fast = option(arguments, "--fast") != NULL;
   job->desc.variant = option(arguments, "--variant");
   job->args.antialiasing = request->antialiasing || (file->antialiased && !request->no_antialiasing);
@@ -166,9 +184,10 @@ const Verb VERB_RENDER = {
     .most_positional = 1,
     .options = "--target= --generate= --cameras= --view= --up= --size= --background= --antialiasing "
                "--no-antialiasing --fast "
-               "--convention= --variant= -o=>",
-    .usage = " SCENE|--generate N [--cameras FILE.json [--view NAME]]\n"
-             "             [--size W,H] [--background R,G,B] [--antialiasing|--no-antialiasing] [--fast]\n"
-             "             [--up AXIS] [--convention inria|gsplat] [--variant V] -o IMAGE.png",
+               "--convention= --camera-model= --variant= -o=>",
+    .usage =
+        " SCENE|--generate N [--cameras FILE.json [--view NAME] [--camera-model pinhole|ortho|fisheye]]\n"
+        "             [--size W,H] [--background R,G,B] [--antialiasing|--no-antialiasing] [--fast]\n"
+        "             [--up AXIS] [--convention inria|gsplat] [--variant V] -o IMAGE.png",
     .summary = "a picture of a Gaussian scene",
 };

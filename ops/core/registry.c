@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/spelling.h"
 
@@ -15,11 +16,15 @@ void registry_add(Registered *added) {
   *end = added;
 }
 
-static j3d_status read_built_in(const BuiltIn *built_in, Declaration *declaration) {
+static j3d_status read_source(const BuiltIn *built_in, Resource *source) {
   char path[LINE_BYTES];
-  FORMAT(declaration->name, "%s", built_in->name);
   FORMAT(path, "configs/ops/%s.yaml", built_in->name);
-  TRY(resource_read_embedded(path, &declaration->document.source));
+  return resource_read_embedded(path, source);
+}
+
+static j3d_status read_built_in(const BuiltIn *built_in, Declaration *declaration) {
+  FORMAT(declaration->name, "%s", built_in->name);
+  TRY(read_source(built_in, &declaration->document.source));
   TRY(declaration_read(declaration));
   return declaration_implement(declaration, built_in->implementation);
 }
@@ -113,15 +118,36 @@ static j3d_status add_name(void *known, const char *name) {
   return J3D_OK;
 }
 
+/* Reading all declarations takes milliseconds, so one is left unread if its text lacks the name as a key. */
+static j3d_status may_declare(const BuiltIn *built_in, const char *name, bool *may) {
+  char key[2 * WORD_BYTES];
+  Resource source;
+  if ((*may = !built_in || built_in->declaration) || !FORMAT(key, "\n  %s:", name))
+    return J3D_OK;
+  const j3d_status status = read_source(built_in, &source);
+  *may = strstr(text_string(&source.text), key);
+  text_free(&source.text);
+  return status;
+}
+
 j3d_status j3d_op_find(const char *name, const j3d_op **op) {
   REQUIRE_POINTER(name);
   REQUIRE_POINTER(op);
-  int index = 0;
-  do
-    TRY(operator_at(index++, op));
-  while (*op && !same((*op)->name, name));
-  if (*op)
-    return J3D_OK;
+  BuiltIn *built_in;
+  const Registered *registered;
+  *op = NULL;
+  for (int index = 0; name_at_place(index, &built_in, &registered); index++) {
+    const Declaration *declaration = NULL;
+    bool may;
+    TRY(may_declare(built_in, name, &may));
+    if (may)
+      TRY(registry_at(index, &declaration));
+    for (int i = 0; declaration && i < declaration->operator_count; i++)
+      if (same(declaration->operators[i].name, name)) {
+        *op = &declaration->operators[i];
+        return J3D_OK;
+      }
+  }
   Text known = {0};
   j3d_ops(add_name, &known);
   return refuse_name("operator", name, &known);

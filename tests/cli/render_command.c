@@ -93,6 +93,7 @@ static const View SIDE = {{{0, 0, -1, 0, 1, 0, 1, 0, 0}, {0, 0, 3}, 70, 60, 35, 
 
 typedef struct {
   j3d_splat_convention convention;
+  j3d_splat_camera_model camera_model;
   bool antialiasing;
   float background[3];
 } Look;
@@ -102,7 +103,8 @@ static j3d_tensor floats(const void *values, int64_t rows, int64_t cols) {
 }
 
 static Picture reference_picture(const Scene *scene, View view, Look look) {
-  const j3d_splat_desc desc = {.size = sizeof desc, .convention = look.convention, .sh_degree = 1};
+  const j3d_splat_desc desc = {
+      .size = sizeof desc, .convention = look.convention, .camera_model = look.camera_model, .sh_degree = 1};
   float *planes = keep(calloc((size_t)view.width * view.height, sizeof(float[3])));
   const j3d_splat_args args = {.size = sizeof args,
                                .means = floats(scene->means, scene->count, 3),
@@ -140,6 +142,10 @@ Test(render, each_option_gives_the_reference_picture) {
                  reference_picture(&scene, view_resized(&SIDE, 90, 40), (Look){0}));
   expect_picture("scene.ply --size 48",
                  reference_picture(&scene, (View){scene_frame(&scene, 48, 48), 48, 48}, (Look){0}));
+  const Picture fisheye = reference_picture(
+      &scene, SIDE, (Look){.convention = J3D_SPLAT_GSPLAT, .camera_model = J3D_SPLAT_FISHEYE});
+  cr_assert_gt(share_apart(fisheye, plain, 1), 0.01);
+  expect_picture("scene.ply --cameras one.json --camera-model fisheye", fisheye);
 
   View inside = SIDE; /* with the first Gaussian between the conventions' near planes */
   inside.camera.translation[0] = scene.means[2];
@@ -309,6 +315,9 @@ Test(render, a_mistake_leaves_no_file) {
       {"scene.ply --size 40000,1", 2, "at most 32768"},
       {"scene.ply --background 255,255,255", 2, "white is 1,1,1"},
       {"scene.ply --up w", 2, "--up is 'w'"},
+      {"scene.ply --camera-model wide", 2, "must be pinhole, ortho or fisheye"},
+      {"scene.ply --camera-model ortho", 2, "needs --cameras"},
+      {"scene.ply --cameras c.json --camera-model ortho --convention inria", 2, "needs gsplat's convention"},
       {"scene.ply --convention opengl", 2, "must be inria or gsplat"},
       {"scene.ply --antialiasing --no-antialiasing", 2, "both given"},
       {"scene.ply --variant nonesuch", 1, "nonesuch"},
