@@ -124,13 +124,13 @@ typedef struct {
 /* The first two members of a built-in operator's j3d_op_hooks. */
 #define HOOKS_OF(name) #name, sizeof(j3d_##name##_call)
 
-/* The code behind a declaration. All is optional but `operators`, and only built-in operations have more. */
 /* Problems that differ in one field, which runs from `first` to before `end`. */
 typedef struct {
   const char *field;
   int64_t first, end;
 } Forecast;
 
+/* The code behind a declaration. All is optional but `operators`, and only built-in operations have more. */
 typedef struct {
   const j3d_op_hooks *operators;
 

@@ -26,12 +26,11 @@ static Cover cover_of(const j3d_run *run, const j3d_splat_call *call) {
 /* It decides where long bins are cut, so it must not follow the capacity. Many colours make more of each
  * segment's work, and of its memory. */
 static int64_t segment_capacity(const j3d_splat_problem *problem, const j3d_splat_call *call, Cover cover) {
-  enum { NARROW = 8 };
+  enum { NARROW = 8, FEWEST_THAT_PAY = 5 };
   const int64_t most_pairs = call->views * cover.columns * cover.rows * call->gaussians;
-  return call->gaussians <= SPLAT_SHORT_BIN
-             ? 0
-             : min_i64(ceil_div(SPLAT_MOST_SEGMENTS, ceil_div(splat_colours(problem), NARROW)),
-                       most_pairs / SPLAT_LEAST_SEGMENT);
+  const int64_t capacity = min_i64(SPLAT_MOST_SEGMENTS / ceil_div(splat_colours(problem), NARROW),
+                                   most_pairs / SPLAT_LEAST_SEGMENT);
+  return call->gaussians > SPLAT_SHORT_BIN && capacity >= FEWEST_THAT_PAY ? capacity : 0;
 }
 
 typedef struct {

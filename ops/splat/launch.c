@@ -37,8 +37,11 @@ static int log_sharers(const Call *call) {
   enum { LEAST_BINS = 4 };
   const SplatArgs *args = &call->args.forward;
   const Module *module = module_of(call, PROJECT);
+  const j3d_context *context = call->run->context;
   const int64_t blocks = args->cameras * blocks_for(module, SPLAT_PROJECT, max_i64(args->gaussians, 1)),
-                room = blocks_to_fill(call->run->context, module, SPLAT_PROJECT, INT64_MAX);
+                fitting = context->target.shared_bytes / module->kernels[SPLAT_PROJECT].shared_bytes,
+                room = min_i64(blocks_to_fill(context, module, SPLAT_PROJECT, INT64_MAX),
+                               fitting * context->device_info.multiprocessors);
   return (int)ceil_log2(min_i64(room / blocks, args->bin_rows * args->bin_columns / LEAST_BINS) / 2 + 1);
 }
 

@@ -416,6 +416,13 @@ def test_a_batch_is_its_scenes_one_by_one(scene: Tensors, packed: bool, colours:
 # ---- Bad input ----
 
 
+def test_a_bad_camera_of_a_batch_is_named(scene: Tensors) -> None:
+    batch = {name: torch.stack([tensor] * 3).detach() for name, tensor in scene.items()}
+    batch["viewmats"][2, 1, 3, 0] = 1
+    with pytest.raises(ValueError, match=r"`viewmats\[2, 1\]` ends in"):
+        render(batch)
+
+
 @pytest.mark.parametrize("name", ["means", "quats", "scales", "opacities", "colors", "viewmats", "Ks", "backgrounds"])
 def test_bad_tensors_are_named(scene: Tensors, name: str) -> None:
     good = scene.get(name, scene["means"][:2])

@@ -27,13 +27,17 @@ DEVICE void report_count(const SplatArgs &args, i64 needed, bool overflowed) {
     record_fault(args.fault, {FAULT_PAIRS, 0, 0, needed, args.pair_capacity});
 }
 
-// The cuts follow from the counts alone, so that an image's bits do not depend on the order of the threads.
-DEVICE SplatBin cut_if_long(const SplatArgs &args, u32 list, SplatBin bin, u32 all_pairs) {
-  if (bin.count <= SPLAT_SHORT_BIN)
-    return bin;
+// The least pairs of a segment, or 0 if the bin is left whole. Segments are walked twice, and before the
+// bins, so cutting pays only if some bin has more than four. It follows from the counts alone, so that an
+// image's bits do not depend on the order of the threads.
+DEVICE u32 least_segment(const SplatArgs &args, const Shared &shared, u32 pairs, u32 all_pairs) {
+  if (pairs <= SPLAT_SHORT_BIN || args.segment_capacity == 0)
+    return 0;
   const u32 least = max(ceil_div<u32>(all_pairs, args.segment_capacity), u32(SPLAT_LEAST_SEGMENT));
-  if (bin.count < 2 * least)
-    return bin;
+  return pairs >= 2 * least && shared.class_starts[size_class(4 * least)] > 0 ? least : 0;
+}
+
+DEVICE SplatBin cut(const SplatArgs &args, u32 list, SplatBin bin, u32 least) {
   const SplatState &state = args.state;
   const u32 length = padded_pairs(ceil_div(bin.count, bin.count / least)),
             count = ceil_div(bin.count, length), first = atomic_add(&state.totals->segments, count),
@@ -76,8 +80,9 @@ J3D_KERNEL(splat_order_bins, SplatArgs, THREADS, SHARED_BYTES) {
     const bool is_empty = overflowed || count == 0;
     const SplatBin whole = {is_empty ? 0 : first, is_empty ? 0 : count, int(row / args.bin_rows),
                             u16(bin - row * args.bin_columns), u16(row % args.bin_rows)};
+    const u32 least = least_segment(args, shared, whole.count, u32(needed));
     args.state.bins[args.segment_capacity + shared.class_starts[size_class(count)] + rank] =
-        cut_if_long(args, bin, whole, u32(needed));
+        least ? cut(args, bin, whole, least) : whole;
   }
   if (bin == 0)
     report_count(args, i64(needed), overflowed);

@@ -142,30 +142,27 @@ template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkSha
   });
 }
 
-// Once in full light, to learn what the segment lets through, and again in the light that reaches it.
+// Once in full light, to tell the farther segments what it lets through, and again in the light that reaches
+// it.
 template <typename Pixel>
 DEVICE void blend_segment(const SplatArgs &args, const Patch &patch, WalkShared &shared) {
-  const Segments nearer = {Segments::unpacked(args.state.siblings[patch.place]).first, patch.place};
+  const Segments all = Segments::unpacked(args.state.siblings[patch.place]);
   Pixel pixels[PIXELS] = {};
-#pragma unroll
-  for (int i = 0; i < PIXELS; i++)
-    light_up(args, patch, pixels[i], i, 1);
 #pragma unroll 1
-  for (bool is_in_full_light = true;; is_in_full_light = false) {
+  for (bool is_dimmed = patch.place + 1 == all.end;; is_dimmed = true) {
+    LaneValues light = light_past(args, patch, {all.first, is_dimmed ? patch.place : all.first});
+#pragma unroll
+    for (int i = 0; i < PIXELS; i++)
+      light_up(args, patch, pixels[i], i, light.at[i]);
     const int found = blend_splats(args, patch, shared, pixels);
-    if (!is_in_full_light)
+    if (is_dimmed)
       break;
-    LaneValues light;
 #pragma unroll
     for (int i = 0; i < PIXELS; i++)
       light.at[i] = pixels[i].transmittance * (1 / Pixel::CLEAR);
     publish_light(args, patch, light);
-    if (found == 0 || nearer.first == nearer.end)
+    if (found == 0 || patch.place == all.first)
       break;
-    light = light_behind(args, patch, nearer);
-#pragma unroll
-    for (int i = 0; i < PIXELS; i++)
-      light_up(args, patch, pixels[i], i, light.at[i]);
   }
   visit_sums(args, patch, patch.place, [&](int channel, LaneValues &sums) {
 #pragma unroll

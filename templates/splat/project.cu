@@ -136,8 +136,8 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 ? 128 :
   if constexpr (FEATURES)
     is_kept &= has_finite_features(args, own, place, is_kept);
   else
-    sh::start_loading(args.scene, first_row + place.index - lane_index(), wave_ballot(is_kept),
-                      own.coefficients);
+    sh::start_loading(args.scene, first_row + place.index - lane_index(),
+                      wave_ballot(is_kept && place.sharer == 0), own.coefficients);
 
   const Box box = is_kept ? footprint.box : Box{};
   shape.left = box.left, shape.u = projection.centre_from(box.left, 0, camera, gaussian.mean);
@@ -145,6 +145,8 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 ? 128 :
   const Vec3 direction = sh::Sight(camera.position, gaussian.mean).direction;
   shared.pairs.list(args, place, {shape.u, shape.v, shape.a, shape.b, shape.c, shape.log_opacity, box},
                     splat.z);
+  if (place.sharer > 0)
+    return;
 
   if constexpr (!FEATURES) {
     sh::finish_loading();
@@ -155,8 +157,6 @@ J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 ? 128 :
     else
       is_kept = false, shape.log_opacity = INVISIBLE; // its pairs are listed already
   }
-  if (place.sharer > 0)
-    return;
   store_splats(args, own, place, splat, box.right);
   for (int axis = 0; args.radii.data && place.index < args.gaussians && axis <= GSPLAT; axis++)
     reinterpret_cast<int *>(row_of(args.radii, place.splat))[axis] = is_kept ? footprint.radii[axis] : 0;

@@ -46,7 +46,7 @@ DEVICE void publish_light(const SplatArgs &args, const Patch &patch, const LaneV
 }
 
 // Waits until these have published theirs.
-DEVICE LaneValues light_behind(const SplatArgs &args, const Patch &patch, Segments segments) {
+DEVICE LaneValues light_past(const SplatArgs &args, const Patch &patch, Segments segments) {
   constexpr int IN_FLIGHT = 16 / PIXELS;
   LaneValues light;
 #pragma unroll

@@ -1,6 +1,7 @@
 """gsplat's `rasterization`."""
 
 import math
+from itertools import product
 from typing import Any
 
 import torch
@@ -187,7 +188,7 @@ def rasterization(
             drawn, values, splats = render_eagerly(scene, options, footprints, views, packed, sparse_grad)
         except ValueError:
             if not is_captured(means):
-                _explain_cameras(viewmats, intrinsics)
+                _explain_cameras(viewmats, intrinsics, views)
             raise
 
     learnt = background[..., None, None, :] if background is not None and learns_background else None
@@ -281,9 +282,10 @@ def _as_batch(scene: dict[str, torch.Tensor], views: Shape, is_per_camera: bool)
     return {name: flattened(name, tensor) for name, tensor in scene.items()}
 
 
-def _explain_cameras(viewmats: torch.Tensor, intrinsics: torch.Tensor) -> None:
+def _explain_cameras(viewmats: torch.Tensor, intrinsics: torch.Tensor, views: Shape) -> None:
     """The library knows only that a camera was NaN, which packing makes of one that is no pinhole."""
-    for camera, (view, lens) in enumerate(zip(viewmats.tolist(), intrinsics.tolist(), strict=True)):
+    for place, view, lens in zip(product(*map(range, views)), viewmats.tolist(), intrinsics.tolist(), strict=True):
+        camera = ", ".join(map(str, place))
         *zeros, one = view[3]
         if not (math.isfinite(one) and all(abs(zero) <= _ROUNDING for zero in zeros)):
             message = f"`viewmats[{camera}]` ends in {view[3]}, but must end in [0, 0, 0, 1]: is it transposed?"
