@@ -57,7 +57,7 @@ manifest:
 cases:
   common: {sites: size, run: [strided_map], capacity: 27 * size}
   test:
-    halving: {kind: regular, stride: 2, padding: 1x1x1, size: 500, lean: 1, uncapped_count: true}
+    halving: {kind: regular, stride: 2, padding: 1x1x1, size: 500, lean: '!backward', uncapped_count: true}
     doubling: {kind: transposed, kernel: 2x2x2, stride: 2, size: 200}
   bench:
     halving: {kind: regular, stride: 2, padding: 1x1x1, size: 125000, capacity: 2 * size}

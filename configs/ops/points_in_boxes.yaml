@@ -25,7 +25,7 @@ manifest:
 cases:
   common: {rows: size, first: true}
   test:
-    dense: {size: 600, batch: 2, box_count: 70, margin: 0.01, mask: true}
+    dense: {size: 600, rows: size / 2 * 2, batch: 2, box_count: 70, margin: 0.01, mask: true}
     stacked: {size: 301, batch: 5, box_count: 3, z_is_bottom: 1, offsets: {rising_to: rows}}
   bench:
     key_points: {size: 8192, batch: 4, box_count: 40}

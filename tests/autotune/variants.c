@@ -29,7 +29,10 @@ static void verify(const j3d_problem *problem, const char *variant, Random *rand
   j3d_case job = {"test", NULL, *problem};
   const j3d_case_options options = {.size = sizeof options, .variant = variant};
   OK(j3d_cases("test", take_first_case, &job));
-  job.problem.size = edge_size(variant, job.problem.size) + random_below(random, 3) - 1;
+  const Operation *operation;
+  OK(operation_find(problem->operation, &operation));
+  job.problem.size =
+      min_i64(edge_size(variant, job.problem.size) + random_below(random, 3) - 1, operation->largest_size);
   cr_expect_eq(j3d_case_run(context, &job, &options), J3D_OK, "%s %s at %d as %s: %s", problem->operation,
                problem->parameters, (int)job.problem.size, variant, j3d_last_error());
 }
