@@ -121,16 +121,16 @@ def test_alpha_and_depth_are_blended_as_colours_are(scene):
 
 @pytest.mark.parametrize(("model", "across"), [("ortho", 0.2), ("fisheye", np.arctan2(0.2, 0.5))])
 def test_a_camera_model_places_a_gaussian(model, across):
-    def centre(means):
+    def centre(means, means2d):
         ball = jnp.full((1, 3), 0.025), jnp.array([[1.0, 0, 0, 0]]), jnp.ones(1) / 2, jnp.ones((1, 1, 3))
         camera = pack_camera(np.eye(4), np.array([[30, 0, 21], [0, 30, 18], [0, 0, 1]]))
-        alpha = render(means, *ball, camera, camera_model=model, alpha=True).alpha
+        alpha = render(means, *ball, camera, means2d=means2d, camera_model=model, alpha=True).alpha
         return (alpha * (jnp.arange(WIDTH) + 0.5)).sum() / alpha.sum()
 
-    place, gradient = jax.value_and_grad(centre)(jnp.array([[0.2, 0, 0.5]]))
+    place, (of_mean, of_pixel) = jax.value_and_grad(centre, (0, 1))(jnp.array([[0.2, 0, 0.5]]), jnp.zeros((1, 2)))
     assert place == pytest.approx(21 + 30 * across, abs=0.02)
     slopes = (30, 0, 0) if model == "ortho" else np.array([0.5, 0, -0.2]) * 30 / 0.29
-    np.testing.assert_allclose(gradient[0], slopes, rtol=0.05, atol=0.01)
+    np.testing.assert_allclose(of_mean[0] / of_pixel[0, 0], slopes, rtol=0.01, atol=0.01)
 
 
 def test_grad_outside_jit_of_one_input_and_under_remat(scene, expected):
