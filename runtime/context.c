@@ -162,6 +162,7 @@ void j3d_context_close(j3d_context *context) {
     return;
   faults_close(context);
   modules_unload_all(context);
+  cache_let_go();
   if (context->device && !context->borrows_device)
     context->backend->close(context->device);
   if (context->compiler)

@@ -5,30 +5,35 @@
 typedef struct {
   BinaryQuery query;
   Text *binary;
-  bool met_damage;
+  bool met_damage, goes_on;
 } Find;
 
 static bool take_if_intact(sqlite3_stmt *row, void *state) {
   Find *find = state;
-  if (!binary_is_intact(row) || !same(column_text(row, 2), find->query.key)) {
-    find->met_damage = true;
-    return true;
-  }
-  if (find->query.skip-- > 0)
-    return true;
-  text_append(find->binary, sqlite3_column_blob(row, 1), (size_t)sqlite3_column_bytes(row, 1));
+  const bool is_intact = binary_is_intact(row) && same(column_text(row, 2), find->query.key);
+  find->met_damage |= !is_intact;
+  find->goes_on = !is_intact || find->query.skip-- > 0;
+  if (!find->goes_on)
+    text_append(find->binary, sqlite3_column_blob(row, 1), (size_t)sqlite3_column_bytes(row, 1));
   return false;
 }
 
-/* A flipped bit in the index can lead to another kernel's row, so the key is read from the row itself. */
+/* A flipped bit in the index can lead to another kernel's row, so the key is read from the row itself. Only
+ * the rows' numbers are sorted, since a sort copies all that it is given. */
 static int find_binary(sqlite3 *database, void *state) {
-  const Find *find = state;
-  return database_run(database, take_if_intact, state,
-                      "SELECT checksum, code, key FROM binaries"
-                      " WHERE rowid IN (SELECT rowid FROM binaries WHERE key = ?1)"
-                      " AND (?2 = 0 OR least_driver <= ?2) AND (?3 IS NULL OR compiler = ?3)"
-                      " ORDER BY compiler_version DESC, created DESC",
-                      "sis", find->query.key, (int64_t)find->query.driver_version, find->query.compiler);
+  Find *find = state;
+  int code = SQLITE_OK;
+  find->goes_on = true;
+  for (int64_t rank = 0; code == SQLITE_OK && find->goes_on; rank++) {
+    find->goes_on = false;
+    code = database_run(database, take_if_intact, state,
+                        "SELECT checksum, code, key FROM binaries WHERE rowid = (SELECT rowid FROM binaries"
+                        " WHERE key = ?1 AND (?2 = 0 OR least_driver <= ?2) AND (?3 IS NULL OR compiler = ?3)"
+                        " ORDER BY compiler_version DESC, created DESC LIMIT 1 OFFSET ?4)",
+                        "sisi", find->query.key, (int64_t)find->query.driver_version, find->query.compiler,
+                        rank);
+  }
+  return code;
 }
 
 static j3d_status find_elsewhere(Cache *cache, Paths (*list)(const Cache *cache), Find *find) {
@@ -41,7 +46,7 @@ static j3d_status find_elsewhere(Cache *cache, Paths (*list)(const Cache *cache)
 }
 
 static j3d_status find_anywhere(Cache *cache, BinaryQuery query, Text *binary) {
-  Find find = {query, binary, false};
+  Find find = {.query = query, .binary = binary};
   const int code = database_access(cache, cache->path, PEEK, find_binary, &find);
   if (code == SQLITE_NOMEM)
     return OUT_OF_MEMORY();
@@ -51,7 +56,7 @@ static j3d_status find_anywhere(Cache *cache, BinaryQuery query, Text *binary) {
     return J3D_OK;
   if (!is_absent(cache->path) &&
       (code != SQLITE_OK || can_write(cache->path))) { /* a write may have hidden it */
-    find = (Find){query, binary, false};
+    find = (Find){.query = query, .binary = binary};
     TRY(only_lack_of_memory(database_use(cache, find_binary, &find)));
   }
   if (find.met_damage && !binary->length) {

@@ -25,6 +25,9 @@ typedef struct {
 /* Works out the paths, and touches no file. */
 j3d_status cache_locate(Cache *cache, const j3d_context_options *options);
 
+/* Closes the file that was kept open for the next lookup. */
+void cache_let_go(void);
+
 /* Passes the current message on, if it is the cache's first. */
 void cache_warn(Cache *cache);
 

@@ -23,7 +23,44 @@ static const char TABLES[] =
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static void take_turn(void) { pthread_mutex_lock(&turn); }
 static void end_turn(void) { pthread_mutex_unlock(&turn); }
-static void guard_forks(void) { pthread_atfork(take_turn, end_turn, end_turn); }
+
+enum { HEADER_BYTES = 72 };
+
+/* What tells one state of a file from another. SQLite counts its commits in the header. */
+typedef struct {
+  int64_t device, inode, size, seconds, nanoseconds;
+  unsigned char header[HEADER_BYTES];
+} FileState;
+
+/* Opening a database costs more than finding a row, and a model's plans find dozens in a row. */
+static struct {
+  sqlite3 *connection; /* or NULL */
+  FileState file;
+} peeked;
+
+static void end_peeking(void) {
+  sqlite3_close(peeked.connection);
+  peeked.connection = NULL;
+}
+
+static void before_fork(void) {
+  take_turn();
+  end_peeking();
+}
+
+static void guard_forks(void) { pthread_atfork(before_fork, end_turn, end_turn); }
+
+static void take_guarded_turn(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, guard_forks);
+  take_turn();
+}
+
+void cache_let_go(void) {
+  take_guarded_turn();
+  end_peeking();
+  end_turn();
+}
 
 void cache_warn(Cache *cache) {
   if (cache->warn && !atomic_exchange(&cache->warned, true))
@@ -35,17 +72,19 @@ static uint32_t big_endian(const unsigned char *bytes) {
 }
 
 /* Reads the header by hand: SQLite will not say whose a damaged file is, and only ours may be moved aside. */
-static int check_header(const char *path, Access access, bool must_be_ours) {
-  enum { USER_VERSION_AT = 60, APPLICATION_ID_AT = 68, HEADER_BYTES = 72 };
+static int check_header(const char *path, Access access, bool must_be_ours, FileState *state) {
+  enum { USER_VERSION_AT = 60, APPLICATION_ID_AT = 68 };
   static const char MAGIC[] = "SQLite format 3";
-  unsigned char header[HEADER_BYTES];
-  struct stat kind;
+  unsigned char *header = state->header;
+  struct stat kind = {0};
   const int flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
   const int file = access == CREATE ? open_private(path, flags) : open(path, flags);
   if (file < 0)
     return FAIL(SQLITE_CANTOPEN, "%s", strerror(errno));
   const bool is_regular = fstat(file, &kind) == 0 && S_ISREG(kind.st_mode);
-  const ssize_t got = is_regular ? read(file, header, sizeof header) : -1;
+  *state = (FileState){(int64_t)kind.st_dev, (int64_t)kind.st_ino, kind.st_size,
+                       kind.st_mtim.tv_sec,  kind.st_mtim.tv_nsec, {0}};
+  const ssize_t got = is_regular ? read(file, header, HEADER_BYTES) : -1;
   const int error = errno;
   close(file);
   if (got < 0)
@@ -89,10 +128,19 @@ static int open_without_locks(const char *path, sqlite3 **database) {
   return code;
 }
 
-static int connect_and_work(Cache *cache, const char *path, Access access, DatabaseWork work, void *state) {
+static int peek(const char *path, const FileState *file, DatabaseWork work, void *state) {
+  int code = peeked.connection ? SQLITE_OK : open_without_locks(path, &peeked.connection);
+  peeked.file = *file;
+  if (code == SQLITE_OK)
+    code = work(peeked.connection, state);
+  if (code != SQLITE_OK)
+    end_peeking();
+  return code;
+}
+
+static int work_under_locks(Cache *cache, const char *path, Access access, DatabaseWork work, void *state) {
   sqlite3 *database = NULL;
-  int code = access == PEEK ? open_without_locks(path, &database)
-                            : sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL);
+  int code = sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL);
   if (code == SQLITE_OK)
     sqlite3_busy_timeout(database, cache->was_locked ? STILL_LOCKED_PATIENCE_MS : cache->lock_patience_ms);
   if (code == SQLITE_OK && access == CREATE)
@@ -101,18 +149,21 @@ static int connect_and_work(Cache *cache, const char *path, Access access, Datab
     code = work(database, state);
   sqlite3_close(database);
   cache->was_locked |= code == SQLITE_BUSY;
-  if (code != SQLITE_OK)
-    set_message("%s", sqlite3_errstr(code));
   return code;
 }
 
 int database_access(Cache *cache, const char *path, Access access, DatabaseWork work, void *state) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, guard_forks);
-  take_turn();
-  int code = check_header(path, access, cache->is_default && path == cache->path);
-  if (code == SQLITE_OK)
-    code = connect_and_work(cache, path, access, work, state);
+  FileState file = {0};
+  take_guarded_turn();
+  int code = check_header(path, access, cache->is_default && path == cache->path, &file);
+  if (access != PEEK || memcmp(&file, &peeked.file, sizeof file) != 0)
+    end_peeking();
+  if (code == SQLITE_OK) {
+    code =
+        access == PEEK ? peek(path, &file, work, state) : work_under_locks(cache, path, access, work, state);
+    if (code != SQLITE_OK)
+      set_message("%s", sqlite3_errstr(code));
+  }
   end_turn();
   return code == SQLITE_EMPTY ? SQLITE_OK : code;
 }

@@ -1,5 +1,5 @@
-/* Access to a cache's SQLite files. A connection lasts for one piece of work, so none crosses a compile or a
- * fork. */
+/* Access to a cache's SQLite files. A connection with locks lasts for one piece of work, so none crosses a
+ * compile. One without is kept while its file stays the same, but not across a fork. */
 #pragma once
 
 #include <sqlite3.h>

@@ -17,6 +17,25 @@ Test(cache, a_hit_needs_no_compiler_and_writes_nothing) {
   cr_assert_str_eq(snapshot(), before);
 }
 
+static bool holds_the_database_open(void) {
+  return strstr(shell("ls -l /proc/%d/fd", (int)getpid()).out, "cache.db\n");
+}
+
+Test(cache, an_open_database_is_given_up_when_it_changes_and_with_its_context) {
+  fill_cache();
+  reopen();
+  compute();
+  cr_assert(holds_the_database_open());
+  run_sql("DELETE FROM binaries");
+  j3d_context *other = open_quietly();
+  j3d_context_info info = {.size = sizeof info};
+  cr_assert(samples_right(other, WINNER, NULL));
+  OK(j3d_context_query(other, &info));
+  cr_assert(info.compiled == 1 && info.cache_hits == 0);
+  j3d_context_close(other);
+  cr_assert(!holds_the_database_open());
+}
+
 Test(cache, a_path_may_have_any_characters) {
   setenv("JIT3D_CACHE", scratch("a b%41?mode=memory#'é/cache.db"), 1);
   fill_cache();
