@@ -16,7 +16,7 @@ DEVICE bool check_coordinate(const VoxelQueryArgs &args, int row, int column, in
 }
 
 // The table is all -1, which as an unsigned number is above every row.
-J3D_KERNEL(voxel_table, VoxelQueryArgs, THREADS, 0) {
+J3D_KERNEL(voxel_table, VoxelQueryArgs, THREADS, 0, LOADS <= 4 ? 50 : 0) {
   const int row = int(global_thread_index(THREADS));
   if (row >= args.rows)
     return;

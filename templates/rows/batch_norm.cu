@@ -294,7 +294,8 @@ J3D_KERNEL(batch_norm_settle_grads, NormArgs, THREADS, 0) {
   }
 }
 
-J3D_KERNEL(batch_norm_apply_grads, NormArgs, THREADS, CHANNEL_BYTES) {
+J3D_KERNEL(batch_norm_apply_grads, NormArgs, THREADS, CHANNEL_BYTES,
+           CHUNKED && sizeof(Element) == 2 ? 96 : 0) {
   follow_previous_launch();
   const Share share(args);
   Channel channels[COUNT];

@@ -100,7 +100,7 @@ DEVICE float centre_of(const Element *row, int channels, bool is_layer) {
   return largest;
 }
 
-J3D_KERNEL(rowwise_normalised, j3d_rowwise_call, THREADS, 0) {
+J3D_KERNEL(rowwise_normalised, j3d_rowwise_call, THREADS, 0, 64) {
   follow_previous_launch();
   const int rows = rows_in_use(args.input.device_rows, int(args.rows)), channels = int(args.channels);
   const bool is_layer = args.normalise == J3D_ROWWISE_NORMALISE_LAYER,

@@ -242,7 +242,9 @@ template <int WIDTH> DEVICE void fold(const Args &args) {
 // Unless it is told how many registers it may take, the compiler saves a few by making loads wait.
 J3D_KERNEL(segments_reduce_chunks, SegmentReduceArgs, THREADS, 0, 128) { reduce<CHUNK>(args); }
 J3D_KERNEL(segments_reduce_elements, SegmentReduceArgs, THREADS, 0) { reduce<1>(args); }
-J3D_KERNEL(segments_fold_chunks, SegmentReduceArgs, THREADS, 0) { fold<CHUNK>(args); }
+J3D_KERNEL(segments_fold_chunks, SegmentReduceArgs, THREADS, 0, EXTREME && sizeof(Element) == 2 ? 128 : 0) {
+  fold<CHUNK>(args);
+}
 J3D_KERNEL(segments_fold_elements, SegmentReduceArgs, THREADS, 0) { fold<1>(args); }
 
 // ---- Backward ----

@@ -171,7 +171,7 @@ DEVICE void blend_segment(const SplatArgs &args, const Patch &patch, WalkShared 
   });
 }
 
-J3D_CONST(REGISTERS, CHANNELS == 3 && PIXELS <= 2 && !FEATURES && !FAST && !BACKWARD ? 48 : 0);
+J3D_CONST(REGISTERS, CHANNELS == 3 && PIXELS <= 2 && !FEATURES && !FAST && !BACKWARD ? 50 : 0);
 
 J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES, REGISTERS) {
   WalkShared &shared = *wave_uniform(shared_memory<WalkShared[WAVES], SHARED_BYTES>() + wave_index());
@@ -182,7 +182,7 @@ J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES, REGISTERS) {
     blend_patch<ExactPixel>(args, shared);
 }
 
-J3D_KERNEL(splat_blend_segments, SplatArgs, THREADS, SEGMENT_BYTES) {
+J3D_KERNEL(splat_blend_segments, SplatArgs, THREADS, SEGMENT_BYTES, CHANNELS > 8 ? 255 : 0) {
   struct Shared {
     WalkShared waves[WAVES];
     int ticket;

@@ -120,7 +120,7 @@ J3D_KERNEL(splat_clear, SplatArgs, 256, 0) {
 
 // A colour that is not finite would spoil every pixel of the patches that it reaches, so its splat is
 // dropped.
-J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 ? 128 : 0) {
+J3D_KERNEL(splat_project, SplatArgs, THREADS, SHARED_BYTES, FEATURES > 8 || SH_DEGREE > 3 ? 128 : 0) {
   Shared &shared = *wave_uniform(&shared_memory<Shared, SHARED_BYTES>());
   WaveShared &own = shared.waves[wave_index()];
   follow_previous_launch();

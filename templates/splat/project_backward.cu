@@ -230,10 +230,10 @@ public:
     index = int(block_index() - scene * scene_blocks) * THREADS + thread_index(),
     first = index - lane_index();
     scene_first = int(scene) * forward.gaussians;
-    first_camera = int(scene) * forward.scene_cameras, end_camera = first_camera + forward.scene_cameras;
+    first_camera = int(scene) * forward.scene_cameras;
     const bool exists = index < forward.gaussians;
     rows = wave_ballot(exists);
-    for (int camera = first_camera; exists && camera < end_camera; camera++)
+    for (int camera = first_camera; exists && camera < end_camera(); camera++)
       is_blended |= !Sums(Sums::of(forward, camera, index)).is_zero();
   }
 
@@ -241,7 +241,7 @@ public:
 
   DEVICE void store_features() const {
     const SplatRows &to = args.gradients.features;
-    for (int camera = first_camera; to.data && camera < end_camera; camera++) {
+    for (int camera = first_camera; to.data && camera < end_camera(); camera++) {
       const u32 first_splat = camera * forward.gaussians + first,
                 to_row = first_splat - feature_row_offset(forward, camera);
       const bool adds = camera > first_camera && !forward.has_features_per_camera;
@@ -263,7 +263,7 @@ public:
     sh::finish_loading();
     Vec3 of_mean = {};
 #pragma unroll 1
-    for (int camera = first_camera; camera < end_camera; camera++) {
+    for (int camera = first_camera; camera < end_camera(); camera++) {
       Vec3 turn = {};
       if (!sums_for(camera).is_zero())
         turn = sight_gradient(Coefficients(shared.coefficients[lane_index()]),
@@ -275,7 +275,7 @@ public:
 
     Coefficients gradients = {};
 #pragma unroll 1
-    for (int camera = first_camera; camera < end_camera; camera++)
+    for (int camera = first_camera; camera < end_camera(); camera++)
       if (const Sums sums = sums_for(camera); !sums.is_zero()) {
         const Vec3 direction = sh::Sight(Camera(forward, camera).position, mean).direction;
 #pragma unroll
@@ -299,7 +299,7 @@ public:
     const Gaussian gaussian(forward, is_blended ? scene_first + index : 0);
     GaussianGradient gradient = {of_mean, 0, {}};
 #pragma unroll 1
-    for (int camera = first_camera; camera < end_camera; camera++) {
+    for (int camera = first_camera; camera < end_camera(); camera++) {
       PoseGradient pose = {};
       CentreGradient centre = {};
       if (const Sums sums = sums_for(camera); !sums.is_zero())
@@ -327,6 +327,7 @@ public:
   }
 
 private:
+  DEVICE int end_camera() const { return first_camera + forward.scene_cameras; }
   DEVICE int first_row() const { return scene_first + first; }
   DEVICE Sums sums_for(int camera) const { return is_blended ? Sums::of(forward, camera, index) : Sums{}; }
 
@@ -370,7 +371,7 @@ private:
   const SplatArgs &forward;
   WaveShared &shared;
   int index, first; // the lane's Gaussian in its scene, and the wave's first
-  int scene_first, first_camera, end_camera;
+  int scene_first, first_camera;
   LaneMask rows;
   bool is_blended = false;
 };

@@ -115,7 +115,7 @@ DEVICE void sort_slab(const SplatArgs &args, Shared &shared, const Runs &runs, u
       });
 }
 
-J3D_KERNEL(splat_sort_long, SplatArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(splat_sort_long, SplatArgs, THREADS, SHARED_BYTES, 128) {
   Shared &shared = *wave_uniform(&shared_memory<Shared, SHARED_BYTES>());
   follow_previous_launch();
   SplatTotals &totals = *args.state.totals;

@@ -112,6 +112,8 @@ static const j3d_problem PROBLEMS[] = {
     {"fps", "", 2048},
     {"fps", "dtype=f16", 4096},
     {"fps", "", 16384},
+    {"fps_matrix", "", 256},
+    {"fps_matrix", "dtype=f16", 2048},
     {"bev", "dtype=f32 channels=12", 0},
     {"bev_fused", "dtype=f32 channels=20", 0},
     {"splat", "sh_degree=1 depth=1 backward=1", 100000},

@@ -67,7 +67,7 @@ static void read_table(const unsigned char *bytes, size_t length) {
 static void read_scene(const char *name, const unsigned char *bytes, size_t length) {
   SceneFile file;
   if (is_taken(scene_file_parse(&(File){name, bytes, length, false}, &file))) {
-    EXPECT(file.scene.count >= 0 && file.scene.sh_degree >= 0 && file.scene.sh_degree <= 3);
+    EXPECT(file.scene.count >= 0 && file.scene.sh_degree >= 0 && file.scene.sh_degree <= MAX_DEGREE);
     EXPECT(view_of_scene(&file.scene, file.axes, 640, 360, &(View){0}));
   }
   scene_free(&file.scene);
