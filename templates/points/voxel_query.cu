@@ -16,7 +16,7 @@ DEVICE bool check_coordinate(const VoxelQueryArgs &args, int row, int column, in
 }
 
 // The table is all -1, which as an unsigned number is above every row.
-J3D_KERNEL(voxel_table, VoxelQueryArgs, THREADS, 0, LOADS <= 4 ? 50 : 0) {
+J3D_KERNEL(voxel_table, VoxelQueryArgs, THREADS, 0) {
   const int row = int(global_thread_index(THREADS));
   if (row >= args.rows)
     return;
@@ -85,7 +85,7 @@ DEVICE bool is_hit(const VoxelQueryArgs &args, int query, const Position &centre
          squared_length(position_at(args.points, args.point_stride, row) - centre) <= args.squared_radius;
 }
 
-J3D_KERNEL(voxel_query, VoxelQueryArgs, THREADS, 0) {
+J3D_KERNEL(voxel_query, VoxelQueryArgs, THREADS, 0, LOADS <= 4 ? 50 : 0) {
   follow_previous_launch();
   const int query = block_index() * (THREADS / WAVE) + wave_index();
   if (query >= args.query_rows)

@@ -171,9 +171,7 @@ DEVICE void blend_segment(const SplatArgs &args, const Patch &patch, WalkShared 
   });
 }
 
-J3D_CONST(REGISTERS, CHANNELS == 3 && PIXELS <= 2 && !FEATURES && !FAST && !BACKWARD ? 50 : 0);
-
-J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES, REGISTERS) {
+J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES) {
   WalkShared &shared = *wave_uniform(shared_memory<WalkShared[WAVES], SHARED_BYTES>() + wave_index());
   follow_previous_launch();
   if constexpr (FAST)

@@ -376,7 +376,9 @@ private:
   bool is_blended = false;
 };
 
-J3D_KERNEL(splat_project_backward, SplatBackwardArgs, THREADS, SHARED_BYTES) {
+// Without async copies, the harmonics pass through registers.
+J3D_KERNEL(splat_project_backward, SplatBackwardArgs, THREADS, SHARED_BYTES,
+           SH_DEGREE == 3 && !HAS_ASYNC_COPY ? 168 : 0) {
   follow_previous_launch();
   const WaveRows rows(args, shared_memory<WaveShared[THREADS / WAVE], SHARED_BYTES>()[wave_index()]);
   if (rows.is_empty())

@@ -26,8 +26,7 @@ DEVICE void visit_sums(const SplatArgs &args, const Patch &patch, u32 segment, V
 // Calls add(pixel, channel, sum) for each of the segments.
 template <typename Add>
 DEVICE void add_sums(const SplatArgs &args, const Patch &patch, Segments segments, Add add) {
-  constexpr int UNROLL = CHANNELS * PIXELS > 8 ? 1 : 2;
-#pragma unroll UNROLL
+#pragma unroll 1 // more loads in flight would cost the blending of all other bins registers
   for (u32 segment = segments.first; segment < segments.end; segment++)
     visit_sums(args, patch, segment, [&](int channel, LaneValues sums) {
 #pragma unroll
