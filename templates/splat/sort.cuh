@@ -1,6 +1,6 @@
-// How a block sorts pairs by depth, then by splat. A sample of the keys estimates each one's rank, which deals
-// them into about as many buckets as there are keys; a key then only compares itself with the few in its
-// bucket.
+// How a block sorts pairs by depth, then by splat. A sample of the keys estimates each one's rank, which
+// deals them into about as many buckets as there are keys; a key then only compares itself with the few in
+// its bucket.
 #pragma once
 
 J3D_CHOICE(SORT_KEYS, 2048, 3072,
@@ -46,7 +46,9 @@ struct Keys {
   u32 *patches;
 
   // In 12 bytes for each.
-  static DEVICE Keys within(u64 *memory, u32 count) { return {memory, reinterpret_cast<u32 *>(memory + count)}; }
+  static DEVICE Keys within(u64 *memory, u32 count) {
+    return {memory, reinterpret_cast<u32 *>(memory + count)};
+  }
 };
 
 // A bin's part of SplatState.spare.
@@ -54,13 +56,14 @@ DEVICE Keys spare_for(const SplatArgs &args, u32 first, u32 count) {
   return Keys::within(args.state.spare + u64(first) * 3 / 2, count);
 }
 
-// Pairs, dealt out to the threads. Those that fit in shared memory are read once, and stay in registers. Whole
-// waves call source(i) for the SplatEntry.
+// Pairs, dealt out to the threads. Those that fit in shared memory are read once, and stay in registers.
+// Whole waves call source(i) for the SplatEntry.
 template <typename Source> class Entries {
 public:
   DEVICE Entries(u32 count, Source source) : count(count), source(source) {
-    sample =
-        source(count < THREADS ? min(u32(thread_index()), count - 1) : u32(u64(count) * thread_index() / THREADS)).key;
+    sample = source(count < THREADS ? min(u32(thread_index()), count - 1)
+                                    : u32(u64(count) * thread_index() / THREADS))
+                 .key;
     load(0, held);
   }
 
@@ -111,7 +114,8 @@ class Ruler {
 public:
   // Holds three barriers.
   template <typename Source>
-  DEVICE Ruler(const SplatArgs &args, Shared &shared, const Entries<Source> &entries) : intervals(shared.intervals) {
+  DEVICE Ruler(const SplatArgs &args, Shared &shared, const Entries<Source> &entries)
+      : intervals(shared.intervals) {
     const u32 count = entries.count, samples = min(count, u32(THREADS));
     const u64 key = entries.sample;
     int nearest = int(key >> 32), farthest = nearest;
@@ -207,7 +211,8 @@ DEVICE void sort_by_network(u64 *keys, u32 *patches, u32 count) {
 }
 
 template <typename Source, typename Put>
-DEVICE void deal_and_rank(Shared &shared, const Entries<Source> &entries, const Ruler &ruler, Keys dealt, Put put) {
+DEVICE void deal_and_rank(Shared &shared, const Entries<Source> &entries, const Ruler &ruler, Keys dealt,
+                          Put put) {
   u64 *keys = dealt.keys;
   u32 *patches = dealt.patches;
   entries.for_each([&](u64 key, u32 own_patches) {
@@ -235,7 +240,8 @@ DEVICE void deal_and_rank(Shared &shared, const Entries<Source> &entries, const 
 
 // Calls put(rank, key, patches) for each of at least one entry. `overflow` is needed for more than SORT_KEYS.
 template <typename Source, typename Put>
-DEVICE void sort_entries(const SplatArgs &args, Shared &shared, u32 count, Source source, Keys overflow, Put put) {
+DEVICE void sort_entries(const SplatArgs &args, Shared &shared, u32 count, Source source, Keys overflow,
+                         Put put) {
   const Entries<Source> entries(count, source);
   if (u32(thread_index()) * ITEMS < count)
     shared.runs[thread_index()] = {};
