@@ -148,7 +148,7 @@ static bool stage_scene(Bench *bench, const char *path) {
 static int tile_step(const SplatSweep *sweep, int width) {
   enum { USUAL = 61, SMALL_IMAGE = 3, SMALL_WIDTH = 512 };
   const float shrinking = fmaxf(sweep->zoom > 0 ? 1 / sweep->zoom : 1, fmaxf(sweep->retreat, 1));
-  return (int)((width < SMALL_WIDTH ? SMALL_IMAGE : USUAL) / shrinking) | 1;
+  return (int)((float)(width < SMALL_WIDTH ? SMALL_IMAGE : USUAL) / shrinking) | 1;
 }
 
 /* The fast mode answers to the exact plan's whole image, and the others to the reference's sample of tiles.

@@ -75,7 +75,8 @@ PLAN_AND_DESTROY(map, .dims = 3, .kernel = {3, 3, 3})
 PLAN_AND_DESTROY(conv, .dtype = J3D_F16, .in_channels = 32, .out_channels = 32, .dims = 3,
                  .kernel = {3, 3, 3}, .sites.max = 256, .backward = true)
 PLAN_AND_DESTROY(bev, .dtype = J3D_F16, .channels = 16, .points.max = 256)
-PLAN_AND_DESTROY(splat, .backward = true, .gaussians.max = 256)
+/* At the last degree and size, so that the kernels which it compiles ahead are its own. */
+PLAN_AND_DESTROY(splat, .sh_degree = 3, .backward = true, .gaussians.min = 1 << 28)
 
 static j3d_status run_chain(const void *unused) {
   (void)unused;
