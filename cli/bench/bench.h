@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/bench/bev_scene.h"
+#include "cli/jobs/splat_job.h"
 #include "cli/jobs/start_up.h"
 #include "reference/sites.h"
 
@@ -159,6 +160,9 @@ bool bench_bev_prepare(Bench *bench, const char *path);
 bool bench_bev(const Bench *bench);
 void bench_bev_close(Bench *bench);
 
+int64_t bench_generated_gaussians(const Bench *bench);
+/* A workload's scene and view, which are generated if `path` is NULL. Free the scene even after a failure. */
+bool bench_read_scene(const Bench *bench, const char *path, Scene *scene, View *view);
 void bench_splat_name_scene(const Bench *bench, char *name, size_t capacity);
 bool bench_splat_prepare(Bench *bench, const char *path);
 bool bench_splat(const Bench *bench);

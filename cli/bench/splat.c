@@ -22,7 +22,7 @@ struct SplatBench {
 
 /* ---- Scenes ---- */
 
-static int64_t generated_gaussians(const Bench *bench) {
+int64_t bench_generated_gaussians(const Bench *bench) {
   enum { EMULATED_GAUSSIANS = 2000 };
   const Workload *work = bench->workload;
   return session_is_emulated(bench->session) ? EMULATED_GAUSSIANS : work->copies * work->data->size;
@@ -30,13 +30,10 @@ static int64_t generated_gaussians(const Bench *bench) {
 
 void bench_splat_name_scene(const Bench *bench, char *name, size_t capacity) {
   const Workload *work = bench->workload;
-  const char *sweep = work->sweep.name, *view = sweep ?: work->view;
+  const char *view = work->sweep.name ?: work->view, *change = work->shuffled ? "shuffled" : work->sweep.name;
   if (!bench->folder)
     snprintf(name, capacity, "%s%" PRId64 "k%s%s", work->data->generated_name,
-             generated_gaussians(bench) / 1000, sweep || work->shuffled ? "-" : "",
-             sweep
-                 ?: work->shuffled ? "shuffled"
-                                   : "");
+             bench_generated_gaussians(bench) / 1000, change ? "-" : "", change ?: "");
   else if (work->copies == 1)
     snprintf(name, capacity, "%s-%s", work->data->name, view);
   else
@@ -70,7 +67,7 @@ static bool make_scene(const Bench *bench, const char *path, SplatBench *splat) 
   Scene *scene = &splat->scene;
   const int copies = bench->workload->copies;
   if (!path)
-    return scene_generate(scene, 2, generated_gaussians(bench), copies == 1 ? 2 : 3) ||
+    return scene_generate(scene, 2, bench_generated_gaussians(bench), copies == 1 ? 2 : 3) ||
            FAILED("out of memory");
   SceneFile file;
   bool fine = scene_file_read(path, &file);
@@ -99,6 +96,14 @@ static bool find_view(const Bench *bench, SplatBench *splat) {
     return FAILED("the view '%s' of %s is not %d x %d", bench->workload->view, path, width, height);
   sweep_view(&bench->workload->sweep, view);
   return true;
+}
+
+bool bench_read_scene(const Bench *bench, const char *path, Scene *scene, View *view) {
+  SplatBench read = {0};
+  const bool fine = make_scene(bench, path, &read) && find_view(bench, &read);
+  *scene = read.scene;
+  *view = read.view;
+  return fine;
 }
 
 void bench_splat_close(Bench *bench) {

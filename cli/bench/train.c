@@ -5,11 +5,9 @@
 #include <stdlib.h>
 
 #include "cli/bench/bench.h"
-#include "cli/bench/scene_grid.h"
 #include "cli/jobs/splat_job.h"
-#include "formats/scene/scene_file.h"
 
-enum { DEGREE = 3, BATCHES = 7, BATCH_STEPS = 10, EMULATED_STEPS = 2, EMULATED_GAUSSIANS = 2000 };
+enum { DEGREE = 3, BATCHES = 7, BATCH_STEPS = 10, EMULATED_STEPS = 2 };
 
 typedef struct {
   Scene scene;
@@ -19,36 +17,11 @@ typedef struct {
   int32_t batch_steps;
 } TrainBench;
 
-static int64_t generated_gaussians(const Bench *bench) {
-  const Workload *work = bench->workload;
-  return session_is_emulated(bench->session) ? EMULATED_GAUSSIANS : work->copies * work->data->size;
-}
-
 void bench_train_name(const Bench *bench, char *name, size_t capacity) {
   if (bench->folder)
     snprintf(name, capacity, "train/grid%d/step", bench->workload->copies);
   else
-    snprintf(name, capacity, "train/objects%" PRId64 "k/step", generated_gaussians(bench) / 1000);
-}
-
-static bool generate_scene(const Bench *bench, TrainBench *train) {
-  const int32_t width = session_is_emulated(bench->session) ? 160 : 1920, height = width * 9 / 16;
-  if (!scene_generate(&train->scene, 2, generated_gaussians(bench), DEGREE))
-    return FAILED("out of memory");
-  train->view = (View){scene_frame(&train->scene, width, height), width, height};
-  return true;
-}
-
-static bool load_scene(const Bench *bench, const char *path, TrainBench *train) {
-  SceneFile one;
-  char cameras[PATH_MAX];
-  const bool fine =
-      scene_file_read(path, &one) && (one.scene.sh_degree == 2 || FAILED("%s is not of degree 2", path)) &&
-      (scene_grid(&one.scene, bench->workload->copies, &train->scene) || FAILED("out of memory")) &&
-      bench_find_file(bench, "cameras.json", cameras) &&
-      view_read(cameras, bench->workload->view, placement_at(one.origin), &train->view);
-  scene_free(&one.scene);
-  return fine;
+    snprintf(name, capacity, "train/objects%" PRId64 "k/step", bench_generated_gaussians(bench) / 1000);
 }
 
 static bool take_photo(Session *session, TrainBench *train) {
@@ -116,7 +89,7 @@ static bool time_steps(const Bench *bench, TrainBench *train) {
 
 bool bench_train(const Bench *bench, const char *path) {
   TrainBench train = {0};
-  const bool fine = (path ? load_scene(bench, path, &train) : generate_scene(bench, &train)) &&
+  const bool fine = bench_read_scene(bench, path, &train.scene, &train.view) &&
                     take_photo(bench->session, &train) && start_trainer(bench->session, &train) &&
                     time_steps(bench, &train);
   j3d_trainer_destroy(train.trainer);
