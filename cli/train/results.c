@@ -47,7 +47,8 @@ static void print_bytes(FILE *to, const void *content) {
   fwrite(file->bytes, 1, file->length, to);
 }
 
-bool train_set_checkpoint_aside(const TrainRun *run) {
+/* If the checkpoint is still an earlier run's, renames it, so that a forgotten --resume loses nothing. */
+static bool set_checkpoint_aside(const TrainRun *run) {
   const char *path = run->request.checkpoint;
   char aside[PATH_MAX + sizeof ".old"];
   struct stat status;
@@ -67,7 +68,7 @@ bool train_save_checkpoint(TrainRun *run) {
   unsigned char *bytes = malloc(length);
   const bool fine =
       (bytes || FAILED("out of memory for %s", run->request.checkpoint)) &&
-      ok(j3d_trainer_checkpoint(run->trainer, bytes, length)) &&
+      ok(j3d_trainer_checkpoint(run->trainer, bytes, length)) && set_checkpoint_aside(run) &&
       outputs_write_at_once(run->request.checkpoint, print_bytes, &(File){.bytes = bytes, .length = length});
   free(bytes);
   if (fine)

@@ -45,8 +45,6 @@ bool train_start(TrainRun *run);
 /* Before training, checks that the checkpoint and the renders can be written and would replace nothing else.
  */
 bool train_check_outputs(const TrainRequest *request);
-/* If the checkpoint is still an earlier run's, renames it, so that a forgotten --resume loses nothing. */
-bool train_set_checkpoint_aside(const TrainRun *run);
 bool train_save_checkpoint(TrainRun *run);
 /* Scores the photos that were held out, and writes the renders, the losses and the scene. */
 bool train_write_results(TrainRun *run);

@@ -124,7 +124,7 @@ static bool take_all_steps(TrainRun *run) {
 static bool save_if_interrupted(TrainRun *run) {
   if (!was_interrupted())
     return true;
-  if (train_set_checkpoint_aside(run) && train_save_checkpoint(run))
+  if (train_save_checkpoint(run))
     note("stopped after step %d; the same command with --resume goes on from %s", run->saved_step,
          run->request.checkpoint);
   else

@@ -43,6 +43,9 @@ Test(training, the_command_writes_a_scene_renders_and_losses) {
   free(pair.pixels);
 
   CONTAINS(trained("set --degree 0 --steps 100 --checkpoint c --resume -o s.spz").out, "after 0 steps");
+  cr_assert_eq(shell("cp c earlier").exit_code, 0);
+  trained("set --degree 0 --steps 1 --checkpoint c -o s.ply");
+  cr_assert_eq(shell("cmp earlier c.old").exit_code, 0, "a run without --resume lost the checkpoint");
   cr_assert_eq(loaded_scene(scratch("s.spz")).scene.count, 9);
 }
 
