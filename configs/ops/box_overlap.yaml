@@ -35,7 +35,7 @@ manifest:
   - {}
 
 cases:
-  tune: {b_count: 'min(size, 1024)', a_count: 'ceil_div(min(size, 16777216), b_count)'}
+  tune: {a_count: 'ceil_div(min(size, 16777216), 1024)', b_count: 'min(size, 1024)'}
   test:
     from_above: {size: 150, batch: 2, a_count: 70, b_count: size}
     volumes: {size: 70, dims: 3, measure: iof, a_count: size, b_count: 3}

@@ -52,6 +52,9 @@ manifest:
 
 cases:
   common: {prepare: [submanifold_map, conv_prepare], run: [conv], sites: size, inputs: size, outputs: size, bias: true}
+  # A submanifold map has no even kernel. These outputs have about as many links as those of a layer that halves a scan.
+  special:
+    {when: kernel % 2 == 0, prepare: [strided_map, conv_prepare], kind: transposed, capacity: size, uncapped_count: true}
   tune: {}
   test:
     f16: {dtype: f16, in_channels: 64, size: 1000}

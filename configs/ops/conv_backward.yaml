@@ -41,6 +41,7 @@ cases:
   common:
     {prepare: [submanifold_map], run: [conv_backward], backward: 1, sites: size, inputs: size, outputs: size,
      input: true, weight: true, grad_input: true, grad_weight: true, grad_bias: true}
+  special: {when: kernel % 2 == 0, prepare: [strided_map], kind: transposed, capacity: size, uncapped_count: true}
   tune: {weight: false, grad_bias: false, f32_grad_weight: 1}
   test:
     f16: {dtype: f16, in_channels: 64, size: 1000}

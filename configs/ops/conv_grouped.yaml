@@ -46,6 +46,9 @@ cases:
   common:
     {prepare: [submanifold_map, conv_grouped_prepare], run: [conv_grouped], sites: size, inputs: size, outputs: size,
      bias: true}
+  special:
+    {when: kernel % 2 == 0, prepare: [strided_map, conv_grouped_prepare], kind: transposed, capacity: size,
+     uncapped_count: true}
   tune: {}
   test:
     depthwise: {dtype: f16, in_channels: 48, size: 300, scale: true, residual: true, activation: relu}

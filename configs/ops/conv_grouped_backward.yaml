@@ -38,6 +38,9 @@ cases:
   common:
     {prepare: [submanifold_map, conv_grouped_backward_prepare], run: [conv_grouped_backward], backward: 1, sites: size,
      inputs: size, outputs: size, input: true, weight: true, grad_input: true, grad_weight: true, grad_bias: true}
+  special:
+    {when: kernel % 2 == 0, prepare: [strided_map, conv_grouped_backward_prepare], kind: transposed, capacity: size,
+     uncapped_count: true}
   tune: {weight: false, grad_bias: false, f32_grad_weight: 1}
   test:
     depthwise: {dtype: f16, in_channels: 48, size: 200}

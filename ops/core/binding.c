@@ -14,9 +14,6 @@ void binding_open(Binding *binding, const Operator *op) {
 
 /* ---- Numbers ---- */
 
-/* The largest that there is, if it overflows. */
-static int64_t times(int64_t a, int64_t b) { return __builtin_mul_overflow(a, b, &a) ? INT64_MAX : a; }
-
 j3d_status binding_set_any(Binding *binding, const Argument *argument, const Scalar *value) {
   const Field *field = &argument->field;
   const int index = argument->index;
@@ -36,7 +33,8 @@ j3d_status binding_set_any(Binding *binding, const Argument *argument, const Sca
     if (field->type == FIELD_REALS)
       list.reals.at[i] = value->reals.at[i];
     else
-      binding->numbers[index] = times(binding->numbers[index], list.integers.at[i] = value->integers.at[i]);
+      binding->numbers[index] =
+          saturating_product(binding->numbers[index], list.integers.at[i] = value->integers.at[i]);
   memcpy(member_of(binding, argument), &list, field_bytes(field));
   return J3D_OK;
 }
@@ -127,7 +125,7 @@ j3d_status binding_shape(const Binding *binding, const Argument *argument, Shape
     /* Unless the columns are named, they are the last of several entries. */
     const bool is_column = has_named_columns ? i >= argument->first_column : present++ > 0;
     if (is_column && !has_named_columns) {
-      rows = times(rows, columns);
+      rows = saturating_product(rows, columns);
       row_names |= column_names;
       columns = 1;
       column_names = 0;
@@ -138,10 +136,10 @@ j3d_status binding_shape(const Binding *binding, const Argument *argument, Shape
     for (int j = 0; list && j < list->count; j++)
       shape->extents[rank++] = list->at[j];
     if (is_column) {
-      columns = times(columns, extent);
+      columns = saturating_product(columns, extent);
       column_names |= axis->solvable;
     } else {
-      rows = times(rows, extent);
+      rows = saturating_product(rows, extent);
       row_names |= axis->solvable;
       first_column = rank;
     }
@@ -163,7 +161,7 @@ j3d_status binding_result_shape(const Binding *binding, const Argument *argument
   for (int axis = 0; axis < shape->rank; axis++)
     REQUIRE(shape->extents[axis] >= 0, "`%s` would have the impossible shape %s", argument->name,
             SHAPE_TEXT(shape->rank, shape->extents));
-  REQUIRE(matrix->rows <= INT32_MAX && times(matrix->cols, element) <= INT32_MAX,
+  REQUIRE(matrix->rows <= INT32_MAX && saturating_product(matrix->cols, element) <= INT32_MAX,
           "`%s` would have the shape %s, which is too large", argument->name,
           SHAPE_TEXT(shape->rank, shape->extents));
   return J3D_OK;

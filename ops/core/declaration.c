@@ -83,7 +83,7 @@ static j3d_status check_cases(const Declaration *declaration) {
     return J3D_OK;
   if (!declaration->operator_count)
     return NODE_FAIL(cases, "cases need `operators` to run");
-  TRY(node_check_mapping(cases, "common, tune, test, bench"));
+  TRY(node_check_mapping(cases, "common, special, tune, test, bench"));
   for (int i = 0; i < node_count(cases); i++) {
     const Node set = node_at(cases, i);
     TRY(node_check_mapping(set, NULL));

@@ -10,7 +10,11 @@ static const Declaration *declared(const Trial *trial) {
   return declaration_of(trial->options.sample.problem->operation);
 }
 
-Node trial_key(const Trial *trial, const char *key) { return case_key(declared(trial), trial->node, key); }
+Node trial_key(const Trial *trial, const char *key) {
+  const Node special = node_get(trial->special, key);
+  return special.yaml && !node_get(trial->node, key).yaml ? special
+                                                          : case_key(declared(trial), trial->node, key);
+}
 
 static Slot *newest_slot(Trial *trial, const char *name) {
   for (int i = trial->slot_count - 1; i >= 0; i--)
@@ -231,6 +235,15 @@ static j3d_status check_keys(const Trial *trial) {
   return J3D_OK;
 }
 
+static j3d_status find_special_keys(Trial *trial) {
+  const Node special = node_get(node_get(declared(trial)->root, "cases"), "special");
+  int64_t holds = false;
+  if (special.yaml)
+    TRY(trial_evaluate(trial, node_get(special, "when"), &holds));
+  trial->special = holds ? special : (Node){0};
+  return J3D_OK;
+}
+
 /* All memory is claimed before any is filled, so that a sample that is too large is refused at once. */
 static j3d_status open_trial(Sample *sample) {
   Trial *trial = (Trial *)sample;
@@ -242,6 +255,7 @@ static j3d_status open_trial(Sample *sample) {
   for (const Argument *field = declaration->operators->arguments;
        trial->setting_count < declaration->operation.field_count; field++)
     TRY(share(trial, field, sample->problem->values + field->offset));
+  TRY(find_special_keys(trial));
   if (declaration->implementation->shape_sample)
     TRY(declaration->implementation->shape_sample(trial, sample));
   TRY(add_steps(trial));

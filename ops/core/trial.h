@@ -51,6 +51,7 @@ typedef struct {
 struct Trial {
   TrialOptions options;
   Node node;
+  Node special; /* the keys that replace common ones for this problem, if any do */
   Setting settings[MAX_SETTINGS];
   int setting_count;
   Step steps[MAX_STEPS];

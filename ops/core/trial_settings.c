@@ -22,9 +22,12 @@ static j3d_status resolve(const void *scope, const char *function, const char *w
     term->value = trial->options.sample.size;
     return J3D_OK;
   }
-  if (function || !setting || setting->is_tensor || setting->type != FIELD_INTEGER)
+  if (function || !setting || setting->is_tensor ||
+      (setting->type != FIELD_INTEGER && setting->type != FIELD_INTEGERS))
     return FAIL(J3D_ERROR_CONFIG, "%s is neither `size` nor an earlier integer", word);
-  term->value = setting->value.integer;
+  term->value = setting->type == FIELD_INTEGER ? setting->value.integer : 1;
+  for (int i = 0; setting->type == FIELD_INTEGERS && i < setting->value.integers.count; i++)
+    term->value = saturating_product(term->value, setting->value.integers.at[i]);
   return J3D_OK;
 }
 
