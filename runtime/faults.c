@@ -1,6 +1,7 @@
 #include "runtime/faults.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 static const char *const ARRAY_NAMES[] = {[IN_LENGTHS] = "lengths",
                                           [IN_OFFSETS] = "offsets",
@@ -49,7 +50,9 @@ static j3d_status report(Fault fault) {
                     "cell one interval, or pool by coordinates",
                     fault.row, fault.value);
   case FAULT_CAMERA:
-    return BAD_DATA("camera %lld has a value that is not finite, or a focal length of 0", fault.row);
+    return BAD_DATA("camera %lld has a value that is not finite, or a focal length of 0, or was packed from "
+                    "matrices that no camera has",
+                    fault.row);
   case FAULT_NAN_POSITION:
     return BAD_DATA(
         "the position of point %lld is NaN, so it was left out; to drop a point, make it infinite",
@@ -132,7 +135,7 @@ j3d_status faults_open(j3d_context *context) {
   void *flag; /* the mailboxes follow it, since mapping memory is slow */
   TRY(context->backend->allocate_mapped(context->device, (1 + MAILBOXES) * sizeof(Mailbox), &flag));
   context->fault_flag = flag;
-  context->mailboxes = (Mailbox *)flag + 1;
+  context->mailboxes = memset((Mailbox *)flag + 1, 0, MAILBOXES * sizeof(Mailbox));
   atomic_init(context->fault_flag, 0);
   const FaultRecord empty = {.flag = flag};
   j3d_stream stream; /* a private one waits for none of the caller's work */

@@ -156,6 +156,8 @@ typedef struct {
   bool (*is_size_a_bound)(const j3d_call *call);
   /* The most that a call can need of a capacity. */
   int64_t (*most_capacity)(const void *problem, const j3d_call *call);
+  /* A capacity that the run cannot outgrow, if that costs little; or else 0. */
+  int64_t (*ample_capacity)(const j3d_run *run);
 
   /* The problem's size on a user's data, or J3D_ERROR_UNSUPPORTED and why the data does not suit it. */
   j3d_status (*size_of_data)(const void *problem, const j3d_tuning_data *data, int64_t *size);

@@ -266,6 +266,7 @@ static j3d_status infer(Dispatch *dispatch) {
 static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch, bool needs_spares) {
   const j3d_request *request = dispatch->request;
   const Operator *op = request->op;
+  const Implementation *implementation = op->declaration->implementation;
   Binding *binding = &dispatch->binding;
   KeptPlan *kept;
   Capacity capacity;
@@ -283,6 +284,10 @@ static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch, 
   TRY(run_open(kept_plan(kept), binding, request->stream, &dispatch->run));
   dispatch->run.extend = request->extend;
   dispatch->is_planned = true;
+  if (guesses && implementation->ample_capacity) {
+    const int64_t ample = implementation->ample_capacity(&dispatch->run.shown);
+    TRY(set_capacity(dispatch, capacity.capacity = ample ? ample : capacity.capacity));
+  }
   TRY(describe_results(dispatch));
 
   dispatch->count = count_of(binding);

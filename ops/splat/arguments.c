@@ -23,13 +23,17 @@ static Cover cover_of(const j3d_run *run, const j3d_splat_call *call) {
   return (Cover){columns, rows, bin->width * bin->height};
 }
 
+int64_t splat_most_pairs(const j3d_run *run, const j3d_splat_call *call) {
+  const Cover cover = cover_of(run, call);
+  return saturating_product(call->views * cover.columns * cover.rows, call->gaussians);
+}
+
 /* It decides where long bins are cut, so it must not follow the capacity. Many colours make more of each
  * segment's work, and of its memory. */
-static int64_t segment_capacity(const j3d_splat_problem *problem, const j3d_splat_call *call, Cover cover) {
+static int64_t segment_capacity(const j3d_run *run, const j3d_splat_call *call) {
   enum { NARROW = 8, FEWEST_THAT_PAY = 5 };
-  const int64_t most_pairs = call->views * cover.columns * cover.rows * call->gaussians;
-  const int64_t capacity = min_i64(SPLAT_MOST_SEGMENTS / ceil_div(splat_colours(problem), NARROW),
-                                   most_pairs / SPLAT_LEAST_SEGMENT);
+  const int64_t capacity = min_i64(SPLAT_MOST_SEGMENTS / ceil_div(splat_colours(run->problem), NARROW),
+                                   splat_most_pairs(run, call) / SPLAT_LEAST_SEGMENT);
   return call->gaussians > SPLAT_SHORT_BIN && capacity >= FEWEST_THAT_PAY ? capacity : 0;
 }
 
@@ -43,7 +47,7 @@ static Bytes lay_out(const j3d_run *run, const j3d_splat_call *call, void *kept_
   const Cover cover = cover_of(run, call);
   const int64_t cameras = call->views, pairs = call->pair_capacity,
                 bins = cameras * cover.columns * cover.rows;
-  const int64_t segments = segment_capacity(problem, call, cover),
+  const int64_t segments = segment_capacity(run, call),
                 channels = splat_colours(problem) + problem->depth + problem->inverse_depth + problem->alpha;
   const int64_t ends = problem->backward ? (segments + bins) * cover.bin_pixels : 0;
   const int64_t padded_pairs = pairs + (bins + 1) * SPLAT_PAIR_ROUND; /* blending reads a round ahead */
@@ -110,7 +114,7 @@ SplatArgs splat_forward_args(const j3d_run *run, const j3d_splat_call *call) {
   args.bin_columns = (int)cover.columns;
   args.bin_rows = (int)cover.rows;
   args.bin_pixels = (int)cover.bin_pixels;
-  args.segment_capacity = (int)segment_capacity(run->problem, call, cover);
+  args.segment_capacity = (int)segment_capacity(run, call);
   lay_out(run, call, call->state.data, call->head.workspace.data, &args.state);
   args.images = (SplatImages){image_of(call, &call->image), image_of(call, &call->depth_image),
                               image_of(call, &call->inverse_depth_image), image_of(call, &call->alpha_image)};

@@ -58,13 +58,25 @@ static j3d_status forward(const j3d_run *run) {
   return splat_launch_forward(run);
 }
 
-/* A workspace begins with their count. */
+/* Room for the worst case of a few Gaussians takes about as much as the bins and their pixels do anyway. */
+static int64_t ample_pairs(const j3d_run *run) {
+  enum { FEW_GAUSSIANS = 256, FEW_PAIRS = 1 << 22 };
+  const j3d_splat_call *call = run->call;
+  const int64_t most = splat_most_pairs(run, call);
+  return call->gaussians <= FEW_GAUSSIANS && most <= FEW_PAIRS ? most : 0;
+}
+
+/* A workspace begins with their count. Where they must fit, a wait only lets this call report a bad camera,
+ * and is not worth a busy device's queue. */
 static j3d_status count_pairs(const j3d_run *run, int64_t *needed) {
-  if (run_mailbox(run) && !((const j3d_splat_call *)run->call)->pairs.data)
-    TRY(mailbox_wait(run->context, run_mailbox(run), run->stream, needed));
+  const j3d_splat_call *call = run->call;
+  Mailbox *mailbox = call->pairs.data ? NULL : run_mailbox(run);
+  if (!mailbox)
+    TRY(j3d_download(run->context, needed, call->head.workspace.data, sizeof *needed, run->stream));
+  else if (call->pair_capacity >= splat_most_pairs(run, call) && !mailbox_is_prompt(mailbox))
+    *needed = call->pair_capacity;
   else
-    TRY(j3d_download(run->context, needed, ((const j3d_call *)run->call)->workspace.data, sizeof *needed,
-                     run->stream));
+    TRY(mailbox_wait(run->context, mailbox, run->stream, needed));
   REQUIRE(*needed || !run->variant->plan->is_for_sample,
           "none of the scene's Gaussians is in sight of the camera");
   return J3D_OK;
@@ -159,6 +171,7 @@ const Implementation splat_implementation = {
     .bound_bytes = sizeof(BinShape),
     .bind = bind,
     .choose = choose,
+    .ample_capacity = ample_pairs,
     .foresee = foresee,
     .size_of_data = splat_size_of_data,
     .shape_sample = splat_shape_sample,

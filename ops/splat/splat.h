@@ -60,6 +60,8 @@ typedef struct {
 
 /* Sets the bytes of the state and the workspace. */
 void splat_measure(const j3d_run *run, j3d_splat_call *call);
+/* Of a scene whose every Gaussian fills every image. */
+int64_t splat_most_pairs(const j3d_run *run, const j3d_splat_call *call);
 int64_t splat_sum_count(const j3d_run *run, const j3d_splat_call *call);
 /* Enough for marking. */
 SplatArgs splat_view_args(const j3d_run *run, const j3d_splat_call *call);

@@ -239,7 +239,7 @@ def test_mark_visible(scene: Tensors) -> None:
 
 def test_the_pair_capacity_grows_and_shrinks(device: torch.device) -> None:
     size = 300, 220  # of its own, so that no capacity is remembered for it
-    scene = random_scene(device, count=8)
+    scene = random_scene(device, count=260)  # fewer would get room for their worst case
     settings = settings_for(scene, size)
     first = step(scene, settings, scales=40 * scene["scales"])
     assert (first["image"].sum(0) > 0).float().mean() > 0.5
@@ -374,6 +374,20 @@ def test_a_step_on_a_side_stream_never_waits_for_all_its_work(scene: Tensors) ->
             torch.cuda.set_sync_debug_mode("default")
         assert_near(torch.autograd.grad(image, means, upstream)[0], wanted)
     assert not any("called a synchronizing" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.gpu
+def test_a_small_scene_does_not_wait_for_a_busy_gpu(device: torch.device) -> None:
+    scene = random_scene(device, count=100)
+    settings = settings_for(scene)
+    wanted = step(scene, settings)
+    busy = torch.cuda.Event()
+    torch.cuda._sleep(2_000_000_000)
+    busy.record()
+    images = [render(scene, settings)[0] for _ in range(3)]
+    assert not busy.query()
+    assert all(torch.equal(image, wanted["image"]) for image in images)
+    assert_near(gradients_of(loss_of(images[0]), scene), gradients_of(loss_of(render(scene, settings)[0]), scene))
 
 
 # ---- Bad input ----
