@@ -31,8 +31,9 @@ static j3d_status render(j3d_dispatcher *dispatcher, void *inputs, int64_t gauss
   j3d_request request = {.size = sizeof request, .values = call.values, .allocate = allocate, .user = &call};
   OK(j3d_op_find("splat", &request.op));
   for (int i = 0; i < COUNT_OF(tensors); i++)
-    call.values[operator_index_of(request.op, tensors[i].name)] = (j3d_value){
-        J3D_GIVEN, .as.array = {inputs, J3D_F32, tensors[i].rank, {tensors[i].rows, tensors[i].cols}}};
+    call.values[operator_index_of(request.op, tensors[i].name)] =
+        (j3d_value){J3D_GIVEN, .as.array = {inputs, J3D_F32, tensors[i].rank,
+                                            .shape = {tensors[i].rows, tensors[i].cols}}};
   call.values[operator_index_of(request.op, "features")] = (j3d_value){J3D_GIVEN, .as.integer = 3};
   call.values[operator_index_of(request.op, "width")] = (j3d_value){J3D_GIVEN, .as.integer = 320};
   call.values[operator_index_of(request.op, "height")] = (j3d_value){J3D_GIVEN, .as.integer = 200};
