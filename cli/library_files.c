@@ -74,6 +74,7 @@ bool library_files_are_spared(const Session *session) {
          spare_database(variable("JIT3D_SHIPPED_CACHE"), "the shipped database") &&
          outputs_spare_path(variable("JIT3D_RECORD"), "the recorded manifest") &&
          spare_plugins(variable("JIT3D_PLUGINS")) &&
-         spare_matches(variable("JIT3D_CONFIG_DIR"), "/targets.yaml /spaces/*.yaml", "the configuration") &&
+         spare_matches(variable("JIT3D_CONFIG_DIR"), "/targets.yaml /spaces/*.yaml /ops/*.yaml",
+                       "the configuration") &&
          spare_matches(variable("JIT3D_TEMPLATE_DIR"), "/*/*.cu /*/*.cuh /*/*.h /*/*/*.cuh", "the template");
 }

@@ -75,11 +75,13 @@ Test(output_files, no_file_of_the_library_is_replaced) {
                                       "shipped.db",
                                       "used.yaml",
                                       "state/jit3d/cache.db.winners.log",
-                                      "configs/spaces/mine.yaml"};
+                                      "configs/spaces/mine.yaml",
+                                      "configs/ops/mine.yaml"};
   save_inputs();
-  succeeds("mkdir -p 'k[1].db.tuning' state/jit3d configs/spaces && touch 'k[1].db@other.db' "
-           "'k[1].db.tuning/fps-0' "
-           "'k[1].db.winners.log' configs/spaces/mine.yaml && ln 'k[1].db.winners.log' log");
+  succeeds(
+      "mkdir -p 'k[1].db.tuning' state/jit3d configs/spaces configs/ops && touch 'k[1].db@other.db' "
+      "'k[1].db.tuning/fps-0' "
+      "'k[1].db.winners.log' configs/spaces/mine.yaml configs/ops/mine.yaml && ln 'k[1].db.winners.log' log");
   for (int i = 0; i < COUNT_OF(NAMES); i++)
     expect_no_change(
         text_of("export XDG_STATE_HOME=$PWD/state JIT3D_SHIPPED_CACHE=shipped.db JIT3D_RECORD=used.yaml "
