@@ -36,26 +36,37 @@ static bool is_sparse_layer(const j3d_net_step *step) {
          strncmp(step->folded, "linear", strlen("linear")) != 0;
 }
 
+static void name_sites(const NetworkFrame *frame, int count, FrameSites *sites) {
+  snprintf(sites->path, sizeof sites->path, "%s/%d.npy", frame->folder, count);
+}
+
 /* Sites are kept by their row count, since a map's are gone by the time of its later layers. */
-static j3d_status gather(void *user, const j3d_net_step *step) {
+static j3d_status keep_sites(void *user, const j3d_net_step *step) {
   Gathering *gathering = user;
-  FrameSites *layer = &gathering->frame->layers[gathering->frame->count];
-  if (step->count < 0 || !step->rows)
+  FrameSites sites;
+  void *values = NULL;
+  if (step->count < 0 || !step->rows || !step->coords.data || step->coords.row_stride ||
+      gathering->has_sites[step->count])
     return J3D_OK;
-  snprintf(layer->path, sizeof layer->path, "%s/%d.npy", gathering->frame->folder, step->count);
-  if (step->coords.data && !step->coords.row_stride && !gathering->has_sites[step->count]) {
-    void *values = NULL;
-    gathering->has_sites[step->count] = session_fetch(gathering->session, &step->coords, &values) &&
-                                        write_sites(layer->path, &step->coords, values);
-    free(values);
-    if (!gathering->has_sites[step->count])
-      note("the layers on the sites of %s get a generated input: %s", step->name, failure_message());
-  }
-  if (is_sparse_layer(step) && gathering->has_sites[step->count]) {
-    snprintf(layer->parameters, sizeof layer->parameters, "%s", step->problem.parameters);
-    layer->size = step->problem.size;
-    gathering->frame->count++;
-  }
+  name_sites(gathering->frame, step->count, &sites);
+  gathering->has_sites[step->count] = session_fetch(gathering->session, &step->coords, &values) &&
+                                      write_sites(sites.path, &step->coords, values);
+  free(values);
+  if (!gathering->has_sites[step->count])
+    note("the layers on the sites of %s get a generated input: %s", step->name, failure_message());
+  return J3D_OK;
+}
+
+/* The file's steps have the problems that are tuned. The frame's may have other sizes, by --set. */
+static j3d_status add_layer(void *user, const j3d_net_step *step) {
+  const Gathering *gathering = user;
+  NetworkFrame *frame = gathering->frame;
+  if (!is_sparse_layer(step) || step->count < 0 || !gathering->has_sites[step->count])
+    return J3D_OK;
+  FrameSites *layer = &frame->layers[frame->count++];
+  name_sites(frame, step->count, layer);
+  snprintf(layer->parameters, sizeof layer->parameters, "%s", step->problem.parameters);
+  layer->size = step->problem.size;
   return J3D_OK;
 }
 
@@ -68,13 +79,14 @@ bool network_frame_open(NetworkFrame *frame, Session *session, const char *path,
   j3d_context_options options = session->options;
   options.tune = J3D_TUNE_OFF;
   NetJob job = {0};
+  Gathering gathering = {.frame = frame, .session = &untuned};
   const bool fine =
       session_open_with(&untuned, &options) && net_job_open(&job, &untuned, path, arguments) &&
       net_job_read_inputs(&job, words, count) && ok(net_job_run(&job)) &&
       ok(j3d_net_wait(job.instance, NULL)) && scratch_make(frame->folder) &&
       ((frame->layers = calloc(job.info.steps + 1, sizeof *frame->layers)) || FAILED("out of memory")) &&
-      ok(j3d_net_profile(job.instance, job.inputs, job.outputs, gather,
-                         &(Gathering){.frame = frame, .session = &untuned}));
+      ok(j3d_net_profile(job.instance, job.inputs, job.outputs, keep_sites, &gathering)) &&
+      ok(j3d_net_steps(job.net, add_layer, &gathering));
   net_job_close(&job);
   session_close(&untuned);
   return fine;
