@@ -49,8 +49,8 @@ static void print_search(const Search *search) {
     snprintf(rejected, sizeof rejected, "%d", refused);
   }
   print_row(default_us, winner_us, gain, tried, rejected, STANDINGS[search->standing]);
-  printf("%s %s, size %" PRId64 "%s\n", search->problem.operation, search->problem.parameters,
-         search->problem.size, search->is_on_own_data ? ", your data" : "");
+  printf("%s%s%s, size %" PRId64 "%s\n", search->problem.operation, *search->problem.parameters ? " " : "",
+         search->problem.parameters, search->problem.size, search->is_on_own_data ? ", your data" : "");
   if (*search->winner) {
     print_row("", "", "", "", "", "");
     printf("  %s\n", search->winner);

@@ -34,9 +34,10 @@ static j3d_status show_winner(void *user, const j3d_winner_entry *winner) {
     json_text("provenance", winner->provenance);
     json_close('}');
   } else if (listing->in_full) {
-    printf("winner  %s: %s %s, sizes to %" PRId64 "\n        %s, %.1f us%s%s\n", winner->device,
-           problem->operation, problem->parameters, problem->size, winner->variant, winner->timing.run_us,
-           winner->provisional ? ", provisional" : "", winner->stale ? ", stale" : "");
+    printf("winner  %s: %s%s%s, sizes to %" PRId64 "\n        %s, %.1f us%s%s\n", winner->device,
+           problem->operation, *problem->parameters ? " " : "", problem->parameters, problem->size,
+           winner->variant, winner->timing.run_us, winner->provisional ? ", provisional" : "",
+           winner->stale ? ", stale" : "");
   }
   return J3D_OK;
 }

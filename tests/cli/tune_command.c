@@ -1,5 +1,6 @@
 /* jit3d tune and warm as commands: budgets, interruptions, resuming, failures and shards. */
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/numbers.h"
 #include "tests/support/planted.h"
@@ -98,9 +99,12 @@ Test(tune_command, a_changed_template_or_force_starts_afresh) {
   cr_assert_eq(occurrences(unjournalled.err, "warning: cannot write"), 1, "%s", unjournalled.err);
 }
 
-/* The first problem's even share is a fifth of a second, and the others fail and so use none of theirs. */
+/* The first problem's even share is a fifth of a second, which no compile fits into. The others fail, and so
+ * use none of theirs. */
 Test(tune_command, time_that_problems_leave_goes_to_those_cut_short) {
   use_blocks("64, 128, 256", "");
+  setenv("JIT3D_CXX", write_scratch("cxx", "#!/bin/sh\nsleep 0.2\nexec c++ \"$@\"\n"), 1);
+  cr_assert_eq(chmod(scratch("cxx"), 0700), 0);
   Text manifest = {0};
   text_printf(&manifest, "problems: [{operation: fps, size: 256, dims: [3");
   for (int dims = 4; dims < 503; dims++)
@@ -128,6 +132,13 @@ Test(tune_command, shards_cover_each_problem_and_bucket_once) {
   for (int i = 0; i < COUNT_OF(WRONG); i++)
     CONTAINS(ends_with_code(2, shell("jit3d tune" HERE " --shard=%s", WRONG[i])).err,
              text_of("--shard is '%s'", WRONG[i]));
+}
+
+Test(tune_command, a_problem_without_parameters_goes_by_its_operation) {
+  overlay("spaces/box_overlap.yaml", "variants: {one: {template: boxes/overlap}}\ndefaults: [{use: one}]\n");
+  write_scratch("m.yaml", "problems: [{operation: box_overlap, size: 9}]\n");
+  CONTAINS(ends_with_code(0, shell("jit3d tune" HERE)).out, "box_overlap, size 9");
+  CONTAINS(shell("jit3d cache list --cache cache.db").out, "box_overlap, sizes to");
 }
 
 Test(tune_command, a_shard_with_nothing_to_tune_can_be_exported) {
