@@ -152,6 +152,21 @@ static bool time_frame(NetJob *job) {
   return true;
 }
 
+/* Of the words with a name that an input and an output share, the first is the input's. */
+static bool gives_an_input(const NetJob *job, const Arguments *arguments, int index) {
+  for (int i = 2; job->info.inputs == 1 && i < arguments->count; i++)
+    if (!strchr(arguments->positional[i], '='))
+      return i == index;
+  for (int input = 0; input < job->info.inputs; input++) {
+    int first = 2;
+    while (first <= index && !file_for(net_job_input(job, input).name, arguments->positional[first]))
+      first++;
+    if (first == index)
+      return true;
+  }
+  return false;
+}
+
 /* Sorts the words into the outputs' files and the rest. Only the network can tell which are which, so main
  * could not open them. */
 static bool open_outputs(NetJob *job, const Arguments *arguments, const char **paths, const char **rest,
@@ -161,7 +176,7 @@ static bool open_outputs(NetJob *job, const Arguments *arguments, const char **p
     int output = 0;
     while (output < job->info.outputs && (paths[output] || !file_for(net_job_output(job, output).name, word)))
       output++;
-    if (output == job->info.outputs)
+    if (output == job->info.outputs || gives_an_input(job, arguments, i))
       rest[(*rest_count)++] = word;
     else if (!outputs_add(word, paths[output] = file_for(net_job_output(job, output).name, word)))
       return false;

@@ -38,6 +38,17 @@ Test(net_command, refuses_wrong_calls_and_frames) {
   CONTAINS(shell("head -c 3000 " NETWORK " >cut && jit3d warm cut" ON_HOST).err, "cut short");
 }
 
+Test(net_command, an_output_named_like_an_input_does_not_take_its_file) {
+  Draft draft = draft_open_on_scan();
+  draft_outputs(&draft, "points");
+  const Text file = draft_close(&draft);
+  write_bytes(scratch("net.safetensors"), file.data, file.length);
+  write_scan();
+  output_of("jit3d net run net.safetensors scan.bin points=in.npy" ON_HOST);
+  output_of("jit3d net run net.safetensors points=in.npy points=out.npy" ON_HOST " && cmp in.npy out.npy");
+  output_of("jit3d net check net.safetensors points=in.npy" ON_HOST);
+}
+
 Test(tune_command, tunes_a_network_on_a_frame) {
   Draft draft = draft_open_on_scan(), *d = &draft;
   draft_node_with(d, "map", "strided_map", "'coords': 'coords'", "'map': 'halving', 'out_coords': 'coarse'",
