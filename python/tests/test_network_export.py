@@ -202,6 +202,18 @@ def test_a_grid_is_fixed_where_a_node_needs_that(device, file):
         network(sparse(device, shape=(4, 8, 9)))
 
 
+def test_arithmetic_on_a_dense_tensor_follows_the_grid(device, file):
+    exported(lambda x: 1 - x.dense() / 4, file, (sparse(device),), (sparse(device, batch=3, shape=(3, 11, 6)),))
+
+
+def test_joining_one_sample_or_no_columns(device, file):
+    def model(clouds):
+        x = torch.cat(clouds)
+        return torch.cat([x.relu(), x[:, 8:], x], 1)
+
+    exported(model, file, ([torch.randn(9, 8, device=device)],), ([torch.randn(30, 8, device=device)],))
+
+
 @pytest.mark.slow
 def test_raw_points(device, file):
     voxelizer, layer = (
@@ -252,6 +264,38 @@ def test_an_example_that_the_model_has_already_filled_in(device, file):
     exported(
         model, file, (model({"in": torch.randn(9, 8, device=device)}),), ({"in": torch.randn(5, 8, device=device)},)
     )
+
+
+def test_a_model_that_keeps_the_dictionary_it_returns(device, file):
+    kept = {}
+
+    def model(x):
+        kept["out"] = x.relu()
+        return kept
+
+    exported(model, file, (torch.randn(9, 8, device=device),), (torch.randn(5, 8, device=device),))
+
+
+def test_a_batch_size_that_is_the_length_of_a_list(device, file):
+    def model(features, indices, samples):
+        return spconv.SparseConvTensor(features, indices, (7, 8, 9), len(samples)).dense()
+
+    def frame(batch):
+        x = sparse(device, batch=batch)
+        return x.features, x.indices, [{"token": sample} for sample in range(batch)]
+
+    exported(model, file, frame(2), frame(1), frame(3))
+
+
+@pytest.mark.parametrize("collect", [list, lambda tensors: dict(enumerate(tensors))])
+def test_an_entry_that_the_model_would_use_is_not_ignored(device, file, collect):
+    def model(terms):
+        return sum(terms.values() if isinstance(terms, dict) else terms)
+
+    two, others, three = ((collect(torch.randn(count, 9, 8, device=device)),) for count in (2, 2, 3))
+    network = exported(model, file, two, others)
+    with pytest.raises(ValueError, match=r"arguments\[0\] has 3 entries, but the network was exported for 2 alone"):
+        network(*three)
 
 
 @pytest.mark.parametrize("read", [lambda x: x[-1, 0].item() + 1, lambda x: int(x[:, 0].max()) + 1])

@@ -8,7 +8,10 @@ import torch
 from torch import nn
 
 import jit3d
+import jit3d.spconv.pytorch as spconv
 from jit3d.network import _aten
+from jit3d.spconv.pytorch.functional import sparse_add
+from network_support import sparse
 
 
 def branches_on_data(x):
@@ -64,6 +67,10 @@ def uses_frame_statistics(x):
     return nn.functional.batch_norm(x, None, None, training=True)
 
 
+def drops_out(x):
+    return nn.functional.dropout(x)
+
+
 @pytest.fixture
 def refuse(device, tmp_path):
     """Gives the message. An older file at the path stays as it was."""
@@ -96,6 +103,7 @@ def refuse(device, tmp_path):
         (draws, "aten.randn"),
         (writes_a_row, "changed in place"),
         (uses_frame_statistics, "statistics"),
+        (drops_out, "call eval()"),
     ],
 )
 def test_the_operation_is_named_with_its_line(refuse, model, words):
@@ -107,6 +115,18 @@ def test_training_mode_is_refused_before_it_changes_the_model(refuse, device):
     model = nn.Sequential(nn.ReLU(), nn.BatchNorm1d(8)).to(device)
     assert "call eval() on the model (in layer `1`)" in refuse(model)
     assert model[1].num_batches_tracked == 0
+
+
+def test_an_inverse_layer_after_sparse_add(refuse, device):
+    down = spconv.SparseConv3d(8, 8, 3, stride=2, padding=1, indice_key="down").to(device)
+    up = spconv.SparseInverseConv3d(8, 8, 3, indice_key="down").to(device)
+
+    def model(features, indices):
+        coarse = down(spconv.SparseConvTensor(features, indices, (7, 8, 9), 2))
+        return up(sparse_add(coarse, coarse))
+
+    message = refuse(model, sparse(device, 40).indices)
+    assert message.startswith(f"{__file__}:") and "sparse_add keeps no maps" in message
 
 
 def test_a_model_with_state(refuse, device):

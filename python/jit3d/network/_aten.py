@@ -339,6 +339,11 @@ def _layer_norm(net: Lowering, call: Call) -> Value:
     return net.affine(value, net.constant("weight"), net.constant("bias"), "layer_norm", epsilon=call.arguments["eps"])
 
 
+@_rule("bernoulli", "native_dropout")
+def _dropout(net: Lowering, call: Call) -> Value:
+    raise Unsupported("it is random; if this is dropout, call eval() on the model")
+
+
 @_rule("_softmax", "_log_softmax")
 def _softmax(net: Lowering, call: Call) -> Value:
     value = _floats(net, "self")

@@ -23,6 +23,8 @@ def recognise(recorder: "_Recorder", op: str, arguments: Arguments, tensor: torc
     """The result of a call that ends an idiom. The calls before it are then dead, unless something else reads them."""
     if op == "slice" and not arguments["start"] and arguments["end"] in (None, sys.maxsize) and arguments["step"] == 1:
         return arguments["self"]  # type: ignore[no-any-return]
+    if op == "cat":
+        return _plain_join(recorder, arguments, tensor)
     if op == "div":
         return _voxel_means(recorder, arguments, tensor)
     if op in ("repeat_interleave", "index_select", "searchsorted", "bucketize"):
@@ -34,6 +36,18 @@ def recognise(recorder: "_Recorder", op: str, arguments: Arguments, tensor: torc
 
 def _made_by(value: object, *names: str) -> Arguments | None:
     return value.call.arguments if isinstance(value, Result) and value.call.op in names else None
+
+
+def _plain_join(recorder: "_Recorder", arguments: Arguments, tensor: torch.Tensor) -> Result | None:
+    """Models join the samples of a batch that has only one, and extra columns where there are none."""
+    given = arguments["tensors"]
+    is_beside = arguments["dim"] % tensor.dim() > 0
+    parts = [part for part in given if not is_beside or (len(part.shape) > 1 and part.shape[arguments["dim"]])]
+    if len(parts) == 1 and isinstance(parts[0], Result) and parts[0].dtype is tensor.dtype:
+        return parts[0]
+    if len(parts) in (0, len(given)):
+        return None
+    return recorder.add_call("cat", arguments | {"tensors": parts}).give(0, tensor.dtype, tensor.shape)
 
 
 def _voxel_means(recorder: "_Recorder", arguments: Arguments, tensor: torch.Tensor) -> Result | None:

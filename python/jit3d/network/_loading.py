@@ -5,6 +5,7 @@ import functools
 import json
 import math
 import os
+import textwrap
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -28,6 +29,7 @@ Builder = Callable[[Arguments, tuple[torch.Tensor, ...], "_Setup"], Any]
 _GROWTH = 1.25  # beyond what a frame needed
 _MOST_ROWS = 2**28
 _KEPT_SETUPS = 8
+_LONGEST_QUOTE = 200  # of an argument in a message
 
 
 def load(
@@ -85,6 +87,7 @@ class Network:
             for path, *how in sources
         ]
         self._fixed = [(parse(path), text) for path, text in signature.get("fixed", ())]
+        self._lengths = [(parse(path), int(length)) for path, length in signature.get("lengths", ())]
         self._absent = list(map(parse, signature.get("absent", ())))
         self._build = _builder(signature["results"])
 
@@ -100,7 +103,7 @@ class Network:
             raise RuntimeError(
                 "a network cannot be traced or captured: it waits for its frame, to check the capacities"
             )
-        if self._fixed or self._absent:
+        if self._fixed or self._lengths or self._absent:
             self._check_fixed(arguments)
         tensors = [fetch(arguments, path) for path in self._inputs]
         key = tuple([source.read(arguments) for _, source in self._sources])
@@ -124,9 +127,15 @@ class Network:
         return arguments + self._defaults[-missing:]
 
     def _check_fixed(self, arguments: Arguments) -> None:
+        for path, length in self._lengths:
+            if (entries := len(fetch(arguments, path))) != length:
+                raise ValueError(
+                    f"{spell(path)} has {entries} entries, but the network was exported for {length} alone"
+                )
         for path, text in self._fixed:
             leaf = fetch(arguments, path)
             if repr(leaf) != text and (given := repr(np.asarray(leaf, dtype=object).tolist())) != text:
+                given = textwrap.shorten(given, _LONGEST_QUOTE)
                 raise ValueError(f"{spell(path)} is {given}, but the network was exported for {text} alone")
         for path in self._absent:
             if path[-1] in fetch(arguments, path[:-1]):

@@ -192,7 +192,14 @@ class Lowering:
                 if tensor.numel() != 1 and not tensor.numel() == tensor.shape[-1] == value.width:
                     raise Unsupported("a constant must be one number, or one for each entry of the last axis")
                 weights[name] = self.weight(name, tensor.float().reshape(-1))
-        return self.emit(op, {"input": value, **weights}, scalars) if weights or scalars else value
+        if not (weights or scalars):
+            return value
+        if not weights or len(value.shape) < 2 or isinstance(value.shape[-1], int):
+            return self.emit(op, {"input": value, **weights}, scalars)
+        # The loader repeats a number for each column, once for all instances, so the columns must not vary.
+        varying = [extent for extent in value.shape if not isinstance(extent, int)]
+        columns = math.prod(extent for extent in value.shape if isinstance(extent, int))
+        return self.reshape(self.emit(op, {"input": self.reshape(value, (*varying, columns)), **weights}), value.shape)
 
     def activation(self, value: Value, function: str, **scalars: float) -> Value:
         return self.emit("activation", {"input": value}, {"function": function, **scalars})

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 from ..spconv.pytorch import SparseConvTensor
@@ -61,17 +61,32 @@ def leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from leaves(fetch(tree, (step,)), (*path, step))
 
 
+def containers(tree: Any) -> dict[Path, Any]:
+    """The lists, tuples and dictionaries between the arguments and their leaves."""
+    found = {path[:end]: fetch(tree, path[:end]) for path, _ in leaves(tree) for end in range(1, len(path))}
+    return {path: each for path, each in found.items() if isinstance(each, list | tuple | MutableMapping)}
+
+
+def edited(tree: Any, edits: Mapping[Path, Any]) -> Any:
+    """A copy with other leaves or containers at these paths."""
+    return rebuild(tree, edits.get, whole=edits)
+
+
 def rebuild(
     tree: Any,
     leaf: Callable[[Path, Any], Any],
     mapping: Callable[[Path, Any], Any] = lambda _, built: built,
     path: Path = (),
+    whole: Container[Path] = (),
 ) -> Any:
-    """A copy in which `leaf` has replaced each leaf, and `mapping` each dictionary. Sparse tensors lose their maps."""
+    """A copy in which `leaf` has replaced each leaf, and `mapping` each dictionary. Sparse tensors lose their maps.
+
+    What is at a path in `whole` counts as a leaf.
+    """
     steps = _steps_into(tree)
-    if steps is None:
+    if steps is None or path in whole:
         return leaf(path, tree)
-    parts = [rebuild(fetch(tree, (step,)), leaf, mapping, (*path, step)) for step in steps]
+    parts = [rebuild(fetch(tree, (step,)), leaf, mapping, (*path, step), whole) for step in steps]
     if isinstance(tree, SparseConvTensor):
         return SparseConvTensor(*parts)
     if isinstance(tree, tuple | list):

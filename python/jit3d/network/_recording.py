@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._runtime import check_devices
 from ..spconv.pytorch import SparseConvTensor
+from ..spconv.pytorch.conv import SparseConvolution
 from ..spconv.pytorch.spatial import RemoveDuplicate
 from . import ExportError, _idioms
 from ._paths import INDICES, Path, fetch, leaves
@@ -51,8 +52,15 @@ def record(model: Callable[..., Any], arguments: tuple[Any, ...], pretence: Pret
         done.sites = done.sites or _sites_of_arguments(arguments)
         done.device = done.device or next((each.device for each in lent.tensors.values() if each.is_cuda), None)
         done.unread, done.missed = lent.unread(), lent.missed()
-        done.returned, done.results = returned, lent.describe(returned, recorder.operand)
+        done.returned, done.results = _snapshot(returned), lent.describe(returned, recorder.operand)
         return done
+
+
+def _snapshot(returned: Any) -> Any:
+    """A model may keep the lists and dictionaries that it returns, and fill them in again on its next run."""
+    if isinstance(returned, Mapping):
+        return {key: _snapshot(value) for key, value in returned.items()}
+    return list(map(_snapshot, returned)) if isinstance(returned, tuple | list) else returned
 
 
 def _sites_of_arguments(arguments: tuple[Any, ...]) -> Sites | None:
@@ -70,7 +78,8 @@ def is_users(frame: FrameType) -> bool:
 class _Layers:
     """Knows which module is running, by its path in the model."""
 
-    def __init__(self) -> None:
+    def __init__(self, record: Record) -> None:
+        self._record = record
         self._names: dict[nn.Module, str] = {}
         self._running = [""]
         self._thread = threading.get_ident()
@@ -91,7 +100,7 @@ class _Layers:
     def _learn_names(self, root: nn.Module) -> None:
         self._names = {module: name for name, module in root.named_modules()} | self._names
 
-    def _enter(self, module: nn.Module, _: Any) -> None:
+    def _enter(self, module: nn.Module, arguments: tuple[Any, ...]) -> None:
         if threading.get_ident() != self._thread:
             return
         if module not in self._names:
@@ -99,6 +108,17 @@ class _Layers:
         self._running.append(self._names[module] or self._running[-1])
         if module.training and isinstance(module, nn.modules.batchnorm._BatchNorm):  # before it changes its statistics
             raise self.place().error(f"{type(module).__name__} is in training mode: call eval() on the model")
+        if isinstance(module, SparseConvolution) and module.inverse and arguments:
+            self._check_way_back(module, arguments[0])
+
+    def _check_way_back(self, layer: SparseConvolution, x: Any) -> None:
+        """Outside a recording, sparse_add keeps the maps of an operand that happens to have every site."""
+        sums = [call for call in self._record.calls if call.op == "jit3d.sparse_add"]
+        if sums and isinstance(x, SparseConvTensor) and layer.indice_key not in x.indice_dict:
+            raise sums[-1].place.error(
+                f"in a network, sparse_add keeps no maps, so the inverse layer with the key {layer.indice_key!r} "
+                "cannot follow it; tensors on the same sites can be summed with `+`"
+            )
 
     def _leave(self, module: nn.Module, arguments: tuple[Any, ...], output: Any) -> Any:
         if threading.get_ident() != self._thread:
@@ -114,7 +134,7 @@ class _Recorder(TorchDispatchMode):
 
     def __init__(self, record: Record, pretence: Pretence) -> None:
         super().__init__()
-        self.record, self.layers, self._pretence = record, _Layers(), pretence
+        self.record, self.layers, self._pretence = record, _Layers(record), pretence
         self._pretended_rows = 0
         self._results: dict[int, Result] = {}  # by a tensor's id
         self._aliases: dict[int, list[torch.Tensor]] = defaultdict(list)  # by storage; this keeps the ids in use

@@ -4,6 +4,7 @@ A record alone cannot tell a constant from a row count, a batch size or a number
 model also runs with fewer rows, with one more sample, on a larger grid, and with other answers to what it reads.
 """
 
+import copy
 import dis
 import functools
 import numbers
@@ -18,7 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from . import ExportError
 from ._merging import Merged
 from ._parameters import Source, column
-from ._paths import BATCH, GRID, INDICES, Path, fetch, leaves, rebuild
+from ._paths import BATCH, GRID, INDICES, Path, Step, containers, edited, fetch, leaves, rebuild
 from ._record import Reading, Record, Sites, results_in
 from ._recording import Pretence, is_users, record
 
@@ -106,7 +107,7 @@ class Survey:
     def _try(self, sources: dict[str, list[Source]], arguments: Arguments, edits: Edits) -> bool:
         """Keeps these sources if the model's sites follow them. One that fails has its sizes fixed."""
         try:
-            arguments = rebuild(arguments, edits.get)
+            arguments = edited(arguments, edits)
             varied = record(self.model, arguments)
         except Exception:
             return False
@@ -128,7 +129,7 @@ class Survey:
             return False
 
     def _is_batch(self, source: Source) -> bool:
-        leaf = self._leaves[source.path]
+        leaf = fetch(self._base.arguments, source.path)
         if source.reads == "value" and not (_is_integer(leaf) or (isinstance(leaf, torch.Tensor) and not leaf.dim())):
             return False
         if source.reads == "length" and (isinstance(leaf, str) or source.path[-1] == GRID):
@@ -145,6 +146,7 @@ class Survey:
         if samples and self._base.readings and self._is_batch(largest := samples._replace(offset=1)):
             candidates.append([largest])
         candidates += [[Source(path, "length")] for path in lengths if path not in sites.inputs]
+        candidates += [[source] for source in self._lengths_of_lists() if self._is_batch(source)]
 
         for sources in filter(None, candidates):
             arguments = self._fewer_rows()
@@ -157,6 +159,13 @@ class Survey:
                 edits[path] = _with_new_sample(fetch(arguments, path), index, (self._base.sites or sites).batch)
             if self._try({"batch": sources}, arguments, edits):
                 return
+
+    def _lengths_of_lists(self) -> Iterator[Source]:
+        """Of those that hold no input, such as each sample's metadata."""
+        holders = _holders(self._base)
+        for path, each in containers(self._base.arguments).items():
+            if isinstance(each, list | tuple) and path not in holders and path not in self._base.unread:
+                yield Source(path, "length")
 
     def _column_of_sites(self, index: int) -> Source | None:
         """The input's column that became this one of the first coordinates."""
@@ -203,6 +212,24 @@ class Survey:
             self._try({f"extent{axis}": [each] for axis, each in enumerate(columns)}, arguments, edits)
 
     # ---- What the model reads ----
+
+    def walked_lengths(self) -> Iterator[tuple[Path, int]]:
+        """Of the lists and dictionaries in which one more entry would be one more input."""
+        arguments = self._base.arguments
+        for path, step in _holders(self._base).items():
+            entries = fetch(arguments, path)
+            if isinstance(entries, list | tuple):
+                added: Step = len(entries)
+                longer: Any = [*entries, entries[step]]  # type: ignore[index]
+            else:
+                added, longer = f"{step}+", copy.copy(entries)
+                longer[added] = entries[step]
+            try:
+                inputs = _inputs(record(self.model, edited(arguments, {path: longer})))
+            except Exception:  # the model takes no such entry
+                continue
+            if any(each[: len(path) + 1] == (*path, added) for each in inputs):
+                yield path, len(entries)
 
     def check_readings(self) -> None:
         """Raises if the calls depend on a reading that is neither the batch nor the grid. A check or a log may."""
@@ -278,6 +305,13 @@ def _is_deliberate(traceback: TracebackType | None) -> bool:
 
 def _inputs(done: Record) -> dict[Path, torch.Tensor]:
     return {path: fetch(done.arguments, path) for result in results_in(done.results) for path in result.inputs}
+
+
+def _holders(done: Record) -> dict[Path, Step]:
+    """The containers that hold an input, each with the step towards one."""
+    inputs = sorted(_inputs(done), key=str)
+    steps = {path[:end]: path[end] for path in inputs for end in range(len(path))}
+    return {path: steps[path] for path in containers(done.arguments) if path in steps}
 
 
 def _operands(done: Record, ops: Sequence[str], name: str) -> set[Path]:

@@ -55,6 +55,7 @@ class Translation:
             "inputs": self._input_paths,
             "parameters": sources,
             "fixed": list(self._fixed_leaves()),
+            "lengths": list(survey.walked_lengths()),
             "absent": sorted(set.intersection(*(each.missed for each in survey.examples)), key=str),
             "results": results,
         }
