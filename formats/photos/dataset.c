@@ -52,6 +52,8 @@ void dataset_free(Dataset *dataset) {
 
 /* ---- Finding the files ---- */
 
+enum { MODEL_BYTES = 32 };
+
 static bool is_file(const char *folder, const char *name) {
   char *path = path_in(folder, name);
   struct stat status;
@@ -60,8 +62,24 @@ static bool is_file(const char *folder, const char *name) {
   return is_there;
 }
 
-static bool read_colmap(const char *folder, const char *model, const char *extension, Dataset *dataset) {
+static bool is_folder(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* A model is named by its place in the folder, as in "sparse/0/". NULL if there is none. */
+static const char *model_extension(const char *folder, const char *model) {
+  static const char *const EXTENSIONS[] = {"bin", "txt"};
+  char cameras[2 * MODEL_BYTES];
+  for (int i = 0; i < COUNT_OF(EXTENSIONS); i++)
+    if (snprintf(cameras, sizeof cameras, "%scameras.%s", model, EXTENSIONS[i]) && is_file(folder, cameras))
+      return EXTENSIONS[i];
+  return NULL;
+}
+
+static bool read_model(const char *folder, const char *model, Dataset *dataset) {
   static const char *const STEMS[] = {"cameras", "images", "points3D"};
+  const char *extension = model_extension(folder, model);
   ColmapFiles files = {.is_binary = strcmp(extension, "bin") == 0};
   File *const parts[] = {&files.cameras, &files.images, &files.points};
   char *paths[COUNT_OF(parts)] = {0};
@@ -79,6 +97,37 @@ static bool read_colmap(const char *folder, const char *model, const char *exten
   return fine;
 }
 
+/* Where COLMAP cannot join all the photos it writes several models, and the first may be a scrap. */
+static bool read_largest_model(const char *folder, Dataset *dataset) {
+  char model[MODEL_BYTES];
+  int count = 0, largest = 0;
+  for (; snprintf(model, sizeof model, "sparse/%d/", count) && model_extension(folder, model); count++) {
+    Dataset other = {0};
+    const bool fine = read_model(folder, model, &other), is_larger = other.shot_count > dataset->shot_count;
+    dataset_free(is_larger ? dataset : &other);
+    if (is_larger)
+      *dataset = other, largest = count;
+    if (!fine)
+      return false;
+  }
+  if (count > 1)
+    note("%s has %d models that COLMAP could not join; taking sparse/%d, which has the most photos", folder,
+         count, largest);
+  return true;
+}
+
+/* The folder may be a model's own, one or two below its project's. */
+static bool find_colmap_photos(const char *folder, const char *photos, Dataset *dataset) {
+  static const char *const PLACES[] = {"images", "../images", "../../images"};
+  for (int i = 0; !photos && model_extension(folder, "") && i < COUNT_OF(PLACES); i++) {
+    char *path = path_in(folder, PLACES[i]);
+    photos = path && is_folder(path) ? PLACES[i] : NULL;
+    free(path);
+  }
+  dataset->folder = path_in(folder, photos ? photos : PLACES[0]);
+  return dataset->folder || FAILED("out of memory");
+}
+
 static bool read_nerfstudio(const char *path, const char *photos, Dataset *dataset) {
   if (photos)
     return MISUSED("--images is given, but %s names its own photos", path);
@@ -92,17 +141,13 @@ static bool read_nerfstudio(const char *path, const char *photos, Dataset *datas
 }
 
 static bool read_folder(const char *folder, const char *photos, Dataset *dataset) {
-  static const char *const MODELS[] = {"sparse/0/", "sparse/", ""}, *const EXTENSIONS[] = {"bin", "txt"};
-  for (int i = 0; i < COUNT_OF(MODELS); i++)
-    for (int j = 0; j < COUNT_OF(EXTENSIONS); j++) {
-      char cameras[32];
-      snprintf(cameras, sizeof cameras, "%scameras.%s", MODELS[i], EXTENSIONS[j]);
-      if (!is_file(folder, cameras))
-        continue;
-      dataset->folder = path_in(folder, photos ? photos : "images");
-      return (dataset->folder || FAILED("out of memory")) &&
-             read_colmap(folder, MODELS[i], EXTENSIONS[j], dataset);
-    }
+  const char *lone_model = model_extension(folder, "sparse/") ? "sparse/"
+                           : model_extension(folder, "")      ? ""
+                                                              : NULL;
+  if (model_extension(folder, "sparse/0/"))
+    return read_largest_model(folder, dataset) && find_colmap_photos(folder, photos, dataset);
+  if (lone_model)
+    return read_model(folder, lone_model, dataset) && find_colmap_photos(folder, photos, dataset);
   if (!is_file(folder, "transforms.json"))
     return FAILED("%s has neither a COLMAP model (sparse/0/cameras.bin or .txt) nor a transforms.json",
                   folder);
@@ -142,9 +187,7 @@ static int by_name(const void *a, const void *b) {
 
 bool dataset_read(const char *path, const char *photos, Dataset *dataset) {
   *dataset = (Dataset){0};
-  struct stat status;
-  const bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-  if (!(is_folder ? read_folder : read_nerfstudio)(path, photos, dataset))
+  if (!(is_folder(path) ? read_folder : read_nerfstudio)(path, photos, dataset))
     return false;
   if (!dataset->shot_count)
     return FAILED("%s has no posed photo", path);

@@ -88,6 +88,22 @@ Test(datasets, colmap_as_text) {
   unload(&loaded);
 }
 
+static void expect_shots(const char *path, int count) {
+  Dataset dataset;
+  cr_assert(dataset_read(scratch(path), NULL, &dataset), "%s", failure_message());
+  cr_assert_eq(dataset.shot_count, count);
+  dataset_free(&dataset);
+}
+
+Test(datasets, the_largest_model_is_taken_unless_one_is_named) {
+  save_colmap(CAMERAS, IMAGES, POINTS);
+  shell("cp -r sparse/0 sparse/1 && sed -i 1,2d sparse/0/images.txt && cp -r sparse/0 sparse/2");
+  expect_shots(".", 2);
+  expect_shots("sparse/2", 1);
+  write_scratch("sparse/2/points3D.txt", "9 1 2");
+  expect_refused("sparse/2/points3D.txt");
+}
+
 Test(datasets, a_damaged_model_or_photo_is_named) {
   static const char *const CASES[][4] = {
       {"7 FOV 128 96 100 120 64 50 1", IMAGES, POINTS,
