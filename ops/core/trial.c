@@ -260,6 +260,7 @@ static j3d_status open_trial(Sample *sample) {
     TRY(declaration->implementation->shape_sample(trial, sample));
   TRY(add_steps(trial));
   TRY(check_keys(trial));
+  trial->foreseen_bytes = 0;
   for (Step *step = trial->steps; step < trial->steps + trial->step_count; step++) {
     TRY(fill_inputs(trial, step));
     step->device = step->host;

@@ -59,6 +59,7 @@ struct Trial {
   Slot slots[MAX_SLOTS];
   int slot_count;
   size_t device_bytes;
+  size_t foreseen_bytes; /* while it opens: of large buffers, which can be claimed only after that */
   Random random;
   float spare[32]; /* for a small input that `shape_sample` works out */
   bool has_first;

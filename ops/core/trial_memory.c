@@ -15,7 +15,7 @@ j3d_status slot_reserve(Trial *trial, Slot *slot, size_t bytes) {
   if (bytes <= slot->memory.bytes)
     return J3D_OK;
   trial->device_bytes += bytes - slot->memory.bytes;
-  if (sample->most_bytes && trial->device_bytes > sample->most_bytes)
+  if (sample->most_bytes && trial->device_bytes + trial->foreseen_bytes > sample->most_bytes)
     return FAIL(J3D_ERROR_UNSUPPORTED, "the sample would take more than %zu bytes", sample->most_bytes);
   j3d_free(sample->context, slot->memory.data);
   slot->memory = (j3d_buffer){0};

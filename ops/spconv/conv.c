@@ -84,7 +84,7 @@ _Static_assert(sizeof(j3d_conv_grouped_call) == sizeof(j3d_conv_call) &&
 #define SHARED_MEMBERS                                                                                       \
   .list_requests = conv_list_requests, .cluster_parameter = "SPLIT", .bound_bytes = sizeof(BoundConv),       \
   .bind = bind, .is_layer = true, .choose = choose, .is_size_a_bound = conv_has_device_count,                \
-  .size_of_data = layer_size_of_data, .shape_sample = layer_shape_sample, .tolerance = conv_tolerance
+  .size_of_data = layer_size_of_data, .shape_sample = conv_shape_sample, .tolerance = conv_tolerance
 
 const Implementation conv_implementation = {
     .operators = (const j3d_op_hooks[]){{HOOKS_OF(conv), forward, measure, .verify = conv_judge,

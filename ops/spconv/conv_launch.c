@@ -40,7 +40,7 @@ j3d_status conv_list_requests(const Problem *problem, const Variant *variant, Re
   if (groups > layer.window.taps)
     return FAIL(J3D_ERROR_UNSUPPORTED, "%d taps do not make %d groups", layer.window.taps, (int)groups);
 
-  const Geometry geometry = geometry_plain(J3D_SUBMANIFOLD, &layer.window, false);
+  const Geometry geometry = geometry_for_tuning(&layer.window, false);
   TRY(layer_variant_request(&layer, variant, "GROUPS", &requests[CONV_OWN]));
   TRY(params_set_number(&requests[CONV_OWN].params, "PARTIAL_SUMS", has_partial_sums(&layer, groups)));
   TRY(request_unaligned(&layer, variant, &requests[CONV_UNALIGNED]));

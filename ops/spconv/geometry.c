@@ -13,6 +13,10 @@ Geometry geometry_plain(j3d_map_kind kind, const Window *window, bool backward) 
                     .backward = backward};
 }
 
+Geometry geometry_for_tuning(const Window *window, bool backward) {
+  return geometry_plain(window->taps % 2 ? J3D_SUBMANIFOLD : J3D_TRANSPOSED, window, backward);
+}
+
 static j3d_status take(const char *name, int axis, int32_t given, int32_t most, int32_t *value) {
   REQUIRE(given >= 0 && given <= most, "%s[%d] is %d, but must be from 0 to %d", name, axis, given, most);
   *value = given ? given : *value;

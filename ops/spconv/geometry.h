@@ -19,6 +19,9 @@ j3d_status geometry_pad(Geometry *geometry, const int32_t *padding, const int32_
 /* With no stride, dilation or padding. */
 Geometry geometry_plain(j3d_map_kind kind, const Window *window, bool backward);
 
+/* Of the map that the layers' `tune` cases build. A submanifold one has no even kernel. */
+Geometry geometry_for_tuning(const Window *window, bool backward);
+
 j3d_status geometry_output_shape(const Geometry *geometry, const int32_t *shape, int32_t *out_shape);
 
 /* The most outputs that one input reaches. */

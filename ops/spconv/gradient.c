@@ -83,7 +83,7 @@ _Static_assert(sizeof(j3d_conv_grouped_backward_call) == sizeof(j3d_conv_backwar
 #define SHARED_MEMBERS                                                                                       \
   .list_requests = gradient_list_requests, .open = open_plan, .bound_bytes = sizeof(GradientKernels),        \
   .bind = bind, .is_layer = true, .is_size_a_bound = conv_has_device_count,                                  \
-  .size_of_data = layer_size_of_data, .shape_sample = layer_shape_sample, .tolerance = gradient_tolerance
+  .size_of_data = layer_size_of_data, .shape_sample = gradient_shape_sample, .tolerance = gradient_tolerance
 
 const Implementation conv_backward_implementation = {
     .operators = (const j3d_op_hooks[]){{HOOKS_OF(conv_backward), backward, measure,

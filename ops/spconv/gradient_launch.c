@@ -23,7 +23,7 @@ j3d_status gradient_list_requests(const Problem *problem, const Variant *variant
   TRY(layer_from_problem(problem, &layer));
   TRY(layer_variant_request(&layer, variant, "BLOCKS", &requests[GRADIENT_OWN]));
 
-  const Geometry geometry = geometry_plain(J3D_SUBMANIFOLD, &layer.window, true);
+  const Geometry geometry = geometry_for_tuning(&layer.window, true);
   layer.tf32 = false;
   TRY(request_unaligned(&layer, variant, &requests[GRADIENT_UNALIGNED]));
   TRY(layer_request(&layer, "spconv/wgrad_sums", true, &requests[GRADIENT_SUMS]));

@@ -6,6 +6,8 @@
 #include <jit3d/ops/conv.h>
 #include <jit3d/ops/conv_backward.h>
 
+#include "ops/spconv/layer.h"
+#include "ops/spconv/map.h"
 #include "reference/conv.h"
 
 /* The gradient's fields are the first of these. */
@@ -25,9 +27,7 @@ j3d_status layer_size_of_data(const void *problem, const j3d_tuning_data *data, 
 }
 
 /* Their grid is the smallest that holds them. */
-j3d_status layer_shape_sample(Trial *trial, const Sample *sample) {
-  if (!sample->data)
-    return J3D_OK;
+static j3d_status take_sites(Trial *trial, const Sample *sample) {
   const j3d_tensor *coords = &sample->data->coords;
   const int64_t dims = dims_of(sample->problem->values), first_column = 1 + dims - coords->cols;
   int32_t extents[1 + J3D_MAX_AXES] = {1};
@@ -43,6 +43,22 @@ j3d_status layer_shape_sample(Trial *trial, const Sample *sample) {
   TRY(trial_set(trial, (Setting){.name = "shape", .type = FIELD_INTEGERS, .value.integers = shape}));
   return trial_set(
       trial, (Setting){.name = "coords", .is_tensor = true, .tensor = *coords, .first_column = first_column});
+}
+
+static j3d_status shape_sample(Trial *trial, const Sample *sample, bool backward) {
+  Layer layer;
+  TRY(layer_from_problem(sample->problem, &layer));
+  const Geometry geometry = geometry_for_tuning(&layer.window, backward);
+  if (sample->most_bytes)
+    TRY(map_measure(&geometry, WHOLE_MAP, sample->size, sample->size, &trial->foreseen_bytes, &(size_t){0}));
+  return sample->data ? take_sites(trial, sample) : J3D_OK;
+}
+
+j3d_status conv_shape_sample(Trial *trial, const Sample *sample) {
+  return shape_sample(trial, sample, false);
+}
+j3d_status gradient_shape_sample(Trial *trial, const Sample *sample) {
+  return shape_sample(trial, sample, true);
 }
 
 static double error_unit(const j3d_run *run, const j3d_tensor *output, double terms) {

@@ -1,6 +1,7 @@
 /* The tuner has an input for every problem that an operation accepts. */
+#include "autotune/rig.h"
 #include "ops/core/registry.h"
-#include "reference/random.h"
+#include "ops/core/trial.h"
 #include "tests/support/support.h"
 
 static void expect_tunable(const j3d_problem *problem) {
@@ -15,6 +16,35 @@ ON_GPU_AND_HOST(conformance, even_kernels_can_be_tuned) {
   expect_tunable(&(j3d_problem){"conv_backward", "dtype=f16 in_channels=16 kernel=2x2x2", 100});
   expect_tunable(&(j3d_problem){"conv_grouped", "dtype=f16 in_channels=8 kernel=2x2x2", 100});
   expect_tunable(&(j3d_problem){"conv_grouped_backward", "dtype=f16 in_channels=8 kernel=2x2x2", 100});
+}
+
+static j3d_status compile(void *problem, const char *variant) {
+  return j3d_compile(context, problem, variant);
+}
+
+Test(conformance, warming_an_even_kernel_compiles_all_that_its_tuner_runs_gfx942) {
+  j3d_problem problems[] = {{"conv", "dtype=f16 in_channels=16 kernel=2x2x2", 100},
+                            {"conv_backward", "dtype=f16 in_channels=16 kernel=2x2x2", 100}};
+  for (int i = 0; i < COUNT_OF(problems); i++) {
+    const char *cache = scratch(problems[i].operation);
+    open_machine_with("gfx942", (j3d_context_options){.cache = cache});
+    OK(j3d_variants(context, &problems[i], J3D_VARIANTS_DEFAULT, compile, &problems[i]));
+    open_machine_with("gfx942", (j3d_context_options){.cache = cache, .frozen = 1});
+    expect_tunable(&problems[i]);
+  }
+}
+
+/* Its features alone would fit. Generating its sites would take seconds. */
+Test(conformance, a_sample_whose_map_is_too_large_is_refused_before_it_is_filled) {
+  Problem problem;
+  Rig rig = {0};
+  open_machine("sm_90a");
+  TrialOptions wanted = {.sample = {.problem = &problem, .context = context, .most_bytes = 1 << 30}};
+  OK(problem_resolve(&(j3d_problem){"conv", "dtype=f16 in_channels=16", 8000000}, &problem,
+                     &wanted.sample.size));
+  FAILS(rig_open(&rig, &TRIAL_SAMPLER, &wanted.sample, sizeof wanted), J3D_ERROR_UNSUPPORTED,
+        "would take more than");
+  rig_close(&rig);
 }
 
 /* ---- Random problems ---- */
@@ -35,10 +65,6 @@ static const char *draw_value(Random *random, const Field *field) {
   for (int more = random_below(random, J3D_MAX_AXES); more; more--)
     list = text_of("%sx%d", list, draw_integer(random, field, 4));
   return list;
-}
-
-static j3d_status compile(void *problem, const char *variant) {
-  return j3d_compile(context, problem, variant);
 }
 
 static j3d_status try_random_problems(void *random, const j3d_case *each) {
