@@ -66,7 +66,9 @@ bool torch_is_deterministic(void) {
 /* ---- Tensors ---- */
 
 j3d_dtype torch_dtype(PyObject *object) {
-  PyObject *code = torch.dtypes ? PyDict_GetItem(torch.dtypes, object) : NULL;
+  PyObject *code = torch.dtypes ? PyDict_GetItemWithError(torch.dtypes, object) : NULL;
+  if (!code)
+    PyErr_Clear(); /* what cannot be hashed is no dtype either */
   return code ? PyLong_AsLong(code) : 0;
 }
 

@@ -69,6 +69,8 @@ def exported(module, example, **options):
 
 
 def jit_traced(module, example):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no torch.jit.trace")
     torch.jit.save(torch.jit.trace(module, example), file := io.BytesIO())
     return torch.jit.load(io.BytesIO(file.getvalue()))
 
