@@ -25,8 +25,8 @@ static j3d_status compile(void *problem, const char *variant) {
 Test(conformance, warming_an_even_kernel_compiles_all_that_its_tuner_runs_gfx942) {
   j3d_problem problems[] = {{"conv", "dtype=f16 in_channels=16 kernel=2x2x2", 100},
                             {"conv_backward", "dtype=f16 in_channels=16 kernel=2x2x2", 100}};
+  const char *cache = scratch("cache.db"); /* the second's input gradient is the first */
   for (int i = 0; i < COUNT_OF(problems); i++) {
-    const char *cache = scratch(problems[i].operation);
     open_machine_with("gfx942", (j3d_context_options){.cache = cache});
     OK(j3d_variants(context, &problems[i], J3D_VARIANTS_DEFAULT, compile, &problems[i]));
     open_machine_with("gfx942", (j3d_context_options){.cache = cache, .frozen = 1});
