@@ -105,3 +105,9 @@ def record_fx_call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> A
         if isinstance(value, torch.fx.Proxy):
             return value.tracer.create_proxy("call_function", function, args, kwargs)
     return None
+
+
+def left_to_python(function: Function) -> Function:
+    """TorchScript calls it, and does not compile it. Such a call must give every argument."""
+    torch.jit.ignore(function)
+    return function

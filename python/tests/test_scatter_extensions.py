@@ -34,6 +34,19 @@ def one_by_one(src, index, dim, size, reduce):
     ]
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no torch.jit.script")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_scripted_code_calls_them(device):
+    def pooled(src: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+        means = torch_scatter.segment_mean_csr(src, torch.arange(0, 10, 3, device=src.device))
+        return means + torch_scatter.scatter_max(src, index, 0)[0] + torch_scatter.scatter(src, index, 0, reduce="mul")
+
+    src, index = integers(device, (9, 2), 1, 5).float().requires_grad_(), torch.arange(9, device=device) % 3
+    results = [function(src, index) for function in (pooled, torch.jit.script(pooled))]
+    assert torch.equal(*results)
+    assert torch.equal(*[torch.autograd.grad(each.sum(), src)[0] for each in results])
+
+
 def assert_reduces(function, src, index, dim, size, reduce):
     src = src.requires_grad_(src.is_floating_point())
     actual, (expected, arguments) = function(src), one_by_one(src, index, dim, size, reduce)

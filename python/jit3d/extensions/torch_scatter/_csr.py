@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..._checks import require
-from ..._tracing import as_size, can_read
+from ..._tracing import as_size, can_read, left_to_python
 from ...points import Segments
 from ._reduction import Reduced, as_rows, checked_axis, reduce_along, reduce_segments, reduction_named, suits_kernels
 from ._scatter import gather_coo
@@ -35,8 +35,13 @@ def _reduce_runs(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -
     return Reduced(out.copy_(values), places)
 
 
-def segment_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum") -> Tensor:
+@left_to_python  # so that PyG's scripted code can call it
+def _values(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Tensor:
     return _reduce_runs(src, indptr, out, reduce).values
+
+
+def segment_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum") -> Tensor:
+    return _values(src, indptr, out, reduce)
 
 
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._checks import integer, require
-from ..._tracing import as_size, data_dependent
+from ..._tracing import as_size, data_dependent, left_to_python
 from ._reduction import Reduced, checked_axis, divided, reduce_along, reduction_named
 from .utils import broadcast
 
@@ -43,6 +43,23 @@ def _scatter(src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size:
     return Reduced(out.copy_(values.where(wins, out)), places.where(wins, -1))
 
 
+# PyG calls this package from scripted code once it finds it.
+
+
+@left_to_python
+def _values(src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str) -> Tensor:
+    if reduce == "mul":
+        return scatter_mul(src, index, dim, out, dim_size)
+    return _scatter(src, index, dim, out, dim_size, reduce).values
+
+
+@left_to_python
+def _extremes(
+    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str
+) -> tuple[Tensor, Tensor]:
+    return _scatter(src, index, dim, out, dim_size, reduce).with_arguments(src.shape[dim])
+
+
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -51,9 +68,7 @@ def scatter(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
-    if reduce == "mul":
-        return scatter_mul(src, index, dim, out, dim_size)
-    return _scatter(src, index, dim, out, dim_size, reduce).values
+    return _values(src, index, dim, out, dim_size, reduce)
 
 
 def scatter_sum(
@@ -71,13 +86,13 @@ def scatter_mean(
 def scatter_min(
     src: Tensor, index: Tensor, dim: int = -1, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    return _scatter(src, index, dim, out, dim_size, "min").with_arguments(src.shape[dim])
+    return _extremes(src, index, dim, out, dim_size, "min")
 
 
 def scatter_max(
     src: Tensor, index: Tensor, dim: int = -1, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    return _scatter(src, index, dim, out, dim_size, "max").with_arguments(src.shape[dim])
+    return _extremes(src, index, dim, out, dim_size, "max")
 
 
 def scatter_mul(
