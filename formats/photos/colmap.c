@@ -180,6 +180,19 @@ static bool set_pose(Shot *shot, const double quat[4], const double translation[
   return is_a_position(shot->position);
 }
 
+/* An image's second line has only numbers. One that ends in a name is the next image, which would be lost. */
+static bool skip_observations(Reader *reader) {
+  double number;
+  if (!take_line(&reader->lines, &reader->rest))
+    return true;
+  const Word line = word_trimmed(reader->rest);
+  int64_t last = line.length;
+  while (last && !is_blank(line.start[last - 1]))
+    last--;
+  return !line.length || *line.start == '#' || word_to_number(word_after(line, last), '.', &number) ||
+         is_damaged(reader, "each image needs a second line, which is empty or has its 2D points");
+}
+
 static bool read_image(Reader *reader, Model *model) {
   enum { OBSERVATION_BYTES = 24 };
   uint64_t id;
@@ -198,8 +211,7 @@ static bool read_image(Reader *reader, Model *model) {
     return is_damaged(reader, "the image's pose is not a rotation and a finite translation");
   if (reader->is_binary)
     return skip_list(reader, OBSERVATION_BYTES);
-  take_line(&reader->lines, &reader->rest);
-  return true;
+  return skip_observations(reader);
 }
 
 static bool read_point(Reader *reader, Model *model) {

@@ -13,6 +13,11 @@ char *path_in(const char *folder, const char *name) {
   return asprintf(&path, "%s/%s", folder, name) < 0 ? NULL : path;
 }
 
+void use_forward_slashes(char *name) {
+  while ((name = strchr(name, '\\')))
+    *name = '/';
+}
+
 bool is_a_position(const double position[3]) {
   return fabs(position[0]) + fabs(position[1]) + fabs(position[2]) < 1e15;
 }
@@ -97,29 +102,43 @@ static bool read_model(const char *folder, const char *model, Dataset *dataset) 
   return fine;
 }
 
+/* Advances `number` to that of the next model, over any that were deleted. */
+static bool find_numbered_model(const char *folder, const char *parent, int *number,
+                                char model[MODEL_BYTES]) {
+  enum { LONGEST_GAP = 100 };
+  for (const int end = *number + LONGEST_GAP; *number < end; ++*number)
+    if (snprintf(model, MODEL_BYTES, "%s%d/", parent, *number) && model_extension(folder, model))
+      return true;
+  return false;
+}
+
 /* Where COLMAP cannot join all the photos it writes several models, and the first may be a scrap. */
-static bool read_largest_model(const char *folder, Dataset *dataset) {
+static bool read_largest_model(const char *folder, const char *parent, Dataset *dataset) {
   char model[MODEL_BYTES];
   int count = 0, largest = 0;
-  for (; snprintf(model, sizeof model, "sparse/%d/", count) && model_extension(folder, model); count++) {
+  for (int number = 0; find_numbered_model(folder, parent, &number, model); number++, count++) {
     Dataset other = {0};
-    const bool fine = read_model(folder, model, &other), is_larger = other.shot_count > dataset->shot_count;
-    dataset_free(is_larger ? dataset : &other);
-    if (is_larger)
-      *dataset = other, largest = count;
+    const bool fine = read_model(folder, model, &other);
+    if (other.shot_count > dataset->shot_count) {
+      const Dataset smaller = *dataset;
+      *dataset = other;
+      other = smaller;
+      largest = number;
+    }
+    dataset_free(&other);
     if (!fine)
       return false;
   }
   if (count > 1)
-    note("%s has %d models that COLMAP could not join; taking sparse/%d, which has the most photos", folder,
-         count, largest);
+    note("%s has %d models that COLMAP could not join; taking %s%d/, which has the most photos", folder,
+         count, parent, largest);
   return true;
 }
 
-/* The folder may be a model's own, one or two below its project's. */
-static bool find_colmap_photos(const char *folder, const char *photos, Dataset *dataset) {
-  static const char *const PLACES[] = {"images", "../images", "../../images"};
-  for (int i = 0; !photos && model_extension(folder, "") && i < COUNT_OF(PLACES); i++) {
+/* The folder may lie below its project's, as deep as nerfstudio's colmap/sparse/0. */
+static bool find_colmap_photos(const char *folder, bool is_project, const char *photos, Dataset *dataset) {
+  static const char *const PLACES[] = {"images", "../images", "../../images", "../../../images"};
+  for (int i = 0; !photos && !is_project && i < COUNT_OF(PLACES); i++) {
     char *path = path_in(folder, PLACES[i]);
     photos = path && is_folder(path) ? PLACES[i] : NULL;
     free(path);
@@ -129,6 +148,8 @@ static bool find_colmap_photos(const char *folder, const char *photos, Dataset *
 }
 
 static bool read_nerfstudio(const char *path, const char *photos, Dataset *dataset) {
+  if (has_extension(path, ".bin") || has_extension(path, ".txt") || has_extension(path, ".db"))
+    return FAILED("%s is not a JSON file; of a COLMAP project, give the folder", path);
   if (photos)
     return MISUSED("--images is given, but %s names its own photos", path);
   const char *slash = strrchr(path, '/');
@@ -141,17 +162,23 @@ static bool read_nerfstudio(const char *path, const char *photos, Dataset *datas
 }
 
 static bool read_folder(const char *folder, const char *photos, Dataset *dataset) {
-  const char *lone_model = model_extension(folder, "sparse/") ? "sparse/"
-                           : model_extension(folder, "")      ? ""
-                                                              : NULL;
-  if (model_extension(folder, "sparse/0/"))
-    return read_largest_model(folder, dataset) && find_colmap_photos(folder, photos, dataset);
-  if (lone_model)
-    return read_model(folder, lone_model, dataset) && find_colmap_photos(folder, photos, dataset);
-  if (!is_file(folder, "transforms.json"))
+  const char *const json = is_file(folder, "transforms.json")         ? "transforms.json"
+                           : is_file(folder, "transforms_train.json") ? "transforms_train.json"
+                                                                      : NULL;
+  char model[MODEL_BYTES];
+  if (find_numbered_model(folder, "sparse/", &(int){0}, model))
+    return read_largest_model(folder, "sparse/", dataset) &&
+           find_colmap_photos(folder, true, photos, dataset);
+  if (model_extension(folder, "sparse/"))
+    return read_model(folder, "sparse/", dataset) && find_colmap_photos(folder, true, photos, dataset);
+  if (model_extension(folder, ""))
+    return read_model(folder, "", dataset) && find_colmap_photos(folder, false, photos, dataset);
+  if (!json && find_numbered_model(folder, "", &(int){0}, model))
+    return read_largest_model(folder, "", dataset) && find_colmap_photos(folder, false, photos, dataset);
+  if (!json)
     return FAILED("%s has neither a COLMAP model (sparse/0/cameras.bin or .txt) nor a transforms.json",
                   folder);
-  char *path = path_in(folder, "transforms.json");
+  char *path = path_in(folder, json);
   const bool fine = (path || FAILED("out of memory")) && read_nerfstudio(path, photos, dataset);
   free(path);
   return fine;
@@ -160,6 +187,9 @@ static bool read_folder(const char *folder, const char *photos, Dataset *dataset
 /* Blender's scenes leave the extension out. */
 static bool find_photo(const char *folder, Shot *shot) {
   char *longer;
+  if (is_file(folder, shot->name))
+    return true;
+  use_forward_slashes(shot->name);
   if (is_file(folder, shot->name))
     return true;
   if (asprintf(&longer, "%s.png", shot->name) < 0)

@@ -27,6 +27,7 @@ typedef struct {
   int64_t shot_count;
   SparsePoint *points;
   int64_t point_count;
+  bool is_z_up; /* as the form's convention is; COLMAP has none */
 } Dataset;
 
 /* `path` is a project's folder or a JSON file. `photos` is optional, and replaces COLMAP's folder `images`.
@@ -53,6 +54,9 @@ bool nerfstudio_parse(const File *file, Dataset *dataset);
 /* Makes room for one more item, which is zeroed and counted. NULL, with a message, if it cannot. */
 Shot *dataset_add_shot(Dataset *dataset);
 SparsePoint *dataset_add_point(Dataset *dataset);
+
+/* For a path that was saved on Windows. */
+void use_forward_slashes(char *name);
 
 /* Whether the sums of their squares fit f32 with room to spare. */
 bool is_a_position(const double position[3]);

@@ -1,5 +1,6 @@
 /* nerfstudio's transforms.json, and the older form of it that Blender's scenes have. */
 #include <jansson.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -24,18 +25,30 @@ static double number_or(Frame frame, const char *key, double fallback) {
   return !member ? fallback : json_is_real(member) ? json_real_value(member) : NAN;
 }
 
+static bool is_perspective(const json_t *model) {
+  static const char *const MODELS[] = {"OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL"};
+  for (int i = 0; i < COUNT_OF(MODELS); i++)
+    if (json_is_text(model, MODELS[i]))
+      return true;
+  return !model;
+}
+
 static bool read_distortion(Frame frame, Lens *lens) {
+  static const char *const KEYS[] = {"k1", "k2", "k3", "k4", "p1", "p2"};
   const json_t *model = member_of(frame, "camera_model");
   lens->is_fisheye = json_is_text(model, "OPENCV_FISHEYE") || json_is_true(member_of(frame, "is_fisheye"));
-  if (model && !lens->is_fisheye && !json_is_text(model, "OPENCV") && !json_is_text(model, "PINHOLE") &&
-      !json_is_text(model, "SIMPLE_PINHOLE"))
+  if (!lens->is_fisheye && !is_perspective(model))
     return FAILED("\"camera_model\" must be OPENCV, OPENCV_FISHEYE or PINHOLE");
-  for (int i = 0; i < 4; i++)
-    lens->radial[i] = number_or(frame, (char[]){'k', (char)('1' + i), '\0'}, 0);
+  const json_t *list = member_of(frame, "distortion_params");
+  double values[COUNT_OF(KEYS)];
+  for (int i = 0; i < COUNT_OF(KEYS); i++)
+    values[i] = number_or(frame, KEYS[i], 0);
+  if (list && !json_to_numbers(list, COUNT_OF(KEYS), values))
+    return FAILED("\"distortion_params\" must be the six numbers k1, k2, k3, k4, p1 and p2");
+  memcpy(lens->radial, values, sizeof(double[4]));
   if (lens->is_fisheye)
     return true;
-  lens->tangential[0] = number_or(frame, "p1", 0);
-  lens->tangential[1] = number_or(frame, "p2", 0);
+  memcpy(lens->tangential, &values[4], sizeof lens->tangential);
   return lens->radial[3] == 0 || FAILED("only a fisheye may have a \"k4\"");
 }
 
@@ -122,7 +135,10 @@ static bool add_points(const Cloud *cloud, Dataset *dataset) {
   return true;
 }
 
-static bool read_cloud(const File *referrer, const char *name, Dataset *dataset) {
+static bool read_cloud(const File *referrer, const char *path, Dataset *dataset) {
+  char name[PATH_MAX];
+  snprintf(name, sizeof name, "%s", path);
+  use_forward_slashes(name);
   File file;
   Cloud cloud = {0};
   bool fine = file_open_beside(referrer, name, &file);
@@ -145,6 +161,7 @@ bool nerfstudio_parse(const File *file, Dataset *dataset) {
     fine = read_frame((Frame){json_array_get(frames, i), root}, dataset) ||
            FAILED("%s, frame %zu: %s", file->name, i, failure_message());
   fine = fine && (!cloud || read_cloud(file, cloud, dataset));
+  dataset->is_z_up = true;
   json_decref(root);
   return fine;
 }

@@ -9,6 +9,11 @@
 
 /* ---- One photo ---- */
 
+/* Resizing may round each side by a pixel. */
+static bool has_shape(const Lens *lens, double across, double down) {
+  return fabs(across / lens->width - down / lens->height) <= 1 / lens->width + 1 / lens->height;
+}
+
 static bool find_lens(const Shot *shot, const Picture *picture, Lens *lens) {
   const double width = picture->width, height = picture->height;
   if (shot->field_of_view) {
@@ -18,10 +23,12 @@ static bool find_lens(const Shot *shot, const Picture *picture, Lens *lens) {
     return true;
   }
   *lens = shot->lens;
-  /* Resizing may round each side by a pixel. */
-  return fabs(width / lens->width - height / lens->height) <= 1 / lens->width + 1 / lens->height ||
-         FAILED("it is %d x %d, which is not the shape of its camera's %g x %g", picture->width,
-                picture->height, lens->width, lens->height);
+  return has_shape(lens, width, height) ||
+         FAILED("it is %d x %d, which is not the shape of its camera's %g x %g%s", picture->width,
+                picture->height, lens->width, lens->height,
+                has_shape(lens, picture->height, picture->width)
+                    ? "; it or the posed copy was turned, as some tools do by EXIF's rotation"
+                    : "");
 }
 
 static j3d_splat_camera camera_of(const Shot *shot, const Lens *lens, const double origin[3]) {

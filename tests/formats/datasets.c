@@ -100,6 +100,10 @@ Test(datasets, the_largest_model_is_taken_unless_one_is_named) {
   shell("cp -r sparse/0 sparse/1 && sed -i 1,2d sparse/0/images.txt && cp -r sparse/0 sparse/2");
   expect_shots(".", 2);
   expect_shots("sparse/2", 1);
+  expect_shots("sparse", 2);
+  shell("mv sparse/1 sparse/4 && rm -r sparse/0 && mkdir colmap && cp -r sparse colmap");
+  expect_shots(".", 2);
+  expect_shots("colmap/sparse/4", 2);
   write_scratch("sparse/2/points3D.txt", "9 1 2");
   expect_refused("sparse/2/points3D.txt");
 }
@@ -117,6 +121,9 @@ Test(datasets, a_damaged_model_or_photo_is_named) {
       {CAMERAS, "1 1 0 0 0 0 0 0 3 a.png", POINTS, "a.png: it is 64 x 48, which is not the shape"},
       {CAMERAS, "1 1 0 0 0 0 0 0 3 ../sparse/0/images.txt", POINTS, "neither a JPEG nor a PNG"},
       {CAMERAS, "1 1 0 0 0 0 0 0 7", POINTS, "the image has no name"},
+      {"7 PINHOLE 96 128 100 120 48 64", "1 1 0 0 0 0 0 0 7 a.png", POINTS, "by EXIF's rotation"},
+      {CAMERAS, "1 1 0 0 0 0 0 0 7 a.png\n2 1 0 0 0 0 0 4 3 b c.png", POINTS,
+       "images.txt, line 2: each image needs a second line"},
       {CAMERAS, "", POINTS, "has no posed photo"},
       {CAMERAS, IMAGES, "9 1 nan 3 0 0 0 0", "points3D.txt, line 1: the point is not finite"},
       {CAMERAS, IMAGES, "9 1 2 3 256 0 0 0", "out of its range"}};
@@ -128,6 +135,17 @@ Test(datasets, a_damaged_model_or_photo_is_named) {
   save_colmap(CAMERAS, IMAGES, POINTS);
   shell("truncate -s 70 images/a.png");
   expect_refused("a.png is damaged");
+  Dataset dataset;
+  cr_assert_not(dataset_read(scratch("sparse/0/cameras.txt"), NULL, &dataset));
+  CONTAINS(failure_message(), "give the folder");
+  dataset_free(&dataset);
+}
+
+Test(datasets, a_model_from_windows) {
+  save_colmap(CAMERAS, "1 1 0 0 0 0 0 0 7 left\\a.png\r\n\r\n2 1 0 0 0 0 0 0 3 b c.png\r\n1 2 -1 \r\n",
+              POINTS);
+  shell("mkdir images/left && mv images/a.png images/left");
+  expect_shots(".", 2);
 }
 
 #define FRAME                                                                                                \
@@ -140,14 +158,23 @@ Test(datasets, nerfstudio_and_blender) {
   save_png("a.png", WIDTH, HEIGHT, HALF_CLEAR);
   write_scratch("p.ply", "ply\nformat ascii 1.0\nelement vertex 1\nproperty uchar green\nproperty float x\n"
                          "property float y\nproperty float z\nend_header\n51 1 2 3\n");
-  write_scratch("transforms.json", "{" LENS ", \"ply_file_path\": \"p.ply\", \"frames\": [" FRAME "]}");
+  write_scratch("transforms.json", "{" LENS ", \"ply_file_path\": \".\\\\p.ply\", \"frames\": [" FRAME "]}");
   cr_assert(load(scratch("."), 2, &loaded), "%s", failure_message());
   expect_first_photo(&loaded.photos.at[0]);
   expect_one_point(&loaded.dataset);
   unload(&loaded);
 
   cr_assert(
-      load(write_scratch("train.json", "{\"camera_angle_x\": 1, \"frames\": [" FRAME "]}"), 1, &loaded));
+      load(write_scratch("transforms.json", "{" LENS ", \"camera_model\": \"RADIAL\", \"frames\": [" FRAME
+                                            "], \"distortion_params\": [0.1, 0, 0, 0, 0, 0.01]}"),
+           1, &loaded));
+  const Lens *lens = &loaded.dataset.shots[0].lens;
+  cr_assert(lens->radial[0] == 0.1 && lens->tangential[1] == 0.01 && loaded.dataset.is_z_up);
+  unload(&loaded);
+
+  shell("rm transforms.json");
+  write_scratch("transforms_train.json", "{\"camera_angle_x\": 1, \"frames\": [" FRAME "]}");
+  cr_assert(load(scratch("."), 1, &loaded), "%s", failure_message());
   NEAR(loaded.photos.at[0].camera.fy, 32 / tan(0.5), 1e-4);
   unload(&loaded);
 
