@@ -128,7 +128,7 @@ static void print_losses(FILE *to, const void *content) {
 static bool write_scene(TrainRun *run) {
   enum { SPZ_VERSION = 3 };
   const char *path = run->request.output;
-  SceneFile file = {.axes = PLY_AXES};
+  SceneFile file = {.axes = run->dataset.is_z_up ? Z_UP_AXES : PLY_AXES};
   const Scene *scene = &file.scene;
   Losses losses = {0};
   memcpy(file.origin, run->photos.origin, sizeof file.origin);

@@ -11,6 +11,9 @@ typedef struct {
 /* Those of a camera, and of a scene as it is trained. */
 #define CAMERA_AXES ((Axes){"RDF"})
 
+/* Those of nerfstudio and Blender. */
+#define Z_UP_AXES ((Axes){"RFU"})
+
 /* Right-handed axes in which `up`, the value of --up such as "z" or "-y", points up. */
 bool axes_with_up(const char *up, Axes *axes);
 

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "formats/scene/writers.h"
 
@@ -27,7 +28,8 @@ static void print_numbered(FILE *to, const char *stem, int count) {
 }
 
 static void print_header(FILE *to, const Content *content) {
-  fprintf(to, "ply\nformat binary_little_endian 1.0\n%selement vertex %" PRId64 "\n",
+  fprintf(to, "ply\nformat binary_little_endian 1.0\n%s%selement vertex %" PRId64 "\n",
+          strcmp(content->file->axes.letters, Z_UP_AXES.letters) == 0 ? "comment Vertical Axis: z\n" : "",
           content->file->antialiased ? "comment SplatRenderMode: mip\n" : "", content->file->scene.count);
   for (int axis = 0; axis < 3; axis++)
     fprintf(to, "property %s %c\n", content->has_double_means ? "double" : "float", "xyz"[axis]);

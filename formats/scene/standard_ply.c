@@ -86,6 +86,8 @@ bool standard_ply_parse(const File *file, SceneFile *result) {
   /* As Mip-Splatting, Brush and Postshot show it. */
   result->antialiased = ply_column(&ply, "filter_3D") >= 0 || ply_has_comment(&ply, "SplatRenderMode: mip") ||
                         ply_has_comment(&ply, "antialiased 1");
+  if (ply_has_comment(&ply, "Vertical Axis: z")) /* as nerfstudio exports it */
+    result->axes = Z_UP_AXES;
   if (is_compressed_ply(&ply))
     return compressed_ply_parse(file, &ply, result);
   note_the_rest(&ply, result);

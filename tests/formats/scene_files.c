@@ -1,6 +1,7 @@
 /* The readers of .ply, .splat and .spz, and what holds for every format. */
 #include "formats/ply.h"
 #include "formats/scene/spz_layout.h"
+#include "formats/scene/writers.h"
 #include "tests/formats/packed_scenes.h"
 #include "tests/formats/scene_checks.h"
 
@@ -125,6 +126,16 @@ Test(scene_files, a_3d_filter_widens_and_dims) {
     NEAR(file.scene.scales[i], scales[i], 1e-5);
   NEAR(file.scene.opacities[0], 0.5 * 5 / 13 * 9 / 15 * 16 / 20, 1e-7);
   cr_assert(file.antialiased && !*file.skipped);
+}
+
+Test(scene_files, nerfstudios_comment_tells_that_z_is_up) {
+  const Scene scene = random_scene(1, 0);
+  const Text plain = ply_of(&scene, (PlyStyle){.newline = "\n"});
+  const SceneFile file =
+      parsed_scene("a.ply", text_replaced(plain, "element", "comment Vertical Axis: z\nelement"));
+  cr_assert_str_eq(file.axes.letters, "RFU");
+  cr_assert(ply_write_scene(scratch("b.ply"), &file, 0));
+  cr_assert_str_eq(loaded_scene(scratch("b.ply")).axes.letters, "RFU");
 }
 
 Test(scene_files, a_comment_tells_of_antialiasing) {
