@@ -41,7 +41,8 @@ j3d_status checkpoint_write(const j3d_trainer *trainer, void *checkpoint) {
                              .views_hash = trainer->views_hash,
                              .count = trainer->count,
                              .most_pairs = trainer->most_pairs,
-                             .overflowed_steps = trainer->overflowed_steps};
+                             .overflowed_steps = trainer->overflowed_steps,
+                             .extent = trainer->extent};
   memcpy(header.magic, J3D_CHECKPOINT_MAGIC, sizeof header.magic);
   memcpy(mempcpy(checkpoint, &header, sizeof header), trainer->losses, sizeof(float) * trainer->step);
   TRY(transfer_tensors(trainer, true, checkpoint));
@@ -63,6 +64,7 @@ j3d_status checkpoint_read_header(const void *checkpoint, size_t bytes, Checkpoi
   if (!is_within(header->step, 0, header->steps) || !is_within(header->sh_degree, 0, 3) ||
       !is_within(header->count, 1, MOST_GAUSSIANS) || !is_within(header->most_pairs, 0, INT32_MAX) ||
       !is_within(header->overflowed_steps, 0, INT32_MAX) ||
+      !(header->extent > 0 && isfinite(header->extent)) ||
       bytes != bytes_for(header->step, header->sh_degree, header->count) ||
       memcmp((const char *)checkpoint + hashed, &(uint64_t){hash_bytes(0, checkpoint, hashed)},
              sizeof(uint64_t)) != 0)
@@ -83,6 +85,7 @@ j3d_status start_from_checkpoint(j3d_trainer *trainer, const void *checkpoint, s
           "the checkpoint was trained on other photos, or at another size");
   trainer->step = header.step;
   trainer->count = header.count;
+  trainer->extent = header.extent;
   trainer->most_pairs = header.most_pairs;
   trainer->overflowed_steps = header.overflowed_steps;
   memcpy(trainer->losses, (const char *)checkpoint + sizeof header, sizeof(float) * trainer->step);

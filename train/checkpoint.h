@@ -4,13 +4,14 @@
 
 #include <jit3d/train.h>
 
-enum { CHECKPOINT_VERSION = 1 };
+enum { CHECKPOINT_VERSION = 2 };
 
 typedef struct {
   char magic[8];
   int32_t version, strategy, steps, sh_degree, seed, step;
   uint64_t views_hash;
   int64_t count, most_pairs, overflowed_steps;
+  double extent;
 } CheckpointHeader;
 
 /* Checks all that can be checked without a trainer. */

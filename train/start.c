@@ -93,12 +93,29 @@ static j3d_status clear_history(const j3d_trainer *trainer) {
   return clear(trainer, trainer->statistics);
 }
 
+/* Cameras that are all but in one place, as on a tripod, do not tell the size of their scene. */
+static double extent_with(const j3d_trainer *trainer, const float *points, int64_t count) {
+  const double least_parallax = 0.02;
+  const float *camera = trainer->views[0].camera.position;
+  double log_sum = 0;
+  int64_t apart = 0;
+  for (const float *at = points; at < points + 3 * count; at += 3) {
+    const double distance =
+        hypot(hypot((double)at[0] - camera[0], (double)at[1] - camera[1]), (double)at[2] - camera[2]);
+    log_sum += distance > 0 ? log(distance) : 0;
+    apart += distance > 0;
+  }
+  const double typical = apart ? exp(log_sum / (double)apart) : 1;
+  return trainer->extent < least_parallax * typical ? typical : trainer->extent;
+}
+
 j3d_status start_from_points(j3d_trainer *trainer, const float *points, const float *colours, int64_t count) {
   REQUIRE(points && colours && count > 0 && count <= INT32_MAX,
           "training needs a checkpoint, or `points` and `colours`; `point_count` is %" PRId64, count);
   for (int64_t i = 0; i < 3 * count; i++)
     REQUIRE(isfinite(points[i]) && isfinite(colours[i]), "point %" PRId64 " or its colour is not finite",
             i / 3);
+  trainer->extent = extent_with(trainer, points, count);
   trainer->count = min_i64(count, trainer->recipe.max_gaussians);
   TRY(reserve_gaussians(trainer, trainer->count));
   float *values = calloc(trainer->count, sizeof(float[4]));
@@ -140,6 +157,7 @@ j3d_status start_from_scene(j3d_trainer *trainer, const j3d_train_scene *scene, 
           "`point_count` is %" PRId64 ", but `scene` must have 1 to %d Gaussians", count, MOST_GAUSSIANS);
   TRY(reserve_gaussians(trainer, count));
   trainer->count = count;
+  trainer->extent = trainer->extent > 0 ? trainer->extent : 1;
   float *values = malloc(part_bytes(trainer, SH_CONSTANT, count) + part_bytes(trainer, SH_REST, count));
   const j3d_status status = values ? import_scene(trainer, scene, values) : OUT_OF_MEMORY();
   free(values);

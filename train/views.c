@@ -28,7 +28,7 @@ static bool is_opaque(const j3d_photo *photo) {
   return alpha == 255;
 }
 
-/* 1.1 times the greatest distance of a camera from their centroid; or 1 if they are all in one place. */
+/* 1.1 times the greatest distance of a camera from their centroid. */
 static double extent_of(const j3d_photo *photos, int64_t count) {
   double centre[3] = {0}, farthest = 0;
   for (int64_t i = 0; i < count; i++)
@@ -40,7 +40,7 @@ static double extent_of(const j3d_photo *photos, int64_t count) {
     const float *at = photos[i].camera.position;
     farthest = fmax(farthest, hypot(hypot(at[0] - centre[0], at[1] - centre[1]), at[2] - centre[2]));
   }
-  return farthest > 0 ? 1.1 * farthest : 1;
+  return 1.1 * farthest;
 }
 
 static j3d_status store_pixels(j3d_trainer *trainer, const j3d_photo *photos, size_t bytes) {

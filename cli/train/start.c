@@ -14,13 +14,15 @@ static void scatter_points(const j3d_train_desc *desc, float *points, float *col
     const float *at = desc->photos[i].camera.position, *first = desc->photos[0].camera.position;
     spread = fmax(spread, hypotf(hypotf(at[0] - first[0], at[1] - first[1]), at[2] - first[2]));
   }
+  if (spread < 1e-4) /* what rounding leaves of cameras in one place */
+    spread = 1;
   Random random = {(uint64_t)desc->seed};
   for (int64_t i = 0; i < desc->point_count; i++) {
     const j3d_photo *photo = &desc->photos[i % desc->photo_count];
     const j3d_splat_camera *camera = &photo->camera;
     const int64_t x = (int64_t)random_between(&random, 0, photo->width);
     const int64_t y = (int64_t)random_between(&random, 0, photo->height);
-    const double depth = (spread > 0 ? spread : 1) * 0.25 * pow(8, random_unit(&random));
+    const double depth = spread * 0.25 * pow(8, random_unit(&random));
     const double across = ((double)x + 0.5 - camera->cx) / camera->fx,
                  down = ((double)y + 0.5 - camera->cy) / camera->fy;
     for (int axis = 0; axis < 3; axis++) {

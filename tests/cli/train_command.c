@@ -49,6 +49,19 @@ Test(training, the_command_writes_a_scene_renders_and_losses) {
   cr_assert_eq(loaded_scene(scratch("s.spz")).scene.count, 9);
 }
 
+/* Two photos from one place but for rounding, and no points. */
+Test(training, a_panorama_in_transforms_json_gives_an_upright_scene) {
+  static const char FRAME[] =
+      "{\"file_path\": \"images/0.png\", \"transform_matrix\": [[1,0,0,%g], [0,0,-1,0], [0,1,0,0]]}";
+  save_dataset();
+  write_scratch("set/t.json", text_of("{\"camera_angle_x\": 1, \"frames\": [%s, %s]}", text_of(FRAME, 0.0),
+                                      text_of(FRAME, 1e-7)));
+  trained("set/t.json --degree 0 --steps 1 --hold-out 0 --max-gaussians 9 -o s.ply");
+  const SceneFile ply = loaded_scene(scratch("s.ply"));
+  cr_assert_str_eq(ply.axes.letters, "RFU");
+  cr_assert_gt(ply.scene.means[1], 0.2);
+}
+
 /* The shell makes a job in the background ignore SIGINT, so this sends SIGTERM. */
 static Run interrupted(const char *options) {
   return shell("jit3d train set --degree 0 --steps 1000000 %s -o s.ply 2>log & "

@@ -111,8 +111,21 @@ ON_GPU_AND_HOST(training, a_scene_grows_fits_and_resumes) {
   REFUSED_WITH(saved, bad.photo_count--, j3d_trainer_create(context, &bad, &other), "other photos");
   ((char *)saved.checkpoint)[saved.checkpoint_bytes / 2] ^= 1;
   FAILS(j3d_trainer_create(context, &saved, &other), J3D_ERROR_CONFIG, "damaged");
-  ((char *)saved.checkpoint)[strlen(J3D_CHECKPOINT_MAGIC)] = 2;
-  FAILS(j3d_trainer_create(context, &saved, &other), J3D_ERROR_CONFIG, "version 2");
+  ((char *)saved.checkpoint)[strlen(J3D_CHECKPOINT_MAGIC)] = 9;
+  FAILS(j3d_trainer_create(context, &saved, &other), J3D_ERROR_CONFIG, "version 9");
+}
+
+/* Their spread would be no measure of the wall, and all rates and limits of size follow the extent. */
+ON_GPU_AND_HOST(training, cameras_in_one_place_take_the_extent_from_the_points) {
+  const j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
+  for (int i = 0; i < PHOTOS; i++)
+    ((j3d_photo *)desc.photos)[i] = photo_from(1e-4f * (float)i, 16, 8, false);
+  j3d_trainer *trainer = trained(&desc, 0);
+  const j3d_train_desc saved = resuming(desc, trainer);
+  j3d_trainer *resumed = trained(&saved, 0);
+  cr_assert(trainer->extent > DISTANCE && trainer->extent < 5 && resumed->extent == trainer->extent);
+  j3d_trainer_destroy(trainer);
+  j3d_trainer_destroy(resumed);
 }
 
 /* Leaves room for all but the fullest view. No scene this small would overflow by itself. */
