@@ -165,6 +165,7 @@ manifest:
   - {sh_degree: [0, 1, 2, 3], backward: [0, 1], size: 1000000}
   - {sh_degree: 4, backward: 1, size: 1000000}
   - {sh_degree: 3, fast: 1, size: 1000000}
+  - {convention: gsplat, sh_degree: 3, backward: 1, absolute_gradient: 1, size: 1000000}
   - {convention: gsplat, features: [3, 32], alpha: 1, backward: 1, size: 1000000}
   - {convention: gsplat, camera_model: fisheye, features: 3, alpha: 1, backward: 1, size: 1000000}
 

@@ -3,22 +3,7 @@
 #include <unistd.h>
 
 #include "base/spelling.h"
-#include "tests/support/support.h"
-
-/* A line for each problem: "operation parameters @size". */
-static const char *listing(const char *path) {
-  j3d_manifest *manifest;
-  const j3d_problem *problems;
-  size_t count;
-  Text lines = {0};
-  OK(j3d_manifest_load(path, &manifest));
-  OK(j3d_manifest_problems(manifest, &problems, &count));
-  for (size_t i = 0; i < count; i++)
-    text_printf(&lines, "%s %s @%ld\n", problems[i].operation, problems[i].parameters,
-                (long)problems[i].size);
-  j3d_manifest_destroy(manifest);
-  return lines.data ? keep(lines.data) : "";
-}
+#include "tests/support/listing.h"
 
 static j3d_status load_text(const char *text) {
   j3d_manifest *manifest;
@@ -207,7 +192,7 @@ Test(manifests, nothing_but_a_valid_value_gets_past_the_reader) {
 Test(manifests, each_ready_problem_has_a_default_on_both_vendors) {
   static const char *const NAMES[] = {"backbone",  "unet",           "bevfusion",  "pointnet2",
                                       "segments",  "boxes",          "neighbours", "openpcdet",
-                                      "pointcept", "splat_training", "fitting"};
+                                      "pointcept", "splat_training", "fitting",    "train"};
   for (int i = 0; i < 2 * COUNT_OF(NAMES); i++) {
     j3d_manifest *manifest;
     const j3d_problem *problems;
@@ -222,15 +207,6 @@ Test(manifests, each_ready_problem_has_a_default_on_both_vendors) {
   }
 }
 
-static void expect_covered(const char *example, const char *name) {
-  const Run run =
-      shell("JIT3D_BACKEND=host JIT3D_RECORD=%s.yaml $JIT3D_TEST_BUILD/examples/%s", name, example);
-  cr_assert_eq(run.exit_code, 0, "%s", run.err);
-  const char *ready = listing(text_of("configs/manifests/%s.yaml", name));
-  const char *recorded = listing(scratch(text_of("%s.yaml", name)));
-  cr_assert(*recorded);
-  for (const char *line = recorded; *line; line = strchr(line, '\n') + 1)
-    CONTAINS(ready, text_of("%.*s@", (int)strcspn(line, "@"), line));
+Test(manifests, the_ready_ones_cover_their_examples) {
+  expect_covered("$JIT3D_TEST_BUILD/examples/fit_image 20", "splat_training");
 }
-
-Test(manifests, the_ready_ones_cover_their_examples) { expect_covered("fit_image 20", "splat_training"); }

@@ -3,6 +3,7 @@
 #include "formats/photos/picture.h"
 #include "formats/png.h"
 #include "tests/formats/scene_checks.h"
+#include "tests/support/listing.h"
 
 /* Four views of an orange wall, with a grey point at each of nine places on it. */
 static void save_dataset(void) {
@@ -24,6 +25,12 @@ static Run trained(const char *options) {
 }
 
 static double psnr_in(const char *json) { return strtod(strchr(strstr(json, "\"psnr\""), ':') + 1, NULL); }
+
+Test(training, the_ready_manifest_covers_the_command) {
+  save_dataset();
+  expect_covered("jit3d train set --steps 2 -o quick.ply", "train");
+  expect_covered("jit3d train set --steps 2 --strategy mcmc -o mcmc.ply", "train");
+}
 
 Test(training, the_command_writes_a_scene_renders_and_losses) {
   save_dataset();
