@@ -45,6 +45,8 @@ def test_scripted_code_calls_them(device):
     results = [function(src, index) for function in (pooled, torch.jit.script(pooled))]
     assert torch.equal(*results)
     assert torch.equal(*[torch.autograd.grad(each.sum(), src)[0] for each in results])
+    for name in torch_scatter.__all__:
+        torch.jit.script(getattr(torch_scatter, name))
 
 
 def assert_reduces(function, src, index, dim, size, reduce):

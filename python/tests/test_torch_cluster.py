@@ -73,6 +73,19 @@ def test_cells_are_numbered_with_the_first_axis_fastest(device):
     assert torch_cluster.grid_cluster(points[:0], size).shape == (0,)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no torch.jit.script")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_scripted_code_calls_them(device):
+    def searched(x: torch.Tensor, batch: torch.Tensor) -> list[torch.Tensor]:
+        centres = torch_cluster.fps(x, batch, 0.5, random_start=False)
+        return [centres, torch_cluster.radius(x, x[centres], 2.0, batch, batch[centres], 4)]
+
+    inputs = lattice(device, [6, 4])
+    torch.testing.assert_close(torch.jit.script(searched)(*inputs), searched(*inputs))
+    for name in torch_cluster.__all__:
+        torch.jit.script(getattr(torch_cluster, name))
+
+
 def test_what_works_on_graphs_raises_when_it_is_called():
     with pytest.raises(NotImplementedError, match="does not have its `random_walk`"):
         torch_cluster.random_walk()

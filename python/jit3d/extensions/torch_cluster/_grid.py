@@ -3,12 +3,18 @@
 import torch
 
 from ..._checks import require
+from ..._tracing import left_to_python
 
 
 def grid_cluster(
     pos: torch.Tensor, size: torch.Tensor, start: torch.Tensor | None = None, end: torch.Tensor | None = None
 ) -> torch.Tensor:
     """The int64 number of each point's cell, with the first axis fastest. The grid defaults to the points' bounds."""
+    return _cells(pos, size, start, end)
+
+
+@left_to_python
+def _cells(pos: torch.Tensor, size: torch.Tensor, start: torch.Tensor | None, end: torch.Tensor | None) -> torch.Tensor:
     require("pos", pos)
     points = pos.detach()[:, None].flatten(1)
     for name, values in ("size", size), ("start", start), ("end", end):

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ... import points
 from ..._checks import FLOATS, INTEGERS, device_of, integer, require
+from ..._tracing import left_to_python
 
 
 def _positions(name: str, values: Tensor) -> Tensor:
@@ -70,10 +71,53 @@ def _without_loops(neighbours: Tensor) -> Tensor:
     return neighbours.where(is_other & (is_other.cumsum(1) < neighbours.shape[1]), -1)
 
 
+# Scripted code can call the public functions, so they leave their work to these.
+
+
+@left_to_python
 def _flowing(edges: Tensor, flow: str) -> Tensor:
     if flow not in ("source_to_target", "target_to_source"):
         raise ValueError(f"`flow` is {flow!r}, but must be 'source_to_target' or 'target_to_source'")
     return edges.flip(0) if flow == "source_to_target" else edges
+
+
+@left_to_python
+def _knn(
+    x: Tensor,
+    y: Tensor,
+    k: int,
+    batch_x: Tensor | None,
+    batch_y: Tensor | None,
+    cosine: bool,
+    batch_size: int | None,
+    loop: bool,
+) -> Tensor:
+    neighbours = _Search(x, y, batch_x, batch_y, batch_size).nearest(k if loop else k + 1, cosine)
+    return _edges(neighbours if loop else _without_loops(neighbours))
+
+
+@left_to_python
+def _radius(
+    x: Tensor,
+    y: Tensor,
+    r: float,
+    batch_x: Tensor | None,
+    batch_y: Tensor | None,
+    max_num_neighbors: int,
+    batch_size: int | None,
+    loop: bool,
+) -> Tensor:
+    most = integer("max_num_neighbors", max_num_neighbors, least=1)
+    neighbours = _Search(x, y, batch_x, batch_y, batch_size).within(r, most if loop else most + 1)
+    return _edges(neighbours if loop else _without_loops(neighbours))
+
+
+@left_to_python
+def _nearest(x: Tensor, y: Tensor, batch_x: Tensor | None, batch_y: Tensor | None) -> Tensor:
+    found = _Search(y, x, batch_y, batch_x, None).nearest(1)[:, 0]
+    if (found < 0).any():
+        raise ValueError("a point of `x` is not finite, or its cloud has no finite point of `y`")
+    return found.long()
 
 
 def knn(
@@ -87,7 +131,7 @@ def knn(
     batch_size: int | None = None,
 ) -> Tensor:
     """Edges from each of `y` to its `k` nearest of `x`, nearest first. PyG looks here for the word `batch_size`."""
-    return _edges(_Search(x, y, batch_x, batch_y, batch_size).nearest(k, cosine))
+    return _knn(x, y, k, batch_x, batch_y, cosine, batch_size, True)
 
 
 def knn_graph(
@@ -100,8 +144,7 @@ def knn_graph(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
-    neighbours = _Search(x, x, batch, batch, batch_size).nearest(k if loop else k + 1, cosine)
-    return _flowing(_edges(neighbours if loop else _without_loops(neighbours)), flow)
+    return _flowing(_knn(x, x, k, batch, batch, cosine, batch_size, loop), flow)
 
 
 def radius(
@@ -116,9 +159,7 @@ def radius(
     ignore_same_index: bool = False,
 ) -> Tensor:
     """Edges from each of `y` to the first of `x` that are nearer than `r`."""
-    most = integer("max_num_neighbors", max_num_neighbors, least=1)
-    neighbours = _Search(x, y, batch_x, batch_y, batch_size).within(r, most + 1 if ignore_same_index else most)
-    return _edges(_without_loops(neighbours) if ignore_same_index else neighbours)
+    return _radius(x, y, r, batch_x, batch_y, max_num_neighbors, batch_size, not ignore_same_index)
 
 
 def radius_graph(
@@ -136,7 +177,4 @@ def radius_graph(
 
 def nearest(x: Tensor, y: Tensor, batch_x: Tensor | None = None, batch_y: Tensor | None = None) -> Tensor:
     """For each of `x`, the nearest of `y`."""
-    found = _Search(y, x, batch_y, batch_x, None).nearest(1)[:, 0]
-    if (found < 0).any():
-        raise ValueError("a point of `x` is not finite, or its cloud has no finite point of `y`")
-    return found.long()
+    return _nearest(x, y, batch_x, batch_y)

@@ -40,6 +40,11 @@ def _values(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> Ten
     return _reduce_runs(src, indptr, out, reduce).values
 
 
+@left_to_python
+def _extremes(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> tuple[Tensor, Tensor]:
+    return _reduce_runs(src, indptr, out, reduce).with_arguments(src.shape[indptr.dim() - 1])
+
+
 def segment_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum") -> Tensor:
     return _values(src, indptr, out, reduce)
 
@@ -53,15 +58,20 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
 
 
 def segment_min_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    return _reduce_runs(src, indptr, out, "min").with_arguments(src.shape[indptr.dim() - 1])
+    return _extremes(src, indptr, out, "min")
 
 
 def segment_max_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    return _reduce_runs(src, indptr, out, "max").with_arguments(src.shape[indptr.dim() - 1])
+    return _extremes(src, indptr, out, "max")
 
 
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeats each element along its run. Places outside `indptr` get zero."""
+    return _repeated(src, indptr, out)
+
+
+@left_to_python
+def _repeated(src: Tensor, indptr: Tensor, out: Tensor | None) -> Tensor:
     dim = checked_axis(src, "indptr", indptr, indptr.dim() - 1)
     require("src", src, shape=(*src.shape[:dim], max(indptr.shape[-1] - 1, 0), *src.shape[dim + 1 :]))
     length = out.shape[dim] if out is not None else as_size(indptr.max()) if indptr.numel() else 0

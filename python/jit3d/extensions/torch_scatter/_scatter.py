@@ -43,13 +43,20 @@ def _scatter(src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size:
     return Reduced(out.copy_(values.where(wins, out)), places.where(wins, -1))
 
 
+def _products(src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None) -> Tensor:
+    dim = checked_axis(src, "index", index, dim)
+    ones = src.new_ones(*src.shape[:dim], size_along(index, dim, out, dim_size), *src.shape[dim + 1 :])
+    products = ones.scatter_reduce(dim, broadcast(index, src, dim).long(), src, "prod")
+    return products if out is None else out.mul_(products)
+
+
 # PyG calls this package from scripted code once it finds it.
 
 
 @left_to_python
 def _values(src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str) -> Tensor:
     if reduce == "mul":
-        return scatter_mul(src, index, dim, out, dim_size)
+        return _products(src, index, dim, out, dim_size)
     return _scatter(src, index, dim, out, dim_size, reduce).values
 
 
@@ -98,16 +105,13 @@ def scatter_max(
 def scatter_mul(
     src: Tensor, index: Tensor, dim: int = -1, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    dim = checked_axis(src, "index", index, dim)
-    ones = src.new_ones(*src.shape[:dim], size_along(index, dim, out, dim_size), *src.shape[dim + 1 :])
-    products = ones.scatter_reduce(dim, broadcast(index, src, dim).long(), src, "prod")
-    return products if out is None else out.mul_(products)
+    return scatter(src, index, dim, out, dim_size, "mul")
 
 
 def segment_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None, reduce: str = "sum"
 ) -> Tensor:
-    return _scatter(src, index, index.dim() - 1, out, dim_size, reduce).values
+    return scatter(src, index, index.dim() - 1, out, dim_size, reduce)
 
 
 def segment_sum_coo(src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None) -> Tensor:
@@ -131,6 +135,11 @@ def segment_max_coo(
 
 
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
+    return _gathered(src, index, out)
+
+
+@left_to_python
+def _gathered(src: Tensor, index: Tensor, out: Tensor | None) -> Tensor:
     dim = checked_axis(src, "index", index, index.dim() - 1)
     shape = *src.shape[:dim], index.shape[-1], *src.shape[dim + 1 :]
     gathered = torch.gather(src, dim, index.long()[(..., *[None] * (src.dim() - index.dim()))].expand(shape))

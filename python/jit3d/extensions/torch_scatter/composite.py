@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..._tracing import left_to_python
 from ._reduction import checked_axis
 from ._scatter import counts_along, scatter, scatter_sum, size_along
 from .utils import broadcast
@@ -32,6 +33,11 @@ class _Groups:
 
 
 def scatter_softmax(src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None) -> Tensor:
+    return _softmax(src, index, dim, dim_size)
+
+
+@left_to_python
+def _softmax(src: Tensor, index: Tensor, dim: int, dim_size: int | None) -> Tensor:
     groups = _Groups(src, index, dim, None, dim_size)
     powers = groups.less_maximum(src).exp()
     return powers / groups.spread(groups.reduce(powers, "sum"))
@@ -40,6 +46,11 @@ def scatter_softmax(src: Tensor, index: Tensor, dim: int = -1, dim_size: int | N
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
+    return _log_softmax(src, index, dim, eps, dim_size)
+
+
+@left_to_python
+def _log_softmax(src: Tensor, index: Tensor, dim: int, eps: float, dim_size: int | None) -> Tensor:
     groups = _Groups(src, index, dim, None, dim_size)
     shifted = groups.less_maximum(src)
     return shifted - (groups.spread(groups.reduce(shifted.exp(), "sum")) + eps).log()
@@ -54,6 +65,11 @@ def scatter_logsumexp(
     eps: float = 1e-12,
 ) -> Tensor:
     """A group with nothing above minus infinity gives 0, or keeps what `out` held."""
+    return _logsumexp(src, index, dim, out, dim_size, eps)
+
+
+@left_to_python
+def _logsumexp(src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, eps: float) -> Tensor:
     groups = _Groups(src, index, dim, out, dim_size)
     maxima = groups.reduce(src.detach(), "max").nan_to_num(nan=math.nan, neginf=0)
     sums = groups.reduce((src - groups.spread(maxima)).exp(), "sum")
@@ -72,6 +88,11 @@ def scatter_std(
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> Tensor:
+    return _std(src, index, dim, out, dim_size, unbiased)
+
+
+@left_to_python
+def _std(src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, unbiased: bool) -> Tensor:
     groups = _Groups(src, index, dim, out, dim_size)
     deviations = src - groups.spread(groups.reduce(src, "mean"))
     squares = scatter_sum(deviations.square(), index, dim, out, groups.size)

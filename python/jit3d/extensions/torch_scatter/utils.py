@@ -2,7 +2,10 @@
 
 import torch
 
+from ..._tracing import left_to_python
 
+
+@left_to_python
 def broadcast(src: torch.Tensor, other: torch.Tensor, dim: int) -> torch.Tensor:
     """Expands an index to the shape of `other`. A vector lies along `dim`, and any other takes the leading axes."""
     before = dim % other.dim() if src.dim() == 1 else 0
