@@ -77,6 +77,26 @@ def test_mmcvs_nms_rotated_takes_no_notice_of_labels(device):
     assert kept.tolist() == true_nms(BOXES, -IN_ORDER, 0.1)
 
 
+@pytest.mark.parametrize("offset", [0, 1])
+def test_mmcvs_nms_of_corners(device, offset):
+    corners = np.hstack([FLAT[:, :2] - FLAT[:, 2:4] / 2, FLAT[:, :2] + FLAT[:, 2:4] / 2 - offset])
+    boxes, scores = torch.tensor(corners, device=device), torch.arange(20.0, device=device)
+    assert mmcv_ext.nms(boxes, scores, iou_threshold=0.1, offset=offset).tolist() == true_nms(UPRIGHT, -IN_ORDER, 0.1)
+    backwards = boxes.new_tensor([[0, 0, 4, 4], [4, 4, 0, 0]])
+    assert mmcv_ext.nms(backwards, scores[:2], iou_threshold=0.1, offset=offset).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("count", [0, 2, 5, 12])
+def test_mmcvs_sorted_vertices_enclose_their_polygon(device, count):
+    places = torch.randperm(24, device=device)
+    angles = places * (2 * np.pi / max(count, 1))
+    vertices, mask = torch.stack([angles.cos(), angles.sin()], 1), places < count
+    order = mmcv_ext.diff_iou_rotated_sort_vertices_forward(vertices[None, None], mask[None, None], mask.sum())
+    x, y = vertices[order[0, 0]].T
+    area = (x[:-1] * y[1:] - y[:-1] * x[1:]).sum() / 2
+    assert area.item() == pytest.approx(count / 2 * np.sin(2 * np.pi / max(count, 1)), abs=1e-5)
+
+
 def test_each_project_has_its_own_rule_for_points_in_boxes(written):
     first, mask, wider = true_first(POINTS, BOXES), true_mask(POINTS, BOXES), true_mask(POINTS, BOXES, 0.01)
     assert wider.sum() > mask.sum()

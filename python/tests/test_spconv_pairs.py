@@ -1,9 +1,10 @@
-"""The pairs of an entry of `indice_dict`."""
+"""The pairs of an entry of `indice_dict`, and mmcv's calls on pairs."""
 
 import pytest
 import torch
 
 import jit3d.spconv.pytorch as spconv
+from jit3d.extensions import mmcv_ext
 from spconv_support import assert_agree, convert, random_tensor
 
 LAYERS = {
@@ -76,3 +77,42 @@ def test_pairs_of_edited_indices_are_refused(device):
     output.indices[0, 1] = 0
     with pytest.raises(ValueError, match="changed in place"):
         output.indice_dict["k"].pair_fwd.sum()
+
+
+def mmcv_pairs(x, kind, dilation=1):
+    window = [[size] * 3 for size in (3, 1 if kind == "submanifold" else 2, 1, dilation, 0)]
+    flags = int(kind == "submanifold"), int(kind == "transposed")
+    return mmcv_ext.get_indice_pairs_3d_forward(x.indices, x.batch_size, None, x.spatial_shape, *window, *flags)
+
+
+@pytest.mark.parametrize("kind", ["submanifold", "regular", "transposed", "inverse"])
+def test_mmcvs_convolution_is_the_layers_and_ignores_filters_beyond_the_maps_taps(device, kind):
+    x, is_inverse = random_tensor(device), kind == "inverse"
+    sites, *pairs = mmcv_pairs(x, kind)
+    if is_inverse:
+        sites, x = x.indices, LAYERS["regular"](spconv).to(device)(x)
+    layer = spconv.SparseInverseConv3d(8, 8, 3, "k", bias=False) if is_inverse else LAYERS[kind](spconv)
+    expected = layer.to(device)(x)
+    upstream = torch.randn_like(expected.features)
+    grad_features, grad_weight = torch.autograd.grad(expected.features, (x.features, layer.weight), upstream)
+
+    def as_filters(weight, beyond):
+        return torch.cat([weight.movedim(0, -1), weight.new_full((2, 3, 3, 8, 8), beyond)])
+
+    filters, flags = as_filters(layer.weight, 7), (int(is_inverse), int(kind == "submanifold"))
+    assert torch.equal(sites, expected.indices)
+    assert_agree(mmcv_ext.indice_conv_forward(x.features, filters, *pairs, len(sites), *flags), expected.features)
+    found = mmcv_ext.indice_conv_backward(x.features, filters, upstream, *pairs, *flags)
+    assert_agree(found[0], grad_features)
+    assert_agree(found[1], as_filters(grad_weight, 0))
+
+
+def test_mmcvs_convolution_says_what_it_cannot_do(device):
+    x, filters = random_tensor(device), torch.ones(1, 3, 3, 8, 8, device=device)
+    _, pairs, counts = mmcv_pairs(x, "submanifold")
+    with pytest.raises(ValueError, match="the map has a kernel of"):
+        mmcv_ext.indice_conv_forward(x.features, filters, pairs, counts, 90, 0, 1)
+    with pytest.raises(ValueError, match="the very tensor"):
+        mmcv_ext.indice_conv_forward(x.features, filters, pairs.clone(), counts, 90, 0, 1)
+    with pytest.raises(NotImplementedError, match="`dilation`"):
+        mmcv_pairs(x, "submanifold", dilation=2)

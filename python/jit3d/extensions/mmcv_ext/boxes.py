@@ -1,17 +1,20 @@
-"""mmcv's functions on rotated boxes. Its wrappers pass some arguments by keyword, so the names are the original's."""
+"""mmcv's functions on boxes. Its wrappers pass some arguments by keyword, so the names are the original's."""
 
 import torch
 
+from ... import boxes as geometry
 from ..._checks import require
-from ...boxes import intersection, iof, iou, nms, points_in_boxes, points_in_boxes_mask
+from ...boxes import intersection, iof, iou, points_in_boxes, points_in_boxes_mask
 from .._boxes import MMCV, nms_in_order
 from .._outputs import store
 
 __all__ = [
     "box_iou_rotated",
+    "diff_iou_rotated_sort_vertices_forward",
     "iou3d_boxes_overlap_bev_forward",
     "iou3d_nms3d_forward",
     "iou3d_nms3d_normal_forward",
+    "nms",
     "nms_rotated",
     "points_in_boxes_all_forward",
     "points_in_boxes_cpu_forward",
@@ -31,6 +34,29 @@ def box_iou_rotated(
     store("ious", ious, (iof if mode_flag else iou)(boxes1, boxes2, aligned=aligned))
 
 
+def diff_iou_rotated_sort_vertices_forward(
+    vertices: torch.Tensor, mask: torch.Tensor, num_valid: torch.Tensor
+) -> torch.Tensor:
+    """Each polygon's marked vertices in order around their mean, which is the origin, and then its first one repeated.
+
+    All are kept, where the original keeps eight: boxes that nearly coincide have more.
+    """
+    require("vertices", vertices, shape=("B", "N", "V", 2))
+    require("mask", mask, dtype=torch.bool, shape=vertices.shape[:3], device=vertices.device)
+    angles = torch.atan2(vertices[..., 1], vertices[..., 0]).where(mask, torch.inf)
+    order = angles.argsort(dim=2, stable=True)
+    first = order[..., :1]
+    return torch.cat([order.where(mask.gather(2, order), first), first], 2).int()
+
+
+def nms(boxes: torch.Tensor, scores: torch.Tensor, iou_threshold: float, offset: int) -> torch.Tensor:
+    """Of upright boxes, given by two corners. One whose corners are the wrong way round overlaps nothing."""
+    require("boxes", boxes, shape=("N", 4))
+    lower, upper = boxes.detach().float().chunk(2, 1)
+    centred = torch.cat([(lower + upper) / 2, (upper - lower + offset).clamp(min=0), torch.zeros_like(lower[:, :1])], 1)
+    return geometry.nms(centred, scores.detach().float(), min(iou_threshold, 1), ignore_heading=True)
+
+
 def nms_rotated(
     dets: torch.Tensor,
     scores: torch.Tensor,
@@ -42,7 +68,7 @@ def nms_rotated(
 ) -> torch.Tensor:
     """As in the original, labels only add a column: boxes of different labels still suppress each other."""
     require("dets_sorted", dets_sorted, shape=("N", 6 if multi_label else 5))
-    return order[nms(dets_sorted[:, :5].float(), None, min(iou_threshold, 1))]
+    return order[geometry.nms(dets_sorted[:, :5].float(), None, min(iou_threshold, 1))]
 
 
 def iou3d_boxes_overlap_bev_forward(boxes_a: torch.Tensor, boxes_b: torch.Tensor, ans_iou: torch.Tensor) -> None:
