@@ -53,12 +53,12 @@ static void compile_defaults(const char *target, int templates_left_out, const c
   cr_assert(starts_with(list_variants(&CONV, J3D_VARIANTS_DEFAULT)->items[0], f16_variant));
 }
 
-Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 5, "mma"); }
-Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 5, "mma"); }
+Test(compilers, defaults_for_sm_75) { compile_defaults("sm_75", 8, "mma"); }
+Test(compilers, defaults_for_sm_80) { compile_defaults("sm_80", 8, "mma"); }
 Test(compilers, defaults_for_sm_90a) { compile_defaults("sm_90a", 0, "persistent"); }
-Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 4, "mma"); }
-Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 5, "mma"); }
-Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 5, "mma"); }
+Test(compilers, defaults_for_sm_120) { compile_defaults("sm_120", 7, "mma"); }
+Test(compilers, defaults_for_gfx942) { compile_defaults("gfx942", 8, "mma"); }
+Test(compilers, defaults_for_gfx1100) { compile_defaults("gfx1100", 8, "mma"); }
 
 static void use_old_nvrtc(void) {
   static const char PATH[] = ".toolchains/nvrtc-11.8/nvidia/cuda_nvrtc/lib/libnvrtc.so.11.2";
@@ -81,7 +81,7 @@ Test(compilers, one_command_warms_for_both_vendors_without_a_gpu) {
 
 Test(compilers, an_old_nvrtc_leaves_wgmma_out) {
   use_old_nvrtc();
-  compile_defaults("sm_90a", 4, "mma");
+  compile_defaults("sm_90a", 6, "mma");
   FAILS(warm_template("spconv/conv_wgmma"), J3D_ERROR_UNSUPPORTED, "version 12.0 or later, not NVRTC 11.8");
   FAILS(warm_template("fps/cluster"), J3D_ERROR_UNSUPPORTED, "version 12.1 or later, not NVRTC 11.8");
 }
