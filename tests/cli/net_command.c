@@ -63,9 +63,8 @@ Test(tune_command, tunes_a_network_on_a_frame) {
   write_scan();
 
   /* With fewer rows than the file expects, which winners are still stored for. */
-  const char *printed =
-      output_of("jit3d tune net.safetensors --input scan.bin --set down=50 --budget 2 --json "
-                "--cache tuned.db --target gfx942" ON_HOST);
+  const char *printed = output_of("jit3d tune net.safetensors --input scan.bin --set down=50 --json "
+                                  "--cache tuned.db --target gfx942" ON_HOST);
   json_t *report = json_loads(printed, 0, NULL), *problem;
   size_t index, layers = 0;
   json_array_foreach(json_object_get(report, "problems"), index, problem)
