@@ -169,6 +169,17 @@ static j3d_status set_capacity(Dispatch *dispatch, int64_t capacity) {
   return binding_set(&dispatch->binding, &op->arguments[op->growth.argument], &(Scalar){.integer = capacity});
 }
 
+/* In place of the guess, where the operator has one for this run. */
+static j3d_status take_ample_capacity(Dispatch *dispatch, Capacity *capacity) {
+  const Implementation *implementation = dispatch->binding.op->declaration->implementation;
+  const int64_t ample =
+      implementation->ample_capacity ? implementation->ample_capacity(&dispatch->run.shown) : 0;
+  if (!ample)
+    return J3D_OK;
+  capacity->capacity = ample;
+  return set_capacity(dispatch, ample);
+}
+
 /* `capacity` is NULL unless it is ours to find. */
 static j3d_status launch_until_it_fits(Dispatch *dispatch, Capacity *capacity, int64_t *needed) {
   const Binding *binding = &dispatch->binding;
@@ -266,7 +277,6 @@ static j3d_status infer(Dispatch *dispatch) {
 static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch, bool needs_spares) {
   const j3d_request *request = dispatch->request;
   const Operator *op = request->op;
-  const Implementation *implementation = op->declaration->implementation;
   Binding *binding = &dispatch->binding;
   KeptPlan *kept;
   Capacity capacity;
@@ -284,10 +294,8 @@ static j3d_status run_on_device(j3d_dispatcher *dispatcher, Dispatch *dispatch, 
   TRY(run_open(kept_plan(kept), binding, request->stream, &dispatch->run));
   dispatch->run.extend = request->extend;
   dispatch->is_planned = true;
-  if (guesses && implementation->ample_capacity) {
-    const int64_t ample = implementation->ample_capacity(&dispatch->run.shown);
-    TRY(set_capacity(dispatch, capacity.capacity = ample ? ample : capacity.capacity));
-  }
+  if (guesses)
+    TRY(take_ample_capacity(dispatch, &capacity));
   TRY(describe_results(dispatch));
 
   dispatch->count = count_of(binding);
