@@ -46,20 +46,19 @@ struct CentreGradient {
   float at[2], absolute[2];
 };
 
-// The gradient of the covariance on the screen. What comes through its determinant is kept apart, since for a
-// thin Gaussian it would cancel in the entries.
+// The gradient of the covariance on the screen, in parts. For a thin Gaussian they would cancel in its
+// entries.
 struct CovarianceGradient {
-  float xx, xy, yy; // `xy` is that of each of its two places
-  float determinant = 0;
-
   // Half the sum of s k k', where k is the inverse covariance times a pixel's offset: 2 ln 2 (a p, b p + c
   // q).
-  DEVICE CovarianceGradient(const SplatShape &shape, const Sums &sums, float factor) {
-    const float pp = sums.at[SUM_SPP], pq = sums.at[SUM_SPQ], qq = sums.at[SUM_SQQ];
-    const float a = shape.a, b = shape.b, c = shape.c, scale = factor * 2 * LN_2 * LN_2;
-    xx = scale * a * a * pp;
-    xy = scale * a * (b * pp + c * pq);
-    yy = scale * (b * b * pp + 2 * b * c * pq + c * c * qq);
+  float a, b, c, pp, pq, qq;
+  // What comes through antialiasing.
+  float trace = 0, determinant = 0;
+
+  DEVICE CovarianceGradient(const SplatShape &shape, const Sums &sums, float factor)
+      : a(shape.a), b(shape.b), c(shape.c) {
+    const float scale = factor * 2 * LN_2 * LN_2;
+    pp = scale * sums.at[SUM_SPP], pq = scale * sums.at[SUM_SPQ], qq = scale * sums.at[SUM_SQQ];
   }
 
   // Inria differentiates the sharpness at the filtered covariance.
@@ -71,16 +70,18 @@ struct CovarianceGradient {
                 inverse = 1 / (before + added);
     const float scale = 0.5f * of_log_opacity / projection.sharpness * inverse * inverse;
     determinant = scale * added;
-    const float of_trace = determinant * extra - scale * filter * before;
-    xx += of_trace, yy += of_trace;
+    trace = determinant * extra - scale * filter * before;
   }
 
-  DEVICE void fold_determinant(const Projection &projection) {
-    xx += determinant * projection.yy, yy += determinant * projection.xx, xy -= determinant * projection.xy;
-  }
-
+  // Without the determinant's part.
   DEVICE Vec3 row_times(int row, const Vec3 (&vectors)[2]) const {
-    return (row ? xy : xx) * vectors[0] + (row ? yy : xy) * vectors[1];
+    const Vec3 p = a * vectors[0] + b * vectors[1], q = c * vectors[1], of_p = pp * p + pq * q;
+    return (row ? b * of_p + c * (pq * p + qq * q) : a * of_p) + trace * vectors[row];
+  }
+
+  DEVICE Vec3 whole_row_times(int row, const Projection &projection, const Vec3 (&vectors)[2]) const {
+    return row_times(row, vectors) + determinant * ((row ? projection.xx : projection.yy) * vectors[row] -
+                                                    projection.xy * vectors[1 - row]);
   }
 };
 
@@ -92,18 +93,17 @@ DEVICE void add_shape_gradient(const SplatBackwardArgs &args, const Gaussian &ga
   CovarianceGradient covariance(shape, sums, args.inria_gradients ? 1 / (1 + 1e-7f / squared) : 1);
   if (projection.sharpness > Projection::LEAST_SHARPNESS)
     covariance.add_antialiasing(args, projection, sums.at[SUM_S]);
-  if (gaussian.has_covariance)
-    covariance.fold_determinant(projection);
   const Vec3(&spread)[2] = projection.spread;
   const Vec3 normal = covariance.determinant * cross(spread[0], spread[1]);
 #pragma unroll
   for (int axis = 0; axis < 2; axis++) {
-    const Vec3 pulled = covariance.row_times(axis, spread);
     if (gaussian.has_covariance) {
-      gradient.add_outer(projection.to_screen[axis], covariance.row_times(axis, projection.to_screen));
-      to_screen[axis] = 2 * pulled;
+      const Vec3 pulled = covariance.whole_row_times(axis, projection, projection.to_screen);
+      gradient.add_outer(projection.to_screen[axis], pulled);
+      to_screen[axis] = 2 * (gaussian.shape * pulled);
     } else {
-      const Vec3 of_spread = 2 * (pulled + (axis ? cross(normal, spread[0]) : cross(spread[1], normal)));
+      const Vec3 of_spread = 2 * (covariance.row_times(axis, spread) +
+                                  (axis ? cross(normal, spread[0]) : cross(spread[1], normal)));
       gradient.add_outer(projection.to_screen[axis], of_spread);
       to_screen[axis] = gaussian.shape * of_spread;
     }

@@ -70,6 +70,17 @@ ON_GPU_AND_HOST(splat_extremes, needles_far_thinner_than_a_pixel_keep_their_grad
   cr_assert_lt(relative_error(splat_run(&job).gradients.scales, splat_oracle(&splat).gradients.scales), 0.02);
 }
 
+/* The gradient of a needle's length is what is left of terms that are its length squared times as large. */
+ON_GPU_AND_HOST(splat_extremes, needles_longer_than_the_image_keep_their_gradients) {
+  const SplatShape shape = {.count = 30, .width = 400, .height = 300, .least_size = 300, .most_size = 600};
+  SplatCase splat = splat_random_case(INRIA_PLAN, shape);
+  for (int i = 0; i < shape.count; i++) {
+    float *scales = row_of(splat.args.scales, i);
+    scales[1] = scales[2] = scales[0] * 1e-7f;
+  }
+  splat_verify(splat);
+}
+
 ON_GPU_AND_HOST(splat_extremes, the_backward_call_needs_no_images) {
   SplatCase splat = splat_random_case(INRIA_PLAN, SMALL);
   const SplatExpectation expectation = splat_expectation(&splat);
