@@ -33,7 +33,7 @@ problems:
   # The sampling of V1, the searches of V1 and V2, and the pooling of V2 and V3.
   - {operation: fps, few_samples: 0, size: 100000}
   - {operation: fps, few_samples: 1, size: 1500}
-  - {operation: neighbours, size: 300000}
+  - {operation: neighbours, size: [75000, 300000]}
   - {operation: group, dtype: f32, size: 300000}
   - {operation: segment_reduce, dtype: f32, reduce: [mean, min, max], size: 300000}
   - {operation: segment_reduce, dtype: f16, reduce: max, size: 300000}

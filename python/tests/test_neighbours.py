@@ -2,12 +2,13 @@
 
 import contextlib
 import math
+from pathlib import Path
 
 import pytest
 import torch
 
 import jit3d
-from jit3d import points
+from jit3d import _library, _runtime, points
 from jit3d.points import Clouds
 
 
@@ -53,8 +54,22 @@ HARD_CLOUDS = {
 }
 
 
+@pytest.fixture(params=["waves", "packets"])
+def either_search(request, monkeypatch, tmp_path):
+    """Packets are the default only for clouds too large to check here."""
+    if request.param == "packets":
+        declaration = (Path(__file__).parents[2] / "configs/ops/neighbours.yaml").read_text()
+        (tmp_path / "spaces").mkdir()
+        (tmp_path / "spaces/neighbours.yaml").write_text(declaration.replace("PACKETS=0", "PACKETS=1"))
+        monkeypatch.setenv("JIT3D_CONFIG_DIR", str(tmp_path))
+    monkeypatch.setattr(_runtime, "_devices", {})
+    _library.native.forget_places()
+    yield
+    _library.native.forget_places()
+
+
 @pytest.mark.parametrize("name", HARD_CLOUDS)
-def test_searches_are_exact(device, name):
+def test_searches_are_exact(device, either_search, name):
     cloud = HARD_CLOUDS[name]
     queries = torch.cat([cloud[:10], normal(3, 3) * 5])
     index = points.PointIndex(cloud.to(device))
@@ -84,7 +99,7 @@ def test_regions_have_their_bounds(device):
         assert torch.equal(found.indices.cpu(), first_true(hits, 100))
 
 
-def test_a_search_stays_within_its_cloud(device):
+def test_a_search_stays_within_its_cloud(device, either_search):
     counts, query_counts = torch.tensor([0, 1010, 2, 0, 40, 0]), torch.tensor([1, 4, 3, 2, 4, 0])
     cloud, queries = normal(1052, 3), normal(14, 3, seed=1)
     pairs = zip(cloud.split(counts.tolist()), queries.split(query_counts.tolist()), strict=True)
@@ -101,7 +116,7 @@ def test_a_search_stays_within_its_cloud(device):
 
 
 @pytest.mark.slow
-def test_very_many_queries_are_sorted_and_answered_in_their_own_order(device):
+def test_very_many_queries_are_sorted_and_answered_in_their_own_order(device, either_search):
     counts, query_counts = [40, 0, 2, 70], [20000, 5, 9, 13000]
     cloud, queries = normal(sum(counts), 3), normal(sum(query_counts), 3, seed=1)
     queries[::1000, 1] = math.nan
