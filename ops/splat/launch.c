@@ -78,7 +78,10 @@ static j3d_status sort(const Call *call) {
 }
 
 static j3d_status blend(const Call *call) {
-  TRY(launch_on_patches(call, BLEND, SPLAT_BLEND_SEGMENTS, call->args.forward.segment_capacity));
+  const SplatArgs *args = &call->args.forward;
+  const int64_t blocks = blocks_to_fill(call->run->context, module_of(call, BLEND), SPLAT_BLEND_SEGMENTS,
+                                        (int64_t)args->segment_capacity * args->bin_pixels);
+  TRY(launch(call, BLEND, SPLAT_BLEND_SEGMENTS, args->segment_capacity ? blocks : 0));
   return launch_on_patches(call, BLEND, SPLAT_BLEND, bin_count(call));
 }
 

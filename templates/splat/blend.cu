@@ -9,11 +9,11 @@ J3D_REQUIRE(!FAST || !BACKWARD, "fast blending has no backward pass");
 
 J3D_CONST(SLICES, ceil_div(COLOURS, 32));
 
-#include "common/prefix.cuh"
 #include "splat/segment_planes.cuh"
 
 J3D_CONST(SHARED_BYTES, WAVES * WALK_BYTES);
-J3D_CONST(SEGMENT_BYTES, SHARED_BYTES + 16);
+J3D_CONST(SEGMENT_THREADS, CHANNELS > 8 ? THREADS : 256);
+J3D_CONST(SEGMENT_BYTES, SEGMENT_THREADS / WAVE * WALK_BYTES);
 static_assert(SLICES == ceil_div<int>(COLOURS, SPLAT_SLICE_COLOURS));
 
 constexpr int RUN = CHANNELS > 8 ? 4 : 8; // splats between looks at whether the patch is finished
@@ -72,21 +72,22 @@ template <typename Pixel> DEVICE bool is_finished(const Pixel (&pixels)[PIXELS])
 template <typename Pixel>
 DEVICE void note_ends(const SplatArgs &args, const Patch &patch, SplatPatchEnd end,
                       const Pixel (&pixels)[PIXELS]) {
-  if (patch.slice > 0)
-    return;
-  PixelEnds ends;
+  if constexpr (BACKWARD) {
+    if (patch.slice > 0)
+      return;
+    PixelEnds ends;
 #pragma unroll
-  for (int i = 0; i < PIXELS; i++) // a pixel that stayed open has passed the batch's padding too
-    ends.at[i] = {pixels[i].end.transmittance, min(pixels[i].end.passed, end.found)};
-  patch.pixel_ends(args) = ends;
-  if (lane_index() == 0)
-    patch.end(args) = end;
+    for (int i = 0; i < PIXELS; i++) // a pixel that stayed open has passed the batch's padding too
+      ends.at[i] = {pixels[i].end.transmittance, min(pixels[i].end.passed, end.found)};
+    patch.pixel_ends(args) = ends;
+    if (lane_index() == 0)
+      patch.end(args) = end;
+  }
 }
 
-// Returns how many splats it found for the patch.
 template <typename Pixel>
-DEVICE int blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &shared,
-                        Pixel (&pixels)[PIXELS]) {
+DEVICE SplatPatchEnd blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &shared,
+                                  Pixel (&pixels)[PIXELS]) {
   const float x = float(patch.x), y = float(patch.y);
   Walk<NEAR_TO_FAR> walk(args, patch, shared, int(patch.bin.count), 0, FAST ? 0 : MOST_LOG_OPACITY);
   bool is_open = !is_finished(pixels);
@@ -112,9 +113,7 @@ DEVICE int blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &s
       for (Pixel &pixel : pixels)
         pixel.end.passed += int(pixel.passed_in_batch), pixel.passed_in_batch = 0;
   }
-  if constexpr (BACKWARD)
-    note_ends(args, patch, walk.end(), pixels);
-  return walk.end().found;
+  return walk.end();
 }
 
 template <typename Pixel>
@@ -129,7 +128,7 @@ template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkSha
   for (int i = 0; i < PIXELS; i++)
     light_up(args, patch, pixels[i], i, 1);
   if (patch.bin.count)
-    blend_splats(args, patch, shared, pixels);
+    note_ends(args, patch, blend_splats(args, patch, shared, pixels), pixels);
   else
     add_sums(args, patch, Segments::unpacked(patch.bin.first),
              [&](int i, int channel, float sum) { pixels[i].sums[channel] += sum; });
@@ -142,33 +141,57 @@ template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkSha
   });
 }
 
-// Once in full light, to tell the farther segments what it lets through, and again in the light that reaches
-// it.
+// Tells the farther segments how much light this one lets through.
+template <typename Pixel>
+DEVICE void shade_segment(const SplatArgs &args, const Patch &patch, WalkShared &shared) {
+  Pixel pixels[PIXELS] = {};
+#pragma unroll
+  for (int i = 0; i < PIXELS; i++)
+    light_up(args, patch, pixels[i], i, 1);
+  blend_splats(args, patch, shared, pixels);
+  LaneValues let_through;
+#pragma unroll
+  for (int i = 0; i < PIXELS; i++)
+    let_through.at[i] = patch.has_pixel(args, i) ? pixels[i].transmittance * (1 / Pixel::CLEAR) : 1;
+  publish_light(args, patch, let_through);
+}
+
+// In the light that reaches it. If it dims no pixel it has nothing to add, and ends at once in the dark.
 template <typename Pixel>
 DEVICE void blend_segment(const SplatArgs &args, const Patch &patch, WalkShared &shared) {
-  const Segments all = Segments::unpacked(args.state.siblings[patch.place]);
+  bool dims = false;
+#pragma unroll
+  for (const float let_through : light_past(args, patch, {patch.place, patch.place + 1}).at)
+    dims |= let_through < 1;
+  const Segments nearer = {Segments::unpacked(args.state.siblings[patch.place]).first, patch.place};
+  const LaneValues light = wave_ballot(dims) ? light_past(args, patch, nearer) : LaneValues{};
   Pixel pixels[PIXELS] = {};
-#pragma unroll 1
-  for (bool is_dimmed = patch.place + 1 == all.end;; is_dimmed = true) {
-    LaneValues light = light_past(args, patch, {all.first, is_dimmed ? patch.place : all.first});
 #pragma unroll
-    for (int i = 0; i < PIXELS; i++)
-      light_up(args, patch, pixels[i], i, light.at[i]);
-    const int found = blend_splats(args, patch, shared, pixels);
-    if (is_dimmed)
-      break;
-#pragma unroll
-    for (int i = 0; i < PIXELS; i++)
-      light.at[i] = pixels[i].transmittance * (1 / Pixel::CLEAR);
-    publish_light(args, patch, light);
-    if (found == 0 || patch.place == all.first)
-      break;
-  }
+  for (int i = 0; i < PIXELS; i++)
+    light_up(args, patch, pixels[i], i, light.at[i]);
+  note_ends(args, patch, blend_splats(args, patch, shared, pixels), pixels);
   visit_sums(args, patch, patch.place, [&](int channel, LaneValues &sums) {
 #pragma unroll
     for (int i = 0; i < PIXELS; i++)
       sums.at[i] = pixels[i].sums[channel];
   });
+}
+
+// Waves take tasks in turn: all segments' patches to shade, and then all to blend. So a wave waits only for
+// tasks that have begun, and seldom at all.
+template <typename Pixel> DEVICE void blend_segments(const SplatArgs &args, WalkShared &shared) {
+  SplatTotals &totals = *args.state.totals;
+  for (const u32 patches = totals.segments * Patch::BIN_BLOCKS * WAVES; patches; sync_wave()) {
+    const u32 task = wave_shuffle(lane_index() == 0 ? atomic_add(&totals.blend_tickets, 1u) : 0, 0);
+    if (task >= 2 * patches)
+      return;
+    const u32 number = task < patches ? task : task - patches;
+    const Patch patch(args, 0, number / WAVES, int(number % WAVES));
+    if (task >= patches)
+      blend_segment<Pixel>(args, patch, shared);
+    else if (patch.slice == 0)
+      shade_segment<Pixel>(args, patch, shared);
+  }
 }
 
 J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES) {
@@ -180,19 +203,12 @@ J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES) {
     blend_patch<ExactPixel>(args, shared);
 }
 
-J3D_KERNEL(splat_blend_segments, SplatArgs, THREADS, SEGMENT_BYTES, CHANNELS > 8 ? 255 : 0) {
-  struct Shared {
-    WalkShared waves[WAVES];
-    int ticket;
-  } &shared = shared_memory<Shared, SEGMENT_BYTES>();
+J3D_KERNEL(splat_blend_segments, SplatArgs, SEGMENT_THREADS, SEGMENT_BYTES, CHANNELS > 8 ? 255 : 0) {
+  WalkShared &shared =
+      *wave_uniform(shared_memory<WalkShared[SEGMENT_THREADS / WAVE], SEGMENT_BYTES>() + wave_index());
   follow_previous_launch();
-  SplatTotals &totals = *args.state.totals;
-  if (u32(block_index()) >= totals.segments * Patch::BIN_BLOCKS)
-    return;
-  const Patch patch(args, 0, take_ticket(&totals.blend_tickets, shared.ticket));
-  WalkShared &own = *wave_uniform(shared.waves + wave_index());
   if constexpr (FAST)
-    blend_segment<FastPixel>(args, patch, own);
+    blend_segments<FastPixel>(args, shared);
   else
-    blend_segment<ExactPixel>(args, patch, own);
+    blend_segments<ExactPixel>(args, shared);
 }

@@ -21,7 +21,8 @@ enum {
   SPLAT_PAIR_ROUND = 128,     /* a bin's sorted pairs are padded to a multiple of this with empty ones */
   SPLAT_SHORT_BIN = 8192,     /* pairs: a bin with no more is never long */
   SPLAT_LEAST_SEGMENT = 1024, /* pairs */
-  SPLAT_MOST_SEGMENTS = 256,
+  SPLAT_FEW_SEGMENTS = 256,   /* which a small scene may have, and by which a bin is judged long */
+  SPLAT_MOST_SEGMENTS = 1024,
   SPLAT_POSE_FLOATS = 19 /* a camera's, but for the unused one */
 };
 

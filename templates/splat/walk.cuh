@@ -74,13 +74,14 @@ struct Patch {
   const float *backdrop; // NULL for zeros
   int x, y;              // of the lane's first pixel, within the patch
 
-  // For the wave, in blocks that are counted from a place on.
-  DEVICE Patch(const SplatArgs &args, u32 first_place, u32 block) : place(first_place + block / BIN_BLOCKS) {
+  // For a wave of a block, where blocks are counted from a place on.
+  DEVICE Patch(const SplatArgs &args, u32 first_place, u32 block, int wave = wave_index())
+      : place(first_place + block / BIN_BLOCKS) {
     constexpr u32 LANES_ACROSS = PATCH_WIDTH / PIXELS, BLOCKS = PATCHES / WAVES;
     const u32 lane = lane_index();
     bin = args.state.bins[place];
     slice = int(block / BLOCKS % SLICES);
-    index = int(block % BLOCKS) * WAVES + wave_index();
+    index = int(block % BLOCKS) * WAVES + wave;
     left = bin.column * BIN_WIDTH + index % PATCH_COLUMNS * PATCH_WIDTH;
     top = bin.row * BIN_HEIGHT + index / PATCH_COLUMNS * PATCH_HEIGHT;
     backdrop = args.background.data ? row_of(args.background, bin.camera) : nullptr;
