@@ -35,6 +35,13 @@ static j3d_status expand_include(Generator *generator, const char *includer, con
   return include_once(generator, resolved);
 }
 
+/* The end of the lines from `text` on that are surely copied as they are. Most are, and they go in one piece. */
+static const char *skip_plain_lines(const char *text, int *line) {
+  for (const char *end; *text != '#' && *text != 'J' && (end = strchr(text, '\n')); text = end + 1)
+    ++*line;
+  return text;
+}
+
 /* Copies a file out, with #line marks that keep the compiler's messages pointing into it. */
 static j3d_status expand_file(Generator *generator, const char *name, const char *text) {
   Text *out = &generator->state.source->text;
@@ -61,6 +68,9 @@ static j3d_status expand_file(Generator *generator, const char *name, const char
       line += *text == '\n';
     text += strcspn(text, "\n");
     text += *text == '\n';
+    const char *plain = text;
+    text = in_step ? skip_plain_lines(text, &line) : text;
+    text_append(out, plain, (size_t)(text - plain));
   }
   return J3D_OK;
 }
