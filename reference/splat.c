@@ -170,3 +170,26 @@ bool splat_reference(const j3d_splat_desc *desc, const j3d_splat_args *args,
   }
   return ok;
 }
+
+bool splat_reference_kinks(const j3d_splat_desc *desc, const j3d_splat_args *args, float margin,
+                           int tile_step) {
+  const j3d_tensor kinks = args->image;
+  const int64_t gaussians = args->opacities.rows;
+  j3d_splat_args moved = *args;
+  moved.alpha = moved.depth = moved.inverse_depth = moved.radii = (j3d_tensor){0};
+  moved.opacities.row_stride = moved.image.row_stride = 0;
+  float *opacities = moved.opacities.data = calloc(gaussians + 1, sizeof *opacities);
+  float *image = moved.image.data = calloc(kinks.rows * kinks.cols + 1, sizeof *image);
+  bool ok = opacities && image;
+  clear(kinks);
+  for (int side = -1; ok && side <= 1; side++) {
+    for (int64_t i = 0; i < gaussians; i++)
+      opacities[i] = *oracle_row(args->opacities, i) * (1 + (float)side * margin);
+    ok = splat_reference(desc, &moved, NULL, tile_step);
+    for (int64_t i = 0; i < kinks.rows * kinks.cols; i++)
+      oracle_row(kinks, i / kinks.cols)[i % kinks.cols] += side ? image[i] : -2 * image[i];
+  }
+  free(opacities);
+  free(image);
+  return ok;
+}

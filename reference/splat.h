@@ -10,3 +10,8 @@
  * give no gradient. */
 bool splat_reference(const j3d_splat_desc *desc, const j3d_splat_args *args,
                      const j3d_splat_gradients *gradients, int tile_step);
+
+/* Writes to `args->image` how far it jumps or kinks as all opacities move by a share of `margin` either way:
+ * its second difference. Where that is large, rounding decides whether a sample is blended. */
+bool splat_reference_kinks(const j3d_splat_desc *desc, const j3d_splat_args *args, float margin,
+                           int tile_step);

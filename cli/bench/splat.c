@@ -174,11 +174,12 @@ static bool find_answers(SplatBench *splat, Session *session, const Workload *wo
   }
   const j3d_splat_args inputs =
       scene_args(&splat->scene, &splat->view.camera, splat->view.width, splat->view.height);
+  const int step = tile_step(&work->sweep, inputs.width);
   return (!job->desc.backward || splat->upstream ||
           splat_job_add_gradients(job, session, &splat->upstream)) &&
+         (work->sweep.sizes != NEEDLES || splat_leave_out_borderline(job, &inputs, splat->upstream, step)) &&
          splat_answers_from_reference(&splat->answers, job, &inputs,
-                                      job->desc.backward ? splat->upstream : NULL,
-                                      tile_step(&work->sweep, inputs.width));
+                                      job->desc.backward ? splat->upstream : NULL, step);
 }
 
 bool bench_splat_prepare(Bench *bench, const char *path) {

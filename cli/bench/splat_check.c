@@ -49,6 +49,22 @@ bool splat_answers_from_reference(SplatAnswers *answers, const SplatJob *job, co
   return true;
 }
 
+bool splat_leave_out_borderline(const SplatJob *job, const j3d_splat_args *inputs, float *upstream,
+                                int tile_step) {
+  const float margin = 2e-3f, least_kink = 4e-5f;
+  j3d_splat_args args = *inputs;
+  const bool fine = host_tensor_like(&job->args.image, &args.image) &&
+                    splat_reference_kinks(&job->desc, &args, margin, tile_step);
+  const float *kinks = args.image.data;
+  const int64_t area = (int64_t)args.width * args.height;
+  for (int64_t i = 0; fine && i < values_in(&args.image); i++)
+    for (int64_t same_pixel = i % area; fabsf(kinks[i]) > least_kink && same_pixel < values_in(&args.image);
+         same_pixel += area)
+      upstream[same_pixel] = 0;
+  free(args.image.data);
+  return fine || FAILED("out of memory");
+}
+
 void splat_answers_free(SplatAnswers *answers) {
   free(answers->image);
   free(answers->radii);

@@ -16,6 +16,10 @@ typedef struct {
 /* From the float64 reference, on one tile in every `tile_step`. `upstream` is NULL for no gradients. */
 bool splat_answers_from_reference(SplatAnswers *answers, const SplatJob *job, const j3d_splat_args *inputs,
                                   const float *upstream, int tile_step);
+/* Zeroes `upstream` at the pixels where float32's rounding decides whether a sample is blended. Beside
+ * needles a thousand pixels long, one such sample can outweigh all other errors. */
+bool splat_leave_out_borderline(const SplatJob *job, const j3d_splat_args *inputs, float *upstream,
+                                int tile_step);
 void splat_answers_free(SplatAnswers *answers);
 
 typedef struct {

@@ -1,4 +1,5 @@
 #include "tests/ops/splat/splat_job.h"
+#include "reference/splat.h"
 
 #include <math.h>
 
@@ -149,25 +150,18 @@ static Place place_of(const j3d_splat_args *args, j3d_tensor image, int64_t elem
   return (Place){camera, element / area % channels, camera * area + element % area};
 }
 
-static j3d_tensor image_with_opacities_times(SplatCase splat, float factor) {
-  splat.desc.backward = 0;
-  splat.args.opacities = host_copy(splat.args.opacities);
-  for (int64_t i = 0; i < splat.args.opacities.rows; i++)
-    *row_of(splat.args.opacities, i) *= factor;
-  return splat_oracle(&splat).args.image;
-}
-
 /* Leaving these few pixels out lets the rest have tight bounds. They are where the image jumps or kinks as
  * the opacities move by a little more than float32's error in an alpha. */
-static bool *find_borderline(const SplatCase *splat, j3d_tensor image) {
-  const float *above = image_with_opacities_times(*splat, 1.0002f).data;
-  const float *below = image_with_opacities_times(*splat, 0.9998f).data;
+static bool *find_borderline(const SplatCase *splat) {
+  j3d_splat_args args = splat->args;
+  const j3d_tensor image = args.image = host_copy(args.image);
+  cr_assert(splat_reference_kinks(&splat->desc, &args, 2e-4f, 1));
   const int64_t pixels = pixel_count(&splat->args);
   bool *borderline = keep(calloc(pixels, sizeof *borderline));
   int64_t count = 0;
   for (int64_t i = 0; i < element_count(image); i++) {
     bool *flag = &borderline[place_of(&splat->args, image, i).pixel];
-    if (!*flag && fabsf(above[i] - 2 * row_of(image, 0)[i] + below[i]) > 4e-6f)
+    if (!*flag && fabsf(row_of(image, 0)[i]) > 4e-6f)
       *flag = true, count++;
   }
   cr_assert(count <= 2 + pixels / 25, "%ld of the case's %ld pixels are borderline", count, pixels);
@@ -175,7 +169,7 @@ static bool *find_borderline(const SplatCase *splat, j3d_tensor image) {
 }
 
 SplatExpectation splat_expectation(SplatCase *splat) {
-  const bool *borderline = find_borderline(splat, image_with_opacities_times(*splat, 1));
+  const bool *borderline = find_borderline(splat);
   FOR_EACH_SPLAT_FIELD(field) {
     j3d_tensor *upstream = splat_tensor(splat, field->offset);
     if (field->role != SPLAT_UPSTREAM || !upstream->data)
