@@ -31,7 +31,7 @@ int64_t splat_most_pairs(const j3d_run *run, const j3d_splat_call *call) {
 /* It decides where long bins are cut, so it must not follow the capacity. Many colours make more of each
  * segment's work, and of its memory. */
 static int64_t segment_capacity(const j3d_run *run, const j3d_splat_call *call) {
-  enum { NARROW = 8, FEWEST_THAT_PAY = 5, SPLATS_A_SEGMENT = 2048 };
+  enum { NARROW = 8, FEWEST_THAT_PAY = 5, SPLATS_A_SEGMENT = 1024 };
   const int64_t most = max_i64(min_i64(call->views * call->gaussians / SPLATS_A_SEGMENT, SPLAT_MOST_SEGMENTS),
                                SPLAT_FEW_SEGMENTS);
   const int64_t capacity = min_i64(most / ceil_div(splat_colours(run->problem), NARROW),

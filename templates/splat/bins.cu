@@ -47,7 +47,7 @@ DEVICE SplatBin cut(const SplatArgs &args, u32 list, SplatBin bin, u32 least) {
   const u32 length = padded_pairs(ceil_div(bin.count, bin.count / least)),
             count = ceil_div(bin.count, length), first = atomic_add(&state.totals->segments, count),
             packed = Segments{first, first + count}.packed();
-  state.long_bins[atomic_add(&state.totals->long_bins, 1u)] = {list, bin.first, bin.count};
+  state.long_bins[atomic_add(&state.totals->long_bins, 1u)] = {list, bin.first, bin.count, first};
   for (u32 i = 0; i < count; i++) {
     state.bins[first + i] = {bin.first + i * length, min(length, bin.count - i * length), bin.camera,
                              bin.column, bin.row};

@@ -16,7 +16,8 @@ J3D_CONST(SEGMENT_THREADS, CHANNELS > 8 ? THREADS : 256);
 J3D_CONST(SEGMENT_BYTES, SEGMENT_THREADS / WAVE * WALK_BYTES);
 static_assert(SLICES == ceil_div<int>(COLOURS, SPLAT_SLICE_COLOURS));
 
-constexpr int RUN = CHANNELS > 8 ? 4 : 8; // splats between looks at whether the patch is finished
+// Splats between looks at whether the patch is finished. A segment's wave has fewer registers to spare.
+constexpr int BIN_RUN = CHANNELS > 8 ? 4 : 8, SEGMENT_RUN = 4;
 
 // Weights are summed in units of max_alpha, so that one instruction both scales and limits an alpha.
 struct ExactPixel {
@@ -85,7 +86,7 @@ DEVICE void note_ends(const SplatArgs &args, const Patch &patch, SplatPatchEnd e
   }
 }
 
-template <typename Pixel>
+template <int RUN, typename Pixel>
 DEVICE SplatPatchEnd blend_splats(const SplatArgs &args, const Patch &patch, WalkShared &shared,
                                   Pixel (&pixels)[PIXELS]) {
   const float x = float(patch.x), y = float(patch.y);
@@ -128,10 +129,13 @@ template <typename Pixel> DEVICE void blend_patch(const SplatArgs &args, WalkSha
   for (int i = 0; i < PIXELS; i++)
     light_up(args, patch, pixels[i], i, 1);
   if (patch.bin.count)
-    note_ends(args, patch, blend_splats(args, patch, shared, pixels), pixels);
-  else
-    add_sums(args, patch, Segments::unpacked(patch.bin.first),
-             [&](int i, int channel, float sum) { pixels[i].sums[channel] += sum; });
+    note_ends(args, patch, blend_splats<BIN_RUN>(args, patch, shared, pixels), pixels);
+  else if (patch.bin.first)
+    visit_sums(args, patch, Segments::unpacked(patch.bin.first).first, [&](int channel, LaneValues total) {
+#pragma unroll
+      for (int i = 0; i < PIXELS; i++)
+        pixels[i].sums[channel] = total.at[i];
+    });
   patch.visit_channels(args.images, [&](int channel, float *place, int step) {
     const float background = patch.background(channel);
 #pragma unroll
@@ -148,28 +152,30 @@ DEVICE void shade_segment(const SplatArgs &args, const Patch &patch, WalkShared 
 #pragma unroll
   for (int i = 0; i < PIXELS; i++)
     light_up(args, patch, pixels[i], i, 1);
-  blend_splats(args, patch, shared, pixels);
+  blend_splats<SEGMENT_RUN>(args, patch, shared, pixels);
   LaneValues let_through;
 #pragma unroll
   for (int i = 0; i < PIXELS; i++)
-    let_through.at[i] = patch.has_pixel(args, i) ? pixels[i].transmittance * (1 / Pixel::CLEAR) : 1;
+    let_through.at[i] = patch.has_pixel(args, i) ? pixels[i].transmittance / Pixel::CLEAR : 1;
   publish_light(args, patch, let_through);
 }
 
-// In the light that reaches it. If it dims no pixel it has nothing to add, and ends at once in the dark.
+// In the light that reaches it. It has nothing to add to a pixel that it does not dim, so that starts as
+// ended.
 template <typename Pixel>
 DEVICE void blend_segment(const SplatArgs &args, const Patch &patch, WalkShared &shared) {
+  const LaneValues let_through = light_past(args, patch, {patch.place, patch.place + 1});
   bool dims = false;
 #pragma unroll
-  for (const float let_through : light_past(args, patch, {patch.place, patch.place + 1}).at)
-    dims |= let_through < 1;
+  for (const float share : let_through.at)
+    dims |= share < 1;
   const Segments nearer = {Segments::unpacked(args.state.siblings[patch.place]).first, patch.place};
   const LaneValues light = wave_ballot(dims) ? light_past(args, patch, nearer) : LaneValues{};
   Pixel pixels[PIXELS] = {};
 #pragma unroll
   for (int i = 0; i < PIXELS; i++)
-    light_up(args, patch, pixels[i], i, light.at[i]);
-  note_ends(args, patch, blend_splats(args, patch, shared, pixels), pixels);
+    light_up(args, patch, pixels[i], i, let_through.at[i] < 1 ? light.at[i] : 0);
+  note_ends(args, patch, blend_splats<SEGMENT_RUN>(args, patch, shared, pixels), pixels);
   visit_sums(args, patch, patch.place, [&](int channel, LaneValues &sums) {
 #pragma unroll
     for (int i = 0; i < PIXELS; i++)
@@ -177,20 +183,34 @@ DEVICE void blend_segment(const SplatArgs &args, const Patch &patch, WalkShared 
   });
 }
 
-// Waves take tasks in turn: all segments' patches to shade, and then all to blend. So a wave waits only for
-// tasks that have begun, and seldom at all.
+// Waves take tasks in turn: all segments' patches to shade, then all to blend, and then the long bins' to
+// total. So a wave waits only for tasks that have begun.
 template <typename Pixel> DEVICE void blend_segments(const SplatArgs &args, WalkShared &shared) {
+  constexpr u32 BIN_WAVES = Patch::BIN_BLOCKS * WAVES;
   SplatTotals &totals = *args.state.totals;
-  for (const u32 patches = totals.segments * Patch::BIN_BLOCKS * WAVES; patches; sync_wave()) {
-    const u32 task = wave_shuffle(lane_index() == 0 ? atomic_add(&totals.blend_tickets, 1u) : 0, 0);
-    if (task >= 2 * patches)
+  for (const u32 segments = totals.segments; segments; sync_wave()) {
+    const u32 task = wave_shuffle(lane_index() == 0 ? atomic_add(&totals.blend_tickets, 1u) : 0, 0),
+              turn = task / BIN_WAVES;
+    if (turn >= 2 * segments + totals.long_bins)
       return;
-    const u32 number = task < patches ? task : task - patches;
-    const Patch patch(args, 0, number / WAVES, int(number % WAVES));
-    if (task >= patches)
+    const u32 place = turn < segments       ? turn
+                      : turn < 2 * segments ? turn - segments
+                                            : args.state.long_bins[turn - 2 * segments].first_segment;
+    const Patch patch(args, place, task % BIN_WAVES / WAVES, int(task % WAVES));
+    if (turn < segments) {
+      if (patch.slice == 0)
+        shade_segment<Pixel>(args, patch, shared);
+    } else if (turn < 2 * segments) {
       blend_segment<Pixel>(args, patch, shared);
-    else if (patch.slice == 0)
-      shade_segment<Pixel>(args, patch, shared);
+      sync_wave();
+      if (lane_index() == 0)
+        add_release(&totals.blended_patches, 1);
+    } else {
+      while (lane_index() == 0 && load_acquire(&totals.blended_patches) < u64(segments) * BIN_WAVES)
+        nap();
+      sync_wave();
+      total_sums(args, patch);
+    }
   }
 }
 
@@ -203,7 +223,7 @@ J3D_KERNEL(splat_blend, SplatArgs, THREADS, SHARED_BYTES) {
     blend_patch<ExactPixel>(args, shared);
 }
 
-J3D_KERNEL(splat_blend_segments, SplatArgs, SEGMENT_THREADS, SEGMENT_BYTES, CHANNELS > 8 ? 255 : 0) {
+J3D_KERNEL(splat_blend_segments, SplatArgs, SEGMENT_THREADS, SEGMENT_BYTES, 255) {
   WalkShared &shared =
       *wave_uniform(shared_memory<WalkShared[SEGMENT_THREADS / WAVE], SEGMENT_BYTES>() + wave_index());
   follow_previous_launch();

@@ -102,8 +102,13 @@ DEVICE int load_pixels(const SplatBackwardArgs &args, const Patch &patch, Pixel 
 // they added nothing to it.
 DEVICE void load_farther_segments(const SplatArgs &args, const Patch &patch, Pixel (&pixels)[PIXELS]) {
   constexpr float LEAST_LIGHT = 1e-5f;
-  add_sums(args, patch, {patch.place + 1, Segments::unpacked(args.state.siblings[patch.place]).end},
-           [&](int i, int channel, float sum) { pixels[i].behind += pixels[i].upstream[channel] * sum; });
+  if (patch.place + 1 == Segments::unpacked(args.state.siblings[patch.place]).end)
+    return;
+  visit_sums(args, patch, patch.place + 1, [&](int channel, LaneValues total) {
+#pragma unroll
+    for (int i = 0; i < PIXELS; i++)
+      pixels[i].behind += pixels[i].upstream[channel] * total.at[i];
+  });
 #pragma unroll
   for (Pixel &pixel : pixels)
     pixel.behind *= args.max_alpha * quick_reciprocal(max_number(pixel.transmittance, LEAST_LIGHT));

@@ -22,7 +22,7 @@ enum {
   SPLAT_SHORT_BIN = 8192,     /* pairs: a bin with no more is never long */
   SPLAT_LEAST_SEGMENT = 1024, /* pairs */
   SPLAT_FEW_SEGMENTS = 256,   /* which a small scene may have, and by which a bin is judged long */
-  SPLAT_MOST_SEGMENTS = 1024,
+  SPLAT_MOST_SEGMENTS = 2048,
   SPLAT_POSE_FLOATS = 19 /* a camera's, but for the unused one */
 };
 
@@ -68,7 +68,7 @@ typedef struct __attribute__((aligned(16))) {
 } SplatBin;
 
 typedef struct __attribute__((aligned(16))) {
-  unsigned list, first, count;
+  unsigned list, first, count, first_segment;
 } SplatLongBin;
 
 /* Where blending stopped, and so where its backward pass starts. */
@@ -82,9 +82,10 @@ typedef struct __attribute__((aligned(8))) {
 } SplatPixelEnd;
 
 typedef struct {
-  unsigned long long needed;      /* the pairs listed, or that would be */
-  unsigned long long sorted_runs; /* see sort_long.cu */
-  unsigned pooled;                /* in first chunks */
+  unsigned long long needed;          /* the pairs listed, or that would be */
+  unsigned long long sorted_runs;     /* see sort_long.cu */
+  unsigned long long blended_patches; /* of segments */
+  unsigned pooled;                    /* in first chunks */
   unsigned placed, long_bins, segments, sort_tickets, blend_tickets;
   unsigned class_sizes[SPLAT_SIZE_CLASSES];
 } SplatTotals;
