@@ -64,7 +64,7 @@ DEVICE void merge_duplicates(const AdjointArgs &args, int rows) {
   }
 }
 
-J3D_KERNEL(adjoint_operands, AdjointArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(adjoint_operands, AdjointArgs, THREADS, SHARED_BYTES, 64) {
   follow_previous_launch();
   const int duplicate_rows = args.map.state->duplicate_rows;
   if (args.widths.out == args.widths.all_out)

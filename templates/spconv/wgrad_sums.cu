@@ -110,7 +110,7 @@ DEVICE void sum_rows(const WeightGradientArgs &args, int job) {
   }
 }
 
-J3D_KERNEL(wgrad_prepare, WeightGradientArgs, THREADS, PREPARE_BYTES) {
+J3D_KERNEL(wgrad_prepare, WeightGradientArgs, THREADS, PREPARE_BYTES, 64) {
   follow_previous_launch();
   if (global_thread_index(THREADS) == 0 &&
       !(still_fits(args.map) && (args.map.state->has_pairs || !args.grad_weight)))
