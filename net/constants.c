@@ -7,7 +7,7 @@
 
 #include "net/passes.h"
 
-enum { ALIGNMENT = 256, STAGING_BYTES = 1 << 20, BYTES_PER_SENDER = 8 << 20 };
+enum { ALIGNMENT = 256, STAGING_BYTES = 1 << 20 };
 
 j3d_status constant_convert(Graph *graph, Value **weight, j3d_dtype dtype) {
   Value *given = *weight;
@@ -54,21 +54,20 @@ static double affine_element(const char *file, const Recipe *recipe, int64_t ind
 }
 
 /* Through page-locked memory, since the driver loads no kernel while it copies from any other. */
-static j3d_status send(const Sender *sender, char *device, const char *host, size_t bytes) {
+static j3d_status send(const Upload *job, char *device, const char *host, size_t bytes) {
   for (size_t at = 0; at < bytes; at += STAGING_BYTES) {
     const size_t part = bytes - at < STAGING_BYTES ? bytes - at : STAGING_BYTES;
-    memcpy(sender->staging, host + at, part);
-    TRY(j3d_upload(sender->job->context, device + at, sender->staging, part, sender->stream));
+    TRY(j3d_upload(job->context, device + at, memcpy(job->staging, host + at, part), part, job->stream));
   }
   return J3D_OK;
 }
 
-static j3d_status upload(const Sender *sender, const Value *value) {
+static j3d_status upload(const Upload *job, const Value *value) {
   const Recipe *recipe = value->recipe;
-  const char *file = sender->job->file;
-  char *device = sender->job->weights + value->offset;
+  const char *file = job->file;
+  char *device = job->weights + value->offset;
   if (recipe->weight && recipe->weight->dtype == value->dtype)
-    return send(sender, device, file + recipe->weight->offset, value->bytes);
+    return send(job, device, file + recipe->weight->offset, value->bytes);
   const j3d_tensor made = {.data = malloc(value->bytes),
                            .dtype = value->dtype,
                            .rows = value_rows(value) * value_columns(value),
@@ -80,56 +79,41 @@ static j3d_status upload(const Sender *sender, const Value *value) {
                       recipe->weight    ? element_of(file, recipe->weight, i)
                       : recipe->indices ? json_number_value(json_array_get(recipe->indices, i))
                                         : affine_element(file, recipe, i));
-  const j3d_status status = send(sender, device, made.data, value->bytes);
+  const j3d_status status = send(job, device, made.data, value->bytes);
   free(made.data);
   return status;
 }
 
-static j3d_status upload_share(Sender *sender) {
-  Upload *job = sender->job;
+static j3d_status upload_all(Upload *job) {
   j3d_context *context = job->context;
-  TRY(j3d_stream_create(context, &sender->stream)); /* a private one waits for none of the caller's work */
-  j3d_status status = j3d_malloc_mapped(context, STAGING_BYTES, &sender->staging);
-  for (int next; status == J3D_OK && (next = job->taken++) < job->count;)
-    status = upload(sender, job->values[next]);
-  j3d_free_mapped(context, sender->staging);
-  j3d_stream_destroy(context, sender->stream);
+  TRY(j3d_stream_create(context, &job->stream)); /* a private one waits for none of the caller's work */
+  j3d_status status = j3d_malloc_mapped(context, STAGING_BYTES, &job->staging);
+  for (int i = 0; status == J3D_OK && i < job->count; i++)
+    status = upload(job, job->values[i]);
+  j3d_free_mapped(context, job->staging);
+  j3d_stream_destroy(context, job->stream);
   return status;
 }
 
-static void *run_sender(void *state) {
-  Sender *sender = state;
-  if ((sender->status = upload_share(sender)) != J3D_OK)
-    FORMAT(sender->message, "%s", j3d_last_error());
+static void *run_upload(void *state) {
+  Upload *job = state;
+  if ((job->status = upload_all(job)) != J3D_OK)
+    FORMAT(job->message, "%s", j3d_last_error());
   return NULL;
 }
 
 j3d_status upload_begin(Graph *graph, Upload *job) {
-  size_t values = 0, bytes = 0;
+  size_t values = 0;
   for (const Value *value = graph->values; value; value = value->next)
     values++;
   TRY(graph_allocate(graph, values * sizeof(Value *), (void *)&job->values));
   for (const Value *value = graph->values; value; value = value->next)
-    if (value->recipe && value->bytes) {
+    if (value->recipe && value->bytes)
       job->values[job->count++] = value;
-      bytes += value->bytes;
-    }
-  for (const int64_t wanted = min_i64(bytes / BYTES_PER_SENDER + 1, MOST_SENDERS); job->sender_count < wanted;
-       job->sender_count++) {
-    Sender *sender = &job->senders[job->sender_count];
-    sender->job = job;
-    if (pthread_create(&sender->thread, NULL, run_sender, sender) != 0)
-      break;
-  }
-  return job->sender_count ? J3D_OK : OUT_OF_MEMORY();
+  return pthread_create(&job->thread, NULL, run_upload, job) == 0 ? J3D_OK : OUT_OF_MEMORY();
 }
 
 j3d_status upload_finish(Upload *job) {
-  j3d_status status = J3D_OK;
-  for (const Sender *sender = job->senders; sender < job->senders + job->sender_count; sender++) {
-    pthread_join(sender->thread, NULL);
-    if (sender->status != J3D_OK)
-      status = FAIL(sender->status, "%s", sender->message);
-  }
-  return status;
+  pthread_join(job->thread, NULL);
+  return job->status == J3D_OK ? J3D_OK : FAIL(job->status, "%s", job->message);
 }

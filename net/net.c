@@ -84,7 +84,7 @@ static j3d_status load(j3d_net *net, j3d_context *context, const void *file, siz
   net->context = context;
   TRY(j3d_dispatcher_create(context, &net->dispatcher));
   TRY(j3d_malloc(context, net->weight_bytes, (void **)&net->weights));
-  Upload upload = {context, file, net->weights, .count = 0};
+  Upload upload = {context, file, net->weights, .status = J3D_OK};
   TRY(upload_begin(&net->graph, &upload));
   const j3d_status planned = plan_usual_sizes(net);
   TRY(upload_finish(&upload));

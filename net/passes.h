@@ -20,29 +20,19 @@ j3d_status graph_prepare_maps(Graph *graph);
 
 /* constants.c: gives each constant that a step reads its `offset` among the weights, and their total. */
 size_t graph_place_constants(Graph *graph);
-
-enum { MOST_SENDERS = 4 };
-
-/* A thread that uploads one constant after another. */
+/* The constants on their way to the device, by a thread of their own. */
 typedef struct {
-  struct Upload *job;
-  pthread_t thread;
-  j3d_stream stream;
-  void *staging;
-  j3d_status status;
-  char message[MESSAGE_BYTES];
-} Sender;
-
-/* The constants on their way to the device. One thread copies a mapped file far slower than the bus does. */
-typedef struct Upload {
   j3d_context *context;
   const char *file;
   char *weights;
 
   const Value **values;
-  int count, sender_count;
-  _Atomic int taken;
-  Sender senders[MOST_SENDERS];
+  int count;
+  pthread_t thread;
+  j3d_stream stream;
+  void *staging;
+  j3d_status status;
+  char message[MESSAGE_BYTES];
 } Upload;
 
 /* Takes the first three members. The graph may then gain values. Finish it if this succeeds. */
