@@ -12,7 +12,6 @@ enum { KEY_BYTES = 8 };
 enum {
   SPARE_AXIS_BITS =
       4, /* an axis has 2^this cells for each point of a cloud, to tell those of tight clusters apart */
-  QUERY_AXIS_BITS = 13,        /* packets need less */
   LEAST_SORTED_QUERIES = 32768 /* for fewer, packets save less than the sort costs */
 };
 
@@ -73,8 +72,8 @@ static j3d_status launch_over(const j3d_run *run, int kernel, int64_t threads, c
 }
 
 /* Leaves the `order` of the `clouds` in `args`. */
-static j3d_status sort_along_curve(const j3d_run *run, const j3d_tensor *points, int axis_bits,
-                                   IndexArgs *args) {
+static j3d_status sort_along_curve(const j3d_run *run, const j3d_tensor *points, IndexArgs *args) {
+  const int axis_bits = ceil_log2(args->clouds.share) + SPARE_AXIS_BITS;
   SortJob sort;
   args->points = points->data;
   args->point_stride = (int)tensor_stride(points);
@@ -101,7 +100,7 @@ static j3d_status build(const j3d_run *run) {
   IndexArgs args = {.kept_offsets = call->index.data};
   TRY(clouds_of(call->clouds, call->rows, &call->offsets, "points", &args.clouds));
   lay_out_tree(run, call->index.data, call->clouds, call->rows, &args.tree);
-  TRY(sort_along_curve(run, &call->points, ceil_log2(args.clouds.share) + SPARE_AXIS_BITS, &args));
+  TRY(sort_along_curve(run, &call->points, &args));
   TRY(launch_over(run, INDEX_POINTS, call->rows, &args));
   /* A search starts at a level of at most a wave of nodes. */
   for (int64_t children = ceil_div(call->rows, wave); children > wave; children = ceil_div(children, wave)) {
@@ -164,7 +163,7 @@ static j3d_status knn(const j3d_run *run) {
     return launch_waves(run, SEARCH_NEAREST, &args);
   if (args.queries) {
     IndexArgs sorted = {.clouds = args.query_clouds};
-    TRY(sort_along_curve(run, &call->queries, QUERY_AXIS_BITS, &sorted));
+    TRY(sort_along_curve(run, &call->queries, &sorted));
     args.order = sorted.order;
   }
   const Module *module = run_modules(run)[SEARCH];
