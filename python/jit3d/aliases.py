@@ -94,6 +94,19 @@ class _GsplatLoader(SourceFileLoader):
         _adapt_gsplat(module)
 
 
+class _PointHeadLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        importlib.import_module("jit3d.extensions.pcdet_point_head").adapt(module)
+
+
+# The modules that stay their projects' own, and are adapted once they have run.
+_ADAPTING_LOADERS: dict[str, type[SourceFileLoader]] = {
+    **dict.fromkeys((*_GSPLAT_TRAINING, "gsplat.rendering"), _GsplatLoader),
+    "pcdet.models.dense_heads.point_head_template": _PointHeadLoader,
+}
+
+
 def _is_installed(name: str, path: Sequence[str] | None) -> bool:
     others = [finder for finder in sys.meta_path if finder is not _Finder and hasattr(finder, "find_spec")]
     return any(finder.find_spec(name, path) for finder in others)
@@ -117,11 +130,11 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         stand_in = _stand_in(name, path)
         # A child may be another Python, which has no jit3d and keeps its own packages.
-        if not (stand_in or name in (*_GSPLAT_TRAINING, "gsplat.rendering")) or not importlib.util.find_spec("jit3d"):
+        if not (stand_in or name in _ADAPTING_LOADERS) or not importlib.util.find_spec("jit3d"):
             return None
         if stand_in:
             return ModuleSpec(name, _AliasLoader(stand_in)) if importlib.util.find_spec(stand_in) else None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin:
-            spec.loader = _GsplatLoader(name, spec.origin)
+            spec.loader = _ADAPTING_LOADERS[name](name, spec.origin)
         return spec

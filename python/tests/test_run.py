@@ -51,6 +51,24 @@ def test_what_a_checkout_lacks_is_supplied_and_what_it_has_is_kept(python, tmp_p
     assert python("-c", script) == "jit3d.extensions.pcdet_version mmcv._ext"
 
 
+def test_part_labels_of_points_in_a_boxs_margin_stay_within_range(python, tmp_path):
+    heads = tmp_path / "pcdet/models/dense_heads"
+    heads.mkdir(parents=True)
+    (heads / "point_head_template.py").write_text("""
+class PointHeadTemplate:
+    def assign_stack_targets(self, labels):
+        return {"point_part_labels": labels}
+""")
+    script = """
+import jit3d, torch
+jit3d.install_aliases()
+from pcdet.models.dense_heads.point_head_template import PointHeadTemplate
+assign = PointHeadTemplate().assign_stack_targets
+print(assign(torch.tensor([-4e-6, 0.25, 1 + 4e-6]))["point_part_labels"].tolist(), assign(None))
+"""
+    assert python("-c", script) == "[0.0, 0.25, 1.0] {'point_part_labels': None}"
+
+
 def test_every_extension_of_a_checkout_imports_as_its_stand_in(python, tmp_path):
     names = [name for name in aliases._REPLACED if ".ops." in name]
     for name in names:
