@@ -35,7 +35,7 @@ static j3d_status expand_include(Generator *generator, const char *includer, con
   return include_once(generator, resolved);
 }
 
-/* The end of the lines from `text` on that are surely copied as they are. Most are, and they go in one piece. */
+/* The end of the lines from `text` on that need no expanding. Most need none, so they go in one piece. */
 static const char *skip_plain_lines(const char *text, int *line) {
   for (const char *end; *text != '#' && *text != 'J' && (end = strchr(text, '\n')); text = end + 1)
     ++*line;
