@@ -73,7 +73,7 @@ DEVICE LaneValues light_past(const SplatArgs &args, const Patch &patch, Segments
     bool is_missing = false;
 #pragma unroll
     for (int k = 0; k < IN_FLIGHT * PIXELS; k++) {
-      const float share = k / PIXELS < segments.end - segments.first
+      const float share = u32(k / PIXELS) < segments.end - segments.first
                               ? atomic_load(&nearest[k / PIXELS * PLANE_LANES].at[k % PIXELS])
                               : 1;
       is_missing |= share == 0;
