@@ -84,3 +84,14 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
     report = yield
     fail_for_missing_module(report)
     return report
+
+
+@pytest.fixture
+def new_contexts(monkeypatch):
+    """The test's calls open contexts of their own, which read the settings again and have loaded nothing."""
+    from jit3d import _library, _runtime
+
+    monkeypatch.setattr(_runtime, "_devices", {})
+    _library.native.forget_places()
+    yield
+    _library.native.forget_places()

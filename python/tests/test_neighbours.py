@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import jit3d
-from jit3d import _library, _runtime, points
+from jit3d import points
 from jit3d.points import Clouds
 
 
@@ -55,17 +55,13 @@ HARD_CLOUDS = {
 
 
 @pytest.fixture(params=["waves", "packets"])
-def either_search(request, monkeypatch, tmp_path):
+def either_search(request, monkeypatch, tmp_path, new_contexts):
     """Packets are the default only for clouds too large to check here."""
     if request.param == "packets":
         declaration = (Path(__file__).parents[2] / "configs/ops/neighbours.yaml").read_text()
         (tmp_path / "spaces").mkdir()
         (tmp_path / "spaces/neighbours.yaml").write_text(declaration.replace("PACKETS=0", "PACKETS=1"))
         monkeypatch.setenv("JIT3D_CONFIG_DIR", str(tmp_path))
-    monkeypatch.setattr(_runtime, "_devices", {})
-    _library.native.forget_places()
-    yield
-    _library.native.forget_places()
 
 
 @pytest.mark.parametrize("name", HARD_CLOUDS)

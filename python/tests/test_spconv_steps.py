@@ -14,19 +14,16 @@ from spconv_support import assert_agree, outcome, random_tensor
 
 
 @pytest.fixture
-def loaded(caplog, monkeypatch):
+def loaded(caplog, new_contexts):
     """Gives the kernels that a new context has compiled or taken from the cache since it was last called."""
     caplog.set_level(logging.DEBUG, "jit3d")
-    monkeypatch.setattr(_runtime, "_devices", {})
-    _library.native.forget_places()
 
     def since():
         kernels = [text.split()[1] for text in caplog.messages if text.startswith(("compiled ", "took "))]
         caplog.clear()
         return kernels
 
-    yield since
-    _library.native.forget_places()
+    return since
 
 
 def small_unet():

@@ -1,7 +1,8 @@
 #include "tests/ops/splat/splat_job.h"
-#include "reference/splat.h"
 
 #include <math.h>
+
+#include "reference/splat.h"
 
 const j3d_splat_desc INRIA_PLAN = {.size = sizeof(j3d_splat_desc),
                                    .sh_degree = 3,
