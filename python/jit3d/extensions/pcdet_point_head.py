@@ -1,7 +1,7 @@
 """Keeps Part-A2's part labels within [0, 1], as torch's binary cross-entropy now demands.
 
 OpenPCDet counts a point up to 1e-5 outside a box as in it. Its label is then just outside that range, and a device-side
-assertion ends the training within some dozen steps.
+assertion ends the training.
 """
 
 import functools
