@@ -47,6 +47,13 @@ j3d_status params_add(Params *params, const char *format, ...) {
   return J3D_OK;
 }
 
+j3d_status params_add_others(Params *params, const Params *from, const char *left_out) {
+  for (const Param *param = from->items; param < from->items + from->count; param++)
+    if (!same(param->name, left_out))
+      TRY(params_add(params, "%s=%s", param->name, param->value));
+  return J3D_OK;
+}
+
 const char *params_get(const Params *params, const char *name) {
   const int index = index_of(params, name);
   return index < params->count ? params->items[index].value : NULL;

@@ -21,6 +21,9 @@ j3d_status params_set_number(Params *params, const char *name, int64_t value);
 /* Adds the pairs of a formatted text. A name that is already there is an error. */
 j3d_status params_add(Params *params, const char *format, ...) PRINTF_LIKE(2);
 
+/* Likewise for all but one of another set. */
+j3d_status params_add_others(Params *params, const Params *from, const char *left_out);
+
 /* NULL if absent. */
 const char *params_get(const Params *params, const char *name);
 /* 0 if absent or not a number. */

@@ -16,9 +16,7 @@ static int cluster_size(const Variant *variant) {
 
 static j3d_status request_lone_block(const Problem *problem, const Params *cluster, Request *request) {
   *request = (Request){.name = "fps/block"};
-  for (int i = 0; i < cluster->count; i++)
-    if (!same(cluster->items[i].name, "BLOCKS"))
-      TRY(params_set(&request->params, cluster->items[i].name, cluster->items[i].value));
+  TRY(params_add_others(&request->params, cluster, "BLOCKS"));
   return problem_add_parameters(problem, request);
 }
 

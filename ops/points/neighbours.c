@@ -19,7 +19,8 @@ static j3d_status list_requests(const Problem *problem, const Variant *variant, 
                                 int *count) {
   (void)problem;
   *count = REQUESTS;
-  requests[SEARCH] = variant->request;
+  requests[SEARCH] = (Request){.name = "points/search"};
+  TRY(params_add_others(&requests[SEARCH].params, &variant->request.params, "PACKETS"));
   requests[INDEX] = (Request){.name = "points/index"};
   return sort_request(KEY_BYTES, &requests[SORT]);
 }
@@ -140,7 +141,8 @@ static bool may_sort_queries(const j3d_knn_call *call) {
 static bool suits_packets(const j3d_run *run, const j3d_knn_call *call) {
   const bool are_dense =
       !tensor_is_given(&call->queries) || (may_sort_queries(call) && 2 * call->query_rows >= call->rows);
-  return are_dense && call->k <= MORE_NEAREST && params_number(&run_modules(run)[SEARCH]->params, "PACKETS");
+  return are_dense && call->k <= MORE_NEAREST &&
+         params_number(&run->variant->loaded->variant.request.params, "PACKETS");
 }
 
 static j3d_status measure_knn(const j3d_run *run) {

@@ -59,10 +59,6 @@ j3d_status layer_request(const Layer *layer, const char *name, bool aligned, Req
 
 j3d_status layer_variant_request(const Layer *layer, const Variant *variant, const char *host_parameter,
                                  Request *request) {
-  const Params *tuning = &variant->request.params;
   TRY(layer_request(layer, variant->request.name, true, request));
-  for (int i = 0; i < tuning->count; i++)
-    if (!same(tuning->items[i].name, host_parameter))
-      TRY(params_add(&request->params, "%s=%s", tuning->items[i].name, tuning->items[i].value));
-  return J3D_OK;
+  return params_add_others(&request->params, &variant->request.params, host_parameter);
 }

@@ -4,8 +4,6 @@
 // as its busiest lane.
 #pragma once
 
-J3D_CHOICE(PACKETS, 1, 0); // whether the host uses these kernels
-
 #include "points/query.cuh"
 
 template <int KEPT> struct Packet {
