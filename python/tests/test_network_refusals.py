@@ -147,6 +147,10 @@ def test_a_wrong_file_fails_its_check(refuse, monkeypatch):
     assert "on examples[0], the exported network differs from the model" in refuse(torch.tanh)
 
 
+def test_a_result_that_underflows_is_too_coarse_to_check(refuse):
+    assert "underflows torch.float16" in refuse(lambda x: x.half() * 1e-7 * 30)
+
+
 def test_bad_arguments(device, tmp_path):
     x, path = torch.randn(9, 8, device=device), tmp_path / "network.safetensors"
     for examples in [], [x], (x,), x:

@@ -88,4 +88,7 @@ def _tensor_difference(actual: torch.Tensor, expected: torch.Tensor, tolerance: 
     error, largest = float(errors.abs().max()), float(finite.abs().max())
     if error <= _WORST_ELEMENT * tolerance * largest and errors.norm() <= tolerance * finite.norm():
         return ""
-    return f"{name} is off by up to {error:.3g}, where its largest magnitude is {largest:.3g}"
+    difference = f"{name} is off by up to {error:.3g}, where its largest magnitude is {largest:.3g}"
+    if 0 < largest < torch.finfo(expected.dtype).tiny:
+        return f"{difference}: that underflows {expected.dtype}, so check that the model has its trained weights"
+    return difference
