@@ -1,6 +1,7 @@
-"""Draws jit3d's lead over each peer, from the lines of a full benchmark run and the peers' times in peers.tsv.
+"""Draws jit3d's lead over each peer, from the lines of a full benchmark run, and other peers' times in peers.tsv.
 
 jit3d bench --data DIR >run.jsonl
+python bench/models.py DIR --peer spconv.pytorch >>run.jsonl
 python bench/chart.py run.jsonl >docs/lead.svg
 """
 
@@ -17,7 +18,7 @@ from pathlib import Path
 Leads = dict[str, dict[str, float]]  # a workload's peers, and how many times as long each takes
 
 COLUMNS = (
-    {"conv": "Sparse convolution"},
+    {"model": "Whole models in PyTorch", "conv": "Sparse convolution"},
     {"splat": "Gaussian splatting", "bev": "BEV pooling", "fps": "Farthest point sampling"},
 )
 # Middle tones on no background read on light and dark pages alike.
@@ -44,21 +45,26 @@ def positive(value: str | float, what: str) -> float:
 
 
 def read_leads(run: Path, peers: Path) -> tuple[Leads, str]:
-    """Also gives the device. Every row of `peers` is drawn, so that none can be left out by choice."""
+    """Also gives the device. Every peer's time is drawn, so that none can be left out by choice."""
     lines = [json.loads(line) for line in run.read_text().splitlines() if line.strip()]
     leads: Leads = {}
     devices = set()
-    for row in csv.DictReader(peers.read_text().splitlines(), delimiter="\t"):
-        name, peer = row["workload"], row["peer"]
-        ours = [line for line in lines if line["workload"] == name]
+    table = csv.DictReader(peers.read_text().splitlines(), delimiter="\t")
+    rivals = [
+        (line["peer_workload"], line["package"].partition(".")[0], line["us"])
+        for line in lines
+        if "peer_workload" in line
+    ]
+    for name, peer, microseconds in rivals + [(row["workload"], row["peer"], row["microseconds"]) for row in table]:
+        ours = [line for line in lines if line.get("workload") == name]
         if not any(name.partition("/")[0] in column for column in COLUMNS):
-            raise ValueError(f"{name} in {peers} is of no known family")
+            raise ValueError(f"{name} is of no known family")
         if len(ours) != 1:
-            raise ValueError(f"{run} has {len(ours)} lines for {name}; expected one, from `jit3d bench --data DIR`")
+            raise ValueError(f"{run} has {len(ours)} lines for {name}; expected one")
         if not ours[0]["checked"]:
             raise ValueError(f"{name} gave a wrong result")
         devices.add(ours[0]["device"])
-        leads.setdefault(name, {})[peer] = positive(row["microseconds"], peer) / positive(ours[0]["us"], name)
+        leads.setdefault(name, {})[peer] = positive(microseconds, peer) / positive(ours[0]["us"], name)
     if len(devices) != 1:
         raise ValueError(f"expected the times of one device, and found {sorted(devices)}")
     return leads, devices.pop()
@@ -125,7 +131,7 @@ def draw(leads: Leads, device: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("run", type=Path, help="what `jit3d bench --data DIR` printed")
+    parser.add_argument("run", type=Path, help="what the benchmarks printed")
     parser.add_argument("--peers", type=Path, default=Path(__file__).with_name("peers.tsv"))
     arguments = parser.parse_args()
     try:

@@ -30,6 +30,14 @@ def test_bars_are_logarithms_of_the_lead_and_a_loss_points_left(tmp_path: Path) 
     assert {"A&B", "0.50\N{MULTIPLICATION SIGN}"} <= set(svg.itertext())
 
 
+def test_a_peer_of_the_same_run_is_drawn_first(tmp_path: Path) -> None:
+    peer = {"peer_workload": "model/m", "package": "other.pytorch", "us": 70}
+    words = list(
+        ElementTree.fromstring(chart(tmp_path, FIRST, SECOND, {**FIRST, "workload": "model/m"}, peer).stdout).itertext()
+    )
+    assert words.index("other") < words.index("7.0\N{MULTIPLICATION SIGN}") < words.index("A&B")
+
+
 @pytest.mark.parametrize(
     ("rest", "message"),
     [
