@@ -27,12 +27,12 @@ _norm = functools.partial(nn.BatchNorm1d, eps=1e-3)
 _PADDINGS = (1, 1, (0, 1, 1))  # of SECOND's three strided layers
 
 
-def _activated(layer: spconv.conv.SparseConvolution) -> nn.Module:
+def activated(layer: spconv.conv.SparseConvolution) -> nn.Module:
     return spconv.SparseSequential(layer, _norm(layer.out_channels), nn.ReLU())
 
 
 def _plain(inputs: int, outputs: int, key: str | None, kernel: int = 3) -> nn.Module:
-    return _activated(spconv.SubMConv3d(inputs, outputs, kernel, bias=False, indice_key=key))
+    return activated(spconv.SubMConv3d(inputs, outputs, kernel, bias=False, indice_key=key))
 
 
 class Residual(spconv.SparseModule):
@@ -68,11 +68,11 @@ class VoxelBackbone(nn.Module):
             if level:
                 window = 3, 2, _PADDINGS[level - 1]
                 down = spconv.SparseConv3d(widths[level - 1], width, *window, bias=False, indice_key=f"down{level}")
-                stage.add(_activated(down))
+                stage.add(activated(down))
             for _ in range(2 if residual or level else 1):
                 stage.add(Residual(width, width, key, bias=True) if residual else _plain(width, width, key))
             self.stages.append(stage)
-        self.last = _activated(spconv.SparseConv3d(widths[-1], last, (3, 1, 1), (2, 1, 1), bias=False))
+        self.last = activated(spconv.SparseConv3d(widths[-1], last, (3, 1, 1), (2, 1, 1), bias=False))
 
     def encode(self, features: torch.Tensor, coords: torch.Tensor, batch_size: int) -> list[Sparse]:
         levels = [self.stem(Sparse(features, coords.int(), self.grid, batch_size))]
@@ -127,7 +127,7 @@ class PartA2UNet(VoxelBackbone):
             self.merge.append(_plain(2 * width, width, f"level{level}"))
             if level:
                 inverse = spconv.SparseInverseConv3d(width, widths[level - 1], 3, f"down{level}", bias=False)
-            self.up.append(_activated(inverse) if level else _plain(width, width, "level0"))
+            self.up.append(activated(inverse) if level else _plain(width, width, "level0"))
 
     def forward(self, batch: Batch) -> Batch:
         levels = self.encode(batch["voxel_features"], batch["voxel_coords"], batch["batch_size"])
@@ -162,9 +162,9 @@ class SpUNet(nn.Module):
         for level, (fine, coarse) in enumerate(itertools.pairwise(down)):
             strided = spconv.SparseConv3d(fine, coarse, 2, 2, bias=False, indice_key=f"down{level}")
             residuals = (Residual(coarse, coarse, f"level{level + 1}") for _ in range(blocks[level]))
-            self.encoders.append(spconv.SparseSequential(_activated(strided), *residuals))
+            self.encoders.append(spconv.SparseSequential(activated(strided), *residuals))
             width, below = up[level], [*up, down[-1]][level + 1]
-            self.inverses.append(_activated(spconv.SparseInverseConv3d(below, width, 2, f"down{level}", bias=False)))
+            self.inverses.append(activated(spconv.SparseInverseConv3d(below, width, 2, f"down{level}", bias=False)))
             residuals = (Residual(inputs, width, f"level{level}") for inputs in (width + fine, width))
             self.decoders.append(spconv.SparseSequential(*residuals))
         self.classify = spconv.SubMConv3d(up[0], classes, 1)
