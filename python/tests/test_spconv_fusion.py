@@ -186,6 +186,15 @@ def test_one_call_fuses_a_block_that_is_written_by_hand(device, is_projected):
     assert not {"ReluBackward0", "AddBackward0"} & set(nodes_of(pickle.loads(pickle.dumps(block))(x).features))
 
 
+def test_later_layers_get_gradients_after_an_earlier_one_has_changed(device):
+    """As with two optimisers, or with losses that are balanced by their gradients in one layer."""
+    block, x = jit3d.fuse(Block().to(device)), random_tensor(device)
+    output, later = block(x).features, [block.conv2.weight]
+    expected = gradients(block(x).features, later)
+    block.conv1.weight.detach().mul_(2)
+    assert torch.equal(*gradients(output, later), *expected)
+
+
 def test_a_block_that_changes_runs_as_written(device):
     block, x = jit3d.fuse(Block().to(device).eval()), random_tensor(device)
     plain = block(x).features
