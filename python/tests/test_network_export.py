@@ -3,6 +3,7 @@
 import collections
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -321,6 +322,34 @@ def test_a_fitted_grid_is_followed_if_it_can_cut_outputs_off(device, file, margi
     first, second = sparse(device, shape=(6, 8, 8)), sparse(device, shape=(9, 5, 7))
     exported(model, file, (first.features, first.indices), (second.features, second.indices))
     assert ("extent0" in description(file)["extra"]["python"]["parameters"]) is is_followed
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda indices, _: (indices[:, 1:].amax(0) + 1).clip(6),
+        lambda indices, _: np.clip(indices[:, 1:].amax(0).cpu().numpy() + 1, [6, 200, 6], None),
+        lambda _, shape: np.clip(shape, 6, None),
+    ],
+)
+def test_a_grid_keeps_its_least_extents(device, file, fit):
+    pool = spconv.SparseMaxPool3d(2)
+
+    def model(features, indices, shape):
+        return pool(spconv.SparseConvTensor(features, indices, fit(indices, shape), 2))
+
+    tensors = [sparse(device, 40, shape=shape) for shape in [(8, 8, 8), (7, 8, 9), (5, 3, 5), (3, 301, 9)]]
+    frames = [(x.features, x.indices, x.spatial_shape) for x in tensors]
+    jit3d.export(model, frames[:2], file)
+    for frame in frames[2:]:
+        assert_same(jit3d.load(file)(*frame), model(*frame))
+
+
+def test_a_halved_extent_is_not_taken_for_a_strided_one(device, file):
+    pool = spconv.SparseMaxPool3d(3, 2, 1)
+    network = exported(lambda x: (pool(x), x.spatial_shape[0] // 2), file, (sparse(device, shape=(8, 8, 8)),))
+    with pytest.raises(ValueError, match=r"exported for \[8, 8, 8\] alone"):
+        network(sparse(device, shape=(9, 8, 8)))
 
 
 def test_dead_code_checks_and_logs_do_no_harm(device, file, capsys):

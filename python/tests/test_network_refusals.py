@@ -129,6 +129,14 @@ def test_an_inverse_layer_after_sparse_add(refuse, device):
     assert message.startswith(f"{__file__}:") and "sparse_add keeps no maps" in message
 
 
+def test_a_grid_that_is_rounded_up(refuse, device):
+    def model(features, indices):
+        grid = (indices[:, 1:].amax(0) // 4 * 4 + 4).tolist()
+        return spconv.SparseMaxPool3d(2)(spconv.SparseConvTensor(features, indices, grid, 2))
+
+    assert "reads a value" in refuse(model, sparse(device, 40).indices)
+
+
 def test_a_model_with_state(refuse, device):
     calls = torch.zeros(1, device=device)
     assert "differs from frame to frame" in refuse(lambda x: x * calls.add_(1))

@@ -8,7 +8,7 @@ from ._paths import Path, fetch
 
 
 class Source(NamedTuple):
-    """A number among the arguments, plus `offset`.
+    """A number among the arguments, plus `offset`, and no less than `least`.
 
     It is the `value` of a leaf, its `length`, its `item` `at` an index, or the `largest` in the column `at` one.
     """
@@ -17,6 +17,7 @@ class Source(NamedTuple):
     reads: str
     at: int = 0
     offset: int = 0
+    least: int = 0
 
     def read(self, arguments: tuple[Any, ...]) -> Any:
         leaf = fetch(arguments, self.path)
@@ -25,8 +26,10 @@ class Source(NamedTuple):
         if self.reads == "length":
             return len(leaf)
         if self.reads == "item":
-            return int(leaf[self.at])
-        return (int(column(leaf, self.at).max()) if len(leaf) else 0) + self.offset
+            number = int(leaf[self.at])
+        else:
+            number = (int(column(leaf, self.at).max()) if len(leaf) else 0) + self.offset
+        return max(number, self.least) if self.least else number
 
 
 def column(tensor: torch.Tensor, index: int) -> torch.Tensor:

@@ -38,9 +38,15 @@ Pretence = Mapping[int, Callable[[Any], Any]]
 """Alters the answers to some of the model's readings, by their numbers, to see whether they matter."""
 
 
-def record(model: Callable[..., Any], arguments: tuple[Any, ...], pretence: Pretence | None = None) -> Record:
+class _FoundGrid(BaseException):
+    """Ends a run, past any handlers of the model's."""
+
+
+def record(
+    model: Callable[..., Any], arguments: tuple[Any, ...], pretence: Pretence | None = None, until_grid: bool = False
+) -> Record:
     with torch.inference_mode(False), torch.no_grad():
-        lent, recorder = Lent(arguments), _Recorder(Record(arguments), pretence or {})
+        lent, recorder = Lent(arguments), _Recorder(Record(arguments), pretence or {}, until_grid)
         for path, tensor in lent.tensors.items():
             recorder.add_input(path, tensor)
         try:
@@ -54,6 +60,17 @@ def record(model: Callable[..., Any], arguments: tuple[Any, ...], pretence: Pret
         done.unread, done.missed = lent.unread(), lent.missed()
         done.returned, done.results = _snapshot(returned), lent.describe(returned, recorder.operand)
         return done
+
+
+def first_grid(model: Callable[..., Any], arguments: tuple[Any, ...]) -> list[int] | None:
+    """The one that the model gives its first operator. That does not run, so the sites need not fit."""
+    try:
+        record(model, arguments, until_grid=True)
+    except _FoundGrid as found:
+        return list(found.args)
+    except Exception:  # the model takes no such frame
+        pass
+    return None
 
 
 def _snapshot(returned: Any) -> Any:
@@ -132,10 +149,10 @@ class _Layers:
 class _Recorder(TorchDispatchMode):
     is_tracer = True  # so that the layers take no turn that depends on a row count
 
-    def __init__(self, record: Record, pretence: Pretence) -> None:
+    def __init__(self, record: Record, pretence: Pretence, until_grid: bool) -> None:
         super().__init__()
         self.record, self.layers, self._pretence = record, _Layers(record), pretence
-        self._pretended_rows = 0
+        self._pretended_rows, self._until_grid = 0, until_grid
         self._results: dict[int, Result] = {}  # by a tensor's id
         self._aliases: dict[int, list[torch.Tensor]] = defaultdict(list)  # by storage; this keeps the ids in use
 
@@ -218,6 +235,8 @@ class _Recorder(TorchDispatchMode):
             self.operand(each._base) if each._base is not None and _is_columns(each, each._base) else None
             for each in written
         ]
+        if self._until_grid and func.namespace == "jit3d" and given.get("batch") and given.get("shape"):
+            raise _FoundGrid(*given["shape"])
         returned = func(*args, **kwargs)
         tensors = _tensors_in(returned)
         if not (tensors or written):

@@ -21,12 +21,13 @@ from ._merging import Merged
 from ._parameters import Source, column
 from ._paths import BATCH, GRID, INDICES, Path, Step, containers, edited, fetch, leaves, rebuild
 from ._record import Reading, Record, Sites, results_in
-from ._recording import Pretence, is_users, record
+from ._recording import Pretence, first_grid, is_users, record
 
 Arguments = tuple[Any, ...]
 Edits = dict[Path, Any]
 
 _SHIFT = 64  # of coordinates: enough to show after several strides
+_FAR = 1024  # a coordinate beyond the least grid of any model
 _DEEPEST_PRETENCE = 4
 _OTHER_ROWS = (1_000_003, 3)  # primes, so that a reshape with them fails
 
@@ -195,21 +196,35 @@ class Survey:
         lists = [path for path, leaf in self._leaves.items() if _has_length(leaf, len(axes)) and is_grid(items(path))]
         for paths in filter(None, [[path for path in lists if path[-1] == GRID], *([path] for path in lists)]):
             arguments = self._fewer_rows()
-            sources = {f"extent{axis}": [items(path)[axis] for path in paths] for axis in axes}
+            smallest = edited(arguments, {path: _like(fetch(arguments, path), [1] * len(axes)) for path in paths})
+            least = [each if each > 1 else 0 for each in first_grid(self.model, smallest) or [0] * len(axes)]
+            sources = {f"extent{axis}": [Source(path, "item", axis, 0, least[axis]) for path in paths] for axis in axes}
             if self._try(sources, arguments, {path: _larger_grid(fetch(arguments, path)) for path in paths}):
                 return
 
         columns = [source for axis in axes if (source := self._column_of_sites(1 + axis))]
-        if len(columns) < len(axes) or not self._base.readings:
-            return
-        first = self.examples[0].arguments
-        columns = [each._replace(offset=sites.grid[axis] - each.read(first)) for axis, each in enumerate(columns)]
-        if is_grid(columns):
+        if len(columns) == len(axes) and self._base.readings and (fit := self._fit(columns)) and is_grid(fit):
             arguments = self._fewer_rows()
-            edits = {each.path: fetch(arguments, each.path).clone() for each in columns}
-            for axis, each in enumerate(columns):
-                column(edits[each.path], each.at).add_(_SHIFT * (axis + 1))
-            self._try({f"extent{axis}": [each] for axis, each in enumerate(columns)}, arguments, edits)
+            edits = {each.path: fetch(arguments, each.path).clone() for each in fit}
+            for axis, each in enumerate(fit):
+                extent = each.read(self._base.arguments) + _SHIFT * (axis + 1) + 1
+                column(edits[each.path], each.at).add_(extent - each._replace(least=0).read(arguments))
+            self._try({f"extent{axis}": [each] for axis, each in enumerate(fit)}, arguments, edits)
+
+    def _fit(self, columns: Sequence[Source]) -> list[Source] | None:
+        """The margin and the least extents of a grid that is fitted to these columns, unless it is rounded."""
+
+        def grid_at(coordinate: int) -> list[int] | None:
+            edits = {each.path: self._leaves[each.path].clone() for each in columns}
+            for each in columns:
+                column(edits[each.path], each.at).fill_(coordinate)
+            return first_grid(self.model, edited(self._base.arguments, edits))
+
+        far = max(each.read(self._base.arguments) for each in columns) + _FAR
+        grid, least = grid_at(far), grid_at(0) or [0] * len(columns)
+        if not grid or grid_at(far + 1) != [extent + 1 for extent in grid]:
+            return None
+        return [each._replace(offset=grid[axis] - far, least=least[axis]) for axis, each in enumerate(columns)]
 
     # ---- What the model reads ----
 
@@ -255,7 +270,8 @@ class Survey:
         runs = [np.ravel(each.readings[index].value) for each in self.records]
         if any(run.shape != runs[0].shape or run.dtype.kind not in "iuf" for run in runs):
             return False
-        parameters = [np.array(self.values_of(name)) for name in self.sources]
+        sources = [each for first, *_ in self.sources.values() for each in (first, first._replace(least=0))]
+        parameters = [np.array([source.read(each.arguments) for each in self.records]) for source in sources]
         return all(any(np.ptp(entry - values) == 0 for values in parameters) for entry in np.stack(runs, 1))
 
     def _matters(self, done: Record, index: int, pretence: Pretence) -> bool:
@@ -339,7 +355,11 @@ def _has_length(leaf: Any, length: int) -> bool:
 
 
 def _larger_grid(grid: Any) -> Any:
-    extents = [2 * int(extent) + _SHIFT // 2 + axis for axis, extent in enumerate(grid)]
+    """Each extent changes its parity, which shows how the model rounds when it halves one."""
+    return _like(grid, [2 * (each + axis) + _SHIFT // 2 + 1 - each % 2 for axis, each in enumerate(map(int, grid))])
+
+
+def _like(grid: Any, extents: list[int]) -> Any:
     if isinstance(grid, torch.Tensor):
         return grid.new_tensor(extents)
     return np.array(extents) if isinstance(grid, np.ndarray) else type(grid)(extents)
