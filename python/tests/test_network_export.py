@@ -203,6 +203,10 @@ def test_a_grid_is_fixed_where_a_node_needs_that(device, file):
         network(sparse(device, shape=(4, 8, 9)))
 
 
+def test_a_reshape_that_copies_all_but_one_sample(device, file):
+    exported(lambda x: x.dense().transpose(0, 1).reshape(8, -1), file, (sparse(device),), (sparse(device, batch=1),))
+
+
 def test_arithmetic_on_a_dense_tensor_follows_the_grid(device, file):
     exported(lambda x: 1 - x.dense() / 4, file, (sparse(device),), (sparse(device, batch=3, shape=(3, 11, 6)),))
 

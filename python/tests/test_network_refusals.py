@@ -129,6 +129,15 @@ def test_an_inverse_layer_after_sparse_add(refuse, device):
     assert message.startswith(f"{__file__}:") and "sparse_add keeps no maps" in message
 
 
+@pytest.mark.parametrize("head", [torch.squeeze, lambda pooled: pooled.tanh() if len(pooled) > 1 else pooled])
+def test_a_model_that_treats_one_sample_apart(refuse, device, head):
+    def model(features, indices, batch):
+        return head(spconv.SparseGlobalAvgPool()(spconv.SparseConvTensor(features, indices, (7, 8, 9), batch)))
+
+    message = refuse(model, sparse(device, 40).indices, 2)
+    assert message.startswith(f"{__file__}:") and "a batch of one sample" in message
+
+
 def test_a_grid_that_is_rounded_up(refuse, device):
     def model(features, indices):
         grid = (indices[:, 1:].amax(0) // 4 * 4 + 4).tolist()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Arguments = dict[str, Any]
 
-RESHAPES = ("_unsafe_view", "reshape", "squeeze", "unsqueeze", "view")
+RESHAPES = ("reshape", "squeeze", "unsqueeze", "view")
 
 
 def recognise(recorder: "_Recorder", op: str, arguments: Arguments, tensor: torch.Tensor) -> Result | None:

@@ -215,6 +215,7 @@ class _Recorder(TorchDispatchMode):
                 return func.decompose(*args, **kwargs)
         op = func.overloadpacket.__name__.removesuffix("_")
         op = op if func.namespace == "aten" else f"{func.namespace}.{op}"
+        op = "view" if op == "_unsafe_view" else op  # which one a reshape takes depends on the extents
         schema = func._schema
         given = {each.name: each.default_value for each in schema.arguments if each.has_default_value()}
         given |= dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs

@@ -149,17 +149,39 @@ class Survey:
         candidates += [[Source(path, "length")] for path in lengths if path not in sites.inputs]
         candidates += [[source] for source in self._lengths_of_lists() if self._is_batch(source)]
 
+        batch = (self._base.sites or sites).batch
+        columns = {(path, 0) for path in self._leaves if path[-1] == INDICES}
+        columns |= {(samples.path, samples.at)} if samples else set()
+
+        def edits(sources: list[Source], arguments: Arguments, is_single: bool) -> Edits:
+            """For one sample alone, or for one more."""
+            step = 1 - batch if is_single else 1
+            made = {each.path: fetch(arguments, each.path) + step for each in sources if each.reads == "value"}
+            lists = {each.path for each in sources if each.reads == "length"}
+            for path in lists | (self.per_sample & set(_inputs(self._base))):
+                leaf = fetch(arguments, path)
+                made[path] = leaf[-1:] if is_single else _one_longer(leaf, path in self.ends)
+            for path, index in columns:
+                made[path] = _with_sample(fetch(arguments, path), index, 0 if is_single else batch)
+            return made
+
         for sources in filter(None, candidates):
             arguments = self._fewer_rows()
-            edits = {each.path: fetch(arguments, each.path) + 1 for each in sources if each.reads == "value"}
-            longer = {each.path for each in sources if each.reads == "length"}
-            for path in longer | (self.per_sample & set(_inputs(self._base))):
-                edits[path] = _one_longer(fetch(arguments, path), path in self.ends)
-            columns = {(path, 0) for path in self._leaves if path[-1] == INDICES}
-            for path, index in columns | ({(samples.path, samples.at)} if samples else set()):
-                edits[path] = _with_new_sample(fetch(arguments, path), index, (self._base.sites or sites).batch)
-            if self._try({"batch": sources}, arguments, edits):
+            if self._try({"batch": sources}, arguments, edits(sources, arguments, is_single=False)):
+                if all(each.batch > 1 for each in self._sites):
+                    self._check_one_sample(edited(arguments, edits(sources, arguments, is_single=True)))
                 return
+
+    def _check_one_sample(self, arguments: Arguments) -> None:
+        """Models often treat it apart, if only by a squeeze(). Its sites may repeat, so only the calls are compared."""
+        try:
+            single = record(self.model, arguments)
+        except Exception:  # then there is no result to differ from
+            return
+        try:
+            Merged([self._base, single])
+        except ExportError as error:
+            raise ExportError(f"{error}; a batch of one sample shows this") from None
 
     def _lengths_of_lists(self) -> Iterator[Source]:
         """Of those that hold no input, such as each sample's metadata."""
@@ -375,11 +397,13 @@ def _one_longer(leaf: Any, is_ends: bool) -> Any:
     return longer
 
 
-def _with_new_sample(coords: torch.Tensor, index: int, sample: int) -> torch.Tensor:
-    """Half of the last sample's rows go to it."""
+def _with_sample(coords: torch.Tensor, index: int, sample: int) -> torch.Tensor:
+    """Half of the last sample's rows go to a new one, and all rows to sample 0."""
     coords = coords.clone()
     samples = column(coords, index)
-    if len(samples):
+    if not sample:
+        samples.zero_()
+    elif len(samples):
         rows = (samples == samples.max()).nonzero()[:, 0]
         samples[rows[len(rows) // 2 :]] = sample
     return coords
