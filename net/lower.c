@@ -139,8 +139,7 @@ static j3d_status lower_concat(Graph *graph, const Node *node) {
       continue;
     if (!can_lie_in(part, whole, offset)) {
       Step *step;
-      TRY(graph_add_view(graph, whole, 2, (int64_t[]){value_rows(part), value_columns(part)}, &slice));
-      slice->count = matrix_count(part);
+      TRY(graph_add_view(graph, whole, part->rank, part->shape, &slice));
       TRY(add_take(graph, node->name, part, slice, &step));
       FORMAT(step->folded, "%s", node->op);
     }

@@ -211,6 +211,13 @@ def test_arithmetic_on_a_dense_tensor_follows_the_grid(device, file):
     exported(lambda x: 1 - x.dense() / 4, file, (sparse(device),), (sparse(device, batch=3, shape=(3, 11, 6)),))
 
 
+def test_joining_rows_that_have_several_axes(device, file):
+    def model(x):
+        return torch.stack([x, x.relu()], -1).mean(-1), functional.pad(x.view(-1, 2, 4), (1, 0))
+
+    exported(model, file, (torch.randn(9, 8, device=device),), (torch.randn(300, 8, device=device),))
+
+
 def test_joining_one_sample_or_no_columns(device, file):
     def model(clouds):
         x = torch.cat(clouds)
