@@ -322,6 +322,16 @@ def test_a_batch_size_that_is_read_from_the_data(device, file, read):
     exported(model, file, frame(1), frame(3))
 
 
+def test_the_samples_of_numbered_rows(device, file):
+    def model(x, scales, ends):
+        return x * scales[torch.searchsorted(ends, torch.arange(len(x), device=device), right=True)]
+
+    def frame(*ends):
+        return torch.randn(ends[-1], 8, device=device), torch.randn(5, 8, device=device), torch.tensor(ends).to(device)
+
+    exported(model, file, frame(9, 20), frame(3, 50))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("margin, is_followed", [(1, True), (96, False)])
 def test_a_fitted_grid_is_followed_if_it_can_cut_outputs_off(device, file, margin, is_followed):

@@ -26,6 +26,14 @@ def branches_on_shape(x):
     return x.relu() if x.shape[0] > 5000 else x.tanh()
 
 
+def branches_on_one_row(x):
+    return x.relu() if len(x) > 1 else x
+
+
+def branches_after_another_reading(x):
+    return x.relu() if x.shape[1] == 8 and x.shape[0] > 5000 else x.tanh()
+
+
 def branches_twice(x):
     return x.relu() if x.max() > 100 and x.min() < -100 else x.tanh()
 
@@ -93,6 +101,8 @@ def refuse(device, tmp_path):
         (branches_on_data, "reads a value"),
         (branches_on_rows, "reads a row count"),
         (branches_on_shape, "reads a row count"),
+        (branches_on_one_row, "reads a row count"),
+        (branches_after_another_reading, "reads a row count"),
         (branches_twice, "reads a value"),
         (reads_a_number, "reads a value"),
         (reads_through_numpy, "reads a value"),

@@ -81,6 +81,7 @@ class Reading(NamedTuple):
     place: Place
     value: Any
     is_rows: bool
+    instruction: int  # which tells apart the readings of one line
 
 
 class Sites(NamedTuple):

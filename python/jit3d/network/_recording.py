@@ -92,6 +92,13 @@ def is_users(frame: FrameType) -> bool:
     return not frame.f_code.co_filename.startswith(_LIBRARIES)
 
 
+def _users_frame() -> FrameType:
+    frame = sys._getframe()
+    while not is_users(frame) and frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
 class _Layers:
     """Knows which module is running, by its path in the model."""
 
@@ -102,9 +109,7 @@ class _Layers:
         self._thread = threading.get_ident()
 
     def place(self) -> Place:
-        frame = sys._getframe()
-        while not is_users(frame) and frame.f_back:
-            frame = frame.f_back
+        frame = _users_frame()
         return Place(f"{frame.f_code.co_filename}:{frame.f_lineno}", self._running[-1])
 
     @contextlib.contextmanager
@@ -201,8 +206,8 @@ class _Recorder(TorchDispatchMode):
 
     def tell(self, value: Any, is_rows: bool = False) -> Any:
         alter = self._pretence.get(len(self.record.readings))
-        self.record.readings.append(Reading(self.layers.place(), value, is_rows))
-        if alter and is_rows and alter(value) > _MANY_ROWS:
+        self.record.readings.append(Reading(self.layers.place(), value, is_rows, _users_frame().f_lasti))
+        if alter and is_rows:
             self._pretended_rows = alter(value)
         return alter(value) if alter else value
 
@@ -221,8 +226,9 @@ class _Recorder(TorchDispatchMode):
         given |= dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
         written = [given[each.name] for each in schema.arguments if each.alias_info and each.alias_info.is_write]
         written = [] if torch.Tag.inplace_view in func.tags else _tensors_in(written)
-        if self._pretended_rows in (leaf for leaf in tree_leaves(given) if type(leaf) is int and leaf):
-            raise ValueError("the pretended row count is used as a size, which could take all memory")
+        sizes = given if self._pretended_rows > _MANY_ROWS else given["end"] if op == "arange" else ()
+        if self._pretended_rows in (leaf for leaf in tree_leaves(sizes) if type(leaf) is int and leaf):
+            raise ValueError("the pretended row count is used as a size, which could take all memory or hide an idiom")
         if op.startswith(("index", "_index", "gather", "scatter", "embedding")):
             _check_indices(given)
         is_random = torch.Tag.nondeterministic_seeded in func.tags

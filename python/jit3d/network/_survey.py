@@ -29,7 +29,7 @@ Edits = dict[Path, Any]
 _SHIFT = 64  # of coordinates: enough to show after several strides
 _FAR = 1024  # a coordinate beyond the least grid of any model
 _DEEPEST_PRETENCE = 4
-_OTHER_ROWS = (1_000_003, 3)  # primes, so that a reshape with them fails
+_OTHER_ROWS = (1_000_003, 3, 1)  # primes, so that a reshape with them fails, and what models often treat apart
 
 
 class Survey:
@@ -270,12 +270,12 @@ class Survey:
 
     def check_readings(self) -> None:
         """Raises if the calls depend on a reading that is neither the batch nor the grid. A check or a log may."""
-        lines_with_rows = set()
+        tried = set()
         for index, reading in enumerate(self._base.readings):
-            if reading.is_rows and reading.place.line in lines_with_rows:
+            if reading.is_rows and (reading.place, reading.instruction) in tried:
                 continue
             if reading.is_rows:
-                lines_with_rows.add(reading.place.line)
+                tried.add((reading.place, reading.instruction))
             elif self._is_parameter(index):
                 continue
             if self._matters(self._base, index, {}):
