@@ -218,6 +218,24 @@ def test_joining_rows_that_have_several_axes(device, file):
     exported(model, file, (torch.randn(9, 8, device=device),), (torch.randn(300, 8, device=device),))
 
 
+def test_features_that_only_mark_the_sites(device, file):
+    layer = spconv.SubMConv3d(8, 8, 3).to(device)
+
+    def model(x):
+        filled = x.features.relu().fill_(2) * x.features
+        return layer(x.replace_feature(torch.ones(len(x.indices), 8, device=device))) + filled
+
+    exported(model, file, (sparse(device),), (sparse(device, 300, 3),), (sparse(device, 0),))
+
+
+def test_a_pool_of_the_only_sample_is_broadcast(device, file):
+    def model(features, indices):
+        pooled = spconv.SparseGlobalAvgPool()(spconv.SparseConvTensor(features, indices, (7, 8, 9), 1))
+        return features * pooled.sigmoid(), pooled - features, torch.cat([features, pooled.expand_as(features)], 1)
+
+    exported(model, file, *((x.features, x.indices) for x in (sparse(device, rows, 1) for rows in (40, 300, 0))))
+
+
 def test_joining_one_sample_or_no_columns(device, file):
     def model(clouds):
         x = torch.cat(clouds)

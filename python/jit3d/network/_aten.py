@@ -9,7 +9,7 @@ import torch
 from ._idioms import RESHAPES
 from ._lowering import Lowering, Rule, Unsupported, Value
 from ._record import Call, Constant, Result
-from ._sizes import Count, Varying
+from ._sizes import Count, Varying, as_observed
 
 RULES: dict[str, Rule] = {}
 
@@ -69,7 +69,9 @@ def _reshape(net: Lowering, call: Call) -> Value:
 @_rule("expand", "repeat")
 def _expand(net: Lowering, call: Call) -> Value:
     value, shape = net.operand("self"), call.results[0].shape
-    if len(shape) < 2 or shape[:-1] != call.arguments["self"].shape[:-1] or not isinstance(shape[-1], int):
+    if len(shape) == len(value.shape) == 2 and value.shape[0] == 1 and len(likes := net.with_rows(shape[0])) == 1:
+        value = net.repeat_row(value, likes[0])
+    if len(shape) < 2 or shape[:-1] != tuple(map(as_observed, value.shape[:-1])) or not isinstance(shape[-1], int):
         raise Unsupported(_LAST_AXIS)
     return net.columns(value, [index % value.width for index in range(shape[-1])])
 

@@ -76,9 +76,15 @@ class Lowering:
 
     def value(self, given: Result | Constant, name: str = "constant") -> Value:
         if isinstance(given, Result):
-            return self.values[given]  # type: ignore[no-any-return]
+            given = self.values[given]  # a constant, if it was filled in place
+        if not isinstance(given, Constant):
+            return given  # type: ignore[no-any-return]
         if any(isinstance(extent, Varying) for extent in given.shape):
-            raise Unsupported(f"`{name}` is a constant with a row for each of the frame's")
+            # A node checks that it has the rows of its other operands. Nothing would check a result.
+            likes = self.with_rows(given.shape[0]) if len(given.shape) == 2 and self.call.op != "return" else []
+            if not likes:
+                raise Unsupported(f"`{name}` is a constant with a row for each of the frame's")
+            return self.cast(self._filled(given, likes[0]), given.dtype)
         return Value(self.weight(name, given.tensor), given.dtype, tuple(given.tensor.shape))
 
     def constant(self, name: str) -> torch.Tensor | None:
@@ -123,6 +129,16 @@ class Lowering:
         if not shape or as_observed(like[0]) != shape[0]:
             raise Unsupported("it moves or mixes the rows, which must stay the first axis")
         return like[0], *(self.explain(extent, rest) for extent in shape[1:])
+
+    def with_rows(self, rows: int | Varying) -> list[Value]:
+        """A matrix for each row count that had these values, the latest first."""
+        matrices = {
+            each.shape[0].root: each
+            for each in reversed(self.values.values())
+            if isinstance(each, Value) and len(each.shape) == 2 and isinstance(each.shape[0], Count)
+            if as_observed(each.shape[0]) == rows
+        }
+        return list(matrices.values())
 
     def same_rows(self, one: Extent, other: Extent) -> None:
         if isinstance(one, Count) and isinstance(other, Count):
@@ -207,10 +223,18 @@ class Lowering:
     def combine(self, op: str, value: Value, other: Value) -> Value:
         if len(value.shape) != len(other.shape):
             raise Unsupported("its operands' shapes differ")
+        if len(value.shape) == 2 and isinstance(value.shape[0], Count) and other.shape[0] == 1:
+            other = self.repeat_row(other, value)
+        elif len(value.shape) == 2 and isinstance(other.shape[0], Count) and value.shape[0] == 1:
+            value = self.repeat_row(value, other)
         is_column = len(other.shape) > 1 and other.shape[-1] == 1
         for ours, theirs in zip(value.shape, other.shape[:-1] if is_column else other.shape, strict=False):
             self.same_rows(ours, theirs)
         return self.emit(op, {"input": value, "other": other})
+
+    def repeat_row(self, row: Value, like: Value) -> Value:
+        zeros = self.cast(self._filled(Constant(torch.zeros(1), (1, 1)), like), torch.int32)
+        return self.emit("gather_rows", {"input": row, "indices": zeros}, shape=(like.shape[0], row.width))
 
     def concat(self, parts: Sequence[Value | Constant], dtype: torch.dtype) -> Value:
         """Side by side. A constant must hold one number."""

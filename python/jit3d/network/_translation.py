@@ -119,8 +119,6 @@ class Translation:
         match kind:
             case "tensor":
                 value = self._net.value(content, dotted(steps) or "output")
-                if not isinstance(value, Value):
-                    raise Unsupported("a constant has a row for each of the frame's")
                 content = self.graph.output(dotted(steps) or "output", value.name)
             case "size":
                 content = self._net.explain(content, hints)
