@@ -391,6 +391,15 @@ def test_a_halved_extent_is_not_taken_for_a_strided_one(device, file):
         network(sparse(device, shape=(9, 8, 8)))
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(torch.compiler, "set_stance"), reason="needs torch 2.6")
+def test_a_compiled_model_still_compiles(device, file):
+    graphs = []
+    model = torch.compile(lambda x: x.relu() + 1, backend=lambda graph, _: graphs.append(graph) or graph)
+    exported(model, file, (torch.randn(9, 8, device=device),), (torch.randn(50, 8, device=device),))
+    assert graphs
+
+
 def test_dead_code_checks_and_logs_do_no_harm(device, file, capsys):
     @torch.inference_mode()
     def model(x):

@@ -45,7 +45,7 @@ class _FoundGrid(BaseException):
 def record(
     model: Callable[..., Any], arguments: tuple[Any, ...], pretence: Pretence | None = None, until_grid: bool = False
 ) -> Record:
-    with torch.inference_mode(False), torch.no_grad():
+    with torch.inference_mode(False), torch.no_grad(), _uncompiled():
         lent, recorder = Lent(arguments), _Recorder(Record(arguments), pretence or {}, until_grid)
         for path, tensor in lent.tensors.items():
             recorder.add_input(path, tensor)
@@ -60,6 +60,12 @@ def record(
         done.unread, done.missed = lent.unread(), lent.missed()
         done.returned, done.results = _snapshot(returned), lent.describe(returned, recorder.operand)
         return done
+
+
+def _uncompiled() -> Any:
+    """torch.compile gives up for good on a function that it first meets under a recorder."""
+    has_stances = hasattr(torch.compiler, "set_stance")  # from torch 2.6
+    return torch.compiler.set_stance("force_eager") if has_stances else contextlib.nullcontext()
 
 
 def first_grid(model: Callable[..., Any], arguments: tuple[Any, ...]) -> list[int] | None:
