@@ -148,6 +148,13 @@ def test_a_model_that_treats_one_sample_apart(refuse, device, head):
     assert message.startswith(f"{__file__}:") and "a batch of one sample" in message
 
 
+def test_one_sample_is_not_blamed_for_other_faults(refuse, device):
+    def model(features, indices, batch):
+        return spconv.SparseGlobalAvgPool()(spconv.SparseConvTensor(features, indices, (7, 8, 9), batch)).unbind()
+
+    assert "one sample" not in refuse(model, sparse(device, 40).indices, 2)
+
+
 def test_a_grid_that_is_rounded_up(refuse, device):
     def model(features, indices):
         grid = (indices[:, 1:].amax(0) // 4 * 4 + 4).tolist()

@@ -47,6 +47,7 @@ def export(
     with draft_of(path) as draft:
         survey = Survey(model, recorded)
         translation = _translate(survey)
+        survey.check_one_sample()
         survey.check_readings()
         names = []
 

@@ -39,6 +39,7 @@ class Survey:
         self.variations: list[Record] = []
         self.sources: dict[str, list[Source]] = {}
         """By parameter. Several must agree."""
+        self._one_sample: Arguments | None = None
         self._base = base = max(self.examples, key=lambda each: sum(map(_rows_of, _inputs(each).values())))
         if not _inputs(base):
             raise ExportError("nothing that the model returns is computed from a tensor among its arguments")
@@ -169,13 +170,15 @@ class Survey:
             arguments = self._fewer_rows()
             if self._try({"batch": sources}, arguments, edits(sources, arguments, is_single=False)):
                 if all(each.batch > 1 for each in self._sites):
-                    self._check_one_sample(edited(arguments, edits(sources, arguments, is_single=True)))
+                    self._one_sample = edited(arguments, edits(sources, arguments, is_single=True))
                 return
 
-    def _check_one_sample(self, arguments: Arguments) -> None:
+    def check_one_sample(self) -> None:
         """Models often treat it apart, if only by a squeeze(). Its sites may repeat, so only the calls are compared."""
+        if self._one_sample is None:
+            return
         try:
-            single = record(self.model, arguments)
+            single = record(self.model, self._one_sample)
         except Exception:  # then there is no result to differ from
             return
         try:
