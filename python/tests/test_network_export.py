@@ -134,6 +134,17 @@ def test_pools_sums_and_transposed_layers(device, file):
     exported(model, file, frame(40, 40, 2), frame(15, 70, 3))
 
 
+def test_a_sum_has_its_first_operands_rows_first(device, file):
+    def model(x, y):
+        total = AddTableMisaligned()([x, y])
+        return total.features, total.indices
+
+    x, y = sparse(device, 20), sparse(device, 60, seed=1)
+    features, indices = exported(model, file, (x, y))(x, y)
+    assert torch.equal(indices[:20], x.indices)
+    assert_same(spconv.SparseConvTensor(features, indices, x.spatial_shape, 2).dense(), x.dense() + y.dense())
+
+
 @pytest.mark.slow
 def test_remove_duplicate(device, file):
     def frame(rows):

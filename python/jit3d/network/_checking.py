@@ -11,6 +11,7 @@ from ..spconv.pytorch import SparseConvTensor
 from . import ExportError
 from ._loading import Network
 from ._paths import rebuild
+from ._recording import record
 from ._signature import copy_of
 from ._survey import Survey
 
@@ -35,8 +36,13 @@ def check(file: Path, model: Callable[..., Any], examples: Sequence[tuple[Any, .
             raise ExportError(f"on {what}, the exported network differs from the model: {difference}")
 
     for number, example in enumerate(examples):
-        with torch.no_grad():
-            compare(f"examples[{number}]", example, model(*copy_of(example)))
+        try:
+            with torch.no_grad():
+                compare(f"examples[{number}]", example, model(*copy_of(example)))
+        except ExportError:  # unrecorded, sparse_add starts with its largest operand's rows, and not the first's
+            if not any(call.op == "jit3d.sparse_add" for call in survey.examples[0].live_calls()):
+                raise
+            compare(f"examples[{number}]", example, record(model, example).returned)
     for variation in survey.variations:
         compare("an example with other rows, batch size or grid", variation.arguments, variation.returned)
 
