@@ -247,6 +247,16 @@ def test_a_pool_of_the_only_sample_is_broadcast(device, file):
     exported(model, file, *((x.features, x.indices) for x in (sparse(device, rows, 1) for rows in (40, 300, 0))))
 
 
+def test_group_norm_and_stacked_branches(device, file):
+    norm = nn.GroupNorm(2, 8, device=device)
+    norm.weight.normal_(), norm.bias.normal_()
+
+    def model(x):
+        return torch.stack([norm(x), x.relu(), x]).mean(0), torch.stack([x[:, 0], x[:, 3]]).sum(0)
+
+    exported(model, file, *((torch.randn(rows, 8, device=device),) for rows in (9, 300, 0)))
+
+
 def test_joining_one_sample_or_no_columns(device, file):
     def model(clouds):
         x = torch.cat(clouds)

@@ -341,6 +341,16 @@ def _layer_norm(net: Lowering, call: Call) -> Value:
     return net.affine(value, net.constant("weight"), net.constant("bias"), "layer_norm", epsilon=call.arguments["eps"])
 
 
+@_rule("native_group_norm")
+def _group_norm(net: Lowering, call: Call) -> Value:
+    value, groups = _floats(net, "input"), call.arguments["group"]
+    if len(value.shape) != 2:
+        raise Unsupported("it is only supported on [rows, channels]")
+    grouped = net.reshape(value, (value.shape[0], groups, value.width // groups))
+    normalised = net.affine(grouped, None, None, "layer_norm", epsilon=call.arguments["eps"])
+    return net.affine(net.reshape(normalised, value.shape), net.constant("weight"), net.constant("bias"))
+
+
 @_rule("bernoulli", "native_dropout")
 def _dropout(net: Lowering, call: Call) -> Value:
     raise Unsupported("it is random; if this is dropout, call eval() on the model")

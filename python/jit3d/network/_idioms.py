@@ -27,6 +27,8 @@ def recognise(recorder: "_Recorder", op: str, arguments: Arguments, tensor: torc
         return _plain_join(recorder, arguments, tensor)
     if op == "div":
         return _voxel_means(recorder, arguments, tensor)
+    if op in ("sum", "mean"):
+        return _over_stack(recorder, op, arguments, tensor)
     if op in ("repeat_interleave", "index_select", "searchsorted", "bucketize"):
         return _row_samples(recorder, arguments, tensor)
     if op == "index":
@@ -48,6 +50,16 @@ def _plain_join(recorder: "_Recorder", arguments: Arguments, tensor: torch.Tenso
     if len(parts) in (0, len(given)):
         return None
     return recorder.add_call("cat", arguments | {"tensors": parts}).give(0, tensor.dtype, tensor.shape)
+
+
+def _over_stack(recorder: "_Recorder", op: str, arguments: Arguments, tensor: torch.Tensor) -> Result | None:
+    """Branches are merged by stack(branches).sum(0). Stacking them after the rows keeps those first."""
+    stack = _made_by(arguments["self"], "stack")
+    if not stack or stack["dim"] or arguments.get("dim") != [0] or arguments.get("keepdim") or not tensor.dim():
+        return None
+    shape = (len(tensor), len(stack["tensors"]), *tensor.shape[1:])
+    stacked = recorder.add_call("stack", stack | {"dim": 1}).give(0, arguments["self"].dtype, shape)
+    return recorder.add_call(op, arguments | {"self": stacked, "dim": [1]}).give(0, tensor.dtype, tensor.shape)
 
 
 def _voxel_means(recorder: "_Recorder", arguments: Arguments, tensor: torch.Tensor) -> Result | None:
