@@ -163,6 +163,17 @@ def test_a_grid_that_is_rounded_up(refuse, device):
     assert "reads a value" in refuse(model, sparse(device, 40).indices)
 
 
+@pytest.mark.parametrize("stride", [None, 2])
+def test_features_after_a_sum_without_their_indices(refuse, device, stride):
+    after = spconv.SparseConv3d(8, 8, 2, stride).to(device) if stride else nn.Identity()
+
+    def model(features, indices):
+        x = spconv.SparseConvTensor(features, indices, (7, 8, 9), 2)
+        return after(sparse_add(x, x)).features
+
+    assert "return their indices too" in refuse(model, sparse(device, 40).indices)
+
+
 def test_a_model_with_state(refuse, device):
     calls = torch.zeros(1, device=device)
     assert "differs from frame to frame" in refuse(lambda x: x * calls.add_(1))

@@ -8,7 +8,7 @@ import torch
 from .._declaration import Argument, Declaration, declarations
 from ._lowering import Grid, Lowering, Unsupported, Value
 from ._record import Call, Constant
-from ._sizes import Count, Extent, Formula, as_observed
+from ._sizes import Count, Extent, Formula, as_observed, has_own_order
 
 _LOADERS_CHOICES = ("backward", "unsorted", "one_group")
 _TF32 = "tf32"
@@ -104,6 +104,7 @@ def _add_node(
         if argument.count and (axis := _first_axis(argument)) not in rows:
             rows[axis] = count = net.graph.count(net.node_name(declaration.name), net.spread(result.shape[0]))
             count.limit = scalars[axis] if declaration.name == "voxelize" else None
+            count.has_own_order = declaration.name == "sparse_add" or any(map(has_own_order, rows.values()))
             scalars[axis] = count
     written = net.graph.node(
         net.node_name(declaration.name), declaration.name, operands, scalars, list(map(str, results))

@@ -46,6 +46,7 @@ class Count:
     is_given: bool = False
     capacity: int | None = None  # if the examples do not decide it
     limit: int | None = None  # past which the model drops rows
+    has_own_order: bool = False  # its rows are the model's, but may lie otherwise
     _joined: "Count | None" = None
 
     @property
@@ -65,6 +66,10 @@ Extent = int | Formula | Count
 
 def observed(values: Sequence[int]) -> int | Varying:
     return values[0] if len(set(values)) == 1 else Varying(tuple(values))
+
+
+def has_own_order(rows: Extent) -> bool:
+    return isinstance(rows, Count) and rows.has_own_order
 
 
 def as_observed(extent: Extent) -> int | Varying:

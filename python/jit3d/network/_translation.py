@@ -14,7 +14,7 @@ from ._lowering import Grid, Lowering, Unsupported, Value, dtype_name
 from ._merging import RETURN, Merged
 from ._paths import SCALARS, Attribute, Path, Step, dotted, leaves, spell
 from ._record import Call, Constant, Result, results_in
-from ._sizes import Extent, Formula, as_observed
+from ._sizes import Extent, Formula, as_observed, has_own_order
 from ._survey import Survey
 
 _OPEN_GRID_BITS = 48  # which leaves 15 for the batch
@@ -36,12 +36,14 @@ class Translation:
             self.graph.parameters[name] = max(survey.values_of(name)[: len(survey.examples)])
 
         self._input_paths: list[Path] = []
+        self._outputs: list[Value] = []
         read = set(results_in([merged.results, *(call.arguments for call in merged.calls)]))
         for call in merged.calls:
             self._lower(call, read)
         net.call = Call("return", {}, RETURN)
         try:
             results = self._result(merged.results, ())
+            self._check_row_order()
         except Unsupported as reason:
             raise RETURN.error(f"they cannot be exported: {reason}") from None
 
@@ -119,6 +121,7 @@ class Translation:
         match kind:
             case "tensor":
                 value = self._net.value(content, dotted(steps) or "output")
+                self._outputs.append(value)
                 content = self.graph.output(dotted(steps) or "output", value.name)
             case "size":
                 content = self._net.explain(content, hints)
@@ -146,6 +149,15 @@ class Translation:
             {"list": [self._result(each, steps, hint) for each, hint in zip(shape["list"], hints, strict=True)]},
             self._result(batch, steps),
         ]
+
+    def _check_row_order(self) -> None:
+        """The model's sparse_add starts with its largest operand's rows, and a network's with its first's."""
+        reordered = [each for each in self._outputs if each.shape and has_own_order(each.shape[0])]
+        with_indices = [each.shape[0] for each in reordered if not each.dtype.is_floating_point]
+        if any(each.shape[0] not in with_indices for each in reordered):
+            raise Unsupported(
+                "rows after a sparse_add come in another order than the model's: return their indices too"
+            )
 
     def _fixed_leaves(self) -> Iterator[tuple[Path, Any]]:
         """Arguments other than tensors that the model may have read. The file only knows what it does with these."""
