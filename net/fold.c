@@ -62,9 +62,9 @@ static j3d_status take_affine(Chain *chain, const Node *node) {
 static j3d_status take_function(const Chain *chain, const Node *node) {
   Step *step = chain->step;
   const char *function = string_at(node->with, "function");
-  if (same(function, "clamp")) {
-    TRY(node_set(&step->call, "alpha", json_real(-FLT_MAX)));
-    TRY(node_set(&step->call, "beta", json_real(FLT_MAX)));
+  if (same(function, "clamp")) { /* JSON has no infinities, but these round to them in f32 */
+    TRY(node_set(&step->call, "alpha", json_real(-DBL_MAX)));
+    TRY(node_set(&step->call, "beta", json_real(DBL_MAX)));
   }
   TRY(step_copy_scalar(step, chain->is_conv ? "activation" : "function", node, "function"));
   TRY(step_copy_scalar(step, chain->is_conv ? "slope" : "alpha", node, "alpha"));

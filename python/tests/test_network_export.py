@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import math
 
 import numpy as np
 import pytest
@@ -167,6 +168,16 @@ def test_dense_layers_on_features(device, file):
     layers = nn.ModuleList(ACTIVATIONS).to(device).eval()
     example, other = (torch.randn(rows, 8, device=device) * 4 for rows in (20, 300))
     exported(lambda x: [layer(x) for layer in layers], file, (example,), (other,))
+
+
+def test_infinities_stay_infinite(device, file):
+    def model(x):
+        unbounded = x.clamp(min=0), x.clamp(-math.inf, 1), functional.prelu(x, torch.arange(1.0, 9, device=device))
+        return torch.cat([*unbounded, x.clamp(1, -1), functional.pad(x, (2, 2), value=-math.inf)], 1)
+
+    x = torch.tensor([[math.inf], [-math.inf], [math.nan]], device=device).repeat(1, 8)
+    network = exported(model, file, (torch.randn(9, 8, device=device),))
+    torch.testing.assert_close(network(x), model(x), equal_nan=True)
 
 
 def assign_columns(x):

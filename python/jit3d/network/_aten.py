@@ -13,7 +13,6 @@ from ._sizes import Count, Varying, as_observed
 
 RULES: dict[str, Rule] = {}
 
-_LARGEST = torch.finfo(torch.float32).max
 _LAST_AXIS = "it is only supported along the last axis"
 
 
@@ -29,7 +28,7 @@ def _number(net: Lowering, name: str, default: float) -> float:
     given = net.constant(name)
     if given is not None and given.numel() != 1:
         raise Unsupported(f"`{name}` must be one number")
-    return default if given is None else min(max(float(given), -_LARGEST), _LARGEST)
+    return default if given is None else float(given)
 
 
 def _floats(net: Lowering, name: str) -> Value:
@@ -391,7 +390,7 @@ def _prelu(net: Lowering, call: Call) -> Value:
     assert slopes is not None
     if slopes.numel() == 1:
         return net.activation(value, "leaky_relu", alpha=float(slopes))
-    below = net.affine(net.activation(value, "clamp", alpha=-_LARGEST, beta=0), slopes, None)
+    below = net.affine(net.activation(value, "clamp", beta=0), slopes, None)
     return net.combine("add", net.activation(value, "relu"), below)
 
 
@@ -417,5 +416,7 @@ def _softplus(net: Lowering, call: Call) -> Value:
 @_rule("hardtanh", "clamp", "clamp_min", "clamp_max")
 def _clamp(net: Lowering, call: Call) -> Value:
     least, most = ("min_val", "max_val") if call.op == "hardtanh" else ("min", "max")
-    bounds = {"alpha": _number(net, least, -_LARGEST), "beta": _number(net, most, _LARGEST)}
+    low, high = _number(net, least, -math.inf), _number(net, most, math.inf)
+    bounds = {"alpha": min(low, high)} if low > -math.inf else {}  # where they cross, torch takes the upper one
+    bounds |= {"beta": high} if high < math.inf else {}
     return net.activation(_floats(net, "self"), "clamp", **bounds)

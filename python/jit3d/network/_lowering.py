@@ -218,6 +218,8 @@ class Lowering:
         return self.reshape(self.emit(op, {"input": self.reshape(value, (*varying, columns)), **weights}), value.shape)
 
     def activation(self, value: Value, function: str, **scalars: float) -> Value:
+        if not all(map(math.isfinite, scalars.values())):  # which JSON has no number for
+            raise Unsupported("its parameters must be finite")
         return self.emit("activation", {"input": value}, {"function": function, **scalars})
 
     def combine(self, op: str, value: Value, other: Value) -> Value:
