@@ -126,6 +126,8 @@ j3d_status declared_bind(Graph *graph, const Node *node, bool as_expected, j3d_v
   json_object_foreach(node->with, name, given) {
     TRY(find_argument(node, name, &index));
     TRY_IN(read_scalar(graph, argument_at(node, index), given, as_expected, &arguments[index]), "`%s`", name);
+    if (node->rows_each && graph_find_count(graph, given))
+      arguments[index].as.integer *= node->rows_each;
   }
   for (Port *port = node->ports; port; port = port->next) {
     TRY(find_argument(node, port->argument, &port->index));

@@ -87,6 +87,7 @@ struct Node {
   json_t *with; /* its own */
   Port *ports;
   const Declared *declared; /* NULL for a node on rows or shapes */
+  int64_t rows_each;        /* of its matrices, for each row of a count that it names; 0 stands for 1 */
   bool is_live, is_folded;
   Step *completed; /* the step that this node is the last part of */
 };

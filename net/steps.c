@@ -45,6 +45,8 @@ j3d_status step_copy_scalar(Step *step, const char *argument, const Node *node, 
 }
 
 j3d_status step_set_rows(Step *step, const char *argument, const Value *value) {
-  const Size *count = matrix_count(value);
-  return node_set(&step->call, argument, count ? json_string(count->name) : json_integer(value_rows(value)));
+  if (!value->count)
+    return node_set(&step->call, argument, json_integer(value_rows(value)));
+  step->call.rows_each = value_rows(value) / value->shape[0];
+  return node_set(&step->call, argument, json_string(value->count->name));
 }

@@ -18,7 +18,7 @@ j3d_status step_write_map(Graph *graph, Step *step, Value **map);
 /* Copies a scalar, if the node has it. */
 j3d_status step_copy_scalar(Step *step, const char *argument, const Node *node, const char *key);
 
-/* Gives the step the rows of a value's matrix: as a row count where there is one for them. */
+/* Gives the step the rows of a value's matrix: in terms of its row count, if it has one. */
 j3d_status step_set_rows(Step *step, const char *argument, const Value *value);
 
 /* The row count of a value's matrix. One with more than two axes is worked on in full. */

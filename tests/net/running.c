@@ -177,6 +177,19 @@ ON_GPU_AND_HOST(net, nodes_on_rows_are_right) {
   close_rig(&rig);
 }
 
+ON_GPU_AND_HOST(net, a_linear_layer_takes_rows_that_have_several_axes) {
+  Draft draft = draft_open(J3D_F32, "'rows': {'expected': 5, 'capacity': 12}",
+                           "{'name': 'points', 'dtype': 'f32', 'shape': ['rows', 3, 8]}");
+  draft_linear(&draft, "layer", "points", 8, 8);
+  draft_node(&draft, "sum", "add", "'input': 'layer', 'other': 'points'", "");
+  draft_outputs(&draft, "sum");
+  Rig rig = open_rig(draft_close(&draft), (j3d_net_options){0});
+  const Exact points = random_matrix(30, 8);
+  set_frame(&rig, &points);
+  expect_frame(&rig);
+  close_rig(&rig);
+}
+
 ON_GPU_AND_HOST(net, the_version_1_file_runs) {
   Rig rig = open_rig(read_whole("tests/fixtures/network-version-1.safetensors"), (j3d_net_options){0});
   const Exact points = random_matrix(300, 4);
