@@ -169,10 +169,10 @@ typedef struct {
   int64_t extents[J3D_MAX_RANK];
 } Runs;
 
-static Runs runs_of(const Value *input, const json_t *axes) {
+static Runs runs_of(const Value *input, const int *axes) {
   Runs runs = {0};
   for (int i = 0, next = -1; i < input->rank; i++) {
-    const int axis = (int)json_integer_value(json_array_get(axes, i));
+    const int axis = axes[i];
     if (input->shape[axis] == 1)
       continue;
     if (axis != next) {
@@ -193,20 +193,19 @@ static int place_in_input(const Runs *runs, int run) {
   return place;
 }
 
-static j3d_status lower_permute(Graph *graph, const Node *node) {
-  Value *input = node_value(node, "input"), *output = node_value(node, "output");
-  const Runs runs = runs_of(input, json_object_get(node->with, "axes"));
+static int leading_runs(const Runs *runs) { return place_in_input(runs, 0) == 0; }
+
+static j3d_status add_permute(Graph *graph, const char *name, Value *input, const int *axes, Value *output) {
+  const Runs runs = runs_of(input, axes);
   if (runs.count <= 1) {
     output->parent = input;
     return J3D_OK;
   }
-  const int leading = place_in_input(&runs, 0) == 0, moved = runs.count - leading;
-  REQUIRE(moved <= J3D_MAX_AXES, "it reorders %d axes, but at most %d can be; use two nodes", moved,
-          J3D_MAX_AXES);
+  const int leading = leading_runs(&runs);
   const int64_t rows = leading ? runs.extents[0] : 1,
                 matrix[] = {rows, value_rows(input) * value_columns(input) / rows};
   Step *step;
-  TRY(step_open(graph, node->name, "permute", &step));
+  TRY(step_open(graph, name, "permute", &step));
   TRY(node_set(&step->call, "shape", json_array()));
   TRY(node_set(&step->call, "axes", json_array()));
   int64_t shape[J3D_MAX_RANK] = {0};
@@ -223,6 +222,29 @@ static j3d_status lower_permute(Graph *graph, const Node *node) {
   TRY(step_write(graph, step, "output", output));
   graph_append_step(graph, step);
   return J3D_OK;
+}
+
+/* While there are too many runs for one step, a step of its own brings the next axis to its place. */
+static j3d_status lower_permute(Graph *graph, const Node *node) {
+  Value *input = node_value(node, "input"), *moved;
+  int axes[J3D_MAX_RANK] = {0};
+  for (int i = 0; i < input->rank; i++)
+    axes[i] = (int)json_integer_value(json_array_get(json_object_get(node->with, "axes"), i));
+  for (int place = 0;; place++, input = moved) {
+    const Runs runs = runs_of(input, axes);
+    if (runs.count - leading_runs(&runs) <= J3D_MAX_AXES)
+      return add_permute(graph, node->name, input, axes, node_value(node, "output"));
+    const int next = axes[place];
+    int early[J3D_MAX_RANK] = {0};
+    TRY(graph_add_value(graph, (Value){.name = input->name, .dtype = input->dtype, .rank = input->rank},
+                        &moved));
+    for (int i = 0; i < input->rank; i++) {
+      early[i] = i == place ? next : i - (i > place && i <= next);
+      moved->shape[i] = input->shape[early[i]];
+      axes[i] = i == place ? place : axes[i] + (i > place && axes[i] < next);
+    }
+    TRY(add_permute(graph, node->name, input, early, moved));
+  }
 }
 
 static j3d_status lower_node(Graph *graph, Node *node) {

@@ -229,6 +229,13 @@ def test_a_reshape_that_copies_all_but_one_sample(device, file):
     exported(lambda x: x.dense().transpose(0, 1).reshape(8, -1), file, (sparse(device),), (sparse(device, batch=1),))
 
 
+def test_a_permute_of_many_axes(device, file):
+    def model(x):
+        return x.dense().permute(4, 3, 2, 1, 0), x.dense().unflatten(1, (2, 2, 2)).permute(0, 6, 2, 5, 1, 4, 3)
+
+    exported(model, file, (sparse(device),), (sparse(device, batch=1),), (sparse(device, 30, 3, shape=(3, 1, 6)),))
+
+
 def test_arithmetic_on_a_dense_tensor_follows_the_grid(device, file):
     exported(lambda x: 1 - x.dense() / 4, file, (sparse(device),), (sparse(device, batch=3, shape=(3, 11, 6)),))
 
