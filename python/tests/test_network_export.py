@@ -180,6 +180,14 @@ def test_infinities_stay_infinite(device, file):
     torch.testing.assert_close(network(x), model(x), equal_nan=True)
 
 
+def test_f16_does_not_overflow_on_the_way_to_a_result(device, file):
+    def model(x):
+        return x.mean(1), functional.softplus(x, 100), functional.celu(x, 0.1), x.clone().div_(x.float() * 4 + 1)
+
+    small, large = ((torch.rand(9, 8, device=device).mul(scale).half(),) for scale in (1, 6e4))
+    exported(model, file, small, large, tolerance=2e-3)
+
+
 def assign_columns(x):
     y = x.new_zeros(len(x), 10)
     y[:, 1:9] = x

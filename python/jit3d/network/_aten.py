@@ -31,12 +31,12 @@ def _number(net: Lowering, name: str, default: float) -> float:
     return default if given is None else float(given)
 
 
-def _floats(net: Lowering, name: str) -> Value:
-    """The operand, in the dtype of the result."""
+def _floats(net: Lowering, name: str, is_wide: bool = False) -> Value:
+    """The operand, in the dtype of the result. A wide one is in f32 for f16, which could overflow on the way there."""
     dtype = net.call.results[0].dtype
     if not dtype.is_floating_point:
         raise Unsupported("a network does no arithmetic on integers")
-    return net.cast(net.operand(name), dtype)
+    return net.cast(net.operand(name), torch.float32 if is_wide and dtype is torch.float16 else dtype)
 
 
 def _is_last(axis: int, value: Value) -> bool:
@@ -256,7 +256,10 @@ def _arithmetic(net: Lowering, call: Call) -> Value:
     weight = _number(net, "alpha", 1) * (-one if call.op in ("sub", "rsub") else one)
     varies = [isinstance(call.arguments[name], Result) for name in (first, second)]
     if all(varies):
-        return _combine(net, call.op, _floats(net, first), _floats(net, second), weight)
+        # In place, f16 may be scaled by an f32 that it could not hold.
+        is_wide = call.op in ("mul", "div") and call.arguments[second].dtype is torch.float32
+        left, right = (_floats(net, name, is_wide) for name in (first, second))
+        return net.cast(_combine(net, call.op, left, right, weight), call.results[0].dtype)
     value, number = _floats(net, first if varies[0] else second), net.constant(second if varies[0] else first)
     assert number is not None
     if call.arguments[first if varies[0] else second].shape != call.results[0].shape:
@@ -280,7 +283,7 @@ def _combine(net: Lowering, op: str, first: Value, second: Value, weight: torch.
 
 @_rule("sum", "mean")
 def _sum(net: Lowering, call: Call) -> Value:
-    value, axes = _floats(net, "self"), call.arguments.get("dim") or []
+    value, axes = _floats(net, "self", is_wide=call.op == "mean"), call.arguments.get("dim") or []
     if len(axes) != 1 or axes[0] % len(value.shape) == 0:
         raise Unsupported("it must reduce one axis, and not the rows or the samples")
     axis = axes[0] % len(value.shape)
@@ -292,7 +295,7 @@ def _sum(net: Lowering, call: Call) -> Value:
         group = value.width
     sums = net.emit("sum_columns", {"input": value}, {"group": group}, (*value.shape[:-1], value.width // group))
     if call.op == "mean":
-        sums = net.affine(sums, torch.tensor(1 / group), None)
+        sums = net.cast(net.affine(sums, torch.tensor(1 / group), None), call.results[0].dtype)
     return _shaped(net, sums, call.results[0])
 
 
@@ -394,23 +397,30 @@ def _prelu(net: Lowering, call: Call) -> Value:
     return net.combine("add", net.activation(value, "relu"), below)
 
 
+def _stretched(net: Lowering, function: str, inner: float, outer: float, **scalars: float) -> Value:
+    """function(x * inner) / inner * outer"""
+    if inner == 0:
+        raise Unsupported("its scale is 0")
+    value = net.affine(_floats(net, "self", is_wide=inner != 1), torch.tensor(inner), None)
+    value = net.affine(net.activation(value, function, **scalars), torch.tensor(outer / inner), None)
+    return net.cast(value, net.call.results[0].dtype)
+
+
 @_rule("elu", "celu")
 def _elu(net: Lowering, call: Call) -> Value:
     """scale * (max(x, 0) + min(0, alpha * (exp(x * input_scale) - 1)))"""
-    value, alpha = _floats(net, "self"), _number(net, "alpha", 1)
+    alpha = _number(net, "alpha", 1)
     inner = 1 / alpha if call.op == "celu" else _number(net, "input_scale", 1)
     if inner <= 0:
         raise Unsupported("its scale is not positive")
-    value = net.activation(net.affine(value, torch.tensor(inner), None), "elu", alpha=alpha * inner)
-    return net.affine(value, torch.tensor(_number(net, "scale", 1) / inner), None)
+    return _stretched(net, "elu", inner, _number(net, "scale", 1), alpha=alpha * inner)
 
 
 @_rule("softplus")
 def _softplus(net: Lowering, call: Call) -> Value:
-    beta = torch.tensor(_number(net, "beta", 1))
     if _number(net, "threshold", 20) < 20:
         raise Unsupported("its threshold is below 20")
-    return net.affine(net.activation(net.affine(_floats(net, "self"), beta, None), "softplus"), 1 / beta, None)
+    return _stretched(net, "softplus", _number(net, "beta", 1), 1)
 
 
 @_rule("hardtanh", "clamp", "clamp_min", "clamp_max")
