@@ -188,6 +188,16 @@ def test_f16_does_not_overflow_on_the_way_to_a_result(device, file):
     exported(model, file, small, large, tolerance=2e-3)
 
 
+def test_a_constant_on_either_side(device, file):
+    row = torch.randn(8, device=device)
+
+    def model(x):
+        gates = x.sigmoid()
+        return 2 / gates, 1 / gates[:, 0], row / gates, row / gates[:, :1], x[:, :1] * row, row - x[:, :1]
+
+    exported(model, file, *((torch.randn(rows, 8, device=device),) for rows in (9, 300)))
+
+
 def assign_columns(x):
     y = x.new_zeros(len(x), 10)
     y[:, 1:9] = x

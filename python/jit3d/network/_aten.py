@@ -262,13 +262,27 @@ def _arithmetic(net: Lowering, call: Call) -> Value:
         return net.cast(_combine(net, call.op, left, right, weight), call.results[0].dtype)
     value, number = _floats(net, first if varies[0] else second), net.constant(second if varies[0] else first)
     assert number is not None
-    if call.arguments[first if varies[0] else second].shape != call.results[0].shape:
-        raise Unsupported("it broadcasts the frame's tensor")
+    own, shape = call.arguments[first if varies[0] else second].shape, call.results[0].shape
+    if own != shape:
+        if len(own) < 2 or own[:-1] != shape[:-1]:
+            raise Unsupported("it broadcasts the frame's tensor")
+        value = net.columns(value, [0] * number.shape[-1])
     if call.op == "div" and not varies[0]:
-        raise Unsupported("it divides a constant by a tensor")
+        return _quotient(net, number, value)
     if call.op in ("mul", "div"):
         return net.affine(value, number if call.op == "mul" else 1 / number, None)
     return net.affine(value, None, weight * number) if varies[0] else net.affine(value, weight, number)
+
+
+def _quotient(net: Lowering, number: torch.Tensor | None, value: Value) -> Value:
+    ones = net.filled(Constant(torch.ones(1), (1, value.width)), value)
+    quotient = net.combine("divide", net.affine(ones, number, None), net.cast(value, torch.float32))
+    return net.cast(quotient, value.dtype)
+
+
+@_rule("reciprocal")
+def _reciprocal(net: Lowering, call: Call) -> Value:
+    return _quotient(net, None, _floats(net, "self"))
 
 
 def _combine(net: Lowering, op: str, first: Value, second: Value, weight: torch.Tensor) -> Value:

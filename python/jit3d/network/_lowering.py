@@ -84,7 +84,7 @@ class Lowering:
             likes = self.with_rows(given.shape[0]) if len(given.shape) == 2 and self.call.op != "return" else []
             if not likes:
                 raise Unsupported(f"`{name}` is a constant with a row for each of the frame's")
-            return self.cast(self._filled(given, likes[0]), given.dtype)
+            return self.cast(self.filled(given, likes[0]), given.dtype)
         return Value(self.weight(name, given.tensor), given.dtype, tuple(given.tensor.shape))
 
     def constant(self, name: str) -> torch.Tensor | None:
@@ -235,7 +235,7 @@ class Lowering:
         return self.emit(op, {"input": value, "other": other})
 
     def repeat_row(self, row: Value, like: Value) -> Value:
-        zeros = self.cast(self._filled(Constant(torch.zeros(1), (1, 1)), like), torch.int32)
+        zeros = self.cast(self.filled(Constant(torch.zeros(1), (1, 1)), like), torch.int32)
         return self.emit("gather_rows", {"input": row, "indices": zeros}, shape=(like.shape[0], row.width))
 
     def concat(self, parts: Sequence[Value | Constant], dtype: torch.dtype) -> Value:
@@ -247,7 +247,7 @@ class Lowering:
         like = next((part for part in parts if isinstance(part, Value)), None)
         if like is None:
             raise Unsupported("its result does not depend on the frame")
-        values = [self.cast(each if isinstance(each, Value) else self._filled(each, like), dtype) for each in parts]
+        values = [self.cast(each if isinstance(each, Value) else self.filled(each, like), dtype) for each in parts]
         for value in values:
             for ours, theirs in zip(like.shape[:-1], value.shape[:-1], strict=True):
                 self.same_rows(ours, theirs)
@@ -255,7 +255,7 @@ class Lowering:
             return values[0]
         return self.emit("concat", {"inputs": values}, shape=(*like.shape[:-1], sum(each.width for each in values)))
 
-    def _filled(self, constant: Constant, like: Value) -> Value:
+    def filled(self, constant: Constant, like: Value) -> Value:
         """Going through integers spares it the infinities and NaNs of `like`."""
         numbers, width = constant.tensor.unique(), constant.shape[-1]
         if len(numbers) != 1 or not isinstance(width, int):
