@@ -174,6 +174,15 @@ def test_features_after_a_sum_without_their_indices(refuse, device, stride):
     assert "return their indices too" in refuse(model, sparse(device, 40).indices)
 
 
+@pytest.mark.parametrize("head", [lambda total, _: total.long(), lambda total, indices: total[indices[:, 1]]])
+def test_other_results_that_depend_on_the_order_of_a_sum(refuse, device, head):
+    def model(features, indices):
+        x = spconv.SparseConvTensor(features, indices, (7, 8, 9), 2)
+        return head(sparse_add(x, x).features, indices)
+
+    assert "another order than the model's" in refuse(model, sparse(device, 40).indices)
+
+
 def test_a_model_with_state(refuse, device):
     calls = torch.zeros(1, device=device)
     assert "differs from frame to frame" in refuse(lambda x: x * calls.add_(1))

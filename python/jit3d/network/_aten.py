@@ -9,7 +9,7 @@ import torch
 from ._idioms import RESHAPES
 from ._lowering import Lowering, Rule, Unsupported, Value
 from ._record import Call, Constant, Result
-from ._sizes import Count, Varying, as_observed
+from ._sizes import Count, Varying, as_observed, has_own_order
 
 RULES: dict[str, Rule] = {}
 
@@ -170,6 +170,8 @@ def _index(net: Lowering, call: Call) -> Value | dict[Any, Value]:
     value, rows = net.operand("self"), net.value(index, "index")
     if axis != 0 or len(rows.shape) != 1 or len(value.shape) > 2 or rows.dtype not in (torch.int32, torch.int64):
         raise Unsupported("only a vector of integers may pick the rows of a matrix")
+    if has_own_order(value.shape[0]):
+        raise Unsupported("rows after a sparse_add come in another order than the model's")
     shape = (rows.shape[0], *value.shape[1:])
     return net.emit("gather_rows", {"input": value, "indices": net.cast(rows, torch.int32)}, shape=shape)
 

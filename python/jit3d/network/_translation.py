@@ -36,14 +36,13 @@ class Translation:
             self.graph.parameters[name] = max(survey.values_of(name)[: len(survey.examples)])
 
         self._input_paths: list[Path] = []
-        self._outputs: list[Value] = []
         read = set(results_in([merged.results, *(call.arguments for call in merged.calls)]))
         for call in merged.calls:
             self._lower(call, read)
         net.call = Call("return", {}, RETURN)
         try:
             results = self._result(merged.results, ())
-            self._check_row_order()
+            self._check_row_order(merged.results)
         except Unsupported as reason:
             raise RETURN.error(f"they cannot be exported: {reason}") from None
 
@@ -121,7 +120,6 @@ class Translation:
         match kind:
             case "tensor":
                 value = self._net.value(content, dotted(steps) or "output")
-                self._outputs.append(value)
                 content = self.graph.output(dotted(steps) or "output", value.name)
             case "size":
                 content = self._net.explain(content, hints)
@@ -150,11 +148,11 @@ class Translation:
             self._result(batch, steps),
         ]
 
-    def _check_row_order(self) -> None:
+    def _check_row_order(self, results: Json) -> None:
         """The model's sparse_add starts with its largest operand's rows, and a network's with its first's."""
-        reordered = [each for each in self._outputs if each.shape and has_own_order(each.shape[0])]
-        with_indices = [each.shape[0] for each in reordered if not each.dtype.is_floating_point]
-        if any(each.shape[0] not in with_indices for each in reordered):
+        rows = {each: self._net.values[each].shape[0] for each in results_in(results) if each.shape}
+        with_indices = [count for each, count in rows.items() if _is_of_indices(each)]
+        if any(has_own_order(count) and count not in with_indices for count in rows.values()):
             raise Unsupported(
                 "rows after a sparse_add come in another order than the model's: return their indices too"
             )
@@ -177,6 +175,13 @@ class Translation:
                     "pass tensors, or let a function that calls the model supply it"
                 )
             yield path, repr(np.asarray(leaf, dtype=object).tolist())
+
+
+def _is_of_indices(result: Result) -> bool:
+    """Features that were cast to integers are not."""
+    if result.dtype.is_floating_point:
+        return False
+    return result.call.op.startswith("jit3d.") or any(map(_is_of_indices, results_in(result.call.arguments)))
 
 
 def _is_equal(one: Any, other: Any) -> bool:
