@@ -296,7 +296,7 @@ def test_group_norm_and_stacked_branches(device, file):
 def test_joining_one_sample_or_no_columns(device, file):
     def model(clouds):
         x = torch.cat(clouds)
-        return torch.cat([x.relu(), x[:, 8:], x], 1)
+        return torch.cat([x.relu(), x[:, 8:], functional.pad(x, ())], 1)
 
     exported(model, file, ([torch.randn(9, 8, device=device)],), ([torch.randn(30, 8, device=device)],))
 

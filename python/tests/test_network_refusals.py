@@ -54,6 +54,14 @@ def keeps_some_rows(x):
     return x[:1000].relu()
 
 
+def keeps_no_columns(x):
+    return x[:, 8:]
+
+
+def clamps_to_infinity(x):
+    return x.clamp(min=np.inf)
+
+
 def sorts(x):
     return x.sort(1).values.relu()
 
@@ -108,6 +116,8 @@ def refuse(device, tmp_path):
         (reads_through_numpy, "reads a value"),
         (divides_by_rows, "aten.div"),
         (keeps_some_rows, "aten.slice"),
+        (keeps_no_columns, "no columns"),
+        (clamps_to_infinity, "must be finite"),
         (sorts, "aten.sort"),
         (centres, "aten.mean"),
         (draws, "aten.randn"),

@@ -209,7 +209,7 @@ def _concatenate(net: Lowering, call: Call) -> Value:
 
 @_rule("constant_pad_nd")
 def _pad(net: Lowering, call: Call) -> Value:
-    value, widths = net.operand("self"), _fixed(call, "pad")
+    value, widths = net.operand("self"), _fixed(call, "pad") or [0, 0]
     if len(value.shape) < 2 or any(widths[2:]) or min(widths) < 0:
         raise Unsupported(_LAST_AXIS)
     number = torch.tensor([_number(net, "value", 0)], device="cpu")

@@ -78,6 +78,8 @@ class Translation:
             for name, result in call.results.items():
                 if result in read and name not in made:
                     raise Unsupported(f"its result `{name}` has no node")
+                if result in read and 0 in result.shape[1:]:
+                    raise Unsupported("its result has no columns")
                 net.values[result] = made.get(name)
         except Unsupported as reason:
             if call.op == "input":
