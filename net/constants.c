@@ -45,9 +45,10 @@ static double element_of(const char *file, const Weight *weight, int64_t index) 
 
 /* Element 2c is channel c's scale, and the next its bias. They are composed in doubles, from the last map. */
 static double affine_element(const char *file, const Recipe *recipe, int64_t index) {
-  double scale = 1, bias = 0;
+  double scale = 1, bias = -0.0; /* which, unlike 0, keeps the sign of a zero that it is added to */
   for (; recipe; recipe = recipe->earlier) {
-    bias += recipe->bias ? scale * element_of(file, recipe->bias, index / 2) : 0;
+    if (recipe->bias)
+      bias += scale * element_of(file, recipe->bias, index / 2);
     scale *= recipe->scale ? element_of(file, recipe->scale, index / 2) : 1;
   }
   return index % 2 ? bias : scale;

@@ -180,6 +180,11 @@ def test_infinities_stay_infinite(device, file):
     torch.testing.assert_close(network(x), model(x), equal_nan=True)
 
 
+def test_a_negated_zero_keeps_its_sign(device, file):
+    x = torch.randn(9, 8, device=device)
+    assert exported(lambda x: -x.relu(), file, (x,))(x).signbit().all()
+
+
 def test_f16_does_not_overflow_on_the_way_to_a_result(device, file):
     def model(x):
         return x.mean(1), functional.softplus(x, 100), functional.celu(x, 0.1), x.clone().div_(x.float() * 4 + 1)
