@@ -3,6 +3,7 @@
 import collections
 import copy
 import math
+import random
 
 import numpy as np
 import pytest
@@ -322,6 +323,54 @@ def test_raw_points(device, file):
     few, more_than_it_keeps, none = ((torch.rand(rows, 8, device=device) * 1.1,) for rows in (150, 2000, 0))
     exported(model, file, few, more_than_it_keeps, none)
     assert [node["op"] for node in description(file)["nodes"]] == ["voxelize", "submanifold_map", "conv", "gather_rows"]
+
+
+# ---- Random graphs ----
+
+# Each takes a sparse tensor and two features on its sites, all of 8 columns or more.
+STEPS = [
+    lambda layers, x, a, b: layers["conv"](x.replace_feature(a[:, :8])).features,
+    lambda layers, x, a, b: layers["up"](layers["down"](x.replace_feature(a[:, -8:]))).features,
+    lambda layers, x, a, b: layers["linear"](a[:, :8]),
+    lambda layers, x, a, b: layers["norm"](a[:, :8]),
+    lambda layers, x, a, b: spconv.SparseGlobalAvgPool()(x.replace_feature(a))[x.indices[:, 0]],
+    lambda layers, x, a, b: a[:, :8] + b[:, -8:],
+    lambda layers, x, a, b: b[:, :8] - a[:, :8],
+    lambda layers, x, a, b: a * b[:, :1].sigmoid(),
+    lambda layers, x, a, b: a.relu(),
+    lambda layers, x, a, b: a.tanh(),
+    lambda layers, x, a, b: 1 - a / 2,
+    lambda layers, x, a, b: torch.cat([a, b], 1),
+    lambda layers, x, a, b: torch.cat([b, a, a], 1),
+    lambda layers, x, a, b: torch.cat([b[:, 1:4], a, b[:, :1]], 1),
+    lambda layers, x, a, b: a.unflatten(1, (2, -1)).relu().flatten(1),
+]
+
+
+@pytest.mark.slow
+def test_random_graphs(device, file):
+    """Their fan-out is what folding, concatenating in place and the arena must respect."""
+    layers = {
+        "conv": spconv.SubMConv3d(8, 8, 3),
+        "down": spconv.SparseConv3d(8, 8, 2, 2, indice_key="down"),
+        "up": spconv.SparseInverseConv3d(8, 8, 2, indice_key="down"),
+        "linear": nn.Linear(8, 8),
+        "norm": nn.BatchNorm1d(8),
+    }
+    layers = nn.ModuleDict(layers).to(device).eval()
+    layers["norm"].bias.normal_()
+
+    def model(x, seed):
+        draw, values, unread = random.Random(seed), [x.features], set()
+        for last in range(14):
+            operands = draw.choice([last, draw.randint(0, last)]), draw.randint(0, last)
+            values.append(draw.choice(STEPS)(layers, x, *(values[each] for each in operands)))
+            unread = unread - {operands[0]} | {last + 1}
+        return [values[each] for each in sorted(unread)], draw.choices(values, k=2)
+
+    example, *others = (sparse(device, rows, 1, rows, shape=(6, 6, 6)) for rows in (12, 140, 5, 1))
+    for seed in range(30):
+        exported(model, file, (example, seed), *((each, seed) for each in others))
 
 
 # ---- Arguments and results ----
