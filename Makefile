@@ -1,7 +1,7 @@
 # make             the libraries and build/jit3d
 # make demo        the main job, cold and warm, and a picture in build/demo.png; INPUT=file takes your own scan
 # make test        the quick tests; FILTER='conv/*' or 'python/*' picks others, and SANITIZE=1 adds ASan and UBSan
-# make test-all    every check, which takes hours on two cores; SHARD=2/3 runs a part
+# make test-all    every check, which takes over an hour on two cores; SHARD=2/3 runs a part
 # make test-full   every variant of every search space; SHARD=2/8 runs a part
 # make test-targets  compiles every operation for all thirteen targets, and reads the machine code
 # make check-threads  the suite `threads` under ThreadSanitizer; `make test SANITIZE=thread` is the same
