@@ -163,7 +163,8 @@ class Survey:
                 leaf = fetch(arguments, path)
                 made[path] = leaf[-1:] if is_single else _one_longer(leaf, path in self.ends)
             for path, index in columns:
-                made[path] = _with_sample(fetch(arguments, path), index, 0 if is_single else batch)
+                coords = fetch(arguments, path)
+                made[path] = _with_one_sample(coords, index) if is_single else _with_new_sample(coords, index, batch)
             return made
 
         for sources in filter(None, candidates):
@@ -230,7 +231,7 @@ class Survey:
         columns = [source for axis in axes if (source := self._column_of_sites(1 + axis))]
         if len(columns) == len(axes) and self._base.readings and (fit := self._fit(columns)) and is_grid(fit):
             arguments = self._fewer_rows()
-            edits = {each.path: fetch(arguments, each.path).clone() for each in fit}
+            edits = _copies_of(fit, arguments)
             for axis, each in enumerate(fit):
                 extent = each.read(self._base.arguments) + _SHIFT * (axis + 1) + 1
                 column(edits[each.path], each.at).add_(extent - each._replace(least=0).read(arguments))
@@ -240,7 +241,7 @@ class Survey:
         """The margin and the least extents of a grid that is fitted to these columns, unless it is rounded."""
 
         def grid_at(coordinate: int) -> list[int] | None:
-            edits = {each.path: self._leaves[each.path].clone() for each in columns}
+            edits = _copies_of(columns, self._base.arguments)
             for each in columns:
                 column(edits[each.path], each.at).fill_(coordinate)
             return first_grid(self.model, edited(self._base.arguments, edits))
@@ -379,6 +380,11 @@ def _has_length(leaf: Any, length: int) -> bool:
     return isinstance(leaf, list | tuple) and len(leaf) == length
 
 
+def _copies_of(columns: Sequence[Source], arguments: Arguments) -> Edits:
+    """One of each tensor that holds any of them."""
+    return {path: fetch(arguments, path).clone() for path in {each.path for each in columns}}
+
+
 def _larger_grid(grid: Any) -> Any:
     """Each extent changes its parity, which shows how the model rounds when it halves one."""
     return _like(grid, [2 * (each + axis) + _SHIFT // 2 + 1 - each % 2 for axis, each in enumerate(map(int, grid))])
@@ -400,13 +406,17 @@ def _one_longer(leaf: Any, is_ends: bool) -> Any:
     return longer
 
 
-def _with_sample(coords: torch.Tensor, index: int, sample: int) -> torch.Tensor:
-    """Half of the last sample's rows go to a new one, and all rows to sample 0."""
+def _with_one_sample(coords: torch.Tensor, index: int) -> torch.Tensor:
+    coords = coords.clone()
+    column(coords, index).zero_()
+    return coords
+
+
+def _with_new_sample(coords: torch.Tensor, index: int, sample: int) -> torch.Tensor:
+    """Half of the last sample's rows go to it."""
     coords = coords.clone()
     samples = column(coords, index)
-    if not sample:
-        samples.zero_()
-    elif len(samples):
+    if len(samples):
         rows = (samples == samples.max()).nonzero()[:, 0]
         samples[rows[len(rows) // 2 :]] = sample
     return coords
