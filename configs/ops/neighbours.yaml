@@ -70,7 +70,7 @@ variants:
     space: {THREADS: [64, 128, 256], MERGE_FROM: [3, 5, 8], PACKETS: [0, 1]}
     worth_trying: PACKETS == 0 || MERGE_FROM == 5
 
-# PACKETS lets the host use those kernels. They do less work, but the slowest one takes long, and only a large search hides that.
+# Only the host reads PACKETS. Packets do less work, but the slowest one takes long, and only a large search hides that.
 defaults:
   - {use: waves THREADS=128 MERGE_FROM=5 PACKETS=1, when: size >= 262144}
   - {use: waves THREADS=128 MERGE_FROM=5 PACKETS=0, when: size < 262144}
