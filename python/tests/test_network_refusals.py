@@ -211,6 +211,14 @@ def test_a_wrong_file_fails_its_check(refuse, monkeypatch):
     assert "on examples[0], the exported network differs from the model" in refuse(torch.tanh)
 
 
+def test_a_sum_excuses_only_the_order_of_rows(refuse, device):
+    def model(_, x):
+        total = sparse_add(x, x)
+        return total.replace_feature(total.features * (2 if torch._C._len_torch_dispatch_stack() else 3))
+
+    assert "on examples[0], the exported network differs from the model" in refuse(model, sparse(device, 30))
+
+
 def test_a_result_that_underflows_is_too_coarse_to_check(refuse):
     assert "underflows torch.float16" in refuse(lambda x: x.half() * 1e-7 * 30)
 

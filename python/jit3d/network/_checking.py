@@ -28,23 +28,29 @@ def check(file: Path, model: Callable[..., Any], examples: Sequence[tuple[Any, .
         dtypes.add(torch.float16)
     tolerance = max(_TOLERANCES.get(dtype, 0) for dtype in dtypes)
 
-    def compare(what: str, arguments: tuple[Any, ...], expected: Any) -> None:
+    def compare(what: str, arguments: tuple[Any, ...], expected: Any, in_any_order: bool = False) -> None:
         def move(_: object, leaf: Any) -> Any:
             return leaf.to(network.device) if isinstance(leaf, torch.Tensor) else leaf
 
-        if difference := _difference(network(*rebuild(arguments, move)), expected, tolerance, "the result"):
+        actual = network(*rebuild(arguments, move))
+        if in_any_order:
+            actual, expected = rebuild((actual, expected), _with_columns_sorted)
+        if difference := _difference(actual, expected, tolerance, "the result"):
             raise ExportError(f"on {what}, the exported network differs from the model: {difference}")
 
+    # Unrecorded, sparse_add starts with its largest operand's rows, and not the first's.
+    may_reorder = any(call.op == "jit3d.sparse_add" for call in survey.examples[0].live_calls())
     for number, example in enumerate(examples):
-        try:
-            with torch.no_grad():
-                compare(f"examples[{number}]", example, model(*copy_of(example)))
-        except ExportError:  # unrecorded, sparse_add starts with its largest operand's rows, and not the first's
-            if not any(call.op == "jit3d.sparse_add" for call in survey.examples[0].live_calls()):
-                raise
+        with torch.no_grad():
+            compare(f"examples[{number}]", example, model(*copy_of(example)), in_any_order=may_reorder)
+        if may_reorder:
             compare(f"examples[{number}]", example, record(model, example).returned)
     for variation in survey.variations:
         compare("an example with other rows, batch size or grid", variation.arguments, variation.returned)
+
+
+def _with_columns_sorted(_: object, leaf: Any) -> Any:
+    return leaf.sort(0).values if isinstance(leaf, torch.Tensor) else leaf
 
 
 def _allows_tf32() -> bool:
@@ -56,8 +62,7 @@ def _difference(actual: Any, expected: Any, tolerance: float, name: str) -> str:
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         return _tensor_difference(actual, expected.to(actual.device), tolerance, name)
     if isinstance(expected, SparseConvTensor) and isinstance(actual, SparseConvTensor):
-        is_reordered = not torch.equal(actual.indices, expected.indices.to(actual.indices.device))
-        actual, expected = (_parts(each, is_reordered) for each in (actual, expected))
+        actual, expected = _parts(actual), _parts(expected)
     elif isinstance(expected, tuple | list) and isinstance(actual, tuple | list):
         actual, expected = dict(enumerate(actual)), dict(enumerate(expected))
     if isinstance(expected, Mapping) and isinstance(actual, Mapping):
@@ -69,13 +74,8 @@ def _difference(actual: Any, expected: Any, tolerance: float, name: str) -> str:
     return f"{name} is {actual!r}, and not {expected!r}" if is_plain and str(actual) != str(expected) else ""
 
 
-def _parts(tensor: SparseConvTensor, sorts: bool) -> dict[str, Any]:
-    """Sites may come in any order, since that of sparse_add depends on which operand is the largest."""
-    indices, features = tensor.indices, tensor.features
-    for column in reversed(range(indices.shape[1] if sorts else 0)):
-        order = indices[:, column].argsort(stable=True)
-        indices, features = indices[order], features[order]
-    return {"indices": indices, "features": features, "shape": tensor.spatial_shape, "batch": tensor.batch_size}
+def _parts(x: SparseConvTensor) -> dict[str, Any]:
+    return {"indices": x.indices, "features": x.features, "shape": x.spatial_shape, "batch": x.batch_size}
 
 
 def _tensor_difference(actual: torch.Tensor, expected: torch.Tensor, tolerance: float, name: str) -> str:
