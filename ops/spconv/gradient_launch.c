@@ -26,8 +26,8 @@ j3d_status gradient_list_requests(const Problem *problem, const Variant *variant
   const Geometry geometry = geometry_for_tuning(&layer.window, true);
   layer.tf32 = false;
   TRY(request_unaligned(&layer, variant, &requests[GRADIENT_UNALIGNED]));
-  TRY(layer_request(&layer, "spconv/wgrad_sums", true, &requests[GRADIENT_SUMS]));
-  TRY(layer_request(&layer, "spconv/adjoint", false, &requests[GRADIENT_ADJOINT]));
+  TRY(layer_request_for_any_width(&layer, "spconv/wgrad_sums", &requests[GRADIENT_SUMS]));
+  TRY(layer_request_for_any_width(&layer, "spconv/adjoint", &requests[GRADIENT_ADJOINT]));
   requests[GRADIENT_UNALIGNED].is_spare = true;
   *count = GRADIENT_MAP;
   return map_list_spares(&geometry, requests, count);
@@ -95,6 +95,10 @@ j3d_status input_gradient_prepare(const ConvKernels *adjoint, Map *map, int dire
   return derive_table(map, adjoint_direction(map, direction), adjoint->groups, stream);
 }
 
+static Widths widths_of(const Layer *layer) {
+  return (Widths){group_inputs(layer), group_outputs(layer), layer->out_channels};
+}
+
 static int64_t transposing_blocks(const j3d_context *context, const GradientKernels *kernels) {
   const Layer *layer = &kernels->layer;
   const int64_t taps = layer->window.taps;
@@ -110,7 +114,8 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
   const bool is_submanifold = map->kind == J3D_SUBMANIFOLD;
   if (is_submanifold)
     TRY(derive_table(map, REVERSE, 0, stream));
-  AdjointArgs operands = {.weight = args->weight.data,
+  AdjointArgs operands = {.widths = widths_of(layer),
+                          .weight = args->weight.data,
                           .mirrors_taps = is_submanifold,
                           .map = map_view(map),
                           .duplicate_table = map->tables[REVERSE].links,
@@ -138,12 +143,15 @@ j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKerne
                      stream);
 }
 
-static int64_t finishing_blocks(const GradientKernels *kernels, const WeightGradientArgs *args) {
-  const Layer *layer = &kernels->layer;
-  const int64_t in = group_inputs(layer), out = layer->out_channels;
-  const int64_t weight_threads = layer->window.taps * out * ceil_div(in, 4) * WEIGHT_SLICES(in * out);
-  return blocks_for(kernels->sums, SUMS_FINISH, args->grad_weight ? weight_threads : 0) +
-         blocks_for(kernels->sums, SUMS_FINISH, args->grad_bias ? ceil_div(out, 4) * BIAS_SLICES : 0);
+/* Returns the blocks. Smaller weights make for more jobs, so more threads share a sum. */
+static int64_t share_out_finishing(const GradientKernels *kernels, WeightGradientArgs *args) {
+  const int64_t in = args->widths.in, out = args->widths.all_out;
+  args->log_weight_slices = in * out >= 65536 ? 0 : in * out >= 4096 ? 2 : 4;
+  args->tap_blocks =
+      (int)blocks_for(kernels->sums, SUMS_FINISH, out * ceil_div(in, 4) << args->log_weight_slices);
+  args->bias_blocks =
+      (int)blocks_for(kernels->sums, SUMS_FINISH, args->grad_bias ? ceil_div(out, 4) << LOG_BIAS_SLICES : 0);
+  return args->bias_blocks + (args->grad_weight ? (int64_t)kernels->layer.window.taps * args->tap_blocks : 0);
 }
 
 j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, int direction,
@@ -174,10 +182,12 @@ j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, 
                              .grad_bias = args->grad_bias.data,
                              .weight_is_f32 = args->grad_weight.dtype == J3D_F32,
                              .bias_is_f32 = args->grad_bias.dtype == J3D_F32,
+                             .widths = widths_of(&kernels->layer),
                              .fault = context->fault};
   if (sums.grad_bias)
     sums.bias_jobs = (int)min_i64(kernels->bias_jobs, ceil_div(args->grad_output.rows, LEAST_BIAS_ROWS));
   lay_out_sums(args->head.workspace.data, kernels, kernel, &sums);
+  const int64_t finishing = share_out_finishing(kernels, &sums);
 
   TRY(LAUNCH_CHAINED(context, kernels->sums, SUMS_PREPARE, 1 + sums.bias_jobs, sums, stream));
   const Launch products = {.kernel = kernel->kernel,
@@ -186,5 +196,5 @@ j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, 
                            .args_bytes = sizeof sums,
                            .overlap = true};
   TRY(launch_with(context, &products, stream));
-  return LAUNCH_CHAINED(context, kernels->sums, SUMS_FINISH, finishing_blocks(kernels, &sums), sums, stream);
+  return LAUNCH_CHAINED(context, kernels->sums, SUMS_FINISH, finishing, sums, stream);
 }

@@ -57,6 +57,12 @@ j3d_status layer_request(const Layer *layer, const char *name, bool aligned, Req
                     aligned);
 }
 
+j3d_status layer_request_for_any_width(const Layer *layer, const char *name, Request *request) {
+  *request = (Request){0};
+  FORMAT(request->name, "%s", name);
+  return params_add(&request->params, "Element=%s TAPS=%d", element_name(layer), layer->window.taps);
+}
+
 j3d_status layer_variant_request(const Layer *layer, const Variant *variant, const char *host_parameter,
                                  Request *request) {
   TRY(layer_request(layer, variant->request.name, true, request));

@@ -25,6 +25,7 @@ j3d_status layer_problem(const Layer *layer, bool is_backward, Problem *problem)
 Layer layer_adjoint(Layer layer);
 
 j3d_status layer_request(const Layer *layer, const char *name, bool aligned, Request *request);
+j3d_status layer_request_for_any_width(const Layer *layer, const char *name, Request *request);
 
 /* The same for a variant's own template, which sees all of its tuning parameters but `host_parameter`. */
 j3d_status layer_variant_request(const Layer *layer, const Variant *variant, const char *host_parameter,

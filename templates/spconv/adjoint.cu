@@ -2,55 +2,59 @@
 // of one tap's weights, or in a grouped layer each thread moves one. Then, if coordinates repeat, a thread a
 // value lays the output gradient out as duplicates.cu describes.
 J3D_TYPE(Element, f16, bf16, f32);
-#include "spconv/problem.cuh"
+J3D_RANGE(TAPS, 27, 1, 4095);
 
 #include "spconv/gradient.h"
+#include "spconv/table.cuh"
 
 J3D_CONST(THREADS, 256);
 J3D_CONST(SHARED_BYTES, 32 * 33 * 4);
-constexpr int SIDE = TRANSPOSE_SIDE, OUT_WIDTH = CHANNEL_GROUPS * OUT_CHANNELS;
+constexpr int SIDE = TRANSPOSE_SIDE;
 
 DEVICE void transpose_square(const AdjointArgs &args) {
-  constexpr int ACROSS = ceil_div(IN_CHANNELS, SIDE), DOWN = ceil_div(OUT_CHANNELS, SIDE);
+  const Widths &widths = args.widths;
+  const u32 across = ceil_div(widths.in, SIDE), down = ceil_div(widths.out, SIDE),
+            strip = block_index() / across;
   auto &square = shared_memory<Element[SIDE][SIDE + 4 / sizeof(Element)], SHARED_BYTES>();
-  const int tap = block_index() / ACROSS / DOWN, first_out = block_index() / ACROSS % DOWN * SIDE,
-            first_in = block_index() % ACROSS * SIDE, column = thread_index() % SIDE;
+  const int tap = int(strip / down), first_out = int(strip % down) * SIDE,
+            first_in = int(block_index() % across) * SIDE, column = thread_index() % SIDE;
   if (tap >= TAPS)
     return;
 #pragma unroll
   for (int i = 0, row = thread_index() / SIDE; i < SIDE * SIDE / THREADS; i++, row += THREADS / SIDE)
-    if (first_out + row < OUT_CHANNELS && first_in + column < IN_CHANNELS)
+    if (first_out + row < widths.out && first_in + column < widths.in)
       square[row][column] = static_cast<const Element *>(
-          args.weight)[(i64(first_out + row) * TAPS + tap) * IN_CHANNELS + first_in + column];
+          args.weight)[(i64(first_out + row) * TAPS + tap) * widths.in + first_in + column];
   sync_block();
   const int new_tap = args.mirrors_taps ? TAPS - 1 - tap : tap;
 #pragma unroll
   for (int i = 0, row = thread_index() / SIDE; i < SIDE * SIDE / THREADS; i++, row += THREADS / SIDE)
-    if (first_in + row < IN_CHANNELS && first_out + column < OUT_CHANNELS)
+    if (first_in + row < widths.in && first_out + column < widths.out)
       static_cast<Element *>(
-          args.transposed)[(i64(first_in + row) * TAPS + new_tap) * OUT_CHANNELS + first_out + column] =
+          args.transposed)[(i64(first_in + row) * TAPS + new_tap) * widths.out + first_out + column] =
           square[column][row];
 }
 
 // Groups may be far narrower than a square, and their weights are few.
 DEVICE void transpose_groups(const AdjointArgs &args) {
-  for (i64 i = global_thread_index(THREADS); i < i64(OUT_WIDTH) * TAPS * IN_CHANNELS;
+  const Widths &widths = args.widths;
+  for (i64 i = global_thread_index(THREADS); i < i64(widths.all_out) * TAPS * widths.in;
        i += i64(block_count()) * THREADS) {
-    const i64 channel = i / OUT_CHANNELS / TAPS,
-              out = channel / IN_CHANNELS * OUT_CHANNELS + i % OUT_CHANNELS;
-    const int new_tap = int(i / OUT_CHANNELS % TAPS), tap = args.mirrors_taps ? TAPS - 1 - new_tap : new_tap;
+    const i64 channel = i / widths.out / TAPS, out = channel / widths.in * widths.out + i % widths.out;
+    const int new_tap = int(i / widths.out % TAPS), tap = args.mirrors_taps ? TAPS - 1 - new_tap : new_tap;
     static_cast<Element *>(args.transposed)[i] =
-        static_cast<const Element *>(args.weight)[(out * TAPS + tap) * IN_CHANNELS + channel % IN_CHANNELS];
+        static_cast<const Element *>(args.weight)[(out * TAPS + tap) * widths.in + channel % widths.in];
   }
 }
 
 DEVICE void merge_duplicates(const AdjointArgs &args, int rows) {
+  const int width = args.widths.all_out;
   const Element *gradients = static_cast<const Element *>(args.grad_output);
   Element *merged = static_cast<Element *>(args.merged);
-  for (i64 i = global_thread_index(THREADS); i < i64(rows) * OUT_WIDTH; i += i64(block_count()) * THREADS) {
-    const int row = int(i / OUT_WIDTH), channel = int(i % OUT_WIDTH);
+  for (i64 i = global_thread_index(THREADS); i < i64(rows) * width; i += i64(block_count()) * THREADS) {
+    const int row = int(i / width), channel = int(i % width);
     const int own_place = args.duplicate_table[i64(row) * TABLE_WIDTH + args.centre];
-    merged[i64(own_place) * OUT_WIDTH + channel] = row_at(gradients, row, args.grad_output_stride)[channel];
+    merged[i64(own_place) * width + channel] = row_at(gradients, row, args.grad_output_stride)[channel];
     if (own_place == row)
       continue;
     float sum = 0;
@@ -60,10 +64,10 @@ DEVICE void merge_duplicates(const AdjointArgs &args, int rows) {
   }
 }
 
-J3D_KERNEL(adjoint_operands, AdjointArgs, THREADS, SHARED_BYTES) {
+J3D_KERNEL(adjoint_operands, AdjointArgs, THREADS, SHARED_BYTES, 64) {
   follow_previous_launch();
   const int duplicate_rows = args.map.state->duplicate_rows;
-  if (CHANNEL_GROUPS == 1)
+  if (args.widths.out == args.widths.all_out)
     transpose_square(args);
   else
     transpose_groups(args);

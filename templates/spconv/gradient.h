@@ -5,7 +5,14 @@
 
 enum { TRANSPOSE_SIDE = 32 };
 
+/* For the kernels that serve every width, which spares a model dozens of compiles. */
 typedef struct {
+  int in, out; /* of one group */
+  int all_out;
+} Widths;
+
+typedef struct {
+  Widths widths;
   const void *weight;
   void *transposed;
   int mirrors_taps;
@@ -20,9 +27,8 @@ typedef struct {
 
 enum { SUMS_PREPARE, SUMS_FINISH };
 
-/* How many threads share the last sum of four values. Smaller weights make for more jobs. */
-enum { BIAS_SLICES = 64 };
-#define WEIGHT_SLICES(values_per_tap) ((values_per_tap) >= 65536 ? 1 : (values_per_tap) >= 4096 ? 4 : 16)
+/* Two to the power of this many threads share the last sum of four values. */
+enum { LOG_BIAS_SLICES = 6 };
 
 /* A job is a share of one tap's pairs. It has a block for each tile of the weight, and a matrix of partial
  * sums. */
@@ -46,5 +52,8 @@ typedef struct {
 
   void *grad_weight, *grad_bias; /* optional */
   int weight_is_f32, bias_is_f32;
+  Widths widths;
+  int log_weight_slices, bias_blocks,
+      tap_blocks; /* the last two are those that finish the bias, and each tap */
   Fault *fault;
 } WeightGradientArgs;

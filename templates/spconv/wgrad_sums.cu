@@ -2,17 +2,19 @@
 // taps, and each other block sums a share of the output gradient's rows for the bias. After, a few threads
 // for every four values add up the partial sums, always in the same order.
 J3D_TYPE(Element, f16, bf16, f32);
-#include "spconv/problem.cuh"
+J3D_RANGE(TAPS, 27, 1, 4095);
 
 #include "common/fault.cuh"
 #include "common/prefix.cuh"
 #include "spconv/pair_job.cuh"
+#include "spconv/table.cuh"
 
 J3D_CONST(THREADS, 256);
+J3D_CONST(CHUNK, 16 / sizeof(Element));
 J3D_CONST(PREPARE_BYTES, max(TAPS * 4 + 128, THREADS * CHUNK * 4));
 J3D_CONST(FINISH_BYTES, THREADS * 16);
-constexpr int OUT_WIDTH = CHANNEL_GROUPS * OUT_CHANNELS;
-constexpr int BIAS_PITCH = ceil_div(OUT_WIDTH, 8) * 8;
+
+DEVICE int bias_pitch(const WeightGradientArgs &args) { return ceil_div(args.widths.all_out, 8) * 8; }
 
 struct Division {
   u64 wave_totals[THREADS / WAVE];
@@ -53,62 +55,71 @@ DEVICE void divide_jobs(const WeightGradientArgs &args) {
   }
 }
 
-template <bool IS_ALIGNED> DEVICE void sum_rows(const WeightGradientArgs &args, int job) {
-  constexpr int CHUNKS = ceil_div(OUT_WIDTH, CHUNK), ACROSS = CHUNKS < THREADS ? CHUNKS : THREADS;
-  constexpr int DOWN = THREADS / ACROSS, BATCH = 4;
-  auto &parts = shared_memory<float[DOWN][ACROSS * CHUNK], PREPARE_BYTES>();
+// Adds the CHUNK channels from `channel` on, of every `spacing`th row from `row` on.
+DEVICE void sum_columns(const WeightGradientArgs &args, int channel, int row, int spacing,
+                        float (&sums)[CHUNK]) {
+  constexpr int BATCH = 4;
+  using Chunk = Vector<u32, 4>;
   const int rows = args.map.state->tables[args.direction].rows * still_fits(args.map),
-            spacing = args.bias_jobs * DOWN;
-  const int down = thread_index() / ACROSS, column = thread_index() % ACROSS * CHUNK;
+            width = args.widths.all_out;
+  const Element *start = static_cast<const Element *>(args.grad_output) + channel;
+  if (!args.is_aligned || width % CHUNK != 0) {
+    for (; row < rows; row += spacing)
+#pragma unroll
+      for (int i = 0; i < CHUNK; i++)
+        sums[i] += channel + i < width ? to_float(row_at(start, row, args.grad_output_stride)[i]) : 0;
+    return;
+  }
+#pragma unroll 1
+  for (; row < rows; row += BATCH * spacing) {
+    Chunk chunks[BATCH] = {};
+#pragma unroll
+    for (int k = 0; k < BATCH; k++)
+      if (row + k * spacing < rows)
+        chunks[k] =
+            *reinterpret_cast<const Chunk *>(row_at(start, row + k * spacing, args.grad_output_stride));
+#pragma unroll
+    for (const Chunk &chunk : chunks)
+#pragma unroll
+      for (int i = 0; i < CHUNK; i++)
+        sums[i] += unpack<Element>(chunk.at[i * 4 / CHUNK], i % 2);
+  }
+}
 
-  for (int first = 0; first < OUT_WIDTH; first += ACROSS * CHUNK) {
-    const int channel = first + column;
-    const Element *start = static_cast<const Element *>(args.grad_output) + channel;
+DEVICE void sum_rows(const WeightGradientArgs &args, int job) {
+  auto &parts = shared_memory<float[THREADS * CHUNK], PREPARE_BYTES>();
+  const int width = args.widths.all_out, across = min(ceil_div(width, CHUNK), int(THREADS)),
+            down = THREADS / across, own_row = thread_index() / across,
+            column = thread_index() % across * CHUNK;
+  for (int first = 0; first < width; first += across * CHUNK) {
     float sums[CHUNK] = {};
-    for (int row = job * DOWN + down; down < DOWN && channel < OUT_WIDTH && row < rows;
-         row += BATCH * spacing) {
-      Chunk chunks[BATCH] = {};
-#pragma unroll
-      for (int i = 0; i < BATCH; i++)
-        if (row + i * spacing < rows)
-          chunks[i] = Row<OUT_WIDTH, CHUNK, IS_ALIGNED>::load(
-              row_at(start, row + i * spacing, args.grad_output_stride), channel);
-#pragma unroll
-      for (const Chunk &chunk : chunks) {
-        float values[CHUNK];
-        widen(values, chunk);
-#pragma unroll
-        for (int i = 0; i < CHUNK; i++)
-          sums[i] += values[i];
-      }
-    }
+    if (own_row < down && first + column < width)
+      sum_columns(args, first + column, job * down + own_row, args.bias_jobs * down, sums);
 #pragma unroll
     for (int i = 0; i < CHUNK; i++)
-      if (down < DOWN)
-        parts[down][column + i] = sums[i];
+      parts[thread_index() * CHUNK + i] = sums[i];
     sync_block();
-    for (int i = thread_index(); i < ACROSS * CHUNK && first + i < BIAS_PITCH; i += THREADS) {
+    for (int i = thread_index(); i < across * CHUNK && first + i < bias_pitch(args); i += THREADS) {
       float sum = 0;
 #pragma unroll 8
-      for (const auto &part : parts)
-        sum += part[i];
-      args.bias_partials[job * BIAS_PITCH + first + i] = sum;
+      for (int part = 0; part < down; part++)
+        sum += parts[part * across * CHUNK + i];
+      args.bias_partials[job * bias_pitch(args) + first + i] = sum;
     }
     sync_block();
   }
 }
 
-J3D_KERNEL(wgrad_prepare, WeightGradientArgs, THREADS, PREPARE_BYTES) {
-  follow_previous_launch();
+J3D_KERNEL(wgrad_prepare, WeightGradientArgs, THREADS, PREPARE_BYTES, 64) {
+  // The next kernel's blocks all run at once. Let in beside these, they would be spread unevenly.
+  wait_previous_launch();
   if (global_thread_index(THREADS) == 0 &&
       !(still_fits(args.map) && (args.map.state->has_pairs || !args.grad_weight)))
     record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
   if (block_index() == 0 && args.grad_weight)
     divide_jobs(args);
-  else if (block_index() > 0 && args.is_aligned)
-    sum_rows<true>(args, block_index() - 1);
   else if (block_index() > 0)
-    sum_rows<false>(args, block_index() - 1);
+    sum_rows(args, block_index() - 1);
 }
 
 using Four = Vector<float, 4>;
@@ -119,22 +130,42 @@ DEVICE void add(Four &sum, const Four &more) {
     sum.at[i] += more.at[i];
 }
 
-// SLICES threads, THREADS / SLICES apart, share a sum. The first of them gets it.
-template <int SLICES> DEVICE Four sum_partials(const float *first, i64 pitch, int count) {
-  constexpr int ACROSS = THREADS / SLICES;
-  auto &slices = shared_memory<Four[THREADS], FINISH_BYTES>();
-  Four sum = {};
-#pragma unroll 8
-  for (int i = thread_index() / ACROSS; i < count; i += SLICES)
-    add(sum, *reinterpret_cast<const Four *>(first + i * pitch));
-  if constexpr (SLICES > 1) {
-    slices[thread_index()] = sum;
+// How a block's threads share sums: those of one lie `across` apart.
+struct Sharing {
+  int slices, across, slice;
+
+  DEVICE explicit Sharing(int log_slices)
+      : slices(1 << log_slices), across(THREADS >> log_slices),
+        slice((thread_index() << log_slices) / THREADS) {}
+
+  DEVICE u32 sum_number(u32 block) const { return block * across + (thread_index() & (across - 1)); }
+
+  // The first slice gets it.
+  DEVICE Four sum(const float *first, i64 pitch, int count) const {
+    constexpr int BATCH = 4;
+    auto &shares = shared_memory<Four[THREADS], FINISH_BYTES>();
+    Four sum = {};
+#pragma unroll 1
+    for (int i = slice; i < count; i += BATCH * slices) {
+      Four loaded[BATCH] = {};
+#pragma unroll
+      for (int k = 0; k < BATCH; k++)
+        if (i + k * slices < count)
+          loaded[k] = *reinterpret_cast<const Four *>(first + (i + k * slices) * pitch);
+#pragma unroll
+      for (const Four &four : loaded)
+        add(sum, four);
+    }
+    if (slices == 1)
+      return sum;
+    shares[thread_index()] = sum;
     sync_block();
-    for (int i = 1; thread_index() < ACROSS && i < SLICES; i++)
-      add(sum, slices[thread_index() + i * ACROSS]);
+#pragma unroll 8
+    for (int i = 1; slice == 0 && i < slices; i++)
+      add(sum, shares[thread_index() + i * across]);
+    return sum;
   }
-  return sum;
-}
+};
 
 DEVICE void store_four(void *values, bool is_f32, i64 index, int count, const Four &four) {
 #pragma unroll
@@ -146,38 +177,37 @@ DEVICE void store_four(void *values, bool is_f32, i64 index, int count, const Fo
 }
 
 DEVICE void finish_bias(const WeightGradientArgs &args) {
-  constexpr int ACROSS = THREADS / BIAS_SLICES;
-  const int channel = (block_index() * ACROSS + thread_index() % ACROSS) * 4;
-  const bool exists = channel < OUT_WIDTH;
-  const Four sum =
-      sum_partials<BIAS_SLICES>(args.bias_partials + channel, BIAS_PITCH, exists ? args.bias_jobs : 0);
-  if (exists && thread_index() < ACROSS)
-    store_four(args.grad_bias, args.bias_is_f32, channel, OUT_WIDTH - channel, sum);
+  const Sharing sharing(LOG_BIAS_SLICES);
+  const int channel = int(sharing.sum_number(block_index())) * 4, left = args.widths.all_out - channel;
+  const Four sum = sharing.sum(args.bias_partials + channel, bias_pitch(args), left > 0 ? args.bias_jobs : 0);
+  if (sharing.slice == 0)
+    store_four(args.grad_bias, args.bias_is_f32, channel, left, sum);
 }
 
-DEVICE void finish_weight(const WeightGradientArgs &args, int block) {
-  constexpr int SLICES = WEIGHT_SLICES(i64(IN_CHANNELS) * OUT_WIDTH), ACROSS = THREADS / SLICES;
-  constexpr int FOURS = ceil_div(IN_CHANNELS, 4);
-  const i64 item = i64(block) * ACROSS + thread_index() % ACROSS;
-  const bool exists = item < i64(TAPS) * OUT_WIDTH * FOURS;
-  const int tap = exists ? int(item / FOURS / OUT_WIDTH) : 0, out = int(item / FOURS % OUT_WIDTH),
-            in = int(item % FOURS) * 4;
-  const int group = CHANNEL_GROUPS > 1 ? out / OUT_CHANNELS : 0,
-            row = out + group * (args.padded_out / CHANNEL_GROUPS - OUT_CHANNELS); // each group is padded
-  const int first_job = args.first_jobs[tap];
+DEVICE void finish_weight(const WeightGradientArgs &args, u32 block) {
+  const Widths &widths = args.widths;
+  const Sharing sharing(args.log_weight_slices);
+  const u32 tap = block / args.tap_blocks, item = sharing.sum_number(block % args.tap_blocks),
+            fours = ceil_div(widths.in, 4);
+  const int first_job = args.first_jobs[tap], jobs = args.first_jobs[tap + 1] - first_job,
+            out = int(item / fours), in = int(item % fours) * 4;
+  const bool exists = out < widths.all_out;
+  const int row =
+      widths.out == widths.all_out
+          ? out
+          : out / widths.out * (args.padded_out / (widths.all_out / widths.out)) + out % widths.out;
   const i64 pitch = i64(args.padded_out) * args.padded_in;
-  const Four sum = sum_partials<SLICES>(args.partials + first_job * pitch + i64(row) * args.padded_in + in,
-                                        pitch, exists ? args.first_jobs[tap + 1] - first_job : 0);
-  if (exists && thread_index() < ACROSS)
-    store_four(args.grad_weight, args.weight_is_f32, (i64(out) * TAPS + tap) * IN_CHANNELS + in,
-               IN_CHANNELS - in, sum);
+  const Four sum = sharing.sum(args.partials + first_job * pitch + i64(row) * args.padded_in + in, pitch,
+                               exists ? jobs : 0);
+  if (exists && sharing.slice == 0)
+    store_four(args.grad_weight, args.weight_is_f32, (i64(out) * TAPS + tap) * widths.in + in, widths.in - in,
+               sum);
 }
 
 J3D_KERNEL(wgrad_finish, WeightGradientArgs, THREADS, FINISH_BYTES) {
   follow_previous_launch();
-  const int bias_blocks = args.grad_bias ? ceil_div(ceil_div(OUT_WIDTH, 4) * BIAS_SLICES, THREADS) : 0;
-  if (args.grad_bias && block_index() < bias_blocks)
+  if (block_index() < args.bias_blocks)
     finish_bias(args);
-  else if (args.grad_weight)
-    finish_weight(args, block_index() - bias_blocks);
+  else
+    finish_weight(args, block_index() - args.bias_blocks);
 }
