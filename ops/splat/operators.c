@@ -137,11 +137,11 @@ static void choose(const j3d_context *context, const j3d_call *call, void *field
   problem->deterministic = problem->backward && context->deterministic;
 }
 
-/* A trainer raises the degree as it goes, by custom up to 3, and its Gaussians multiply. */
+/* A trainer raises the degree as it goes, and its Gaussians multiply. */
 static Forecast foresee(const void *fields) {
-  enum { USUAL_DEGREE = 3 };
+  enum { MOST_DEGREE = 4 };
   const j3d_splat_problem *problem = fields;
-  const int64_t last = problem->features ? 0 : max_i64(problem->sh_degree, USUAL_DEGREE);
+  const int64_t last = problem->features ? 0 : MOST_DEGREE;
   return (Forecast){"sh_degree", problem->sh_degree, problem->backward ? last + 1 : 0};
 }
 

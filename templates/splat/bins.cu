@@ -9,6 +9,7 @@
 J3D_CONST(THREADS, 256);
 J3D_CONST(SHARED_BYTES, THREADS * 4 + 32);
 static_assert(THREADS == SPLAT_SIZE_CLASSES);
+constexpr u32 MOST_LONG_BINS = 128;
 
 struct Shared {
   u32 class_starts[SPLAT_SIZE_CLASSES];
@@ -28,18 +29,20 @@ DEVICE void report_count(const SplatArgs &args, i64 needed, bool overflowed) {
 }
 
 // The least pairs of a segment, or 0 if the bin is left whole. Segments are walked twice, and before the
-// bins, so cutting pays only if some bin has more than four of the longest. It follows from the counts alone,
-// so that an image's bits do not depend on the order of the threads.
+// bins, so cutting pays only if some bin has more than four of the longest. Then the fullest bins are all
+// cut, since so few would leave the device idle. It follows from the counts alone, so that an image's bits do
+// not depend on the order of the threads.
 DEVICE u32 least_segment(const SplatArgs &args, const Shared &shared, u32 pairs, u32 all_pairs) {
   if (pairs <= SPLAT_SHORT_BIN || args.segment_capacity == 0)
     return 0;
   const auto share_of = [&](int segments) {
     return max(ceil_div<u32>(all_pairs, segments), u32(SPLAT_LEAST_SEGMENT));
   };
-  const u32 longest = share_of(min(args.segment_capacity, int(SPLAT_FEW_SEGMENTS)));
-  return pairs >= 2 * longest && shared.class_starts[size_class(4 * longest)] > 0
-             ? share_of(args.segment_capacity)
-             : 0;
+  const u32 longest = share_of(min(args.segment_capacity, int(SPLAT_FEW_SEGMENTS))),
+            shortest = share_of(args.segment_capacity);
+  const bool pays = shared.class_starts[size_class(4 * longest)] > 0,
+             is_among_fullest = shared.class_starts[size_class(pairs) + 1] <= MOST_LONG_BINS;
+  return pays && is_among_fullest && pairs >= 2 * shortest ? shortest : 0;
 }
 
 DEVICE SplatBin cut(const SplatArgs &args, u32 list, SplatBin bin, u32 least) {
