@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <time.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -16,14 +17,14 @@ static inline int64_t saturating_product(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &a) ? INT64_MAX : a;
 }
 
-/* Sorts `values`, which are few. */
+static inline int lesser_first(const void *a, const void *b) {
+  const double first = *(const double *)a, second = *(const double *)b;
+  return (first > second) - (first < second);
+}
+
+/* Sorts `values`. */
 static inline double median(double *values, int count) {
-  for (int i = 1; i < count; i++)
-    for (int j = i; j > 0 && values[j] < values[j - 1]; j--) {
-      const double smaller = values[j];
-      values[j] = values[j - 1];
-      values[j - 1] = smaller;
-    }
+  qsort(values, count, sizeof *values, lesser_first);
   return values[count / 2];
 }
 

@@ -8,8 +8,8 @@ train/SCENE/STEPS/aliases: the same file under jit3d.run, which needs no fused-s
 train/SCENE/STEPS/classic: `jit3d train` with the same recipe.
 train/SCENE/default: `jit3d train` with its own, beside gsplat's run of the best PSNR.
 
-`speedup` and `psnr_gain` are over gsplat. jit3d's runs are made twice, so that the second compiles nothing. peak_mib is
-the most that the device's free memory fell during the process, so nothing else may use the GPU.
+`speedup` and `psnr_gain` are over gsplat. jit3d's cache is warmed first. peak_mib is the most that the device's free
+memory fell during the process, so nothing else may use the GPU.
 """
 
 import argparse
@@ -22,6 +22,8 @@ import time
 from pathlib import Path
 
 import torch
+
+MANIFESTS = Path(__file__).resolve().parents[1] / "configs/manifests"
 
 Result = dict[str, float]
 
@@ -46,9 +48,9 @@ def run(command: list[object]) -> Result:
     return result | ({"peak_mib": free_before - least_free} if free_before else {})
 
 
-def run_warm(command: list[object]) -> Result:
-    run(command)
-    return run(command)
+def warm(command: str) -> None:
+    for name in "splat_training", "fitting", "train":
+        subprocess.run([command, "warm", MANIFESTS / f"{name}.yaml"], stdout=sys.stderr, check=True)
 
 
 def report(workload: str, result: Result, baseline: Result | None = None) -> None:
@@ -72,6 +74,7 @@ def main() -> None:
     has_baseline = has_loop and torch.cuda.is_available() and importlib.util.find_spec("fused_ssim")
     if not has_baseline:
         print("there is no baseline without a GPU, gsplat, fused-ssim and Pillow", file=sys.stderr)
+    warm(arguments.command)
     with tempfile.TemporaryDirectory() as folder:
         train = [arguments.command, "train", arguments.dataset, "--downscale", arguments.downscale, "--json"]
         train += ["-o", f"{folder}/scene.ply"]
@@ -81,11 +84,11 @@ def main() -> None:
                 baselines[steps] = run([sys.executable, *loop])
                 report(f"{name}/{steps}/gsplat", baselines[steps])
             if has_loop:
-                aliases = run_warm([sys.executable, "-m", "jit3d.run", *loop])
+                aliases = run([sys.executable, "-m", "jit3d.run", *loop])
                 report(f"{name}/{steps}/aliases", aliases, baselines.get(steps))
-            classic = run_warm([*train, "--strategy", "classic", "--steps", steps])
+            classic = run([*train, "--strategy", "classic", "--steps", steps])
             report(f"{name}/{steps}/classic", classic, baselines.get(steps))
-        default = run_warm(train + (["--steps", arguments.default_steps] if arguments.default_steps else []))
+        default = run(train + (["--steps", arguments.default_steps] if arguments.default_steps else []))
         report(f"{name}/default", default, max(baselines.values(), key=lambda result: result["psnr"], default=None))
 
 

@@ -61,7 +61,7 @@ static j3d_status count_first_pairs(j3d_trainer *trainer) {
 
 static j3d_status open_trainer(j3d_trainer *trainer, const j3d_train_desc *desc) {
   trainer->strategy = desc->strategy;
-  trainer->recipe = recipe_of(desc->strategy, desc->steps, desc->max_gaussians);
+  trainer->recipe = recipe_of(desc);
   trainer->sh_degree = desc->sh_degree;
   trainer->first_sh_degree = desc->first_sh_degree;
   trainer->seed = desc->seed;

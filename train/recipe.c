@@ -42,10 +42,12 @@ static Recipe mcmc(void) {
 }
 
 /* A short run cannot afford to recover from fading, and its colours and positions have further to go each
- * step. */
-static Recipe quick(int32_t steps) {
+ * step. In its place, MCMC's penalties clear the haze that floats before views which it has not seen. */
+static Recipe quick(int32_t steps, int64_t photos) {
+  enum { STEPS_A_PHOTO = 50, LEAST_STEPS = 3000 };
   Recipe recipe = CLASSIC;
-  recipe.steps = steps ? steps : 7000;
+  recipe.steps =
+      steps ? steps : (int32_t)min_i64(max_i64(STEPS_A_PHOTO * photos, LEAST_STEPS), CLASSIC.steps);
   recipe.steps_a_degree = (int32_t)round_up(ceil_div(recipe.steps, 14), ROUND);
   recipe.rates[MEANS] *= 2;
   recipe.last_mean_rate *= 2;
@@ -60,13 +62,16 @@ static Recipe quick(int32_t steps) {
   recipe.threshold = 8e-4;
   recipe.prune_large_after = recipe.steps;
   recipe.steps_a_fade = 0;
+  recipe.penalty = mcmc().penalty;
   return recipe;
 }
 
-Recipe recipe_of(j3d_train_strategy strategy, int32_t steps, int64_t max_gaussians) {
-  Recipe recipe = strategy == J3D_TRAIN_QUICK ? quick(steps) : strategy == J3D_TRAIN_MCMC ? mcmc() : CLASSIC;
-  recipe.steps = steps ? steps : recipe.steps;
-  recipe.max_gaussians = max_gaussians ? max_gaussians : recipe.max_gaussians;
+Recipe recipe_of(const j3d_train_desc *desc) {
+  Recipe recipe = desc->strategy == J3D_TRAIN_QUICK  ? quick(desc->steps, desc->photo_count)
+                  : desc->strategy == J3D_TRAIN_MCMC ? mcmc()
+                                                     : CLASSIC;
+  recipe.steps = desc->steps ? desc->steps : recipe.steps;
+  recipe.max_gaussians = desc->max_gaussians ? desc->max_gaussians : recipe.max_gaussians;
   return recipe;
 }
 

@@ -19,6 +19,7 @@ typedef struct {
   int64_t max_gaussians;
   double first_opacity, first_scale; /* the second is a factor on the distance to a point's neighbours */
   double rates[PARTS], last_mean_rate;
+  double penalty; /* in the loss, on the mean opacity and the mean scale */
   bool steps_visible_only;
 
   int32_t refine_after, refine_before;
@@ -31,10 +32,9 @@ typedef struct {
 
   /* For MCMC. */
   bool relocates;
-  double penalty, noise, growth;
+  double noise, growth;
 } Recipe;
 
-/* `steps` and `max_gaussians` may be 0. */
-Recipe recipe_of(j3d_train_strategy strategy, int32_t steps, int64_t max_gaussians);
+Recipe recipe_of(const j3d_train_desc *desc);
 
 double recipe_rate(const Recipe *recipe, Part part, int32_t step);

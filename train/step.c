@@ -61,7 +61,7 @@ j3d_splat_args rasterizer_args(const j3d_trainer *trainer, int32_t width, int32_
                           .background = f32_at(control->settings.background, 1, 3),
                           .width = width,
                           .height = height,
-                          .near_plane = (float)(0.01 * trainer->extent),
+                          .near_plane = near_plane(trainer),
                           .image = f32_at(trainer->image.data, (int64_t)3 * height, width),
                           .radii = i32_at(trainer->radii.data, trainer->count, 2),
                           .pairs = &control->pairs,

@@ -59,7 +59,7 @@ struct j3d_trainer {
   Recipe recipe;
   int32_t sh_degree, first_sh_degree, seed;
   float background[3];
-  double extent;
+  double extent, stride; /* see views.c */
 
   TrainingView *views;
   int64_t view_count;
@@ -163,6 +163,7 @@ j3d_status run_operator(j3d_trainer *trainer, const j3d_operation_plan *plan, j3
 
 j3d_status check_photo(const j3d_photo *photo);
 j3d_status take_photos(j3d_trainer *trainer, const j3d_photo *photos, int64_t count);
+float near_plane(const j3d_trainer *trainer);
 TrainingView *view_of_step(j3d_trainer *trainer, int32_t step);
 
 /* ---- start.c and checkpoint.c ---- */

@@ -28,20 +28,64 @@ static bool is_opaque(const j3d_photo *photo) {
   return alpha == 255;
 }
 
-/* 1.1 times the greatest distance of a camera from their centroid. */
-static double extent_of(const j3d_photo *photos, int64_t count) {
-  double centre[3] = {0}, farthest = 0;
-  for (int64_t i = 0; i < count; i++)
-    for (int axis = 0; axis < 3; axis++)
-      centre[axis] += photos[i].camera.position[axis] - (double)photos[0].camera.position[axis];
-  for (int axis = 0; axis < 3; axis++)
-    centre[axis] = photos[0].camera.position[axis] + centre[axis] / (double)count;
-  for (int64_t i = 0; i < count; i++) {
-    const float *at = photos[i].camera.position;
-    farthest = fmax(farthest, hypot(hypot(at[0] - centre[0], at[1] - centre[1]), at[2] - centre[2]));
+/* ---- The size of the scene ---- */
+
+static double distance_of(const j3d_photo *photo, const double to[3]) {
+  const float *at = photo->camera.position;
+  return hypot(hypot(at[0] - to[0], at[1] - to[1]), at[2] - to[2]);
+}
+
+/* 1.1 times the greatest distance of a camera from their centroid. A camera that was posed far from all the
+ * others is left out, since every length would follow it. */
+static double extent_of(const j3d_photo *photos, int count, double *scratch) {
+  enum { STRAY = 10 }; /* times the median distance from the middle */
+  double middle[3], centre[3] = {0}, farthest = 0;
+  for (int axis = 0; axis < 3; axis++) {
+    for (int i = 0; i < count; i++)
+      scratch[i] = photos[i].camera.position[axis];
+    middle[axis] = median(scratch, count);
   }
+  for (int i = 0; i < count; i++)
+    scratch[i] = distance_of(&photos[i], middle);
+  const double reach = STRAY * median(scratch, count);
+  int within = 0;
+  for (int i = 0; i < count; i++)
+    if (distance_of(&photos[i], middle) <= reach) {
+      within++;
+      for (int axis = 0; axis < 3; axis++)
+        centre[axis] += (photos[i].camera.position[axis] - centre[axis]) / within;
+    }
+  for (int i = 0; i < count; i++)
+    if (distance_of(&photos[i], middle) <= reach)
+      farthest = fmax(farthest, distance_of(&photos[i], centre));
   return 1.1 * farthest;
 }
+
+/* The median distance from one photo to the next. */
+static double stride_of(const j3d_photo *photos, int count, double *scratch) {
+  for (int i = 0; i < count; i++) {
+    const float *next = photos[(i + 1) % count].camera.position;
+    scratch[i] = distance_of(&photos[i], (double[]){next[0], next[1], next[2]});
+  }
+  return median(scratch, count);
+}
+
+static j3d_status measure_cameras(j3d_trainer *trainer, const j3d_photo *photos, int count) {
+  double *scratch = calloc(count, sizeof *scratch);
+  if (!scratch)
+    return OUT_OF_MEMORY();
+  trainer->extent = extent_of(photos, count, scratch);
+  trainer->stride = stride_of(photos, count, scratch);
+  free(scratch);
+  return J3D_OK;
+}
+
+/* A walk down a street sees things at far less than a hundredth of its length. */
+float near_plane(const j3d_trainer *trainer) {
+  return (float)fmin(fmax(trainer->stride / 2, 1e-4 * trainer->extent), 0.01 * trainer->extent);
+}
+
+/* ---- The photos ---- */
 
 static j3d_status store_pixels(j3d_trainer *trainer, const j3d_photo *photos, size_t bytes) {
   j3d_status status = j3d_malloc(trainer->context, bytes, &trainer->photos.data);
@@ -68,7 +112,7 @@ j3d_status take_photos(j3d_trainer *trainer, const j3d_photo *photos, int64_t co
     return OUT_OF_MEMORY();
   trainer->view_count = count;
   trainer->epoch = -1;
-  trainer->extent = extent_of(photos, count);
+  TRY(measure_cameras(trainer, photos, (int)count));
   int64_t start = 0;
   for (int64_t i = 0; i < count; i++) {
     const j3d_photo *photo = &photos[i];

@@ -50,11 +50,13 @@ static void print_bytes(FILE *to, const void *content) {
 /* If the checkpoint is still an earlier run's, renames it, so that a forgotten --resume loses nothing. */
 static bool set_checkpoint_aside(const TrainRun *run) {
   const char *path = run->request.checkpoint;
-  char aside[PATH_MAX + sizeof ".old"];
+  char aside[PATH_MAX + sizeof ".old2147483647"];
   struct stat status;
   if (run->request.resumes || run->saved_step || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
     return true;
   snprintf(aside, sizeof aside, "%s.old", path);
+  for (int number = 2; lstat(aside, &status) == 0; number++)
+    snprintf(aside, sizeof aside, "%s.old%d", path, number);
   if (rename(path, aside) != 0)
     return FAILED("cannot rename %s to %s: %s", path, aside, strerror(errno));
   note("the earlier checkpoint is now %s", aside);

@@ -85,6 +85,7 @@ Test(training, an_interrupted_command_resumes) {
   cr_assert_neq(shell("test -e s.ply").exit_code, 0);
   const long step = strtol(strstr(first.out, "after step ") + strlen("after step "), NULL, 10);
   CONTAINS(interrupted("").out, "the earlier checkpoint is now s.ply.checkpoint.old");
+  CONTAINS(interrupted("").out, "the earlier checkpoint is now s.ply.checkpoint.old2");
   CONTAINS(interrupted("--resume --checkpoint s.ply.checkpoint.old").out,
            text_of("Gaussians at step %ld\n", step));
 }

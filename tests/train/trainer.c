@@ -128,6 +128,25 @@ ON_GPU_AND_HOST(training, cameras_in_one_place_take_the_extent_from_the_points) 
   j3d_trainer_destroy(resumed);
 }
 
+Test(training, neither_a_stray_camera_nor_a_long_walk_hides_the_scene_sm_90a) {
+  enum { WALK = 1000 };
+  open_machine_with("sm_90a", (j3d_context_options){0});
+  j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
+  ((j3d_photo *)desc.photos)[1] = photo_from(5000, 16, 8, false);
+  j3d_trainer *trainer = trained(&desc, 0);
+  cr_assert_lt(fabs(trainer->extent - 1.1 * 5 / 6), 1e-6);
+  j3d_trainer_destroy(trainer);
+
+  j3d_photo *photos = keep(calloc(WALK, sizeof *photos));
+  for (int i = 0; i < WALK; i++)
+    photos[i] = photo_from((float)i, 16, 8, false);
+  desc.photos = photos;
+  desc.photo_count = WALK;
+  trainer = trained(&desc, 0);
+  cr_assert(trainer->extent > 100 * DISTANCE && near_plane(trainer) == 0.5f);
+  j3d_trainer_destroy(trainer);
+}
+
 /* Leaves room for all but the fullest view. No scene this small would overflow by itself. */
 static void starve_of_pairs(j3d_trainer *trainer) {
   trainer->pair_capacity = trainer->most_pairs - 1;
@@ -157,6 +176,12 @@ static void expect_no_trace_of_overflow(const char *machine, j3d_train_strategy 
 
 Test(training, an_overflow_leaves_no_trace_gpu) { expect_no_trace_of_overflow("gpu", J3D_TRAIN_QUICK); }
 Test(training, an_overflow_leaves_no_trace_sm_90a) { expect_no_trace_of_overflow("sm_90a", J3D_TRAIN_QUICK); }
+
+Test(training, the_default_run_follows_the_number_of_photos) {
+  const int32_t cases[][2] = {{1, 3000}, {84, 4200}, {500, 25000}, {1 << 24, 30000}};
+  for (int i = 0; i < COUNT_OF(cases); i++)
+    cr_assert_eq(recipe_of(&(j3d_train_desc){.photo_count = cases[i][0]}).steps, cases[i][1]);
+}
 
 ON_GPU_AND_HOST(training, bad_input_is_refused) {
   const j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
