@@ -1,4 +1,5 @@
 /* COLMAP's sparse models. The binary and the text form have the same fields, so one reader takes both. */
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@ typedef struct {
   bool is_binary;
   Lines lines;
   Word rest;            /* of the file, or of a text's line */
-  uint64_t record, due; /* how many were begun, and how many a binary file claims */
+  uint64_t record, due; /* how many were begun, and how many the file claims */
 } Reader;
 
 static bool is_damaged(const Reader *reader, const char *why) {
@@ -74,13 +75,41 @@ static bool skip_list(Reader *reader, int item_bytes) {
   return true;
 }
 
+/* A text opens with a comment such as "# Number of images: 50, mean observations per image: 1400". */
+static void take_claim(Reader *reader) {
+  const char *colon = memchr(reader->rest.start, ':', reader->rest.length);
+  if (!colon || !word_starts_with(reader->rest, "# Number of "))
+    return;
+  const Word count = word_trimmed(word_after(reader->rest, colon + 1 - reader->rest.start));
+  reader->due = 0;
+  for (int64_t i = 0; i < count.length && isdigit((unsigned char)count.start[i]); i++)
+    reader->due = 10 * reader->due + (count.start[i] - '0');
+}
+
+/* People delete records by hand, and leave the comment. But they leave whole lines. */
+static bool check_claim(const Reader *reader) {
+  const File *file = reader->file;
+  if (reader->record >= reader->due)
+    return true;
+  if (file->bytes[file->length - 1] != '\n')
+    return FAILED("%s is cut short: it ends within a line, after %" PRIu64 " of the %" PRIu64
+                  " records that it claims",
+                  file->name, reader->record, reader->due);
+  note("%s has only %" PRIu64 " of the %" PRIu64 " records that it claims", file->name, reader->record,
+       reader->due);
+  return true;
+}
+
 static bool begin_record(Reader *reader) {
   if (reader->is_binary)
     return reader->record++ < reader->due;
   while (take_line(&reader->lines, &reader->rest)) {
     reader->rest = word_trimmed(reader->rest);
-    if (reader->rest.length && *reader->rest.start != '#')
+    if (reader->rest.length && *reader->rest.start != '#') {
+      reader->record++;
       return true;
+    }
+    take_claim(reader);
   }
   return false;
 }
@@ -240,7 +269,9 @@ static bool read_records(const File *file, bool is_binary, bool (*read)(Reader *
   while (begin_record(&reader))
     if (!read(&reader, model))
       return false;
-  return !is_binary || !reader.rest.length ||
+  if (!is_binary)
+    return check_claim(&reader);
+  return !reader.rest.length ||
          FAILED("%s is damaged: it goes on after the %" PRIu64 " records that it claims", file->name,
                 reader.due);
 }

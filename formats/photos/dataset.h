@@ -10,9 +10,8 @@ enum { MAX_SHOTS = 1 << 20 };
 typedef struct {
   char *name; /* of the photo's file, from the dataset's folder of photos */
   Lens lens;
-  double
-      field_of_view; /* if not 0, the lens is yet to be made from this angle across, and the photo's size */
-  Matrix rotation;   /* from the world to the camera: x right, y down and z forward */
+  bool has_no_size; /* the lens is for an image of 1 x 1, and the photo's pixels are square */
+  Matrix rotation;  /* from the world to the camera: x right, y down and z forward */
   double position[3];
 } Shot;
 

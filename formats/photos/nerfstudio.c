@@ -54,14 +54,14 @@ static bool read_distortion(Frame frame, Lens *lens) {
 
 static bool read_lens(Frame frame, Shot *shot) {
   Lens *lens = &shot->lens;
-  if (!member_of(frame, "fl_x")) {
-    shot->field_of_view = number_or(frame, "camera_angle_x", 0);
-    return (shot->field_of_view > 1e-6 && shot->field_of_view < 3.14) ||
-           FAILED("it needs \"fl_x\", or a \"camera_angle_x\" between 0 and pi");
-  }
-  lens->width = number_or(frame, "w", 0);
-  lens->height = number_or(frame, "h", 0);
-  lens->fx = number_or(frame, "fl_x", 0);
+  const double angle = number_or(frame, "camera_angle_x", 0);
+  if (!member_of(frame, "fl_x") && !(angle > 1e-6 && angle < 3.14))
+    return FAILED("it needs \"fl_x\", or a \"camera_angle_x\" between 0 and pi");
+  const bool counts_pixels = member_of(frame, "fl_x") || member_of(frame, "cx") || member_of(frame, "cy");
+  shot->has_no_size = !counts_pixels;
+  lens->width = counts_pixels ? number_or(frame, "w", 0) : 1;
+  lens->height = counts_pixels ? number_or(frame, "h", 0) : 1;
+  lens->fx = number_or(frame, "fl_x", lens->width / 2 / tan(angle / 2));
   lens->fy = number_or(frame, "fl_y", lens->fx);
   lens->cx = number_or(frame, "cx", lens->width / 2);
   lens->cy = number_or(frame, "cy", lens->height / 2);

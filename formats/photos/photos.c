@@ -16,13 +16,12 @@ static bool has_shape(const Lens *lens, double across, double down) {
 
 static bool find_lens(const Shot *shot, const Picture *picture, Lens *lens) {
   const double width = picture->width, height = picture->height;
-  if (shot->field_of_view) {
-    const double focal = width / 2 / tan(shot->field_of_view / 2);
-    *lens =
-        (Lens){.width = width, .height = height, .fx = focal, .fy = focal, .cx = width / 2, .cy = height / 2};
+  *lens = shot->lens;
+  if (shot->has_no_size) {
+    *lens = lens_resized(lens, picture->width, picture->height);
+    lens->fy = lens->fx;
     return true;
   }
-  *lens = shot->lens;
   return has_shape(lens, width, height) ||
          FAILED("it is %d x %d, which is not the shape of its camera's %g x %g%s", picture->width,
                 picture->height, lens->width, lens->height,

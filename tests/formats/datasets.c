@@ -125,6 +125,9 @@ Test(datasets, a_damaged_model_or_photo_is_named) {
       {CAMERAS, "1 1 0 0 0 0 0 0 7 a.png\n2 1 0 0 0 0 0 4 3 b c.png", POINTS,
        "images.txt, line 2: each image needs a second line"},
       {CAMERAS, "", POINTS, "has no posed photo"},
+      {CAMERAS, "# Number of images: 12, mean: 3\n1 1 0 0 0 0 0 0 7 a.png\n1.5 2", POINTS,
+       "images.txt is cut short: it ends within a line, after 1 of the 12"},
+      {CAMERAS, IMAGES, "# Number of points: 2\n9 1 2 3 0 0 0 0.5 1", "points3D.txt is cut short"},
       {CAMERAS, IMAGES, "9 1 nan 3 0 0 0 0", "points3D.txt, line 1: the point is not finite"},
       {CAMERAS, IMAGES, "9 1 2 3 256 0 0 0", "out of its range"}};
   expect_refused("has neither a COLMAP model");
@@ -139,6 +142,11 @@ Test(datasets, a_damaged_model_or_photo_is_named) {
   cr_assert_not(dataset_read(scratch("sparse/0/cameras.txt"), NULL, &dataset));
   CONTAINS(failure_message(), "give the folder");
   dataset_free(&dataset);
+}
+
+Test(datasets, a_model_from_which_photos_were_deleted) {
+  save_colmap(CAMERAS, text_of("# Number of images: 3\n%s", IMAGES), POINTS);
+  expect_shots(".", 2);
 }
 
 Test(datasets, a_model_from_windows) {
@@ -176,6 +184,18 @@ Test(datasets, nerfstudio_and_blender) {
   write_scratch("transforms_train.json", "{\"camera_angle_x\": 1, \"frames\": [" FRAME "]}");
   cr_assert(load(scratch("."), 1, &loaded), "%s", failure_message());
   NEAR(loaded.photos.at[0].camera.fy, 32 / tan(0.5), 1e-4);
+  unload(&loaded);
+
+  write_scratch("transforms_train.json",
+                "{\"camera_angle_x\": 1, \"w\": 128, \"h\": 96, \"cx\": 70, \"frames\": [" FRAME "]}");
+  cr_assert(load(scratch("."), 1, &loaded), "%s", failure_message());
+  NEAR(loaded.photos.at[0].camera.fx, 32 / tan(0.5), 1e-4);
+  cr_assert_eq(loaded.photos.at[0].camera.cx, 35);
+  unload(&loaded);
+
+  write_scratch("transforms_train.json", "{\"camera_angle_x\": 1, \"k1\": 0.3, \"frames\": [" FRAME "]}");
+  cr_assert(load(scratch("."), 1, &loaded), "%s", failure_message());
+  cr_assert_gt(loaded.photos.at[0].camera.fx, 33 / tan(0.5), "the distortion was ignored");
   unload(&loaded);
 
   static const char *const CASES[][2] = {

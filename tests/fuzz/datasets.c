@@ -11,8 +11,7 @@ static void judge(bool fine, Dataset *dataset) {
     fuzz_accepted();
   for (int64_t i = 0; fine && i < dataset->shot_count; i++) {
     const Shot *shot = &dataset->shots[i];
-    EXPECT(*shot->name && is_a_position(shot->position) &&
-           (shot->field_of_view || lens_is_sound(&shot->lens)));
+    EXPECT(*shot->name && is_a_position(shot->position) && lens_is_sound(&shot->lens));
     Picture picture = {8, 6, false, calloc(48, PICTURE_CHANNELS)};
     Lens lens = lens_resized(&shot->lens, picture.width, picture.height);
     picture_undistort(&picture, &lens);
