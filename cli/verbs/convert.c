@@ -74,8 +74,13 @@ static bool convert(const Request *request, SceneFile *file, Outcome *outcome) {
     add_loss(losses, "blending in linear light: the colours become sRGB, so they mix a little darker");
     encode_as_srgb(file);
   }
+  const Axes usual = request->is_spz ? SPZ_AXES : PLY_AXES;
   if (!request->keeps_axes)
-    scene_turn(file, request->is_spz ? SPZ_AXES : PLY_AXES);
+    scene_turn(file, usual);
+  else if (strcmp(file->axes.letters, usual.letters) != 0 &&
+           (request->is_spz || strcmp(file->axes.letters, Z_UP_AXES.letters) != 0))
+    add_loss(losses, "that the axes are %s: readers will take them for %s", file->axes.letters,
+             usual.letters);
   return request->is_spz ? spz_write_scene(request->output, file, outcome->degree, request->spz_version,
                                            &outcome->gaussians, losses)
                          : ply_write_scene(request->output, file, outcome->degree);

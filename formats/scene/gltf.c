@@ -73,7 +73,7 @@ static bool check_ranges(const Gltf *gltf, const Scene *scene) {
 
 static bool read_attributes(Reader *reader, const json_t *attributes, SceneFile *part) {
   Gltf *gltf = reader->gltf;
-  int degree = 3;
+  int degree = MAX_DEGREE;
   while (degree && !json_object_get(attributes, harmonic_name(degree, 0)))
     degree--;
   Accessor positions;
@@ -112,6 +112,12 @@ static bool read_colour_space(const Reader *reader, const json_t *splatting, Sce
   return part->is_linear == reader->parts[0].is_linear || FAILED("%s mixes two colour spaces", name);
 }
 
+static bool check_choice(const Reader *reader, const json_t *splatting, const char *key, const char *usual) {
+  const json_t *choice = json_object_get(splatting, key);
+  return !choice || json_is_text(choice, usual) ||
+         FAILED("%s has a %s other than %s", reader->gltf->file->name, key, usual);
+}
+
 static bool read_primitive(Reader *reader, const json_t *primitive, const Affine *placement) {
   const char *name = reader->gltf->file->name;
   if (++reader->primitive_count > MAX_PRIMITIVES)
@@ -121,7 +127,9 @@ static bool read_primitive(Reader *reader, const json_t *primitive, const Affine
     return true;
   const json_t *compression = extension_of(splatting, SPZ_COMPRESSION);
   SceneFile *part = &reader->parts[reader->part_count++];
-  return read_colour_space(reader, splatting, part) &&
+  return check_choice(reader, splatting, "kernel", "ellipse") &&
+         check_choice(reader, splatting, "projection", "perspective") &&
+         read_colour_space(reader, splatting, part) &&
          (compression ? read_compressed(reader, compression, part)
                       : read_attributes(reader, json_object_get(primitive, "attributes"), part)) &&
          (scene_transform(part, placement) || FAILED("%s has a node whose transform flattens it", name));

@@ -150,6 +150,7 @@ Test(convert, linear_colours_become_srgb) {
   gltf.json = text_replaced(gltf.json, "srgb_", "lin_");
   save("in.glb", glb_of(gltf));
   CONTAINS(converted("in.glb --keep-axes -o out.ply"), "not kept: blending in linear light");
+  CONTAINS(converted("in.glb --keep-axes -o out.ply"), "not kept: that the axes are LUF");
   const Scene out = loaded_scene(scratch("out.ply")).scene;
   NEAR(colour_of_harmonic(out.sh[0]), 0.7354, 1e-4);
   NEAR(out.sh[3], 0.659 * scene.sh[3], 2e-3); /* the curve's slope at 0.5 */

@@ -21,7 +21,7 @@ static Text with_uri(GltfParts gltf, const char *uri) {
 }
 
 Test(gltf, every_degree_in_floats_or_integers) {
-  for (int degree = 0; degree <= 3; degree++) {
+  for (int degree = 0; degree <= 4; degree++) {
     const Scene scene = random_scene(20, degree);
     const bool quantised = degree % 2;
     const SceneFile file = parsed_scene("a.glb", glb_of(gltf_of(&scene, quantised)));
@@ -94,6 +94,7 @@ Test(gltf, a_malformed_file_is_named) {
       {"{", "{\"extensionsRequired\": [\"EXT_meshopt_compression\"], ", "requires the extension EXT_meshopt"},
       {"{\"KHR_gaussian_splatting\"", "{\"other\"", "has no Gaussians"},
       {"srgb_rec709", "srgb_p3d65", "a colorSpace other than"},
+      {"\"ellipse\"", "\"triangle\"", "a kernel other than ellipse"},
       {":OPACITY", ":OTHER", "no attribute KHR_gaussian_splatting:OPACITY"},
       {"1_COEF_2", "other", "no attribute KHR_gaussian_splatting:SH_DEGREE_1_COEF_2"},
       {":SCALE\": 1", ":SCALE\": 0", "a negative scale"},
