@@ -223,6 +223,10 @@ def test_scale_modifier(scene: Tensors, modifier: float) -> None:
     assert_near(image, render(scene, scales=modifier * scene["scales"])[0])
 
 
+def test_opacities_as_gsplats_wrapper_passes_them(scene: Tensors) -> None:
+    assert_near(render(scene, opacities=scene["opacities"].reshape(1, -1, 1))[0], render(scene)[0])
+
+
 def test_no_gaussians(device: torch.device) -> None:
     scene = random_scene(device, count=0)
     got = step(scene, settings_for(scene, bg=torch.full((3,), 0.5, device=device)))
