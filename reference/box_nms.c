@@ -36,7 +36,7 @@ static Candidate *list_candidates(const j3d_box_nms_call *call, int64_t sample, 
 
 static bool has_rival(const Candidate *candidate, const Candidate *kept, int64_t count, double threshold) {
   for (const Candidate *other = kept; other < kept + count; other++)
-    if (other->group == candidate->group && box_iou(&other->box, &candidate->box) > threshold)
+    if (other->group == candidate->group && (float)box_iou(&other->box, &candidate->box) > threshold)
       return true;
   return false;
 }

@@ -150,9 +150,15 @@ def test_a_box_holds_its_top_and_bottom_but_not_its_sides(run):
 
 def test_stacked_samples_may_be_empty_but_their_offsets_must_rise(run):
     points, boxes = random_points(8, 90), random_boxes(9, 4 * 9).reshape(4, 9, 7)
-    first = run("points_in_boxes", "first", points=points, boxes=boxes, offsets=np.int32([0, 0, 50, 50, 80]))
-    assert first.tolist() == [*true_first(points[:50], boxes[1]), *true_first(points[50:80], boxes[3]), *[-1] * 10]
-    for wrong in [0, 60, 50, 70, 90], [0, 10, 20, 30, 91], [-1, 10, 20, 30, 90]:
+    first = run("points_in_boxes", "first", points=points, boxes=boxes, offsets=np.int32([0, 0, 50, 50, 90]))
+    assert first.tolist() == [*true_first(points[:50], boxes[1]), *true_first(points[50:], boxes[3])]
+    for wrong in (
+        [0, 60, 50, 70, 90],
+        [0, 10, 20, 30, 91],
+        [0, 10, 20, 30, 89],
+        [1, 10, 20, 30, 90],
+        [-1, 10, 20, 30, 90],
+    ):
         with pytest.raises(ValueError, match="of `offsets` is"):
             run("points_in_boxes", "first", points=points, boxes=boxes, offsets=np.int32(wrong))
     with pytest.raises(ValueError, match="cannot share 90 `points` equally"):

@@ -63,6 +63,24 @@ def test_nms_and_its_options(on_device):
     assert indices.tolist() == [row + [-1] * (15 - len(row)) for row in expected]
 
 
+@pytest.mark.parametrize("threshold", [0.7, 0.9])
+def test_nms_keeps_a_box_at_the_threshold(on_device, threshold):
+    pair = on_device([[0, 0, 0, 10, 1, 1, 0], [0, 0, 0, 10 * threshold, 1, 1, 0]])
+    assert boxes.nms(pair, None, threshold).tolist() == [0, 1]
+
+
+def test_nms_tells_groups_apart_by_all_their_bits(on_device):
+    groups = on_device([0, 2**32, 2**32, -(2**40)])
+    assert boxes.nms(on_device([[1.0] * 7] * 4), None, 0.5, groups=groups).tolist() == [0, 1, 3]
+
+
+def test_counts_that_leave_points_out_are_an_error(on_device):
+    clouds = Clouds.from_counts(on_device([2]))
+    with pytest.raises(ValueError, match="offsets"):
+        boxes.points_in_boxes(on_device(POINTS[0]), on_device(BOXES[:1]), clouds=clouds)
+        jit3d.check()
+
+
 def test_points_in_boxes_in_each_layout(on_device):
     points, each = on_device(POINTS), on_device(BOXES)
     first, mask = (np.stack(list(map(truth, POINTS, BOXES))) for truth in (true_first, true_mask))

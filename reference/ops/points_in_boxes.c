@@ -31,10 +31,12 @@ j3d_status equal_shares_check(int64_t batch, int64_t rows, const j3d_tensor *off
 static j3d_status scene_check(const Scene *scene) {
   const int32_t *offsets = scene->offsets.data;
   for (int64_t i = 0; offsets && i <= scene->batch; i++) {
-    const int32_t least = i ? offsets[i - 1] : 0;
-    if (offsets[i] < least || offsets[i] > scene->points.rows)
-      return FAIL(J3D_ERROR_DATA, "entry %" PRId64 " of `offsets` is %d, but must be from %d to %" PRId64, i,
-                  offsets[i], least, scene->points.rows);
+    const int64_t rows = scene->points.rows, most = i ? rows : 0;
+    const int64_t least = i == scene->batch ? rows : i ? offsets[i - 1] : 0;
+    if (offsets[i] < least || offsets[i] > most)
+      return FAIL(J3D_ERROR_DATA,
+                  "entry %" PRId64 " of `offsets` is %d, but must be from %" PRId64 " to %" PRId64, i,
+                  offsets[i], least, most);
   }
   return equal_shares_check(scene->batch, scene->points.rows, &scene->offsets);
 }

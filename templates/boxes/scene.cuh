@@ -43,7 +43,11 @@ DEVICE bool holds(const Frame &frame, Point local) {
 template <int THREADS> DEVICE void check_offsets(const BoxScene &scene) {
   for (i64 i = global_thread_index(THREADS); scene.offsets && i <= scene.batch;
        i += i64(block_count()) * THREADS)
-    check_entry(scene.fault, IN_OFFSETS, int(i), scene.offsets[i], i ? scene.offsets[i - 1] : 0, scene.rows);
+    check_entry(scene.fault, IN_OFFSETS, int(i), scene.offsets[i],
+                i == scene.batch ? scene.rows
+                : i              ? scene.offsets[i - 1]
+                                 : 0,
+                i ? scene.rows : 0);
 }
 
 DEVICE int first_row_of(const BoxScene &scene, int sample) {

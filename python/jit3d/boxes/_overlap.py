@@ -52,7 +52,10 @@ def _beside_boxes(
     if values is None:
         return None
     require(name, values, dtype=dtypes, shape=boxes.shape[:-1])
-    return torch.atleast_2d(values.detach().to(dtypes[0]))  # type: ignore[no-any-return]
+    rows: torch.Tensor = torch.atleast_2d(values.detach())
+    if rows.dtype is torch.int64:  # keys, of which only equality matters, so their ranks serve
+        rows = torch.searchsorted(rows.sort().values.contiguous(), rows.contiguous())
+    return rows.to(dtypes[0])
 
 
 def nms_padded(

@@ -5,7 +5,7 @@
 - A stack: points [N, 3] that `clouds` divides, and boxes [B, T, 7].
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Literal, NamedTuple
 
 import torch
@@ -85,7 +85,7 @@ def roi_grid_pool(
     pooled = ops.roi_grid_pool(
         **scene_of(points, boxes, clouds, margin, z_is_bottom),
         features=feature_rows(features, points),
-        grid=(grid,) * 3 if isinstance(grid, int) else grid,
+        grid=grid if isinstance(grid, Sized) else (grid,) * 3,
         average=reduce == "mean",
         max_points=max_points,
     ).pooled.to(features.dtype)
