@@ -1,6 +1,6 @@
 """Times whole exported networks from Python, and prints a JSON line for each.
 
-    python bench/networks.py DATA [net/second net/res net/spunet] [--keep FOLDER]
+    python bench/networks.py DATA [net/second net/res net/spunet] [--keep FOLDER] [--frames 10000]
 
 workloads.py describes them. Each has twelve f16 frames of one sample. The first four are the examples of the export.
 
@@ -8,6 +8,7 @@ us: the median wall time of 24 frames, each with a synchronise, after a first pa
 mib: the peak of torch's memory for them, which is the arena and the outputs.
 first_ms: from jit3d.load to the first result, in a new process with a warm cache and a CUDA context.
 relative_error: the worst frame's, against the same weights in f32.
+drift_mib: how much more of the device's and the host's memory is in use after --frames more frames.
 """
 
 import argparse
@@ -15,9 +16,11 @@ import copy
 import gc
 import json
 import multiprocessing
+import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,7 +28,7 @@ from typing import Any
 import torch
 
 import jit3d
-from backbones import calibrate
+from backbones import Batch, calibrate
 from spconv_peers import DEVICE, TOLERANCES, relative_error
 from workloads import WORKLOADS, features_of, in_f32, make_batches, median_microseconds
 
@@ -45,8 +48,22 @@ def first_milliseconds(name: str, data: Path, file: Path) -> float:
     return round((time.perf_counter() - start) * 1e3, 1)
 
 
+def mebibytes_in_use() -> dict[str, float]:
+    torch.cuda.synchronize()
+    free, total = torch.cuda.mem_get_info()
+    resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return {"device": (total - free) / 2**20, "host": resident_pages * resource.getpagesize() / 2**20}
+
+
+def drift_mebibytes(network: Callable[[Batch], object], frames: list[Batch], count: int) -> dict[str, float]:
+    before = mebibytes_in_use()
+    for number in range(count):
+        network(frames[number % len(frames)])
+    return {memory: round(after - before[memory], 1) for memory, after in mebibytes_in_use().items()}
+
+
 @torch.no_grad()
-def measure(name: str, data: Path, folder: Path) -> dict[str, Any]:
+def measure(name: str, data: Path, folder: Path, more_frames: int) -> dict[str, Any]:
     torch.manual_seed(0)
     frames, file = make_batches(WORKLOADS[name], data), folder / f"{name}.safetensors"
     model = calibrate(WORKLOADS[name].model().to(DEVICE), in_f32(frames[0])).half()
@@ -58,6 +75,7 @@ def measure(name: str, data: Path, folder: Path) -> dict[str, Any]:
     network = jit3d.load(file)
     microseconds = median_microseconds(network, frames)
     mib = round((torch.cuda.max_memory_allocated() - before) / 2**20, 1)
+    drift = drift_mebibytes(network, frames, more_frames)
 
     exact = copy.deepcopy(model).float()
     error = max(relative_error(network(frame), exact(in_f32(frame)).double()) for frame in frames)
@@ -70,6 +88,7 @@ def measure(name: str, data: Path, folder: Path) -> dict[str, Any]:
         "checked": error < TOLERANCES["f16"],
         "relative_error": error,
         "mib": mib,
+        "drift_mib": drift,
         "first_ms": first,
         "eager_us": median_microseconds(model, frames),
         "rows": [min(rows), max(rows)],
@@ -82,6 +101,7 @@ def main() -> int:
     parser.add_argument("data", type=Path, help="the folder that `jit3d bench --data` takes")
     parser.add_argument("workloads", nargs="*", help="default: all")
     parser.add_argument("--keep", type=Path, help="leave the network files in this folder")
+    parser.add_argument("--frames", type=int, default=1000, help="over which memory is watched")
     options = parser.parse_args()
     names = [name.removeprefix("net/") for name in options.workloads]
     if unknown := set(names) - set(WORKLOADS):
@@ -89,7 +109,7 @@ def main() -> int:
     all_checked = True
     with tempfile.TemporaryDirectory() as scratch:
         for name in names or WORKLOADS:
-            report = measure(name, options.data, options.keep or Path(scratch))
+            report = measure(name, options.data, options.keep or Path(scratch), options.frames)
             print(json.dumps(report), flush=True)
             all_checked &= report["checked"]
     return 0 if all_checked else 1
