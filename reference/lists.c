@@ -7,6 +7,8 @@
 
 static int64_t result_element(const Lists *lists, int64_t query, int64_t place, int64_t channel) {
   const int64_t samples = lists->indices->cols, channels = lists->features->cols;
+  if (lists->cells)
+    query = query * (lists->results->rows / lists->indices->rows) + lists->cells[query * samples + place];
   return lists->weights          ? query * channels + channel
          : lists->channels_first ? (query * channels + channel) * samples + place
                                  : (query * samples + place) * channels + channel;
@@ -18,6 +20,8 @@ static void add_query(const Lists *lists, bool backward, int64_t query, double *
                 begin = cloud_start(lists->offsets, lists->clouds, features->rows, cloud),
                 end = cloud_start(lists->offsets, lists->clouds, features->rows, cloud + 1);
   for (int64_t place = 0; place < lists->indices->cols; place++) {
+    if (lists->cells && lists->cells[query * lists->indices->cols + place] < 0)
+      continue;
     const int64_t row = begin + (int64_t)element_load(lists->indices, query, place);
     const double weight = lists->weights ? lists->weights[query * lists->indices->cols + place] : 1;
     for (int64_t channel = 0; row >= begin && row < end && channel < features->cols; channel++) {

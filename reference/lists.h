@@ -13,6 +13,7 @@ typedef struct {
   const float *weights; /* with these a query has one row of results, and else each of its entries has */
   bool channels_first;
   const j3d_tensor *features, *results;
+  const int32_t *cells; /* optional: a query has several rows of results, and these say which, or -1 */
 } Lists;
 
 /* Writes the results, or with `backward` the features' gradient from theirs. False if out of memory. */

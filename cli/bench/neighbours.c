@@ -294,7 +294,7 @@ static bool group_rows(Job *job, int64_t rows) {
   Step *step = new_step(job);
   describe_grouping(step, job, weights, device[FEATURES], device[RESULTS]);
   const Lists lists = {
-      1, NULL, NULL, &job->host_lists, job->distances, !mixes, &host[FEATURES], &host[RESULTS]};
+      1, NULL, NULL, &job->host_lists, job->distances, !mixes, &host[FEATURES], &host[RESULTS], NULL};
   return start(job, step, "group", queries, NULL) && fetch(job, &device[output], &got) &&
          (lists_reference(&lists, backward) || FAILED("out of memory")) &&
          agrees(&got, &host[output], mixes || backward ? SUM_TOLERANCE : 0);

@@ -5,4 +5,4 @@ problems:
   - {operation: neighbours, size: [4096, 32768, 131072, 1048576]}
   # 128 regions of 216 queries, for one sample and for four.
   - {operation: voxel_query, size: [27648, 110592]}
-  - {operation: group, dtype: f32, size: [4096, 131072]}
+  - {operation: group, dtype: [f32, f16], size: [4096, 131072]}

@@ -31,6 +31,19 @@ operators:
       uncapped_count: {out: i32, shape: [], optional: true, about: The voxels that there would be without `max_voxels`}
     on_host: true
 
+  voxel_cells:
+    about: Each point's cell, or -1 in every column if it is outside the grid.
+    arguments:
+      voxel_size: voxelize
+      range_min: voxelize
+      range_max: voxelize
+      xyz_order: voxelize
+      rows: voxelize
+      channels: voxelize
+      points: {from: voxelize, counted: false, sample: {between: [0, 1]}}
+      cells: {out: i32, shape: [rows, dims]}
+    on_host: true
+
 manifest:
   - {dtype: [f16, bf16, f32]}
 
@@ -43,5 +56,6 @@ cases:
     crowded:
       {dtype: f16, size: 5000, voxel_size: '0.09,0.07,0.11', max_points: 4, max_voxels: 900, voxels: true,
        point_counts: true, voxel_ids: true, uncapped_count: true}
+    cells: {run: [voxel_cells], size: 300, voxel_size: '0.09,0.07,0.11'}
   bench:
     means: {size: 120000, voxel_size: '0.01,0.01,0.1', max_points: 5, max_voxels: 120000, with_sample: 1}

@@ -1,4 +1,4 @@
-/* Grouping and interpolation, and their gradients. */
+/* Grouping, interpolation and vector pooling, and their gradients. */
 #include "templates/points/group.h"
 
 #include <jit3d/ops/group.h>
@@ -10,11 +10,12 @@
 enum { OWN, SORT, REQUESTS };
 enum { KEY_BYTES = 4, MOST_ENTRIES = (1 << 30) - 1, MOST_TEAM_BITS = 5 };
 
-/* What the four operators have in common. In a backward pass, the last two are gradients. */
+/* What the operators have in common. In a backward pass, `features` and `results` are gradients. */
 typedef struct {
   int64_t clouds, rows, channels, query_rows, samples;
   bool channels_first;
   const j3d_tensor *offsets, *query_offsets, *indices, *weights, *features, *results;
+  VectorGrid grid;
 } Job;
 
 #define JOB_OF(call, ...)                                                                                    \
@@ -41,6 +42,8 @@ static int64_t entries_of(const Job *job) { return job->query_rows * job->sample
 static j3d_status check_entries(const Job *job) {
   REQUIRE(entries_of(job) <= MOST_ENTRIES, "`indices` has %" PRId64 " entries; the limit is 2^30 - 1",
           entries_of(job));
+  const int64_t cells = job->query_rows * job->grid.sides[0] * job->grid.sides[1] * job->grid.sides[2];
+  REQUIRE(cells <= MOST_ENTRIES, "the queries have %" PRId64 " cells; the limit is 2^30 - 1", cells);
   return J3D_OK;
 }
 
@@ -54,6 +57,7 @@ static j3d_status args_for(const j3d_run *run, const Job *job, GroupArgs *args) 
                       .weights = job->weights ? job->weights->data : NULL,
                       .features = matrix_of(job->features),
                       .results = matrix_of(job->results),
+                      .grid = job->grid,
                       .fault = run->context->fault,
                       .entries = (int)entries_of(job),
                       .samples = (int)job->samples,
@@ -94,6 +98,31 @@ static j3d_status interpolate(const j3d_run *run) {
   const j3d_interpolate_call *call = run->call;
   return gather(
       run, &JOB_OF(call, .weights = &call->weights, .features = &call->features, .results = &call->mixed));
+}
+
+#define GRID_OF(call)                                                                                        \
+  ((VectorGrid){.sides = {(call)->grid.at[0], (call)->grid.at[1], (call)->grid.at[2]},                       \
+                .dealt = (call)->cells.data,                                                                 \
+                .shares = (call)->shares.data})
+
+static j3d_status vector_pool(const j3d_run *run) {
+  const j3d_vector_pool_call *call = run->call;
+  VectorGrid grid = GRID_OF(call);
+  grid.radius = (float)call->radius;
+  for (int axis = 0; axis < 3; axis++)
+    grid.cell_sizes[axis] = 2 * grid.radius / (float)grid.sides[axis];
+  grid.takes_first = (int)call->first;
+  grid.points = call->points.data;
+  grid.queries = call->queries.data;
+  grid.point_stride = (int)tensor_stride(&call->points);
+  grid.query_stride = (int)tensor_stride(&call->queries);
+  grid.counts = call->counts.data;
+  grid.steps = call->steps.data;
+  GroupArgs args;
+  TRY(args_for(run, &JOB_OF(call, .features = &call->features, .results = &call->pooled, .grid = grid),
+               &args));
+  TRY(LAUNCH_OVER(run, run_modules(run)[OWN], VECTOR_DEAL, call->query_rows, args));
+  return launch_teams(run, VECTOR_SUM, call->pooled.rows, &args);
 }
 
 /* ---- Backward ---- */
@@ -152,6 +181,11 @@ static Job interpolate_gradient(const j3d_interpolate_backward_call *call) {
                 .results = &call->grad_mixed);
 }
 
+static Job vector_gradient(const j3d_vector_pool_backward_call *call) {
+  return JOB_OF(call, .weights = &call->shares, .features = &call->grad_features,
+                .results = &call->grad_pooled, .grid = GRID_OF(call));
+}
+
 static j3d_status measure_group_backward(const j3d_run *run) {
   const Job job = group_gradient(run->call);
   return measure(run, &job);
@@ -172,7 +206,18 @@ static j3d_status interpolate_backward(const j3d_run *run) {
   return pull_back(run, &job);
 }
 
-j3d_hook group_reference, group_backward_reference, interpolate_reference, interpolate_backward_reference;
+static j3d_status measure_vector_pool_backward(const j3d_run *run) {
+  const Job job = vector_gradient(run->call);
+  return measure(run, &job);
+}
+
+static j3d_status vector_pool_backward(const j3d_run *run) {
+  const Job job = vector_gradient(run->call);
+  return pull_back(run, &job);
+}
+
+j3d_hook group_reference, group_backward_reference, interpolate_reference, interpolate_backward_reference,
+    vector_pool_reference, vector_pool_backward_reference;
 
 const Implementation group_implementation = {
     .operators =
@@ -182,6 +227,9 @@ const Implementation group_implementation = {
                                {HOOKS_OF(interpolate), interpolate, .reference = interpolate_reference},
                                {HOOKS_OF(interpolate_backward), interpolate_backward,
                                 measure_interpolate_backward, .reference = interpolate_backward_reference},
+                               {HOOKS_OF(vector_pool), vector_pool, .reference = vector_pool_reference},
+                               {HOOKS_OF(vector_pool_backward), vector_pool_backward,
+                                measure_vector_pool_backward, .reference = vector_pool_backward_reference},
                                {0}},
     .list_requests = list_requests,
 };

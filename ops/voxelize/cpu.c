@@ -151,3 +151,16 @@ j3d_status voxelize_in_plain_c(const j3d_run *run) {
   free(pass.sums);
   return allocated ? J3D_OK : OUT_OF_MEMORY();
 }
+
+j3d_status voxel_cells_in_plain_c(const j3d_run *run) {
+  const j3d_voxelize_problem *problem = run->problem;
+  Pass pass = {.dims = (int)problem->dims};
+  const VoxelJob *job = &pass.job;
+  TRY(voxel_cells_job_make(run->call, &pass.job));
+  for (int point = 0; point < job->capacity; point++) {
+    int32_t *cell = integer_row(&job->coords, point);
+    if (!locate(&pass, job->points + point * job->point_stride, cell, &(uint64_t){0}))
+      memset(cell, -1, pass.dims * sizeof *cell);
+  }
+  return J3D_OK;
+}

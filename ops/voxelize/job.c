@@ -57,3 +57,15 @@ j3d_status voxel_job_make(const j3d_voxelize_call *call, VoxelJob *job) {
                     .uncapped_count = call->uncapped_count.data};
   return voxel_axes_make(call, job->axes);
 }
+
+j3d_status voxel_cells_job_make(const j3d_voxel_cells_call *call, VoxelJob *job) {
+  const j3d_voxelize_call alike = {.voxel_size = call->voxel_size,
+                                   .range_min = call->range_min,
+                                   .range_max = call->range_max,
+                                   .xyz_order = call->xyz_order,
+                                   .rows = call->rows,
+                                   .channels = call->channels,
+                                   .points = call->points,
+                                   .coords = call->cells};
+  return voxel_job_make(&alike, job);
+}

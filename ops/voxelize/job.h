@@ -10,6 +10,7 @@
 j3d_status voxel_axes_make(const j3d_voxelize_call *call, VoxelAxis axes[J3D_MAX_AXES]);
 
 j3d_status voxel_job_make(const j3d_voxelize_call *call, VoxelJob *job);
+j3d_status voxel_cells_job_make(const j3d_voxel_cells_call *call, VoxelJob *job);
 
-/* The operator's reference. */
-j3d_hook voxelize_in_plain_c;
+/* The operators' references. */
+j3d_hook voxelize_in_plain_c, voxel_cells_in_plain_c;

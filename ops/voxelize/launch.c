@@ -49,8 +49,17 @@ static j3d_status voxelize(const j3d_run *run) {
   return launch_kernels(run, &launch);
 }
 
+static j3d_status voxel_cells(const j3d_run *run) {
+  VoxelizeArgs args = {0};
+  TRY(voxel_cells_job_make(run->call, &args.job));
+  const Module *module = run_modules(run)[0];
+  return LAUNCH_CHAINED(run->context, module, VOXELIZE_CELLS,
+                        blocks_for(module, VOXELIZE_CELLS, args.job.capacity), args, run->stream);
+}
+
 const Implementation voxelize_implementation = {
     .operators =
         (const j3d_op_hooks[]){{HOOKS_OF(voxelize), voxelize, measure, .reference = voxelize_in_plain_c},
+                               {HOOKS_OF(voxel_cells), voxel_cells, .reference = voxel_cells_in_plain_c},
                                {0}},
 };

@@ -36,6 +36,13 @@ _SUPPLIED_IF_ABSENT = {
     "torch_cluster": "extensions.torch_cluster",
     "torch_scatter": "extensions.torch_scatter",
 }
+# Submodules of the originals whose functions the stand-in holds itself. Some are named as a function is.
+_FLATTENED = {
+    "pointops": "_C aggregation attention grouping interpolation query sampling subtraction utils",
+    "torch_cluster": "fps graclus grid knn nearest radius rw sampler",
+    "torch_scatter": "scatter segment_coo segment_csr",
+    "torch_scatter.composite": "logsumexp softmax std",
+}
 # Those of an installed gsplat that hold its `rasterization`, or look its kernels up.
 _GSPLAT_KERNELS = "gsplat.cuda._wrapper"
 _GSPLAT_MODULES = _GSPLAT_KERNELS, "gsplat.cuda._losses_wrapper", "gsplat.relocation", "gsplat.rendering", "gsplat"
@@ -82,7 +89,8 @@ class _AliasLoader(importlib.abc.Loader):
         self.stand_in = stand_in
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(self.stand_in)
+        names = [f"{module.__name__}.{child}" for child in _FLATTENED.get(module.__name__, "").split()]
+        sys.modules.update(dict.fromkeys([module.__name__, *names], importlib.import_module(self.stand_in)))
 
 
 class _GsplatLoader(SourceFileLoader):

@@ -17,6 +17,7 @@ from jit3d.points import (
     group_ranks,
     interpolate,
     knn,
+    vector_pool,
     voxel_query,
     voxel_table,
 )
@@ -145,7 +146,12 @@ def neighbour_operators(device):
     def windows(value):
         return voxel_query(voxel_table(cells, 1, (2, 2, 2)), value, value, cells, (1, 1, 1), 0.5, 3)
 
+    def vectors(value):
+        lists = ball_query(cloud, 0.5, 3, padding="minus_one").indices
+        return vector_pool(cloud, value, cloud, lists, 0.5, (2, 2, 1)).features
+
     return {
+        "vectors": (vectors, cloud),
         "nearest": (mixed, cloud),
         "balls": (lambda value: group(value.mT, ball_query(value, 0.5, 3).indices, channels_first=True), cloud[None]),
         "windows": (windows, cloud),

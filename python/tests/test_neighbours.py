@@ -250,3 +250,25 @@ def test_bad_data_is_an_error(device):
             jit3d.check()
         with contextlib.suppress(ValueError):  # a later kernel of the same call may have reported it again
             jit3d.check()
+
+
+@pytest.mark.parametrize("reduce", ["mean", "first"])
+def test_vector_pooling_of_a_dense_batch(device, reduce):
+    torch.manual_seed(0)
+    cloud, queries = torch.rand(2, 40, 3, device=device), torch.rand(2, 5, 3, device=device)
+    features = torch.randn(2, 40, 6, device=device, requires_grad=True)
+    lists = points.ball_query(cloud, 0.5, 40, queries, padding="minus_one").indices  # some lie outside the cube
+    pooled = points.vector_pool(cloud, features, queries, lists, 0.4, (2, 1, 3), reduce=reduce)
+
+    steps = cloud[:, None] - queries[:, :, None]
+    x, _, z = ((steps + 0.4) / steps.new_tensor([0.4, 0.8, 0.8 / 3])).long().unbind(-1)
+    is_listed = (steps.abs() <= 0.4).all(-1) & (steps.norm(dim=-1) < 0.5)
+    members = (3 * x + z).where(is_listed, -1)[:, :, None] == torch.arange(6, device=device)[:, None]
+    members &= (members.cumsum(-1) == 1) | (reduce == "mean")
+    shares = members / members.sum(-1, keepdim=True).clamp(min=1)
+    expected = (shares @ features[:, None]).unflatten(2, (2, 1, 3))
+    assert torch.equal(pooled.counts.flatten(2), members.sum(-1).int()) and members.sum() > 30
+    torch.testing.assert_close(pooled.features, expected)
+    torch.testing.assert_close(pooled.steps.flatten(2, 4), shares @ steps)
+    upstream = torch.randn_like(expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, features, upstream) for each in (pooled.features, expected)))

@@ -8,6 +8,7 @@ import torch
 
 import jit3d
 from jit3d.extensions import mmcv_ext, torch_scatter, voxel_layer
+from jit3d.points import voxel_cells, voxelize
 
 REDUCTIONS = pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
 DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])  # the kernels take the first
@@ -139,6 +140,11 @@ import jit3d; jit3d.install_aliases()
 import torch, torch_cluster, torch_scatter
 from torch_scatter.composite import scatter_softmax
 from torch_scatter.utils import broadcast
+from torch_scatter.composite.softmax import scatter_log_softmax
+from torch_scatter.scatter import scatter_sum
+from pointops.query import knn_query
+import pointops._C, torch_scatter.segment_csr
+assert callable(torch_scatter.scatter) and callable(torch_scatter.segment_csr)
 print(torch_cluster.__name__, torch_scatter.scatter_max(torch.tensor([1.0, 4, 2]), torch.tensor([0, 0, 1]))[0].tolist())
 """
     assert python("-c", script) == "torch_cluster [4.0, 2.0]"
@@ -168,6 +174,20 @@ def test_each_projects_voxelizer_has_its_own_order_of_coordinates(device):
     assert coords[:2].tolist() == CELLS_XYZ[:2]
     with pytest.raises(ValueError, match="voxel_size"):
         voxel_layer.dynamic_voxelize(points[:6], cells, [0, 1, 1], RANGE, 3)
+
+
+@pytest.mark.parametrize("on_cpu", [False, True])
+def test_the_typed_voxelizers(device, on_cpu):
+    points = torch.tensor(POINTS, device="cpu" if on_cpu else device)
+    assert voxel_cells(points.double(), SIZE, RANGE).flip(1).tolist() == CELLS_XYZ
+    voxels = voxelize(points, SIZE, RANGE, 2, 100, order="xyz")
+    assert voxels.coords.tolist() == CELLS_XYZ[:2] and voxels.counts.tolist() == [2, 1]
+    assert voxels.points[..., 3].tolist() == [[10, 13], [11, 0]]
+    assert voxel_cells(points[:0], SIZE, RANGE).shape == (0, 3) and not len(
+        voxelize(points[:0], SIZE, RANGE, 2, 9).coords
+    )
+    with pytest.raises(ValueError, match="5 bounds"):
+        voxel_cells(points, SIZE, RANGE[1:])
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max"])

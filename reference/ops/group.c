@@ -8,7 +8,8 @@
 j3d_hook group_reference, group_backward_reference, interpolate_reference, interpolate_backward_reference;
 
 #define LISTS_OF(call, ...)                                                                                  \
-  (&(Lists){(call)->clouds, (call)->offsets.data, (call)->query_offsets.data, &(call)->indices, __VA_ARGS__})
+  (&(Lists){(call)->clouds, (call)->offsets.data, (call)->query_offsets.data, &(call)->indices, __VA_ARGS__, \
+            NULL})
 
 static j3d_status apply(const Lists *lists, bool backward) {
   return lists_reference(lists, backward) ? J3D_OK : OUT_OF_MEMORY();

@@ -42,6 +42,16 @@ DEVICE int checked_row(const GroupArgs &args, int entry) {
   return row;
 }
 
+DEVICE int cell_count(const VectorGrid &grid) { return grid.sides[0] * grid.sides[1] * grid.sides[2]; }
+
+// The row of the results that a weighted entry adds to, or -1.
+DEVICE int result_of(const GroupArgs &args, int entry) {
+  if (!args.grid.dealt)
+    return query_of(args, entry);
+  const int cell = args.grid.dealt[entry], cells = cell_count(args.grid);
+  return u32(cell) < u32(cells) ? query_of(args, entry) * cells + cell : -1;
+}
+
 // Where channels come first: the entry's first, from which the others are `samples` apart.
 DEVICE Element *strided_channels(const GroupArgs &args, int entry) {
   return static_cast<Element *>(args.results.data) +

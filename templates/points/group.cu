@@ -69,3 +69,4 @@ J3D_KERNEL(group_mix, GroupArgs, THREADS, 0) {
 }
 
 #include "points/group_backward.cuh"
+#include "points/vector_pool.cuh"

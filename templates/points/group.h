@@ -14,7 +14,9 @@ enum {
   GROUP_MERGE_ENTRIES,
   GROUP_FIND_RUNS,
   GROUP_SUM_PIECES,
-  GROUP_SUM_ROWS
+  GROUP_SUM_ROWS,
+  VECTOR_DEAL,
+  VECTOR_SUM
 };
 enum {
   QUAD = 4,   /* the channels that a thread moves at once */
@@ -23,16 +25,31 @@ enum {
   PIECE_LEVELS = 2
 };
 
+/* The cube around each query, for vector pooling. */
+typedef struct {
+  int sides[3];
+  float radius, cell_sizes[3];
+  int takes_first;
+  const float *points, *queries;
+  int point_stride, query_stride;
+  int *dealt;    /* [entry]: its cell, or -1. NULL in any other operator */
+  float *shares; /* [entry] */
+  int *counts;   /* [query][cell] */
+  float *steps;  /* [query][cell][3] */
+} VectorGrid;
+
 typedef struct {
   Clouds clouds, query_clouds;
   const int *indices;
   const float *weights; /* optional */
   Matrix features;      /* a row a point: the input, or its gradient */
-  Matrix results;       /* a row an entry, or with weights a query; or else dense, with channels first */
+  Matrix results; /* a row an entry, with weights a query or a cell; or else dense, with channels first */
   Fault *fault;
   int entries, samples, channels;
   int team_bits;  /* 2^this threads share a row */
   int is_aligned; /* each quad of the matrices is */
+
+  VectorGrid grid;
 
   /* For gradients. */
   unsigned *keys; /* [entry]: its row, or the number of rows if it adds nothing */

@@ -128,7 +128,7 @@ DEVICE void add_entries(const GroupArgs &args, Sums &sums, int begin, int end, i
     if (args.weights)
 #pragma unroll
       for (int &entry : entries)
-        entry = entry < 0 ? -1 : query_of(args, entry);
+        entry = entry < 0 ? -1 : result_of(args, entry);
     load_quads(args, args.results, entries, channel, 0, terms);
 #pragma unroll
     for (int i = 0; i < LOADS; i++)

@@ -246,3 +246,17 @@ J3D_KERNEL(voxelize_gather, VoxelizeArgs, THREADS, 0) {
   for (int place = list.length; padded && place < job.max_points; place++)
     padded[i64(place) * job.channels] = job.empty_mean ? mean : 0;
 }
+
+// An operator of its own, whose `coords` have a row a point. A thread takes one.
+J3D_KERNEL(voxel_cells, VoxelizeArgs, THREADS, 0) {
+  follow_previous_launch();
+  const VoxelJob &job = args.job;
+  const int point = int(global_thread_index(THREADS));
+  if (point >= job.capacity)
+    return;
+  const bool is_inside = key_of(job, point) != EMPTY_KEY;
+#pragma unroll
+  for (int column = 0; column < DIMS; column++)
+    row_of<int>(job.coords, point)[job.axes[column].position] =
+        is_inside ? coordinate_of(job, point, column) : -1;
+}

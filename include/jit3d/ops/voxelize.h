@@ -35,4 +35,19 @@ typedef struct j3d_voxelize_call {
 #define J3D_VOXELIZE_CALL_INIT \
   {{sizeof(j3d_voxelize_call), "voxelize", J3D_NONE}, J3D_NONE, J3D_NONE, J3D_NONE, 0, 0, 0, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
+/* voxel_cells: Each point's cell, or -1 in every column if it is outside the grid. */
+typedef struct j3d_voxel_cells_call {
+  j3d_call head;
+  j3d_reals voxel_size;            /* one number an axis, each from 0 to 3.4028235e38 */
+  j3d_reals range_min;             /* one number an axis, each from -3.4028235e38 to 3.4028235e38 */
+  j3d_reals range_max;             /* one number an axis, each from -3.4028235e38 to 3.4028235e38 */
+  j3d_integer xyz_order;           /* 0 or 1. Write coordinates in the order of the columns, and not reversed */
+  j3d_integer rows;                /* extent, from 0 to 268435456 */
+  j3d_integer channels;            /* extent, from 0 to 65536 */
+  j3d_tensor points;               /* in: f32 [rows, channels] */
+  j3d_tensor cells;                /* out: i32 [rows, dims] */
+} j3d_voxel_cells_call;
+#define J3D_VOXEL_CELLS_CALL_INIT \
+  {{sizeof(j3d_voxel_cells_call), "voxel_cells", J3D_NONE}, J3D_NONE, J3D_NONE, J3D_NONE, 0, 0, 0, J3D_NONE, J3D_NONE}
+
 #endif

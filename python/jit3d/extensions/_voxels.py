@@ -1,17 +1,14 @@
 """The voxelizers and the dynamic scatter that mmcv and BEVFusion share, but for the order of their coordinates."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-import numpy as np
 import torch
 
-from .. import ops
-from .._checks import FLOATS, INTEGERS, integer, require
-from ..points import Segments
+from .._checks import FLOATS, INTEGERS, require
+from ..points import Segments, voxel_cells, voxelize
+from ..points._voxels import Order
 
-Order = Literal["xyz", "zyx"]
 Numbers = Sequence[float] | torch.Tensor
 
 _LARGEST_KEY = 2**62
@@ -19,15 +16,13 @@ _LARGEST_KEY = 2**62
 
 class Grid(NamedTuple):
     voxel_size: list[float]
-    range_min: list[float]
-    range_max: list[float]
+    bounds: list[float]
 
     @staticmethod
     def of(voxel_size: Numbers, coors_range: Numbers, dims: int) -> "Grid":
-        sizes, bounds = list(map(float, voxel_size)), list(map(float, coors_range))
-        if (dims, len(sizes), len(bounds)) != (3, 3, 6):
-            raise ValueError(f"`NDim` is {dims}, with {len(sizes)} sizes and {len(bounds)} bounds; expected 3, 3 and 6")
-        return Grid(sizes, bounds[:3], bounds[3:])
+        if dims != 3:
+            raise ValueError(f"`NDim` is {dims}, but must be 3")
+        return Grid(list(map(float, voxel_size)), list(map(float, coors_range)))
 
 
 def hard_voxelize(
@@ -39,37 +34,17 @@ def hard_voxelize(
     order: Order,
 ) -> int:
     """Fills the first rows of the voxels, their coordinates and their counts, and gives how many."""
-    require("points", points, dtype=torch.float32, shape=("N", "C"))
-    result = ops.voxelize(
-        points=points.detach(),
-        **grid._asdict(),
-        max_points=max_points,
-        max_voxels=min(integer("max_voxels", max_voxels), len(points)),
-        xyz_order=order == "xyz",
-        voxels=True,
-        coords=True,
-        point_counts=True,
-        voxel_count=True,
-    )
-    results = result.voxels, result.coords, result.point_counts
+    results = voxelize(points, *grid, max_points, max_voxels, order=order)
     for name, output, values in zip(("voxels", "coors", "num_points_per_voxel"), outputs, results, strict=True):
         require(name, output, dtype=values.dtype, shape=(max_voxels, *values.shape[1:]), device=points.device)
         output[: len(values)] = values
-    return len(result.coords)
+    return len(results.coords)
 
 
 def dynamic_voxelize(points: torch.Tensor, coors: torch.Tensor, grid: Grid, order: Order) -> None:
-    """Gives each point its cell, as the hard voxelizer would, or -1 in every column."""
-    require("points", points, dtype=(torch.float32, torch.float64), shape=("N", "C"))
-    require("coors", coors, dtype=INTEGERS, shape=(len(points), 3), device=points.device)
-    no_points = torch.empty(0, points.shape[1], dtype=torch.float32, device="cpu")
-    ops.voxelize(points=no_points, **grid._asdict(), max_points=1, max_voxels=0)  # which checks the grid
-    sizes, lower, upper = np.array(grid, np.float32)
-    extents = [math.floor(float(cells) + 0.5) for cells in (upper - lower) / sizes]
-    size, start, extent = points.new_tensor([sizes.tolist(), lower.tolist(), extents])
-    cells = ((points.detach()[:, :3] - start) / size).floor()
-    cells = cells.where(((cells >= 0) & (cells < extent)).all(1, keepdim=True), -1)
-    coors.copy_(cells if order == "xyz" else cells.flip(1))
+    cells = voxel_cells(points, *grid, order=order)
+    require("coors", coors, dtype=INTEGERS, shape=cells.shape, device=points.device)
+    coors.copy_(cells)
 
 
 def _voxels_of(coors: torch.Tensor) -> tuple[Segments, bool]:

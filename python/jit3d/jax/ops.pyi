@@ -289,6 +289,28 @@ def interpolate_backward(
 ) -> Tensor:
     """Each row gets the weighted sum over the queries that list it. The weights have no gradient."""
 
+class VectorPoolResults(NamedTuple):
+    pooled: Tensor
+    steps: Tensor
+    counts: Tensor
+    cells: Tensor
+    shares: Tensor
+
+def vector_pool(
+    *, dtype: dtype | str | None = None, features: Tensor, points: Tensor, queries: Tensor, indices: Tensor,
+    clouds: int | None = None, offsets: Tensor | None = None, query_offsets: Tensor | None = None,
+    radius: float | None = None, grid: int | Sequence[int] | None = None, first: int | None = None,
+    deterministic: bool = False,
+) -> VectorPoolResults:
+    """Cuts the cube around each query into a grid, and gives each cell the mean of the listed points in it."""
+
+def vector_pool_backward(
+    *, dtype: dtype | str | None = None, rows: int | None = None, indices: Tensor, clouds: int | None = None,
+    offsets: Tensor | None = None, query_offsets: Tensor | None = None, grid: int | Sequence[int] | None = None,
+    cells: Tensor, shares: Tensor, grad_pooled: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """Each row gets its shares of the cells that took it. Positions have no gradient."""
+
 class ImageLossResults(NamedTuple):
     loss: Tensor
     l1: Tensor | Any
@@ -669,3 +691,10 @@ def voxelize(
     voxel_ids: bool = False, voxel_count: bool = False, uncapped_count: bool = False, deterministic: bool = False,
 ) -> VoxelizeResults:
     """Voxels are numbered by their first points, and each keeps its earliest."""
+
+def voxel_cells(
+    *, dtype: dtype | str | None = None, dims: int | None = None, voxel_size: float | Sequence[float] | None = None,
+    range_min: float | Sequence[float] | None = None, range_max: float | Sequence[float] | None = None,
+    xyz_order: int | None = None, points: Tensor, deterministic: bool = False,
+) -> Tensor:
+    """Each point's cell, or -1 in every column if it is outside the grid."""

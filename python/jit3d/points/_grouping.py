@@ -9,7 +9,7 @@ from .._checks import FLOATS, INTEGERS, device_of, require
 from ._clouds import Clouds, as_int32, check_same_count, cloud_count, offsets_on
 
 
-def _lists(
+def list_arguments(
     features: torch.Tensor,
     indices: torch.Tensor,
     clouds: Clouds | None,
@@ -46,7 +46,7 @@ def group(
     with `clouds` count within each. In a dense batch, [B, N, C] and [B, M, S] give [B, M, S, C], or with
     `channels_first` [B, C, N] gives [B, C, M, S].
     """
-    lists = _lists(features, indices, clouds, query_clouds, channels_first)
+    lists = list_arguments(features, indices, clouds, query_clouds, channels_first)
     if features.dim() == 2:
         return ops.group(**lists, channels_first=channels_first)
     lists["indices"] = as_int32(indices).flatten(1)  # a cloud is then one long list
@@ -84,7 +84,7 @@ def interpolate(
     `weights` has the shape of `indices`, and the arguments are otherwise those of `group`. The result is [M, C] or
     [B, M, C], or for a dense batch with `channels_first` [B, C, M].
     """
-    lists = _lists(features, indices, clouds, query_clouds, channels_first)
+    lists = list_arguments(features, indices, clouds, query_clouds, channels_first)
     require("weights", weights, dtype=FLOATS, shape=indices.shape, device=features.device)
     mixed = ops.interpolate(**lists, weights=weights.float().flatten(0, -2))
     if features.dim() == 2:

@@ -92,6 +92,6 @@ def reduce_along(src: torch.Tensor, index: torch.Tensor, dim: int, size: int, re
     if columns == 1 or (columns > 1 and targets.stride(1) == 0):
         return _reduce_rows(rows, targets[:, 0], size, reduce).unflattened(src, dim, size)
     # The columns go different ways, so each element is a row.
-    targets = targets.long() * columns + torch.arange(columns, device=src.device)
+    targets = targets.long().clamp(-1, size) * columns + torch.arange(columns, device=src.device)
     values, places = _reduce_rows(rows.flatten()[:, None], targets.flatten(), size * columns, reduce)
     return Reduced(values, None if places is None else places // max(columns, 1)).unflattened(src, dim, size)
