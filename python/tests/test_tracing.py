@@ -24,7 +24,7 @@ from entry_points import (
     segment_operators,
     sparse_operators,
 )
-from jit3d import fitting, fps, ops
+from jit3d import fitting, fps, ops, points
 from jit3d._declaration import declarations
 from jit3d._handle import Handle
 from jit3d.bev import BevMap
@@ -168,6 +168,7 @@ def test_every_operator_passes_opcheck(device, deterministic):
         ops.take(input=rows, row_indices=counts[:, :1], group=2, out_dtype="f16")
         ops.permute(input=rows, shape=(2, 4), axes=(1, 0))
         ops.fit_rows(input=rows, capacity=100)
+        points.voxel_cells(rows, (1, 1, 1), (0, 0, 0, 2, 2, 2))
         ops.row_samples(ends=counts[:, 0].cumsum(0), rows=5)
         ops.row_map(rows=5, count=counts[0, 0] * 0 + 3, kernel=1)
         ops.tally_rows(counts=counts, record=counts.new_zeros(3, 3))

@@ -38,7 +38,7 @@ Test(selftest, a_part_passes_on_the_host_whatever_the_settings_and_keeps_nothing
   CONTAINS(report, "target     gfx1100, waves of 32, 64 KiB");
   CONTAINS(report, "passed   fps/small/block                   block THREADS=");
   CONTAINS(report, "skipped  fps/small/cluster");
-  CONTAINS(report, "\n8 passed, 0 failed, 1 skipped\n");
+  CONTAINS(report, "\n9 passed, 0 failed, 1 skipped\n");
   cr_assert_str_empty(shell("ls -A home").out);
 }
 

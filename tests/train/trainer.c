@@ -211,9 +211,9 @@ static void expect_fit(j3d_train_strategy strategy, int steps, int sh_degree) {
   j3d_train_desc desc = wall(strategy, steps, true);
   desc.sh_degree = sh_degree;
   desc.max_gaussians = 60;
-  if (strategy ==
-      J3D_TRAIN_CLASSIC) /* it prunes what is large beside the extent, which only positions give */
-    ((j3d_photo *)desc.photos)[0].camera.position[0] = -20;
+  /* It prunes what is large beside the extent, which only positions give. */
+  for (int i = 0; strategy == J3D_TRAIN_CLASSIC && i < PHOTOS / 2; i++)
+    ((j3d_photo *)desc.photos)[i].camera.position[0] = -30;
   desc.background[0] = desc.background[1] = desc.background[2] = 1;
   j3d_trainer *trainer = trained(&desc, steps);
   const j3d_train_progress progress = progress_of(trainer);
