@@ -96,12 +96,11 @@ static j3d_status clear_history(const j3d_trainer *trainer) {
 /* Cameras that are all but in one place, as on a tripod, do not tell the size of their scene. */
 static double extent_with(const j3d_trainer *trainer, const float *points, int64_t count) {
   const double least_parallax = 0.02;
-  const float *camera = trainer->views[0].camera.position;
+  const double *centre = trainer->centre;
   double log_sum = 0;
   int64_t apart = 0;
   for (const float *at = points; at < points + 3 * count; at += 3) {
-    const double distance =
-        hypot(hypot((double)at[0] - camera[0], (double)at[1] - camera[1]), (double)at[2] - camera[2]);
+    const double distance = hypot(hypot(at[0] - centre[0], at[1] - centre[1]), at[2] - centre[2]);
     log_sum += distance > 0 ? log(distance) : 0;
     apart += distance > 0;
   }

@@ -59,7 +59,7 @@ struct j3d_trainer {
   Recipe recipe;
   int32_t sh_degree, first_sh_degree, seed;
   float background[3];
-  double extent, stride; /* see views.c */
+  double centre[3], extent, stride; /* of the cameras: see views.c */
 
   TrainingView *views;
   int64_t view_count;

@@ -37,17 +37,18 @@ static double distance_of(const j3d_photo *photo, const double to[3]) {
 
 /* 1.1 times the greatest distance of a camera from their centroid. A camera that was posed far from all the
  * others is left out, since every length would follow it. */
-static double extent_of(const j3d_photo *photos, int count, double *scratch) {
-  enum { STRAY = 10 }; /* times the median distance from the middle */
-  double middle[3], centre[3] = {0}, farthest = 0;
+static double extent_of(const j3d_photo *photos, int count, double *scratch, double centre[3]) {
+  enum { STRAY = 10 }; /* times the distance from the middle within which three in four lie */
+  double middle[3], farthest = 0;
   for (int axis = 0; axis < 3; axis++) {
     for (int i = 0; i < count; i++)
       scratch[i] = photos[i].camera.position[axis];
-    middle[axis] = median(scratch, count);
+    centre[axis] = middle[axis] = median(scratch, count);
   }
   for (int i = 0; i < count; i++)
     scratch[i] = distance_of(&photos[i], middle);
-  const double reach = STRAY * median(scratch, count);
+  qsort(scratch, count, sizeof *scratch, lesser_first);
+  const double reach = STRAY * scratch[count - 1 - count / 4];
   int within = 0;
   for (int i = 0; i < count; i++)
     if (distance_of(&photos[i], middle) <= reach) {
@@ -74,7 +75,7 @@ static j3d_status measure_cameras(j3d_trainer *trainer, const j3d_photo *photos,
   double *scratch = calloc(count, sizeof *scratch);
   if (!scratch)
     return OUT_OF_MEMORY();
-  trainer->extent = extent_of(photos, count, scratch);
+  trainer->extent = extent_of(photos, count, scratch, trainer->centre);
   trainer->stride = stride_of(photos, count, scratch);
   free(scratch);
   return J3D_OK;

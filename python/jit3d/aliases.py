@@ -89,8 +89,10 @@ class _AliasLoader(importlib.abc.Loader):
         self.stand_in = stand_in
 
     def exec_module(self, module: ModuleType) -> None:
-        names = [f"{module.__name__}.{child}" for child in _FLATTENED.get(module.__name__, "").split()]
-        sys.modules.update(dict.fromkeys([module.__name__, *names], importlib.import_module(self.stand_in)))
+        ours = sys.modules[module.__name__] = importlib.import_module(self.stand_in)
+        for child in _FLATTENED.get(module.__name__, "").split():
+            sys.modules[f"{module.__name__}.{child}"] = ours
+            vars(ours).setdefault(child, ours)
 
 
 class _GsplatLoader(SourceFileLoader):

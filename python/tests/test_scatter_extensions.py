@@ -144,6 +144,9 @@ from torch_scatter.composite.softmax import scatter_log_softmax
 from torch_scatter.scatter import scatter_sum
 from pointops.query import knn_query
 import pointops._C, torch_scatter.segment_csr
+from pointops import _C
+import pointops.utils as utils
+assert utils.offset2batch is pointops.offset2batch and callable(_C.knn_query_cuda)
 assert callable(torch_scatter.scatter) and callable(torch_scatter.segment_csr)
 print(torch_cluster.__name__, torch_scatter.scatter_max(torch.tensor([1.0, 4, 2]), torch.tensor([0, 0, 1]))[0].tolist())
 """

@@ -132,9 +132,14 @@ Test(training, neither_a_stray_camera_nor_a_long_walk_hides_the_scene_sm_90a) {
   enum { WALK = 1000 };
   open_machine_with("sm_90a", (j3d_context_options){0});
   j3d_train_desc desc = wall(J3D_TRAIN_QUICK, 10, false);
-  ((j3d_photo *)desc.photos)[1] = photo_from(5000, 16, 8, false);
+  ((j3d_photo *)desc.photos)[0] = photo_from(5000, 16, 8, false);
   j3d_trainer *trainer = trained(&desc, 0);
-  cr_assert_lt(fabs(trainer->extent - 1.1 * 5 / 6), 1e-6);
+  cr_assert_lt(fabs(trainer->extent - 1.1 * 0.5), 1e-6);
+  j3d_trainer_destroy(trainer);
+
+  ((j3d_photo *)desc.photos)[1] = photo_from(5001, 16, 8, false); /* two are a second place */
+  trainer = trained(&desc, 0);
+  cr_assert_gt(trainer->extent, 2500);
   j3d_trainer_destroy(trainer);
 
   j3d_photo *photos = keep(calloc(WALK, sizeof *photos));
