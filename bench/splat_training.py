@@ -83,11 +83,11 @@ def main() -> None:
             if has_baseline:
                 baselines[steps] = run([sys.executable, *loop])
                 report(f"{name}/{steps}/gsplat", baselines[steps])
+            classic = run([*train, "--strategy", "classic", "--steps", steps])
+            report(f"{name}/{steps}/classic", classic, baselines.get(steps))
             if has_loop:
                 aliases = run([sys.executable, "-m", "jit3d.run", *loop])
                 report(f"{name}/{steps}/aliases", aliases, baselines.get(steps))
-            classic = run([*train, "--strategy", "classic", "--steps", steps])
-            report(f"{name}/{steps}/classic", classic, baselines.get(steps))
         default = run(train + (["--steps", arguments.default_steps] if arguments.default_steps else []))
         report(f"{name}/default", default, max(baselines.values(), key=lambda result: result["psnr"], default=None))
 
