@@ -190,6 +190,20 @@ ON_GPU_AND_HOST(net, a_linear_layer_takes_rows_that_have_several_axes) {
   close_rig(&rig);
 }
 
+ON_GPU_AND_HOST(net, weights_of_several_chunks_arrive_whole) {
+  for (int converts = 0; converts < 2; converts++) {
+    Draft draft = draft_open(converts ? J3D_F16 : J3D_F32, "'rows': {'expected': 2, 'capacity': 2}",
+                             "{'name': 'points', 'dtype': 'f32', 'shape': ['rows', 8]}");
+    draft_linear(&draft, "wide", "points", 8, 1000);
+    draft_outputs(&draft, draft_linear(&draft, "large", "wide", 1000, 1104));
+    Rig rig = open_rig(draft_close(&draft), (j3d_net_options){0});
+    const Exact points = random_matrix(2, 8);
+    set_frame(&rig, &points);
+    expect_frame(&rig);
+    close_rig(&rig);
+  }
+}
+
 ON_GPU_AND_HOST(net, the_version_1_file_runs) {
   Rig rig = open_rig(read_whole("tests/fixtures/network-version-1.safetensors"), (j3d_net_options){0});
   const Exact points = random_matrix(300, 4);
