@@ -1,5 +1,5 @@
 /* The weights on the device: the file's own, and those that folding makes. */
-#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <jit3d/device.h>
@@ -7,7 +7,7 @@
 
 #include "net/passes.h"
 
-enum { ALIGNMENT = 256, CHUNK_BYTES = 1 << 20, BYTES_A_SENDER = 4 << 20 };
+enum { ALIGNMENT = 256, STAGING_BYTES = 1 << 20 };
 
 j3d_status constant_convert(Graph *graph, Value **weight, j3d_dtype dtype) {
   Value *given = *weight;
@@ -54,52 +54,51 @@ static double affine_element(const char *file, const Recipe *recipe, int64_t ind
   return index % 2 ? bias : scale;
 }
 
-/* Its bytes from `begin` to `end`, which are multiples of an element's. */
-static void write_part(const char *file, const Value *value, size_t begin, size_t end, char *to) {
-  const Recipe *recipe = value->recipe;
-  if (recipe->weight && recipe->weight->dtype == value->dtype) {
-    memcpy(to, file + recipe->weight->offset + begin, end - begin);
-    return;
+/* Through page-locked memory, since the driver loads no kernel while it copies from any other. */
+static j3d_status send(const Upload *job, char *device, const char *host, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += STAGING_BYTES) {
+    const size_t part = bytes - at < STAGING_BYTES ? bytes - at : STAGING_BYTES;
+    TRY(j3d_upload(job->context, device + at, memcpy(job->staging, host + at, part), part, job->stream));
   }
-  const int64_t bytes = (int64_t)j3d_dtype_bytes(value->dtype), first = (int64_t)begin / bytes;
-  const j3d_tensor part = {
-      .data = to, .dtype = value->dtype, .rows = (int64_t)end / bytes - first, .cols = 1};
-  for (int64_t i = first; i < first + part.rows; i++)
-    j3d_element_store(&part, i - first, 0,
+  return J3D_OK;
+}
+
+static j3d_status upload(const Upload *job, const Value *value) {
+  const Recipe *recipe = value->recipe;
+  const char *file = job->file;
+  char *device = job->weights + value->offset;
+  if (recipe->weight && recipe->weight->dtype == value->dtype)
+    return send(job, device, file + recipe->weight->offset, value->bytes);
+  const j3d_tensor made = {.data = malloc(value->bytes),
+                           .dtype = value->dtype,
+                           .rows = value_rows(value) * value_columns(value),
+                           .cols = 1};
+  if (!made.data)
+    return OUT_OF_MEMORY();
+  for (int64_t i = 0; i < made.rows; i++)
+    j3d_element_store(&made, i, 0,
                       recipe->weight    ? element_of(file, recipe->weight, i)
                       : recipe->indices ? json_number_value(json_array_get(recipe->indices, i))
                                         : affine_element(file, recipe, i));
-}
-
-/* Through page-locked memory, since the driver loads no kernel while it copies from any other. */
-static j3d_status send_chunk(const Upload *job, size_t begin, char *staging, j3d_stream stream) {
-  const size_t end = min_i64((int64_t)begin + CHUNK_BYTES, (int64_t)job->bytes);
-  for (int i = 0; i < job->count; i++) {
-    const Value *value = job->values[i];
-    const size_t from = max_i64((int64_t)begin, (int64_t)value->offset),
-                 to = min_i64((int64_t)end, (int64_t)(value->offset + value->bytes));
-    if (from < to)
-      write_part(job->file, value, from - value->offset, to - value->offset, staging + (from - begin));
-  }
-  return j3d_upload(job->context, job->weights + begin, staging, end - begin, stream);
-}
-
-static j3d_status send_chunks(Upload *job) {
-  j3d_stream stream;
-  void *staging = NULL;
-  TRY(j3d_stream_create(job->context, &stream)); /* a private one waits for none of the caller's work */
-  j3d_status status = j3d_malloc_mapped(job->context, CHUNK_BYTES, &staging);
-  for (size_t begin; status == J3D_OK && (begin = atomic_fetch_add(&job->taken, CHUNK_BYTES)) < job->bytes;)
-    status = send_chunk(job, begin, staging, stream);
-  j3d_free_mapped(job->context, staging);
-  j3d_stream_destroy(job->context, stream);
+  const j3d_status status = send(job, device, made.data, value->bytes);
+  free(made.data);
   return status;
 }
 
-static void *run_sender(void *state) {
+static j3d_status upload_all(Upload *job) {
+  j3d_context *context = job->context;
+  TRY(j3d_stream_create(context, &job->stream)); /* a private one waits for none of the caller's work */
+  j3d_status status = j3d_malloc_mapped(context, STAGING_BYTES, &job->staging);
+  for (int i = 0; status == J3D_OK && i < job->count; i++)
+    status = upload(job, job->values[i]);
+  j3d_free_mapped(context, job->staging);
+  j3d_stream_destroy(context, job->stream);
+  return status;
+}
+
+static void *run_upload(void *state) {
   Upload *job = state;
-  const j3d_status status = send_chunks(job);
-  if (status != J3D_OK && atomic_exchange(&job->status, status) == J3D_OK)
+  if ((job->status = upload_all(job)) != J3D_OK)
     FORMAT(job->message, "%s", j3d_last_error());
   return NULL;
 }
@@ -112,14 +111,10 @@ j3d_status upload_begin(Graph *graph, Upload *job) {
   for (const Value *value = graph->values; value; value = value->next)
     if (value->recipe && value->bytes)
       job->values[job->count++] = value;
-  const int64_t wanted = min_i64(1 + (int64_t)job->bytes / BYTES_A_SENDER, MOST_SENDERS);
-  while (job->senders < wanted && pthread_create(&job->threads[job->senders], NULL, run_sender, job) == 0)
-    job->senders++;
-  return job->senders ? J3D_OK : OUT_OF_MEMORY();
+  return pthread_create(&job->thread, NULL, run_upload, job) == 0 ? J3D_OK : OUT_OF_MEMORY();
 }
 
 j3d_status upload_finish(Upload *job) {
-  for (int i = 0; i < job->senders; i++)
-    pthread_join(job->threads[i], NULL);
+  pthread_join(job->thread, NULL);
   return job->status == J3D_OK ? J3D_OK : FAIL(job->status, "%s", job->message);
 }

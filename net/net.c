@@ -63,7 +63,7 @@ static j3d_status read_file(j3d_net *net, const void *file, size_t bytes) {
   return list_problems(net);
 }
 
-/* It runs beside the weights' upload. An instance may have other sizes, so it is left to report
+/* It takes about as long as the weights' upload. An instance may have other sizes, so it is left to report
  * what cannot be planned. */
 static j3d_status plan_usual_sizes(j3d_net *net) {
   j3d_stream stream;
@@ -84,7 +84,7 @@ static j3d_status load(j3d_net *net, j3d_context *context, const void *file, siz
   net->context = context;
   TRY(j3d_dispatcher_create(context, &net->dispatcher));
   TRY(j3d_malloc(context, net->weight_bytes, (void **)&net->weights));
-  Upload upload = {context, file, net->weights, net->weight_bytes, .status = J3D_OK};
+  Upload upload = {context, file, net->weights, .status = J3D_OK};
   TRY(upload_begin(&net->graph, &upload));
   const j3d_status planned = plan_usual_sizes(net);
   TRY(upload_finish(&upload));

@@ -20,25 +20,22 @@ j3d_status graph_prepare_maps(Graph *graph);
 
 /* constants.c: gives each constant that a step reads its `offset` among the weights, and their total. */
 size_t graph_place_constants(Graph *graph);
-
-enum { MOST_SENDERS = 4 };
-
-/* The constants on their way to the device. Threads of their own take a chunk at a time. */
+/* The constants on their way to the device, by a thread of their own. */
 typedef struct {
   j3d_context *context;
   const char *file;
   char *weights;
-  size_t bytes;
 
   const Value **values;
-  int count, senders;
-  pthread_t threads[MOST_SENDERS];
-  _Atomic size_t taken;
-  _Atomic j3d_status status;
+  int count;
+  pthread_t thread;
+  j3d_stream stream;
+  void *staging;
+  j3d_status status;
   char message[MESSAGE_BYTES];
 } Upload;
 
-/* Takes the first four members. The graph may then gain values. Finish it if this succeeds. */
+/* Takes the first three members. The graph may then gain values. Finish it if this succeeds. */
 j3d_status upload_begin(Graph *graph, Upload *job);
 j3d_status upload_finish(Upload *job);
 
