@@ -51,8 +51,9 @@ static void deal(const j3d_vector_pool_call *call, int64_t query, int64_t cells)
     for (int axis = 0; axis < 3; axis++)
       steps[cell][axis] += step[axis];
   }
-  for (int64_t i = 0; i < 3 * cells; i++)
-    steps[i / 3][i % 3] /= fmaxf((float)counts[i / 3], 1);
+  for (int64_t cell = 0; cell < cells; cell++)
+    for (int axis = 0; axis < 3; axis++)
+      steps[cell][axis] /= fmaxf((float)counts[cell], 1);
   for (int64_t place = 0; place < call->samples; place++)
     shares[place] = dealt[place] < 0 ? 0 : 1 / (float)counts[dealt[place]];
 }
