@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/numbers.h"
+
 bool scene_allocate(Scene *scene, int64_t count, int sh_degree) {
   const size_t rows = count + 1, coefficients = (size_t)(sh_degree + 1) * (sh_degree + 1);
   *scene = (Scene){.count = count,
@@ -36,20 +38,15 @@ j3d_splat_args scene_args(const Scene *scene, const j3d_splat_camera *camera, in
                           .height = height};
 }
 
-static int rising(const void *left, const void *right) {
-  const float a = *(const float *)left, b = *(const float *)right;
-  return (a > b) - (a < b);
-}
-
 /* The range of all but the outer 2% at either end, from a sample. */
 static void bulk_along(const Scene *scene, int axis, double *middle, double *half_extent) {
   enum { MOST_SAMPLES = 4096 };
-  float samples[MOST_SAMPLES];
+  double samples[MOST_SAMPLES];
   int count = 0;
   for (int64_t i = 0; i < scene->count; i += scene->count / MOST_SAMPLES + 1)
     if (isfinite(scene->means[3 * i + axis]))
       samples[count++] = scene->means[3 * i + axis];
-  qsort(samples, count, sizeof *samples, rising);
+  qsort(samples, count, sizeof *samples, lesser_first);
   const double low = count ? samples[count / 50] : 0, high = count ? samples[count - 1 - count / 50] : 0;
   *middle = (low + high) / 2;
   *half_extent = (high - low) / 2;

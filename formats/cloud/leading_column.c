@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "formats/cloud/cloud_formats.h"
 
 enum {
@@ -48,16 +49,12 @@ typedef struct {
   double count, pitch, span;
 } Levels;
 
-static int compare_doubles(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static Levels levels_of(const Columns *table, int column, double *scratch) {
   int64_t count = 0;
   for (int64_t i = 0; i < table->rows; i++)
     if (isfinite(table->values[i * table->stride + column]))
       scratch[count++] = table->values[i * table->stride + column];
-  qsort(scratch, count, sizeof *scratch, compare_doubles);
+  qsort(scratch, count, sizeof *scratch, lesser_first);
   Levels levels = {1, INFINITY, 0};
   for (int64_t i = 1; i < count; i++)
     if (scratch[i] != scratch[i - 1])

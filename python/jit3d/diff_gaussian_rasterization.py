@@ -86,10 +86,8 @@ class GaussianRasterizer(torch.nn.Module):
         colours, features, degree = _colours(shs, dc, colors_precomp, settings.sh_degree, count, device)
         camera = _Camera(settings, device)
         background = _unbatched("bg", settings.bg, (features or 3,), device)
-        if getattr(opacities, "ndim", None) == 3:  # as gsplat's wrapper has them
-            opacities = _unbatched("opacities", opacities, (count, 1), device)
         is_flat = getattr(opacities, "ndim", None) == 1
-        opacities = floats("opacities", opacities, (count,) if is_flat else (count, 1), device)
+        opacities = _unbatched("opacities", opacities, (count,) if is_flat else (count, 1), device)
         scene: Arguments = {
             "means": means,
             "padded_means2d": means2D,
