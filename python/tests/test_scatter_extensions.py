@@ -175,6 +175,8 @@ def test_each_projects_voxelizer_has_its_own_order_of_coordinates(device):
     assert voxels[:3, :, 3].tolist() == [[10, 13], [11, 0], [0, 0]]
     assert voxel_layer.hard_voxelize(points, *[each[:2] for each in outputs], SIZE, RANGE, 2, 2, 3, True) == 2
     assert coords[:2].tolist() == CELLS_XYZ[:2]
+    with pytest.raises(TypeError, match="points"):
+        voxel_layer.hard_voxelize(points.double(), *outputs, SIZE, RANGE, 2, 9, 3, True)
     with pytest.raises(ValueError, match="voxel_size"):
         voxel_layer.dynamic_voxelize(points[:6], cells, [0, 1, 1], RANGE, 3)
 

@@ -34,6 +34,7 @@ def hard_voxelize(
     order: Order,
 ) -> int:
     """Fills the first rows of the voxels, their coordinates and their counts, and gives how many."""
+    require("points", points, dtype=torch.float32)
     results = voxelize(points, *grid, max_points, max_voxels, order=order)
     for name, output, values in zip(("voxels", "coors", "num_points_per_voxel"), outputs, results, strict=True):
         require(name, output, dtype=values.dtype, shape=(max_voxels, *values.shape[1:]), device=points.device)
@@ -42,6 +43,7 @@ def hard_voxelize(
 
 
 def dynamic_voxelize(points: torch.Tensor, coors: torch.Tensor, grid: Grid, order: Order) -> None:
+    require("points", points, dtype=(torch.float32, torch.float64))
     cells = voxel_cells(points, *grid, order=order)
     require("coors", coors, dtype=INTEGERS, shape=cells.shape, device=points.device)
     coors.copy_(cells)
