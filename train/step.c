@@ -3,6 +3,7 @@
 #include "train/trainer.h"
 
 enum { SETTINGS_FLOATS = sizeof(Settings) / sizeof(float), SSIM_TAPS = 11 };
+static const double ADAM_EPSILON = 1e-15;
 
 static j3d_tensor i64_column(const void *data, int64_t rows) {
   return (j3d_tensor){.data = (void *)data, .dtype = J3D_I64, .rows = rows, .cols = 1};
@@ -44,8 +45,8 @@ j3d_status queue_activation(const j3d_trainer *trainer) {
 }
 
 /* At degree 0 the other harmonics are left out of the step. */
-static j3d_tensor higher_harmonics(const j3d_trainer *trainer, Set set) {
-  return active_degree(trainer) ? part_of(trainer, set, SH_REST) : (j3d_tensor){0};
+static j3d_tensor higher_harmonics(const j3d_trainer *trainer) {
+  return active_degree(trainer) ? part_of(trainer, PARAMETERS, SH_REST) : (j3d_tensor){0};
 }
 
 j3d_splat_args rasterizer_args(const j3d_trainer *trainer, int32_t width, int32_t height) {
@@ -56,7 +57,7 @@ j3d_splat_args rasterizer_args(const j3d_trainer *trainer, int32_t width, int32_
                           .quats = part_of(trainer, PARAMETERS, QUATS),
                           .opacities = f32_at(trainer->opacities.data, trainer->count, 1),
                           .sh = part_of(trainer, PARAMETERS, SH_CONSTANT),
-                          .sh_rest = higher_harmonics(trainer, PARAMETERS),
+                          .sh_rest = higher_harmonics(trainer),
                           .cameras = f32_at(&control->settings.camera, 1, J3D_SPLAT_CAMERA_FLOATS),
                           .background = f32_at(control->settings.background, 1, 3),
                           .width = width,
@@ -153,8 +154,7 @@ static j3d_status queue_backward(const j3d_trainer *trainer, const j3d_splat_arg
                                    .scales = part_of(trainer, GRADIENTS, LOG_SCALES),
                                    .quats = part_of(trainer, GRADIENTS, QUATS),
                                    .opacities = part_of(trainer, GRADIENTS, LOGIT_OPACITIES),
-                                   .sh = part_of(trainer, GRADIENTS, SH_CONSTANT),
-                                   .sh_rest = higher_harmonics(trainer, GRADIENTS)};
+                                   .sh = part_of(trainer, GRADIENTS, SH_CONSTANT)};
   if (keeps_statistics)
     *(recipe->has_absolute_gradient ? &gradients.abs_means2d : &gradients.means2d) = tally.screen_gradients;
   TRY(j3d_splat_backward(trainer->rasterizer, args, &gradients, trainer->stream));
@@ -162,11 +162,35 @@ static j3d_status queue_backward(const j3d_trainer *trainer, const j3d_splat_arg
   return keeps_statistics ? queue(trainer, DENSIFY_PLAN, &tally.head) : J3D_OK;
 }
 
+static j3d_tensor stepped_rows(const j3d_trainer *trainer) {
+  return trainer->recipe.steps_visible_only ? visibility(trainer) : (j3d_tensor){0};
+}
+
+/* Before the means move. */
+static j3d_status queue_harmonics_adam(const j3d_trainer *trainer) {
+  const Settings *settings = &trainer->control->settings;
+  j3d_adam_harmonics_call call = J3D_ADAM_HARMONICS_CALL_INIT;
+  call.degree = active_degree(trainer);
+  call.parameters = part_of(trainer, PARAMETERS, SH_REST);
+  call.exp_avg = part_of(trainer, FIRST_MOMENTS, SH_REST);
+  call.exp_avg_sq = part_of(trainer, SECOND_MOMENTS, SH_REST);
+  call.means = part_of(trainer, PARAMETERS, MEANS);
+  call.position = f32_at(settings->camera.position, 1, 3);
+  call.grad_constant = part_of(trainer, GRADIENTS, SH_CONSTANT);
+  call.rates = f32_at(&settings->rates[SH_REST], 1, 1);
+  call.epsilon = ADAM_EPSILON;
+  call.device_step = step_number(trainer);
+  call.skip = skipped_steps(trainer);
+  call.visible_dtype = J3D_I32;
+  call.visible = stepped_rows(trainer);
+  return call.degree ? queue(trainer, ADAM_PLAN, &call.head) : J3D_OK;
+}
+
 static j3d_status queue_adam(const j3d_trainer *trainer) {
-  const int64_t parts = active_degree(trainer) ? PARTS : SH_REST;
+  const int64_t parts = SH_REST; /* those before it */
   j3d_tensor columns[SETS][PARTS];
   for (Set set = 0; set < SETS; set++)
-    for (Part part = 0; part < PARTS; part++)
+    for (Part part = 0; part < parts; part++)
       columns[set][part] =
           f32_at(trainer->sets[set][part].data, trainer->count * part_width(trainer->sh_degree, part), 1);
   j3d_adam_call call = J3D_ADAM_CALL_INIT;
@@ -175,12 +199,11 @@ static j3d_status queue_adam(const j3d_trainer *trainer) {
   call.exp_avg = (j3d_tensor_list){columns[FIRST_MOMENTS], parts};
   call.exp_avg_sq = (j3d_tensor_list){columns[SECOND_MOMENTS], parts};
   call.rates = f32_at(trainer->control->settings.rates, parts, 1);
-  call.epsilon = 1e-15;
+  call.epsilon = ADAM_EPSILON;
   call.device_step = step_number(trainer);
   call.skip = skipped_steps(trainer);
   call.visible_dtype = J3D_I32;
-  if (trainer->recipe.steps_visible_only)
-    call.visible = visibility(trainer);
+  call.visible = stepped_rows(trainer);
   return queue(trainer, ADAM_PLAN, &call.head);
 }
 
@@ -195,6 +218,7 @@ static j3d_status queue_step(const j3d_trainer *trainer, const TrainingView *vie
   TRY(queue_loss(trainer, view, image_gradient));
   TRY(queue_record(trainer));
   TRY(queue_backward(trainer, &args, image_gradient));
+  TRY(queue_harmonics_adam(trainer));
   TRY(queue_adam(trainer));
   return trainer->recipe.relocates ? queue_noise(trainer) : J3D_OK;
 }

@@ -19,6 +19,16 @@ def adam(
 ) -> None:
     """Without weight decay. Step 0 has no correction for bias, and later steps have torch's."""
 
+def adam_harmonics(
+    *, degree: int | None = None, parameters: Tensor, exp_avg: Tensor, exp_avg_sq: Tensor, means: Tensor,
+    position: Tensor, grad_constant: Tensor, rate: float | None = None, rates: Tensor | None = None,
+    beta1: float | None = None, beta2: float | None = None, epsilon: float | None = None, step: int | None = None,
+    device_step: Tensor | None = None, visible_dtype: dtype | str | None = None, visible: Tensor | None = None,
+    skip: Tensor | None = None,
+) -> None:
+    """Adam on the harmonics after the constant one. Where one camera sees the Gaussians, their gradient follows from
+    that one's, and so never reaches memory."""
+
 class BatchNormResults(NamedTuple):
     output: Tensor
     statistics: Tensor

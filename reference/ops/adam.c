@@ -1,15 +1,17 @@
 /* Adam, an element at a time. */
 #include <math.h>
+#include <stdlib.h>
 
 #include <jit3d/operation.h>
 #include <jit3d/ops/adam.h>
 
+#include "base/status.h"
+#include "reference/harmonics.h"
 #include "reference/values.h"
 
-j3d_hook adam_reference;
+j3d_hook adam_reference, adam_harmonics_reference;
 
-j3d_status adam_reference(const j3d_run *run) {
-  const j3d_adam_call *call = run->call;
+static j3d_status take_step(const j3d_adam_call *call) {
   if (call->skip.data && element_load(&call->skip, 0, 0))
     return J3D_OK;
   const double step =
@@ -34,4 +36,40 @@ j3d_status adam_reference(const j3d_run *run) {
     }
   }
   return J3D_OK;
+}
+
+j3d_status adam_reference(const j3d_run *run) { return take_step(run->call); }
+
+j3d_status adam_harmonics_reference(const j3d_run *run) {
+  const j3d_adam_harmonics_call *call = run->call;
+  const int64_t width = 3 * call->terms, length = call->rows * width;
+  float *gradients = calloc(length + 1, sizeof *gradients);
+  if (!gradients)
+    return OUT_OF_MEMORY();
+  for (int64_t row = 0; row < call->rows; row++) {
+    double direction[3], values[MOST_TERMS] = {0};
+    for (int axis = 0; axis < 3; axis++)
+      direction[axis] = element_load(&call->means, row, axis) - element_load(&call->position, 0, axis);
+    find_harmonics(direction, call->degree, values);
+    for (int64_t i = 0; i < width; i++)
+      gradients[row * width + i] =
+          (float)(values[1 + i / 3] / values[0] * element_load(&call->grad_constant, row, i % 3));
+  }
+#define LIST_OF(values) {&(j3d_tensor){values, J3D_F32, .rows = length, .cols = 1}, 1}
+  const j3d_status status = take_step(&(j3d_adam_call){.parameters = LIST_OF(call->parameters.data),
+                                                       .gradients = LIST_OF(gradients),
+                                                       .exp_avg = LIST_OF(call->exp_avg.data),
+                                                       .exp_avg_sq = LIST_OF(call->exp_avg_sq.data),
+                                                       .rate = call->rate,
+                                                       .rates = call->rates,
+                                                       .beta1 = call->beta1,
+                                                       .beta2 = call->beta2,
+                                                       .epsilon = call->epsilon,
+                                                       .step = call->step,
+                                                       .device_step = call->device_step,
+                                                       .rows = call->rows,
+                                                       .visible = call->visible,
+                                                       .skip = call->skip});
+  free(gradients);
+  return status;
 }

@@ -5,6 +5,7 @@
 #include <jit3d/operation.h>
 #include <jit3d/ops/gaussians.h>
 
+#include "reference/harmonics.h"
 #include "reference/values.h"
 
 j3d_hook gaussian_covariances_reference, gaussian_covariances_backward_reference, harmonics_reference,
@@ -77,28 +78,6 @@ j3d_status gaussian_covariances_backward_reference(const j3d_run *run) {
 }
 
 /* ---- Harmonics ---- */
-
-enum { MOST_TERMS = 25 };
-
-/* By the recurrences of the normalised associated Legendre functions, with Condon and Shortley's phase. */
-static void find_harmonics(const double direction[3], int64_t degree, double values[MOST_TERMS]) {
-  const double across = hypot(direction[0], direction[1]), length = hypot(across, direction[2]);
-  const double cosine = direction[2] / length, azimuth = atan2(direction[1], direction[0]);
-  double diagonal = sqrt(1 / (4 * M_PI));
-  for (int m = 0; m <= degree; m++) {
-    const double turns[] = {m ? M_SQRT2 * cos(m * azimuth) : 1, M_SQRT2 * sin(m * azimuth)};
-    double legendre = diagonal, lower = 0;
-    for (int l = m; l <= degree; l++) {
-      values[l * (l + 1) - m] = legendre * turns[1];
-      values[l * (l + 1) + m] = legendre * turns[0];
-      const double rise = sqrt((4.0 * (l + 1) * (l + 1) - 1) / ((l + 1) * (l + 1) - m * m));
-      const double next = rise * (cosine * legendre - lower);
-      lower = legendre / rise;
-      legendre = next;
-    }
-    diagonal *= -sqrt((2.0 * m + 3) / (2 * m + 2)) * across / length;
-  }
-}
 
 static double color_of(const j3d_tensor *coefficients, int64_t row, int channel, const double *values) {
   double sum = 0;

@@ -1,7 +1,8 @@
 /* The arguments of adam.cu. Both C and C++ read this file. */
 #pragma once
 
-enum { ADAM_TENSORS = 16, ADAM_RUN = 4 };
+enum { ADAM_TENSORS = 16, ADAM_RUN = 4, ADAM_HARMONICS_ROWS = 64, ADAM_MOST_TERMS = 24 };
+enum { ADAM_LIST, ADAM_HARMONICS };
 
 typedef struct {
   float *parameters, *exp_avg, *exp_avg_sq;
@@ -17,12 +18,23 @@ typedef struct {
 } AdamDecay;
 
 typedef struct {
-  AdamTensor tensors[ADAM_TENSORS];
-  int first_blocks[ADAM_TENSORS]; /* the grid's size for a tensor that is not there */
-  const void *visible;            /* or NULL */
+  const void *visible; /* or NULL */
   const int *device_rows, *device_step, *skip;
   long long visible_stride;
   int visible_is_bytes, step;
   AdamDecay first, second;
   float rate, epsilon;
+} AdamRule;
+
+typedef struct {
+  AdamTensor tensors[ADAM_TENSORS];
+  int first_blocks[ADAM_TENSORS]; /* the grid's size for a tensor that is not there */
+  AdamRule rule;
 } AdamArgs;
+
+typedef struct {
+  AdamTensor tensor; /* without gradients */
+  AdamRule rule;
+  const float *means, *grad_constant, *position;
+  int gaussians, degree;
+} AdamHarmonicsArgs;
