@@ -80,16 +80,32 @@ bool train_save_checkpoint(TrainRun *run) {
 
 /* ---- The photos that were held out ---- */
 
+/* A photo's name as that of a file in one folder. */
+static const char *flat_name(const TrainRun *run, int64_t index, char flat[PATH_MAX]) {
+  const char *name = run->dataset.shots[index].name;
+  snprintf(flat, PATH_MAX, "%s", name + strspn(name, "./"));
+  for (char *slash = flat; (slash = strchr(slash, '/'));)
+    *slash = '_';
+  return flat;
+}
+
+static bool find_render_path(const TrainRun *run, int64_t index, char path[PATH_MAX]) {
+  char name[PATH_MAX], other[PATH_MAX], number[16] = "";
+  flat_name(run, index, name);
+  for (int earlier = 0, namesakes = 1; earlier < index; earlier += run->request.hold_out)
+    if (strcmp(flat_name(run, earlier, other), name) == 0)
+      snprintf(number, sizeof number, "%d", ++namesakes);
+  return snprintf(path, PATH_MAX, "%s/%s.render%s.png", run->request.renders, name, number) < PATH_MAX ||
+         FAILED("the path of the render of %s is too long", name);
+}
+
 /* The photo is on the left, and the render on the right. */
-static bool write_comparison(const TrainRun *run, const char *name, const j3d_photo *photo,
+static bool write_comparison(const TrainRun *run, int64_t index, const j3d_photo *photo,
                              const float *render) {
   const int64_t width = photo->width, height = photo->height;
   char path[PATH_MAX];
-  if (snprintf(path, sizeof path, "%s/%s.render.png", run->request.renders, name + strspn(name, "./")) >=
-      (int)sizeof path)
-    return FAILED("the path of the render of %s is too long", name);
-  for (char *slash = path + strlen(run->request.renders) + 1; (slash = strchr(slash, '/'));)
-    *slash = '_';
+  if (!find_render_path(run, index, path))
+    return false;
   float *planes = calloc(width * height, sizeof(float[2][3]));
   for (int64_t i = 0; planes && i < 3 * width * height; i++) {
     const int64_t channel = i / (width * height);
@@ -108,9 +124,9 @@ static bool score_photo(TrainRun *run, int64_t index) {
   const j3d_photo photo = photo_at(run, index);
   j3d_train_score score = {.size = sizeof score,
                            .render = calloc((size_t)photo.width * photo.height, sizeof(float[3]))};
-  const bool fine =
-      (score.render || FAILED("out of memory")) && ok(j3d_trainer_evaluate(run->trainer, &photo, &score)) &&
-      (!run->request.renders || write_comparison(run, run->dataset.shots[index].name, &photo, score.render));
+  const bool fine = (score.render || FAILED("out of memory")) &&
+                    ok(j3d_trainer_evaluate(run->trainer, &photo, &score)) &&
+                    (!run->request.renders || write_comparison(run, index, &photo, score.render));
   run->psnr += score.psnr / (double)run->held_out;
   run->ssim += score.ssim / (double)run->held_out;
   free(score.render);

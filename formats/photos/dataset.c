@@ -147,16 +147,28 @@ static bool find_colmap_photos(const char *folder, bool is_project, const char *
   return dataset->folder || FAILED("out of memory");
 }
 
+/* nerfstudio keeps smaller copies of `images/` in folders beside it. */
+static bool move_photos_to(const char *photos, Dataset *dataset) {
+  for (Shot *shot = dataset->shots; shot < dataset->shots + dataset->shot_count; shot++) {
+    use_forward_slashes(shot->name);
+    const char *name = shot->name + strspn(shot->name, "./"), *slash = strchr(name, '/');
+    char *moved = path_in(photos, slash ? slash + 1 : name);
+    if (!moved)
+      return FAILED("out of memory");
+    free(shot->name);
+    shot->name = moved;
+  }
+  return true;
+}
+
 static bool read_nerfstudio(const char *path, const char *photos, Dataset *dataset) {
   if (has_extension(path, ".bin") || has_extension(path, ".txt") || has_extension(path, ".db"))
     return FAILED("%s is not a JSON file; of a COLMAP project, give the folder", path);
-  if (photos)
-    return MISUSED("--images is given, but %s names its own photos", path);
   const char *slash = strrchr(path, '/');
   dataset->folder = slash ? strndup(path, slash - path) : strdup(".");
   File file = {0};
   const bool fine = (dataset->folder || FAILED("out of memory")) && file_open(path, &file) &&
-                    nerfstudio_parse(&file, dataset);
+                    nerfstudio_parse(&file, dataset) && (!photos || move_photos_to(photos, dataset));
   file_close(&file);
   return fine;
 }
@@ -184,28 +196,39 @@ static bool read_folder(const char *folder, const char *photos, Dataset *dataset
   return fine;
 }
 
-/* Blender's scenes leave the extension out. */
-static bool find_photo(const char *folder, Shot *shot) {
-  char *longer;
+/* Takes the first `length` bytes of the name with a picture's extension, if there is such a file. */
+static bool find_with_extension(const char *folder, int length, Shot *shot) {
+  static const char *const EXTENSIONS[] = {"png", "jpg", "jpeg", "PNG", "JPG", "JPEG"};
+  for (int i = 0; i < COUNT_OF(EXTENSIONS); i++) {
+    char *other;
+    if (asprintf(&other, "%.*s.%s", length, shot->name, EXTENSIONS[i]) < 0)
+      return false;
+    if (is_file(folder, other)) {
+      free(shot->name);
+      shot->name = other;
+      return true;
+    }
+    free(other);
+  }
+  return false;
+}
+
+/* Blender's scenes leave the extension out, and a folder of copies may have them in another format. */
+static bool find_photo(const char *folder, bool has_copies, Shot *shot) {
   if (is_file(folder, shot->name))
     return true;
   use_forward_slashes(shot->name);
-  if (is_file(folder, shot->name))
-    return true;
-  if (asprintf(&longer, "%s.png", shot->name) < 0)
-    return false;
-  const bool is_there = is_file(folder, longer);
-  free(is_there ? shot->name : longer);
-  if (is_there)
-    shot->name = longer;
-  return is_there;
+  const char *dot = strrchr(shot->name, '.');
+  return is_file(folder, shot->name) || find_with_extension(folder, (int)strlen(shot->name), shot) ||
+         (has_copies && dot && !strchr(dot, '/') &&
+          find_with_extension(folder, (int)(dot - shot->name), shot));
 }
 
-static bool find_photos(const Dataset *dataset) {
+static bool find_photos(const Dataset *dataset, bool has_copies) {
   const char *first = NULL;
   int64_t missing = 0;
   for (Shot *shot = dataset->shots; shot < dataset->shots + dataset->shot_count; shot++)
-    if (!find_photo(dataset->folder, shot) && !missing++)
+    if (!find_photo(dataset->folder, has_copies, shot) && !missing++)
       first = shot->name;
   return !missing || FAILED("the photo %s is not in %s; %" PRId64 " of %" PRId64 " are missing", first,
                             dataset->folder, missing, dataset->shot_count);
@@ -222,5 +245,5 @@ bool dataset_read(const char *path, const char *photos, Dataset *dataset) {
   if (!dataset->shot_count)
     return FAILED("%s has no posed photo", path);
   qsort(dataset->shots, dataset->shot_count, sizeof *dataset->shots, by_name);
-  return find_photos(dataset);
+  return find_photos(dataset, photos);
 }

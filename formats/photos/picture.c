@@ -72,11 +72,22 @@ static void give_up(j_common_ptr jpeg) {
   longjmp(decoder->escape, 1);
 }
 
-/* The library only warns of lost pixels, and makes them grey. Its other warnings are common and harmless. */
+/* Whether the library would notice that pixels are missing from here on. */
+static bool is_in_last_huffman_scan(const struct jpeg_decompress_struct *jpeg) {
+  if (jpeg->arith_code || !jpeg->output_height)
+    return false;
+  for (int i = 0; jpeg->coef_bits && i < jpeg->num_components * DCTSIZE2; i++)
+    if (jpeg->coef_bits[i / DCTSIZE2][i % DCTSIZE2])
+      return false;
+  return jpeg->progressive_mode || jpeg->comps_in_scan == jpeg->num_components;
+}
+
+/* The library only warns of lost pixels, and makes them grey. Its other warnings are common and harmless, and
+ * some cameras leave out the mark at the end. */
 static void judge_warning(j_common_ptr jpeg, int level) {
   const int code = jpeg->err->msg_code;
-  if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
-                    code == JWRN_MUST_RESYNC))
+  if (level < 0 && ((code == JWRN_JPEG_EOF && !is_in_last_huffman_scan(&((Decoder *)jpeg)->jpeg)) ||
+                    code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC))
     give_up(jpeg);
 }
 

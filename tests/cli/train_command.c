@@ -32,6 +32,15 @@ Test(training, the_ready_manifest_covers_the_command) {
   expect_covered("jit3d train set --steps 2 --strategy mcmc -o mcmc.ply", "train");
 }
 
+Test(training, no_render_replaces_another) {
+  save_dataset();
+  shell("cd set && mkdir images/a && mv images/0.png images/a/b.png && mv images/1.png images/aB.png &&"
+        "mv images/2.png images/a_b.png && mv images/3.png images/c.png &&"
+        "sed -i 's,0.png,a/b.png,; s,1.png,aB.png,; s,2.png,a_b.png,; s,3.png,c.png,' images.txt");
+  trained("set --degree 0 --steps 1 --hold-out 2 --renders r -o s.ply");
+  cr_assert_str_eq(shell("LC_ALL=C ls r").out, "a_b.png.render.png\na_b.png.render2.png\n");
+}
+
 Test(training, the_command_writes_a_scene_renders_and_losses) {
   save_dataset();
   const Run run =

@@ -1,4 +1,7 @@
 /* Posed photos: COLMAP's models, transforms.json, JPEG and PNG, and lenses. */
+#include <stdio.h>
+
+#include <jpeglib.h>
 #include <png.h>
 
 #include "formats/photos/photos.h"
@@ -213,6 +216,64 @@ Test(datasets, nerfstudio_and_blender) {
   }
 }
 
+static void expect_copy(const char *folder, const char *name) {
+  Dataset dataset;
+  cr_assert(dataset_read(scratch("."), folder, &dataset), "%s", failure_message());
+  cr_assert_str_eq(dataset.shots[0].name, name);
+  dataset_free(&dataset);
+}
+
+Test(datasets, smaller_copies_in_another_folder_and_format) {
+  save_colmap(CAMERAS, "1 1 0 0 1 1 2 3 7 a.JPG\n\n", POINTS);
+  shell("cp -R images images_2");
+  expect_refused("the photo a.JPG is not in");
+  expect_copy("images_2", "a.png");
+  shell("rm -r sparse");
+  write_scratch("transforms.json", "{" LENS ", \"frames\": [" FRAME "]}");
+  expect_copy("images_2", "images_2/a.png");
+  shell("sed -i 's,\"file_path\": \"[^\"]*,\"file_path\": \"./images/a.jpg,' transforms.json");
+  expect_copy("images_2", "images_2/a.png");
+}
+
+static File noisy_jpeg(bool is_progressive) {
+  struct jpeg_error_mgr errors;
+  struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+  unsigned char *bytes = NULL, row[3 * 24];
+  unsigned long length = 0;
+  jpeg_create_compress(&jpeg);
+  jpeg_mem_dest(&jpeg, &bytes, &length);
+  jpeg.image_width = jpeg.image_height = 24;
+  jpeg.input_components = 3;
+  jpeg.in_color_space = JCS_RGB;
+  jpeg_set_defaults(&jpeg);
+  if (is_progressive)
+    jpeg_simple_progression(&jpeg);
+  jpeg_start_compress(&jpeg, TRUE);
+  for (Random random = {1}; jpeg.next_scanline < jpeg.image_height;) {
+    for (int i = 0; i < COUNT_OF(row); i++)
+      row[i] = (unsigned char)random_bits(&random);
+    jpeg_write_scanlines(&jpeg, &(JSAMPROW){row}, 1);
+  }
+  jpeg_finish_compress(&jpeg);
+  jpeg_destroy_compress(&jpeg);
+  return (File){"noise.jpg", keep(bytes), length, false};
+}
+
+Test(datasets, a_jpeg_may_lack_its_end_marker_but_no_pixel) {
+  for (int is_progressive = 0; is_progressive < 2; is_progressive++) {
+    File file = noisy_jpeg(is_progressive);
+    Picture whole, cut;
+    cr_assert(picture_parse(&file, &whole));
+    for (const size_t unmarked = file.length -= 2; file.length; file.length--) {
+      const bool is_read = picture_parse(&file, &cut);
+      cr_assert_eq(is_read, file.length == unmarked, "%zu bytes: %s", file.length, failure_message());
+      cr_assert(!is_read || memcmp(cut.pixels, whole.pixels, (size_t)24 * 24 * PICTURE_CHANNELS) == 0);
+      free(cut.pixels);
+    }
+    free(whole.pixels);
+  }
+}
+
 Test(datasets, a_real_binary_model_with_jpeg) {
   shell("cp -R '%s/sparse' . && chmod -R u+w sparse && mkdir images && ln -s '%s'/images/* images",
         shared_file("splat/data/plush"), shared_file("splat/data/plush"));
@@ -228,7 +289,7 @@ Test(datasets, a_real_binary_model_with_jpeg) {
   unload(&loaded);
 
   shell("head -c 9000 %s >cut && mv cut %s", first, first);
-  expect_refused("Premature end of JPEG file");
+  expect_refused("premature end of data segment");
   shell("truncate -s -1 sparse/0/points3D.bin");
   expect_refused("points3D.bin, record 25784: the file is cut short");
   shell("echo >>sparse/0/cameras.bin");
