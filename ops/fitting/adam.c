@@ -81,12 +81,13 @@ static j3d_status step_harmonics(const j3d_run *run) {
   const int64_t needed = call->degree * (call->degree + 2);
   REQUIRE(call->terms >= needed, "`parameters` has %" PRId64 " terms, but degree %" PRId64 " needs %" PRId64,
           call->terms, call->degree, needed);
-  const AdamHarmonicsArgs args = {.tensor = with_alignment((AdamTensor){.parameters = call->parameters.data,
-                                                                        .exp_avg = call->exp_avg.data,
-                                                                        .exp_avg_sq = call->exp_avg_sq.data,
-                                                                        .rate = call->rates.data,
-                                                                        .length = call->rows * call->terms * 3,
-                                                                        .width = (unsigned)call->terms * 3}),
+  const AdamHarmonicsArgs args = {.tensor =
+                                      with_alignment((AdamTensor){.parameters = call->parameters.data,
+                                                                  .exp_avg = call->exp_avg.data,
+                                                                  .exp_avg_sq = call->exp_avg_sq.data,
+                                                                  .rate = call->rates.data,
+                                                                  .length = call->rows * call->terms * 3,
+                                                                  .width = (unsigned)call->terms * 3}),
                                   .rule = RULE_OF(call),
                                   .means = call->means.data,
                                   .grad_constant = call->grad_constant.data,
@@ -100,8 +101,8 @@ static j3d_status step_harmonics(const j3d_run *run) {
 j3d_hook adam_reference, adam_harmonics_reference;
 
 const Implementation adam_implementation = {
-    .operators =
-        (const j3d_op_hooks[]){{HOOKS_OF(adam), step_list, .reference = adam_reference},
-                               {HOOKS_OF(adam_harmonics), step_harmonics, .reference = adam_harmonics_reference},
-                               {0}},
+    .operators = (const j3d_op_hooks[]){{HOOKS_OF(adam), step_list, .reference = adam_reference},
+                                        {HOOKS_OF(adam_harmonics), step_harmonics,
+                                         .reference = adam_harmonics_reference},
+                                        {0}},
 };

@@ -124,6 +124,30 @@ def test_adam_leaves_hidden_rows(device):
         assert_near(result[visible], new[visible], 1e-6)
 
 
+@pytest.mark.parametrize("degree", [2, 4])
+def test_adam_finds_the_rasterizers_gradient_of_the_harmonics(device, degree):
+    means, scales, quats, constant = (random(seed, 40, width).to(device) for seed, width in enumerate((3, 3, 4, 3)))
+    means[0], constant = torch.nan, (4 * constant[:, None] - 2).requires_grad_()  # one dropped, and some clamped
+    rest, position = (random(4, 40, 24, 3).to(device) - 0.5).requires_grad_(), means.new_tensor([0.5, 0.5, -2])
+    view = torch.eye(4, device=device)
+    view[:3, 3] = -position
+    lens = view.new_tensor([[32, 0, 8], [0, 32, 8], [0, 0, 1]])
+    scene = {"means": means, "scales": scales / 10, "quats": quats, "opacities": scales[:, 0], "sh": constant}
+    cameras = ops.splat_pinholes(convention="gsplat", viewmats=view[None], intrinsics=lens[None])
+    rendered = ops.splat(
+        convention="gsplat", sh_degree=degree, width=16, height=16, cameras=cameras, sh_rest=rest, **scene
+    )
+    rendered.image.square().sum().backward()
+
+    exact, ours = rest.detach().clone(), {name: torch.zeros_like(rest) for name in ("exp_avg", "exp_avg_sq")}
+    exact.grad, ours["parameters"] = rest.grad, exact.clone()
+    torch.optim.Adam([exact], lr=0.1, eps=1e-3).step()
+    given = {"means": means, "position": position, "grad_constant": constant.grad[:, 0]}
+    ops.adam_harmonics(degree=degree, rate=0.1, epsilon=1e-3, step=1, **ours, **given)
+    assert_near(ours["exp_avg"], rest.grad / 10)
+    assert_near(ours["parameters"], exact)
+
+
 def test_adam_refuses(device):
     lists = [[torch.zeros(6, 2, device=device)] for _ in range(4)]
     with pytest.raises(ValueError, match=r"`parameters\[0\]` has shape \[6, 2\]"):

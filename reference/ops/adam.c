@@ -55,7 +55,8 @@ j3d_status adam_harmonics_reference(const j3d_run *run) {
       gradients[row * width + i] =
           (float)(values[1 + i / 3] / values[0] * element_load(&call->grad_constant, row, i % 3));
   }
-#define LIST_OF(values) {&(j3d_tensor){values, J3D_F32, .rows = length, .cols = 1}, 1}
+#define LIST_OF(values)                                                                                      \
+  { &(j3d_tensor){values, J3D_F32, .rows = length, .cols = 1}, 1 }
   const j3d_status status = take_step(&(j3d_adam_call){.parameters = LIST_OF(call->parameters.data),
                                                        .gradients = LIST_OF(gradients),
                                                        .exp_avg = LIST_OF(call->exp_avg.data),

@@ -57,7 +57,8 @@ DEVICE void store_run(float *values, bool is_whole, u32 live, const Run &run) {
 }
 
 template <typename LoadGradients>
-DEVICE void step_run(const AdamRule &rule, const AdamTensor &tensor, i64 first, LoadGradients load_gradients) {
+DEVICE void step_run(const AdamRule &rule, const AdamTensor &tensor, i64 first,
+                     LoadGradients load_gradients) {
   const u32 live = first < tensor.length ? live_elements(rule, tensor, first) : 0;
   if (!live || (rule.skip && *rule.skip))
     return;
