@@ -20,7 +20,9 @@ operators:
         slope: {real: [0, inf], default: 0, about: Of a leaky ReLU below zero}
         epsilon: {real: [0, inf], default: 1e-5}
         output: {out: dtype, shape: [rows, channels]}
-        statistics: {out: f32, shape: [2, channels], dense: true, about: 'The means, and 1 / sqrt(variance + epsilon)'}
+        statistics:
+          {out: f32, shape: [3, channels], dense: true,
+           about: 'The means, 1 / sqrt(variance + epsilon), and the bias, which may then change before the backward call'}
       - fixed: {range: [0, 1], default: 0, about: 'Take `mean` and `variance`, and not those of the rows'}
         mean: {in: parameters, shape: [[channels]], when: fixed}
         variance: {in: parameters, shape: [[channels]], when: fixed, sample: {between: [0.5, 2]}}
@@ -43,7 +45,6 @@ operators:
       input: batch_norm
       parameters: batch_norm
       weight: batch_norm
-      bias: batch_norm
       activation: batch_norm
       slope: batch_norm
       fixed: batch_norm

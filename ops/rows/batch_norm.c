@@ -59,7 +59,6 @@ static NormRows rows_of(const j3d_tensor *tensor, NormArgs *args) {
               .parameter_bytes = (int)j3d_dtype_bytes((call)->parameters),                                   \
               .parameters_are_bf16 = (call)->parameters == J3D_BF16,                                         \
               .weight = (call)->weight.data,                                                                 \
-              .bias = (call)->bias.data,                                                                     \
               .statistics = (call)->statistics.data})
 
 /* Launches those of the three steps from `first` that are wanted. */
@@ -84,6 +83,7 @@ static NormArgs forward_args(const j3d_run *run) {
   const j3d_batch_norm_call *call = run->call;
   NormArgs args = LAYER_OF(call);
   args.epsilon = (float)call->epsilon;
+  args.bias = call->bias.data;
   args.input = rows_of(&call->input, &args);
   args.residual = rows_of(&call->residual, &args);
   args.output = rows_of(&call->output, &args);

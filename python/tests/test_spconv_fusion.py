@@ -106,6 +106,46 @@ def test_float32_parameters_serve_narrow_features(device):
     assert network[0].running_var.dtype is torch.float32
 
 
+@pytest.mark.parametrize(("dtype", "fused"), [(torch.float16, 2), (torch.float32, 1)])
+def test_autocast_promotes_a_residual_as_before(device, dtype, fused):
+    block, x = jit3d.fuse(Block().to(device)), random_tensor(device, dtype=dtype)
+    apart = unfused(block)
+    with torch.autocast(x.features.device.type, torch.float16):
+        assert fused_layers(block, x) == fused
+        ours, theirs = block(x).features, apart(x).features
+    assert ours.dtype is theirs.dtype
+    assert_agree(ours, theirs, 2e-3)
+    assert_agree(block.state_dict(), apart.state_dict(), 1e-3)
+
+
+def test_the_bias_may_change_before_the_backward_pass(device):
+    network, x = spconv.SparseSequential(norm(), nn.ReLU()).to(device), random_tensor(device)
+    results = []
+    for each in network, unfused(network):
+        loss = each(x).features.square().sum()
+        with torch.no_grad():
+            each[0].bias += 1
+        results.append(dict(enumerate(torch.autograd.grad(loss, [x.features, *each.parameters()]))))
+    assert_agree(*results, 2e-5)
+
+
+@pytest.mark.slow
+def test_distributed_data_parallel_sees_every_gradient(device, tmp_path):
+    block, x = jit3d.fuse(Block().to(device)), random_tensor(device)
+    apart = unfused(block)
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        for each in block, apart:
+            shared = nn.parallel.DistributedDataParallel(each)
+            for _ in range(2):  # the second step fails if a gradient of the first never came
+                shared(x).features.square().sum().backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert fused_layers(block, x) == 2
+    assert_agree(*({name: value.grad for name, value in each.named_parameters()} for each in (block, apart)), 2e-5)
+    assert_agree(block.state_dict(), apart.state_dict(), 2e-5)
+
+
 def test_statistics_survive_a_far_mean_and_an_outlying_first_row(device):
     x = random_tensor(device, shape=(20, 20, 20), rows=5000)
     features = x.features.detach() + 1e4
@@ -299,7 +339,21 @@ class Typed(Block):
         return replace(out, self.relu(self.bn1(out.features) + identity))
 
 
-@pytest.mark.parametrize("kind", [Dropped, Frozen, Typed])
+class Guarded(Block):
+    def forward(self, x):
+        try:
+            self.rows = x.indices.shape[0]
+        except Exception:
+            return as_written(self, x)
+        return as_written(self, x)
+
+
+class Named(Block):
+    def forward(self, x):
+        return x if self.conv1.name is None else as_written(self, x)
+
+
+@pytest.mark.parametrize("kind", [Dropped, Frozen, Typed, Guarded, Named])
 def test_a_block_that_looks_beyond_its_arguments_is_left_alone(kind):
     assert "_jit3d_residual" in vars(jit3d.fuse(Block()))
     assert "_jit3d_residual" not in vars(jit3d.fuse(kind()))

@@ -51,9 +51,28 @@ def test_a_spare_kernel_waits_for_the_call_that_needs_it(device, loaded):
     layer, x = spconv.SubMConv3d(8, 8, 3).to(device), random_tensor(device)
     expected = outcome(layer, x)
     loaded()
-    shifted = torch.cat([x.features[:, :1], x.features], 1).detach()[:, 1:].requires_grad_()
+    shifted = torch.cat([x.features[0, :1], x.features.flatten()]).detach()[1:].view(-1, 8).requires_grad_()
     assert_agree(outcome(layer, x.replace_feature(shifted)), expected)
     assert {"spconv/conv_portable", "spconv/wgrad_portable"} <= set(loaded())
+
+
+def test_slices_of_columns_need_no_spare_kernel(device, loaded):
+    layer, x = spconv.SubMConv3d(8, 8, 3).to(device), random_tensor(device)
+    expected = outcome(layer, x)
+    loaded()
+    sliced = x.replace_feature(torch.cat([x.features[:, :1], x.features], 1).detach()[:, 1:].requires_grad_())
+    assert_agree(outcome(layer, sliced), expected)
+    torch.cat([x.features[:, :1], layer(x).features], 1).square().sum().backward()
+    assert loaded() == []
+
+
+@pytest.mark.gpu
+def test_no_later_step_loads_a_kernel_for_another_size(device, loaded):
+    model = spconv.SparseSequential(small_unet(), spconv.SubMConv3d(8, 64, 3), spconv.SubMConv3d(64, 64, 3))
+    model.to(device).half()
+    for rows in 300, 3000, 30_000, 200_000:
+        outcome(model, random_tensor(device, (64, 64, 64), rows=rows, dtype=torch.float16))
+        assert bool(loaded()) == (rows == 300)
 
 
 @pytest.mark.gpu

@@ -40,6 +40,7 @@ static void normalise(const j3d_batch_norm_call *call, int64_t channel, Moments 
   const double deviation = sqrt(moments.variance + call->epsilon);
   element_store(&call->statistics, 0, channel, moments.mean);
   element_store(&call->statistics, 1, channel, 1 / deviation);
+  element_store(&call->statistics, 2, channel, load_or(&call->bias, 0, channel, 0));
   for (int64_t row = 0; row < call->rows; row++) {
     const double normalised = (element_load(&call->input, row, channel) - moments.mean) / deviation;
     const double y = normalised * load_or(&call->weight, 0, channel, 1) +
@@ -85,7 +86,7 @@ static double gradient_before_activation(const j3d_batch_norm_backward_call *cal
                                          int64_t channel) {
   const double y = load_or(&call->output, row, channel,
                            normalised_at(call, row, channel) * load_or(&call->weight, 0, channel, 1) +
-                               load_or(&call->bias, 0, channel, 0));
+                               element_load(&call->statistics, 2, channel));
   return element_load(&call->grad_output, row, channel) *
          (y > 0 ? 1 : slope_below_zero(call->activation, call->slope));
 }

@@ -77,7 +77,9 @@ struct alignas(16) Channel {
   DEVICE float scaled(Element x) const { return multiply_add(to_float(x) - mean, scale, bias); }
 };
 
-DEVICE Channel channel_at(const NormArgs &args, int channel) {
+enum Pass { FORWARD, BACKWARD };
+
+DEVICE Channel channel_at(const NormArgs &args, Pass pass, int channel) {
   Channel own;
   if (args.fixed_mean) {
     own.mean = parameter(args, args.fixed_mean, channel, 0);
@@ -87,20 +89,24 @@ DEVICE Channel channel_at(const NormArgs &args, int channel) {
     own.inverse_deviation = args.statistics[args.channels + channel];
   }
   own.scale = own.inverse_deviation * parameter(args, args.weight, channel, 1);
-  own.bias = parameter(args, args.bias, channel, 0);
+  own.bias =
+      pass == FORWARD ? parameter(args, args.bias, channel, 0) : args.statistics[2 * args.channels + channel];
   return own;
 }
 
 // Each of the stripe's channels is worked out once, by a thread of its own.
 template <int SHARED_BYTES>
-DEVICE void load_channels(const NormArgs &args, const Share &share, Channel (&own)[COUNT]) {
+DEVICE void load_channels(const NormArgs &args, Pass pass, const Share &share, Channel (&own)[COUNT]) {
   static_assert(NORM_MOST_ACROSS * COUNT <= THREADS);
   auto &shared = shared_memory<Channel[THREADS], SHARED_BYTES>();
   const int first = block_index() / args.pieces * share.across * COUNT;
   if (const int i = thread_index(); i < share.across * COUNT) {
     const int channel = min(first + i, args.channels - 1);
-    shared[i] = channel_at(args, channel);
-    if (args.fixed_mean && share.piece == 0 && channel == first + i) {
+    shared[i] = channel_at(args, pass, channel);
+    const bool records = pass == FORWARD && share.piece == 0 && channel == first + i;
+    if (records)
+      args.statistics[2 * args.channels + channel] = shared[i].bias;
+    if (records && args.fixed_mean) {
       args.statistics[channel] = shared[i].mean;
       args.statistics[args.channels + channel] = shared[i].inverse_deviation;
     }
@@ -213,7 +219,7 @@ J3D_KERNEL(batch_norm_apply, NormArgs, THREADS, CHANNEL_BYTES) {
   follow_previous_launch();
   const Share share(args);
   Channel channels[COUNT];
-  load_channels<CHANNEL_BYTES>(args, share, channels);
+  load_channels<CHANNEL_BYTES>(args, FORWARD, share, channels);
   struct Loaded {
     Run input, residual;
   };
@@ -266,7 +272,7 @@ J3D_KERNEL(batch_norm_tally_grads, NormArgs, THREADS, TALLY_BYTES) {
   const Share share(args);
   Channel channels[COUNT];
   NormTally own[COUNT] = {};
-  load_channels<TALLY_BYTES>(args, share, channels);
+  load_channels<TALLY_BYTES>(args, BACKWARD, share, channels);
   sync_block(); // the tallies take their place
   for_gradients(args, share, channels, [&](u32, const Run &input, const float *grads) {
 #pragma unroll
@@ -299,7 +305,7 @@ J3D_KERNEL(batch_norm_apply_grads, NormArgs, THREADS, CHANNEL_BYTES,
   follow_previous_launch();
   const Share share(args);
   Channel channels[COUNT];
-  load_channels<CHANNEL_BYTES>(args, share, channels);
+  load_channels<CHANNEL_BYTES>(args, BACKWARD, share, channels);
   if (share.channel >= args.channels)
     return;
   float offsets[COUNT], gains[COUNT];

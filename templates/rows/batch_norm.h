@@ -28,7 +28,7 @@ typedef struct {
   void *running_mean, *running_variance, *grad_weight, *grad_bias;
   long long *batches;
 
-  float *statistics;  /* [2][channels] */
+  float *statistics;  /* [3][channels] */
   NormTally *tallies; /* [channels][pieces] */
   float *mean_grads;  /* [2][channels]: of the output, and of it times the normalised input. NULL if fixed */
 } NormArgs;

@@ -25,7 +25,7 @@ typedef struct j3d_batch_norm_call {
   double slope;                    /* from 0 to inf. Of a leaky ReLU below zero */
   double epsilon;                  /* from 0 to inf */
   j3d_tensor output;               /* out: dtype [rows, channels] */
-  j3d_tensor statistics;           /* out: f32 [2, channels]. The means, and 1 / sqrt(variance + epsilon) */
+  j3d_tensor statistics;           /* out: f32 [3, channels]. The means, 1 / sqrt(variance + epsilon), and the bias, which may then change before the backward call */
   j3d_integer fixed;               /* 0 or 1. Take `mean` and `variance`, and not those of the rows */
   j3d_tensor mean;                 /* in, if fixed: parameters [| channels] */
   j3d_tensor variance;             /* in, if fixed: parameters [| channels] */
@@ -50,7 +50,7 @@ typedef struct j3d_batch_norm_tracked_call {
   double slope;                    /* from 0 to inf. Of a leaky ReLU below zero */
   double epsilon;                  /* from 0 to inf */
   j3d_tensor output;               /* out: dtype [rows, channels] */
-  j3d_tensor statistics;           /* out: f32 [2, channels]. The means, and 1 / sqrt(variance + epsilon) */
+  j3d_tensor statistics;           /* out: f32 [3, channels]. The means, 1 / sqrt(variance + epsilon), and the bias, which may then change before the backward call */
   double momentum;                 /* from -inf to inf */
   j3d_tensor running_mean;         /* in and out: parameters [| channels] */
   j3d_tensor running_variance;     /* in and out: parameters [| channels]. Unbiased */
@@ -67,11 +67,10 @@ typedef struct j3d_batch_norm_backward_call {
   j3d_tensor input;                /* in: dtype [rows, channels] */
   j3d_integer parameters;          /* f16, bf16 or f32. The dtype of the vectors */
   j3d_tensor weight;               /* in, optional: parameters [| channels] */
-  j3d_tensor bias;                 /* in, optional: parameters [| channels] */
   j3d_integer activation;          /* identity, relu or leaky_relu */
   double slope;                    /* from 0 to inf. Of a leaky ReLU below zero */
   j3d_integer fixed;               /* 0 or 1. Take `mean` and `variance`, and not those of the rows */
-  j3d_tensor statistics;           /* in: f32 [2, channels]. The means, and 1 / sqrt(variance + epsilon) */
+  j3d_tensor statistics;           /* in: f32 [3, channels]. The means, 1 / sqrt(variance + epsilon), and the bias, which may then change before the backward call */
   j3d_tensor output;               /* in, optional, if activation != identity: dtype [rows, channels]. Needed if there was a residual. It is quicker to leave it out if not */
   j3d_tensor grad_output;          /* in: dtype [rows, channels] */
   j3d_tensor grad_input;           /* out, optional: dtype [rows, channels] */
@@ -80,6 +79,6 @@ typedef struct j3d_batch_norm_backward_call {
   j3d_tensor grad_residual;        /* out, optional: dtype [rows, channels] */
 } j3d_batch_norm_backward_call;
 #define J3D_BATCH_NORM_BACKWARD_CALL_INIT \
-  {{sizeof(j3d_batch_norm_backward_call), "batch_norm_backward", J3D_NONE}, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+  {{sizeof(j3d_batch_norm_backward_call), "batch_norm_backward", J3D_NONE}, 0, 0, J3D_NONE, 0, J3D_NONE, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
 #endif

@@ -29,10 +29,9 @@ class BatchNormBackwardResults(NamedTuple):
 
 def batch_norm_backward(
     *, dtype: dtype | str | None = None, input: Tensor, parameters: dtype | str | None = None,
-    weight: Tensor | None = None, bias: Tensor | None = None, activation: str | None = None, slope: float | None = None,
-    fixed: int | None = None, statistics: Tensor, output: Tensor | None = None, grad_output: Tensor,
-    grad_input: bool = False, grad_weight: bool = False, grad_bias: bool = False, grad_residual: bool = False,
-    deterministic: bool = False,
+    weight: Tensor | None = None, activation: str | None = None, slope: float | None = None, fixed: int | None = None,
+    statistics: Tensor, output: Tensor | None = None, grad_output: Tensor, grad_input: bool = False,
+    grad_weight: bool = False, grad_bias: bool = False, grad_residual: bool = False, deterministic: bool = False,
 ) -> BatchNormBackwardResults:
     """The gradients of either."""
 

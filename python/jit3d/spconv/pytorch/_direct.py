@@ -1,5 +1,6 @@
 """A convolution that nothing watches, with the least work on the host, which is often slower than the kernels."""
 
+import math
 from typing import Any
 
 import torch
@@ -72,7 +73,7 @@ def call_convolution(module: Any, *arguments: Any, **keywords: Any) -> Any:
             "out_channels": layer["out_channels"],
             "map": links._map,
             "outputs": links.outputs,
-            "input": features,
+            "input": features if features.is_contiguous() else _aligned(features),
             "weight": weight,
             "bias": bias,
         }
@@ -95,6 +96,12 @@ def call_convolution(module: Any, *arguments: Any, **keywords: Any) -> Any:
     output = input.replace_feature(result)
     output.indice_dict, output._checked = input.indice_dict.copy(), links.sites
     return output
+
+
+def _aligned(columns: torch.Tensor) -> torch.Tensor:
+    """A copy of a slice costs less than the portable kernels, which alone can read rows that start anywhere."""
+    starts = math.gcd(columns.storage_offset(), *columns.stride()[:1]) * columns.element_size()
+    return columns.contiguous() if starts % 16 else columns
 
 
 def _needs_gradient(bias: torch.Tensor | None) -> bool:
@@ -128,6 +135,8 @@ class _Convolved(ReverseOnly):
     def backward(ctx: Any, saved: Saved, upstream: torch.Tensor) -> Gradients:
         call = ctx.call.copy()
         call["input"], call["weight"], call["grad_output"] = *saved, upstream
+        if not (upstream.is_contiguous() or is_traced()):
+            call["grad_output"] = _aligned(upstream)
         call["grad_input"], call["grad_weight"], call["grad_bias"], _, _ = ctx.needs_input_grad
         results = ops.conv_backward(**call)._asdict() if is_traced() else _launch_backward(call)
         return results.get("grad_input"), results.get("grad_weight"), results.get("grad_bias"), None, None

@@ -102,19 +102,19 @@ class _Normalised(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *operands: Any) -> torch.Tensor:
-        features, weight, bias, residual, call, results = operands
+        features, weight, _, residual, call, results = operands
         output: torch.Tensor = results["output"]
         activation = call.get("activation")
         ctx.options = call["epsilon"], call.get("fixed"), activation, call.get("slope")
         reads_output = residual is not None and activation
-        ctx.save_for_backward(features, weight, bias, results["statistics"], output if reads_output else None)
+        ctx.save_for_backward(features, weight, results["statistics"], output if reads_output else None)
         return output
 
     @staticmethod
     def backward(ctx: Any, *upstream: torch.Tensor) -> Gradients:
         call: Arguments = {"grad_output": upstream[0]}
         call["epsilon"], call["fixed"], call["activation"], call["slope"] = ctx.options
-        call["input"], call["weight"], call["bias"], call["statistics"], call["output"] = ctx.saved_tensors
+        call["input"], call["weight"], call["statistics"], call["output"] = ctx.saved_tensors
         call["grad_input"], call["grad_weight"], call["grad_bias"], call["grad_residual"], _, _ = ctx.needs_input_grad
         is_direct = is_unobserved() and not (torch.is_grad_enabled() or is_batched(upstream[0]))
         results = _backward(call) if is_direct else _gradients_in_torch(call)
@@ -126,8 +126,8 @@ _attach = quick_apply(_Normalised)
 
 def _gradients_in_torch(call: Arguments) -> Arguments:
     """Which can be differentiated again, as those of torch's own layers can."""
-    features, grad, (mean, inverse_deviation) = call["input"].float(), call["grad_output"].float(), call["statistics"]
-    weight, bias = 1 if call["weight"] is None else call["weight"], 0 if call["bias"] is None else call["bias"]
+    features, grad = call["input"].float(), call["grad_output"].float()
+    (mean, inverse_deviation, bias), weight = call["statistics"], 1 if call["weight"] is None else call["weight"]
     if not call["fixed"]:
         variance, mean = torch.var_mean(features, 0, correction=0)
         inverse_deviation = (variance + call["epsilon"]).rsqrt()

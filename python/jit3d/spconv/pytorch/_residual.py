@@ -147,28 +147,28 @@ class _Block:
         return _Layer(name, value, calls) if isinstance(value, nn.Module) else value
 
 
-@dataclasses.dataclass
 class _Layer:
-    name: str
-    module: nn.Module
-    calls: list[str]
+    def __init__(self, name: str, module: nn.Module, calls: list[str]) -> None:
+        vars(self)["_trace"] = name, module, calls
 
-    __bool__ = __getattr__ = _refuse
+    __bool__ = __getattr__ = __setattr__ = _refuse
 
     def __call__(self, input: Any) -> object:
-        self.calls.append(self.name)
-        if is_spconv_module(self.module) and isinstance(input, _Sparse):
+        name, module, calls = vars(self)["_trace"]
+        calls.append(name)
+        if is_spconv_module(module) and isinstance(input, _Sparse):
             features: Any = input.features
-            return _Sparse(_Features((*features.layers, self.name), object(), features.summed))
-        if not is_spconv_module(self.module) and isinstance(input, _Features):
-            return _Features((*input.layers, self.name), input.sites, input.summed)
+            return _Sparse(_Features((*features.layers, name), object(), features.summed))
+        if not is_spconv_module(module) and isinstance(input, _Features):
+            return _Features((*input.layers, name), input.sites, input.summed)
         _refuse()
 
 
 def _is_self_contained(function: object, callers: tuple[object, ...] = ()) -> bool:
     """Whether all that it can see or do goes through its arguments, so that stand-ins for those miss nothing.
 
-    That rules out decorators, context managers, random numbers, global flags and tests of types.
+    That rules out decorators, context managers, random numbers, global flags, tests of types, and handlers, which
+    would hide what a stand-in refuses.
     """
     if not isinstance(function, types.FunctionType):
         is_error = isinstance(function, type) and issubclass(function, Exception)
@@ -177,7 +177,7 @@ def _is_self_contained(function: object, callers: tuple[object, ...] = ()) -> bo
     if function in callers or code.co_freevars or "__class__" in code.co_names:
         return False
     for step in dis.get_instructions(code):
-        if step.opname in ("IMPORT_NAME", "STORE_GLOBAL", "MAKE_FUNCTION"):
+        if step.opname in ("IMPORT_NAME", "STORE_GLOBAL", "MAKE_FUNCTION", "SETUP_FINALLY", "PUSH_EXC_INFO"):
             return False
         if step.opname == "LOAD_GLOBAL" and not _is_self_contained(names.get(step.argval), (*callers, function)):
             return False
