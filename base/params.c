@@ -66,12 +66,13 @@ int64_t params_number(const Params *params, const char *name) {
 }
 
 j3d_status params_format(const Params *params, char line[LINE_BYTES]) {
-  line[0] = '\0';
-  for (int i = 0; i < params->count; i++) {
-    const size_t used = strlen(line);
-    const Param *param = &params->items[i];
-    REQUIRE(format_into(line + used, LINE_BYTES - used, "%s%s=%s", i ? " " : "", param->name, param->value),
+  char *end = stpcpy(line, "");
+  for (const Param *param = params->items; param < params->items + params->count; param++) {
+    const char *space = end > line ? " " : "";
+    REQUIRE(end - line + strlen(space) + strlen(param->name) + strlen("=") + strlen(param->value) <
+                LINE_BYTES,
             "the parameters '%.40s...' are too long", line);
+    end = stpcpy(stpcpy(stpcpy(stpcpy(end, space), param->name), "="), param->value);
   }
   return J3D_OK;
 }

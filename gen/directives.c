@@ -142,6 +142,15 @@ static j3d_status kernel(Specialisation *state, const Arguments *arguments) {
   return J3D_OK;
 }
 
+/* As "%s%d" would, which took a quarter of the time to generate a convolution. */
+static void append_numbered(Text *out, const char *before, int number) {
+  const char digits[] = {(char)('0' + number / 100), (char)('0' + number / 10 % 10),
+                         (char)('0' + number % 10)};
+  const int length = 1 + (number > 9) + (number > 99);
+  text_append(out, before, strlen(before));
+  text_append(out, digits + sizeof digits - length, length);
+}
+
 /* Inline assembly cannot take an array, so spell one out. For each width N, whose accumulator d has N / 2
  * registers: MACRO(N, "{%0, ...}, and the next two operands", "+f"(d[0]), ...). */
 static j3d_status operand_lists(Specialisation *state, const Arguments *arguments) {
@@ -153,13 +162,13 @@ static j3d_status operand_lists(Specialisation *state, const Arguments *argument
       return FAIL(J3D_ERROR_CONFIG, "the width is %d, but must be from 2 to %d", count, MAX_OPERAND_WIDTH);
     text_printf(out, "%s(%s, \"{", arguments->at[0], arguments->at[i]);
     for (int r = 0; r < count / 2; r++)
-      text_printf(out, "%s%%%d", r ? ", " : "", r);
+      append_numbered(out, r ? ", %" : "%", r);
     const int next = count / 2;
     text_printf(out, "}\", \"%%%d, %%%d\", \"{%%%d, %%%d, %%%d, %%%d}, %%%d\"", next, next + 1, next,
                 next + 1, next + 2, next + 3, next + 4);
     for (int r = 0; r < count / 2; r++)
-      text_printf(out, ", \"+f\"(d[%d])", r);
-    text_printf(out, ") ");
+      append_numbered(out, r ? "]), \"+f\"(d[" : ", \"+f\"(d[", r);
+    text_printf(out, "])) ");
   }
   text_printf(out, "static_assert(true)");
   return J3D_OK;

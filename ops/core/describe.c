@@ -6,11 +6,12 @@
 static void put_string(Text *json, const char *string) {
   text_printf(json, "\"");
   for (; *string; string++)
-    text_printf(json,
-                *string == '"' || *string == '\\' ? "\\%c"
-                : (unsigned char)*string < ' '    ? "\\u%04x"
-                                                  : "%c",
-                *string);
+    if (*string == '"' || *string == '\\')
+      text_printf(json, "\\%c", *string);
+    else if ((unsigned char)*string < ' ')
+      text_printf(json, "\\u%04x", *string);
+    else
+      text_append(json, string, 1);
   text_printf(json, "\"");
 }
 
