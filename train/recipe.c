@@ -17,6 +17,7 @@ static const Recipe CLASSIC = {
               [SH_CONSTANT] = 2.5e-3,
               [SH_REST] = 1.25e-4},
     .last_mean_rate = 1.6e-6,
+    .last_share = 1,
     .refine_after = 500,
     .refine_before = 15000,
     .least_opacity = 0.005,
@@ -44,7 +45,7 @@ static Recipe mcmc(void) {
 /* A short run cannot afford to recover from fading, and its colours and positions have further to go each
  * step. In its place, MCMC's penalties clear the haze that floats before views which it has not seen. */
 static Recipe quick(int32_t steps, int64_t photos) {
-  enum { STEPS_A_PHOTO = 50, LEAST_STEPS = 3000 };
+  enum { STEPS_A_PHOTO = 60, LEAST_STEPS = 3000 };
   Recipe recipe = CLASSIC;
   recipe.steps =
       steps ? steps : (int32_t)min_i64(max_i64(STEPS_A_PHOTO * photos, LEAST_STEPS), CLASSIC.steps);
@@ -55,6 +56,7 @@ static Recipe quick(int32_t steps, int64_t photos) {
   recipe.rates[QUATS] *= 2;
   recipe.rates[SH_CONSTANT] *= 2;
   recipe.rates[SH_REST] *= 2;
+  recipe.last_share = 0.1;
   recipe.steps_visible_only = true;
   recipe.refine_after = recipe.steps / 25;
   recipe.refine_before = recipe.steps / 5 * 3;
@@ -77,5 +79,9 @@ Recipe recipe_of(const j3d_train_desc *desc) {
 
 double recipe_rate(const Recipe *recipe, Part part, int32_t step) {
   const double first = recipe->rates[part];
-  return part == MEANS ? first * pow(recipe->last_mean_rate / first, (double)step / recipe->steps) : first;
+  if (part == MEANS)
+    return first * pow(recipe->last_mean_rate / first, (double)step / recipe->steps);
+  const double settling = step - recipe->refine_before;
+  return settling > 0 ? first * pow(recipe->last_share, settling / (recipe->steps - recipe->refine_before))
+                      : first;
 }

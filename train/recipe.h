@@ -19,7 +19,8 @@ typedef struct {
   int64_t max_gaussians;
   double first_opacity, first_scale; /* the second is a factor on the distance to a point's neighbours */
   double rates[PARTS], last_mean_rate;
-  double penalty; /* in the loss, on the mean opacity and the mean scale */
+  double last_share; /* of the other rates, which fall to it once refining has ended */
+  double penalty;    /* in the loss, on the mean opacity and the mean scale */
   bool steps_visible_only;
 
   int32_t refine_after, refine_before;
