@@ -53,7 +53,7 @@ def _call_with(package: str, environment: dict[str, str], function: str, *argume
 
 
 def in_process(package: str, function: str, *arguments: Any, **environment: str) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
         return process.submit(_call_with, package, environment, function, *arguments).result()
 
 
@@ -94,6 +94,7 @@ def main() -> int:
     known = TRAINING_JOBS if options.losses else JOBS
     if unknown := set(options.workloads) - set(known):
         parser.error(f"there is no {'training job' if options.losses else 'workload'} {', '.join(unknown)}")
+    multiprocessing.set_forkserver_preload(["torch", "torch._dynamo"])  # which take longer to import than most jobs
     workloads, all_checked = options.workloads or known, True
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(workloads)) as side_by_side:
         shared = options.peer, options.data, Path(scratch)

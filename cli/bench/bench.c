@@ -203,6 +203,8 @@ static void name_workload(Bench *bench) {
                                         [RENDER] = "fwd",
                                         [FAST_RENDER] = "fast",
                                         [RENDER_AND_BACKWARD] = "fwd+bwd"};
+  const char *target = bench->session->info.target; /* an older one runs as PTX, and is named compute_NN */
+  const char *older = strstr(target, "compute_") ? strchr(target, '_') : NULL;
   if (work->measure >= RENDER) {
     bench_splat_name_scene(bench, scene, sizeof scene);
     snprintf(bench->name, sizeof bench->name, "splat/%s/%s", scene, ENDINGS[work->measure]);
@@ -214,9 +216,10 @@ static void name_workload(Bench *bench) {
     snprintf(bench->name, sizeof bench->name, "engine/%s%s%s", bench->folder ? "" : data,
              bench->folder ? "" : "/", ENDINGS[work->measure]);
   else if (work->measure <= FORWARD_AND_BACKWARD)
-    snprintf(bench->name, sizeof bench->name, "conv/%s/c%d/%s/%s", data, work->channels,
+    snprintf(bench->name, sizeof bench->name, "conv/%s/c%d/%s/%s%s%s", data, work->channels,
              work->tf32 ? "tf32" : j3d_dtype_name(work->dtype),
-             work->depthwise ? "depthwise" : ENDINGS[work->measure]);
+             work->depthwise ? "depthwise" : ENDINGS[work->measure], older ? "-sm" : "",
+             older ? older + 1 : "");
   else if (work->measure == SEGMENTS)
     bench_segments_name(bench, bench->name, sizeof bench->name);
   else if (work->measure == NEIGHBOURS)
