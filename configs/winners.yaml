@@ -62,7 +62,7 @@ devices:
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 65536
-        variant: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
+        variant: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=1
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 131072
@@ -70,7 +70,7 @@ devices:
       - operation: conv_backward
         problem: dtype=f16 in_channels=32
         size: 131072
-        variant: mma BLOCKS=4 TILE_OUT=32 TILE_IN=32 STAGES=2
+        variant: wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
       - operation: conv_backward
         problem: dtype=f16 in_channels=32
         size: 524288
@@ -78,7 +78,7 @@ devices:
       - operation: conv_backward
         problem: dtype=f16 in_channels=64
         size: 131072
-        variant: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
+        variant: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=4 OVERLAP=0
       - operation: conv_backward
         problem: dtype=f16 in_channels=64
         size: 262144

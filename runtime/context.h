@@ -36,6 +36,7 @@ struct j3d_context {
 
   pthread_mutex_t compiler_lock, modules_lock, faults_lock, winners_lock;
   pthread_mutex_t launches_lock; /* keeps other threads' launches out of a run that must stay together */
+  _Atomic uint64_t map_writes;   /* how often work that writes to a map has been queued */
   Compiler *compiler;            /* opened at the first miss */
   Module *modules;
   ShippedWinners *shipped_winners; /* read when an operation first asks */

@@ -141,13 +141,17 @@ variants:
 
 # The first that applies to the problem, the target and the compiler.
 defaults:
-  # Of f32. With very few terms, plain arithmetic has almost no error, and is as quick.
+  # With very few terms, plain arithmetic has almost no error, and is as quick.
   - use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=96 STAGES=2
-    when: out_channels % 96 == 0 && out_channels % 64 != 0 && in_channels >= 32 && kernel >= 3
-  - {use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3, when: out_channels > 32 && in_channels >= 32 && kernel > 9}
-  - {use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3, when: out_channels > 32 && in_channels >= 32}
-  - {use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=32 STAGES=3, when: out_channels > 16 && in_channels >= 32 && kernel > 9}
-  - {use: split GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3, when: out_channels >= 16 && in_channels >= 16 && kernel > 9}
+    when: same_type(dtype, f32) && out_channels % 96 == 0 && out_channels % 64 != 0 && in_channels >= 32 && kernel >= 3
+  - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3
+    when: same_type(dtype, f32) && out_channels > 32 && in_channels >= 32 && kernel > 9
+  - use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3
+    when: same_type(dtype, f32) && out_channels > 32 && in_channels >= 32
+  - use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=32 STAGES=3
+    when: same_type(dtype, f32) && out_channels > 16 && in_channels >= 32 && kernel > 9
+  - use: split GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3
+    when: same_type(dtype, f32) && out_channels >= 16 && in_channels >= 16 && kernel > 9
 
   - use: resident GROUPS=1 TILE_ROWS=32 WAVES=12 BATCH=4
     when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32 && size > 32768
@@ -178,7 +182,7 @@ defaults:
   - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1}
 
   - use: mma GROUPS=3 TILE_ROWS=64 TILE_COLS=128 WAVE_ROWS=32 STAGES=2
-    when: out_channels > 64 && in_channels > 64 && size > 16384
+    when: out_channels > 128 && in_channels > 128 && size > 16384
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 WAVE_ROWS=32 STAGES=2, when: out_channels > 64}
   - {use: mma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 WAVE_ROWS=32 STAGES=2, when: out_channels > 32}
   - {use: mma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 WAVE_ROWS=32 STAGES=2}

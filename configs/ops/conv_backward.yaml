@@ -118,8 +118,8 @@ defaults:
     when: out_channels > 64 && in_channels > 192
   - {use: wgmma BLOCKS=2 TILE_OUT=128 TILE_IN=128 STAGES=3 OVERLAP=0, when: &wide out_channels > 64 && in_channels > 64}
   - use: wgmma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0
-    when: out_channels > 16 && in_channels > 16 && size > 131072
-  - {use: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=3 OVERLAP=0, when: &medium out_channels > 32 || in_channels > 32}
+    when: out_channels > 16 && in_channels > 16 && size > 65536
+  - {use: wgmma BLOCKS=3 TILE_OUT=64 TILE_IN=64 STAGES=4 OVERLAP=0, when: &medium out_channels > 32 || in_channels > 32}
 
   - {use: mma BLOCKS=4 TILE_OUT=128 TILE_IN=64 STAGES=2, when: *wide}
   - {use: mma BLOCKS=4 TILE_OUT=64 TILE_IN=64 STAGES=2, when: *medium}

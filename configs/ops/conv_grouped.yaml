@@ -76,8 +76,6 @@ variants:
     worth_trying: *suits_problem
 
 defaults:
-  - use: direct GROUPS=0 TILE_ROWS=128 LANES=8
-    when: min(in_channels, out_channels) < 8 * groups && size > 32768
   - {use: direct GROUPS=0 TILE_ROWS=64 LANES=8, when: 'min(in_channels, out_channels) < 8 * groups'}
 
   - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 64 * groups}

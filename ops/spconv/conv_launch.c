@@ -91,15 +91,11 @@ static int64_t block_count(const j3d_context *context, const ConvKernel *kernel,
                  context->device_info.multiprocessors);
 }
 
-/* Layers that may run at the same time cannot share the map's counters, so only those in line with its build
- * have them. The others deal their tiles out evenly, which gives the same bits. */
-static j3d_status may_use_counters(const Map *map, j3d_stream stream, bool *may) {
+/* Whether a layer runs after the map's build, and never beside another layer of which that holds. */
+static bool is_in_line_with_build(const Map *map, j3d_stream stream, uint64_t capture) {
   const uintptr_t each_thread_its_own = 2; /* CU_STREAM_PER_THREAD */
-  uint64_t capture;
-  TRY(context_capture_id(map->context, stream, &capture));
-  *may = map->is_serial ||
+  return map->is_serial ||
          (stream == map->stream && capture == map->capture && (uintptr_t)stream != each_thread_its_own);
-  return J3D_OK;
 }
 
 j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, const j3d_conv_call *args,
@@ -108,10 +104,16 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
   TRY(launch_cluster_fits(map->context, kernels->aligned.kernel, kernels->aligned.split, stream, &fits));
   const ConvKernel *kernel =
       fits && all_aligned(args, map->window.taps) ? &kernels->aligned : &kernels->unaligned;
-  const Table *table = &map->tables[direction];
+  Table *table = &map->tables[direction];
+  uint64_t capture;
+  TRY(context_capture_id(map->context, stream, &capture));
+  const bool is_in_line = is_in_line_with_build(map, stream, capture);
   TRY(derive_table(map, direction, kernels->groups, stream));
+  const uint64_t writes = map->context->map_writes;
+  const int64_t stride =
+      args->input.rows > 1 ? tensor_stride_bytes(&args->input) : 0; /* a lone row's may be odd */
 
-  ConvArgs conv = {.source = {args->input.data, table->links, (int)tensor_stride_bytes(&args->input)},
+  ConvArgs conv = {.source = {args->input.data, table->links, (int)stride},
                    .duplicate_source = duplicate_source ? *duplicate_source : (GatherSource){0},
                    .weight = args->weight.data,
                    .scale = args->scale.data,
@@ -129,10 +131,10 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
                    .fault = map->context->fault,
                    .direction = direction,
                    .groups = kernels->groups,
+                   .is_map_settled = is_in_line && table->settled_at[kernels->groups] == writes,
                    .rows = table->is_counted_on_device ? -1 : table->rows};
-  bool has_counters = false;
-  if (kernel->schedule == DRAWN_TILES)
-    TRY(may_use_counters(map, stream, &has_counters));
+  /* Layers that cannot share the counters deal their tiles out evenly, which gives the same bits. */
+  const bool has_counters = is_in_line && kernel->schedule == DRAWN_TILES;
   conv.counters = has_counters ? map->state->counters : NULL;
   const Launch launch = {.kernel = kernel->kernel,
                          .blocks = block_count(map->context, kernel, table->rows),
@@ -152,5 +154,7 @@ j3d_status conv_launch(const ConvKernels *kernels, Map *map, int direction, cons
     status = launch_with(map->context, &launch, stream);
   if (stays_together)
     pthread_mutex_unlock(&map->context->launches_lock);
+  if (status == J3D_OK && is_in_line && capture == map->capture && launch.blocks && !conv.is_map_settled)
+    table->settled_at[kernels->groups] = writes;
   return status;
 }

@@ -133,6 +133,7 @@ j3d_status derive_table(Map *map, int direction, int groups, j3d_stream stream) 
   if (has_order[groups])
     return J3D_OK;
   TRY(leave_others_room(map, stream));
+  map->context->map_writes++;
   if (groups == 0) {
     TRY(map_make_room(map, 4 * quad_count(map, REVERSE), &map->tables[REVERSE].links));
     TRY(map->kind == J3D_SUBMANIFOLD ? link_duplicates(map, stream) : reverse_links(map, stream));

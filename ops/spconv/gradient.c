@@ -55,11 +55,7 @@ static j3d_status backward(const j3d_run *run) {
   TRY(map_for_layer(call->map, run->context, &kernels->layer.window,
                     (LayerUse){call->inverse, true, call->inputs, call->outputs}, &map));
   const ConvKernels adjoint = pick_adjoint(run, map, direction);
-  if (tensor_is_given(&call->grad_input))
-    TRY(input_gradient_launch(kernels, &adjoint, map, direction, call, run->stream));
-  if (tensor_is_given(&call->grad_weight) || tensor_is_given(&call->grad_bias))
-    TRY(parameter_gradients_launch(kernels, map, direction, call, run->stream));
-  return J3D_OK;
+  return gradients_launch(kernels, &adjoint, map, direction, call, run->stream);
 }
 
 static j3d_status prepare(const j3d_run *run) {

@@ -7,18 +7,19 @@
 #include "ops/spconv/conv.h"
 
 /* The requests of every variant. Those of a submanifold map follow. */
-enum { GRADIENT_OWN, GRADIENT_UNALIGNED, GRADIENT_SUMS, GRADIENT_ADJOINT, GRADIENT_MAP };
+enum { GRADIENT_OWN, GRADIENT_UNALIGNED, GRADIENT_SUMS, GRADIENT_MAP };
 
 typedef struct {
   const Kernel *kernel;
   int padded_out, padded_in, tiles, jobs;
+  bool starts_early;
 } WeightKernel;
 
 /* A loaded variant, with what a launch needs looked up beforehand. */
 typedef struct {
   Layer layer;
   WeightKernel aligned, unaligned;
-  const Module *sums, *adjoint;
+  const Module *sums;
   int bias_jobs;
 } GradientKernels;
 
@@ -27,14 +28,12 @@ j3d_status gradient_list_requests(const Problem *problem, const Variant *variant
 
 GradientKernels gradient_bind(const j3d_context *context, const Layer *layer, const LoadedVariant *loaded);
 
-/* The two launches below take turns with it. `partial_row_bytes` is that of the adjoint's kernels. */
+/* `partial_row_bytes` is that of the adjoint's kernels. */
 size_t gradient_workspace_bytes(const GradientKernels *kernels, int64_t outputs, int64_t partial_row_bytes);
 
 /* `direction` is that of the layer's forward pass. The tensors have been checked. */
 j3d_status input_gradient_prepare(const ConvKernels *adjoint, Map *map, int direction, j3d_stream stream);
-j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
-                                 int direction, const j3d_conv_backward_call *args, j3d_stream stream);
 
-/* Whichever of the weight's and the bias's are asked for. */
-j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, int direction,
-                                      const j3d_conv_backward_call *args, j3d_stream stream);
+/* Whichever of the three are asked for. */
+j3d_status gradients_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
+                            int direction, const j3d_conv_backward_call *args, j3d_stream stream);

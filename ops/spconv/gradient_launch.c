@@ -27,61 +27,62 @@ j3d_status gradient_list_requests(const Problem *problem, const Variant *variant
   layer.tf32 = false;
   TRY(request_unaligned(&layer, variant, &requests[GRADIENT_UNALIGNED]));
   TRY(layer_request_for_any_width(&layer, "spconv/wgrad_sums", &requests[GRADIENT_SUMS]));
-  TRY(layer_request_for_any_width(&layer, "spconv/adjoint", &requests[GRADIENT_ADJOINT]));
   requests[GRADIENT_UNALIGNED].is_spare = true;
   *count = GRADIENT_MAP;
   return map_list_spares(&geometry, requests, count);
 }
 
-static WeightKernel bind_kernel(const Layer *layer, const Module *module, int64_t blocks) {
-  const int64_t tiles = params_number(&module->params, "JOB_BLOCKS");
+/* Blocks that start beside the kernel before crowd onto the first multiprocessors to come free, unless their
+ * shared memory leaves room for no more than `blocks` on each. */
+static WeightKernel bind_kernel(const j3d_context *context, const Layer *layer, const Module *module,
+                                int64_t blocks) {
+  const int64_t tiles = params_number(&module->params, "JOB_BLOCKS"),
+                all_blocks = blocks * context->device_info.multiprocessors;
   return (WeightKernel){.kernel = module->kernels,
                         .padded_out = (int)params_number(&module->params, "PADDED_OUT"),
                         .padded_in = (int)params_number(&module->params, "PADDED_IN"),
                         .tiles = (int)tiles,
-                        .jobs = (int)max_i64(blocks / tiles, 2L * layer->window.taps)};
+                        .jobs = (int)max_i64(all_blocks / tiles, 2L * layer->window.taps),
+                        .starts_early =
+                            (blocks + 1) * module->kernels->shared_bytes > context->target.shared_bytes};
 }
 
 GradientKernels gradient_bind(const j3d_context *context, const Layer *layer, const LoadedVariant *loaded) {
   enum { PLAIN_BLOCKS = 4 };
-  const int64_t multiprocessors = context->device_info.multiprocessors,
-                blocks = params_number(&loaded->variant.request.params, "BLOCKS");
-  return (GradientKernels){
-      .layer = *layer,
-      .aligned = bind_kernel(layer, loaded->modules[GRADIENT_OWN], blocks * multiprocessors),
-      .unaligned = bind_kernel(layer, loaded->modules[GRADIENT_UNALIGNED], PLAIN_BLOCKS * multiprocessors),
-      .sums = loaded->modules[GRADIENT_SUMS],
-      .adjoint = loaded->modules[GRADIENT_ADJOINT],
-      .bias_jobs = (int)(PLAIN_BLOCKS * multiprocessors)};
+  const int64_t blocks = params_number(&loaded->variant.request.params, "BLOCKS");
+  return (GradientKernels){.layer = *layer,
+                           .aligned = bind_kernel(context, layer, loaded->modules[GRADIENT_OWN], blocks),
+                           .unaligned =
+                               bind_kernel(context, layer, loaded->modules[GRADIENT_UNALIGNED], PLAIN_BLOCKS),
+                           .sums = loaded->modules[GRADIENT_SUMS],
+                           .bias_jobs = PLAIN_BLOCKS * context->device_info.multiprocessors};
 }
 
-static size_t lay_out_adjoint(void *workspace, const Layer *layer, int64_t outputs, int64_t partial_row_bytes,
-                              AdjointArgs *args, void **partial_sums) {
+/* The input gradient's operands and the weight gradient's partial sums take turns with the last part. */
+static size_t lay_out(void *workspace, const GradientKernels *kernels, const WeightKernel *kernel,
+                      int64_t outputs, int64_t partial_row_bytes, PreparingArgs *args, void **partial_sums) {
+  const Layer *layer = &kernels->layer;
   const size_t row_bytes = layer->out_channels * j3d_dtype_bytes(layer->dtype);
-  Arena arena = {workspace, 0};
-  args->transposed = arena_take(&arena, (int64_t)group_inputs(layer) * layer->window.taps, row_bytes);
-  args->merged = arena_take(&arena, outputs + outputs / 2, row_bytes);
-  *partial_sums = arena_take(&arena, outputs, partial_row_bytes);
-  return arena.used;
-}
-
-static size_t lay_out_sums(void *workspace, const GradientKernels *kernels, const WeightKernel *kernel,
-                           WeightGradientArgs *args) {
-  Arena arena = {workspace, 0};
-  args->first_jobs = arena_take(&arena, kernels->layer.window.taps + 1, sizeof(int));
-  args->bias_partials =
-      arena_take(&arena, kernels->bias_jobs * round_up(kernels->layer.out_channels, 8), sizeof(float));
-  args->partials =
-      arena_take(&arena, (int64_t)kernel->jobs * kernel->padded_out * kernel->padded_in, sizeof(float));
-  return arena.used;
+  Arena weights = {workspace, 0};
+  args->sums.first_jobs = arena_take(&weights, layer->window.taps + 1, sizeof(int));
+  args->sums.bias_partials =
+      arena_take(&weights, kernels->bias_jobs * round_up(layer->out_channels, 8), sizeof(float));
+  Arena inputs = weights;
+  args->sums.partials =
+      arena_take(&weights, (int64_t)kernel->jobs * kernel->padded_out * kernel->padded_in, sizeof(float));
+  args->adjoint.transposed =
+      arena_take(&inputs, (int64_t)group_inputs(layer) * layer->window.taps, row_bytes);
+  args->adjoint.merged = arena_take(&inputs, outputs + outputs / 2, row_bytes);
+  *partial_sums = arena_take(&inputs, outputs, partial_row_bytes);
+  return max_i64((int64_t)weights.used, (int64_t)inputs.used);
 }
 
 size_t gradient_workspace_bytes(const GradientKernels *kernels, int64_t outputs, int64_t partial_row_bytes) {
-  const size_t adjoint = lay_out_adjoint(NULL, &kernels->layer, outputs, partial_row_bytes, &(AdjointArgs){0},
-                                         &(void *){NULL}),
-               aligned = lay_out_sums(NULL, kernels, &kernels->aligned, &(WeightGradientArgs){0}),
-               unaligned = lay_out_sums(NULL, kernels, &kernels->unaligned, &(WeightGradientArgs){0});
-  return max_i64((int64_t)adjoint, max_i64((int64_t)aligned, (int64_t)unaligned));
+  PreparingArgs args;
+  void *sums;
+  return max_i64(
+      (int64_t)lay_out(NULL, kernels, &kernels->aligned, outputs, partial_row_bytes, &args, &sums),
+      (int64_t)lay_out(NULL, kernels, &kernels->unaligned, outputs, partial_row_bytes, &args, &sums));
 }
 
 /* A submanifold map's forward table serves both ways, with the taps mirrored. */
@@ -99,48 +100,71 @@ static Widths widths_of(const Layer *layer) {
   return (Widths){group_inputs(layer), group_outputs(layer), layer->out_channels};
 }
 
-static int64_t transposing_blocks(const j3d_context *context, const GradientKernels *kernels) {
-  const Layer *layer = &kernels->layer;
-  const int64_t taps = layer->window.taps;
-  return layer->channel_groups > 1
-             ? blocks_to_fill(context, kernels->adjoint, 0, taps * group_inputs(layer) * layer->out_channels)
-             : taps * ceil_div(layer->in_channels, TRANSPOSE_SIDE) *
-                   ceil_div(layer->out_channels, TRANSPOSE_SIDE);
+static AdjointArgs adjoint_args(const Layer *layer, const Map *map, const j3d_conv_backward_call *call) {
+  return (AdjointArgs){.widths = widths_of(layer),
+                       .weight = call->weight.data,
+                       .mirrors_taps = map->kind == J3D_SUBMANIFOLD,
+                       .map = map_view(map),
+                       .duplicate_table = map->tables[REVERSE].links,
+                       .next_duplicate = map->next_duplicate,
+                       .grad_output = call->grad_output.data,
+                       .grad_output_stride = (int)tensor_stride_bytes(&call->grad_output),
+                       .centre = window_centre(&layer->window)};
 }
 
-j3d_status input_gradient_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
-                                 int direction, const j3d_conv_backward_call *args, j3d_stream stream) {
+static int64_t adjoint_blocks(const GradientKernels *kernels, const Map *map, int64_t outputs) {
   const Layer *layer = &kernels->layer;
-  const bool is_submanifold = map->kind == J3D_SUBMANIFOLD;
-  if (is_submanifold)
-    TRY(derive_table(map, REVERSE, 0, stream));
-  AdjointArgs operands = {.widths = widths_of(layer),
-                          .weight = args->weight.data,
-                          .mirrors_taps = is_submanifold,
-                          .map = map_view(map),
-                          .duplicate_table = map->tables[REVERSE].links,
-                          .next_duplicate = map->next_duplicate,
-                          .grad_output = args->grad_output.data,
-                          .grad_output_stride = (int)tensor_stride_bytes(&args->grad_output),
-                          .centre = window_centre(&layer->window)};
-  void *partial_sums;
-  lay_out_adjoint(args->head.workspace.data, layer, args->grad_output.rows, adjoint->partial_row_bytes,
-                  &operands, &partial_sums);
-  const int64_t merging = is_submanifold ? blocks_to_fill(map->context, kernels->adjoint, 0,
-                                                          args->grad_output.rows * layer->out_channels)
-                                         : 0;
-  TRY(LAUNCH_CHAINED(map->context, kernels->adjoint, 0,
-                     max_i64(transposing_blocks(map->context, kernels), merging), operands, stream));
+  const int64_t taps = layer->window.taps, merged = map->kind == J3D_SUBMANIFOLD ? outputs : 0,
+                moved = layer->channel_groups > 1 ? taps * group_inputs(layer) : 0,
+                squares = moved ? 0
+                                : taps * ceil_div(layer->in_channels, TRANSPOSE_SIDE) *
+                                      ceil_div(layer->out_channels, TRANSPOSE_SIDE);
+  return max_i64(squares, blocks_to_fill(map->context, kernels->sums, SUMS_PREPARE,
+                                         max_i64(merged, moved) * layer->out_channels));
+}
 
-  const j3d_conv_call conv = {.input = args->grad_output,
-                              .weight = {operands.transposed, layer->dtype, layer->in_channels,
+static j3d_status convolve_adjoint(const Layer *layer, const ConvKernels *adjoint, Map *map, int direction,
+                                   const j3d_conv_backward_call *call, const AdjointArgs *operands,
+                                   void *partial_sums, j3d_stream stream) {
+  const j3d_conv_call conv = {.input = call->grad_output,
+                              .weight = {operands->transposed, layer->dtype, layer->in_channels,
                                          (int64_t)layer->window.taps * group_outputs(layer), 0, NULL},
-                              .output = args->grad_input,
+                              .output = call->grad_input,
                               .head.workspace.data = partial_sums};
-  const GatherSource merged = {operands.merged, operands.duplicate_table,
+  const GatherSource merged = {operands->merged, operands->duplicate_table,
                                (int)(layer->out_channels * j3d_dtype_bytes(layer->dtype))};
-  return conv_launch(adjoint, map, adjoint_direction(map, direction), &conv, is_submanifold ? &merged : NULL,
-                     stream);
+  return conv_launch(adjoint, map, adjoint_direction(map, direction), &conv,
+                     map->kind == J3D_SUBMANIFOLD ? &merged : NULL, stream);
+}
+
+static WeightGradientArgs weight_gradient_args(const GradientKernels *kernels, const WeightKernel *kernel,
+                                               const Map *map, int direction,
+                                               const j3d_conv_backward_call *call) {
+  enum { LEAST_BIAS_ROWS = 64 };
+  const int64_t biased_rows = call->grad_bias.data ? call->grad_output.rows : 0;
+  return (WeightGradientArgs){
+      .map = map_view(map),
+      .input = call->input.data,
+      .grad_output = call->grad_output.data,
+      .input_stride = (int)tensor_stride_bytes(&call->input),
+      .grad_output_stride = (int)tensor_stride_bytes(&call->grad_output),
+      .input_rows = map->pair_rows[!direction],
+      .output_rows = map->pair_rows[direction],
+      .pair_counts = map->pair_counts,
+      .pitch = map->pair_pitch,
+      .follows_input_gradient = call->grad_input.data && call->grad_input.rows,
+      .jobs = kernel->jobs,
+      .padded_out = kernel->padded_out,
+      .padded_in = kernel->padded_in,
+      .direction = direction,
+      .is_aligned = tensor_is_aligned(&call->grad_output, kernels->layer.out_channels),
+      .bias_jobs = (int)min_i64(kernels->bias_jobs, ceil_div(biased_rows, LEAST_BIAS_ROWS)),
+      .grad_weight = call->grad_weight.data,
+      .grad_bias = call->grad_bias.data,
+      .weight_is_f32 = call->grad_weight.dtype == J3D_F32,
+      .bias_is_f32 = call->grad_bias.dtype == J3D_F32,
+      .widths = widths_of(&kernels->layer),
+      .fault = map->context->fault};
 }
 
 /* Returns the blocks. Smaller weights make for more jobs, so more threads share a sum. */
@@ -154,47 +178,38 @@ static int64_t share_out_finishing(const GradientKernels *kernels, WeightGradien
   return args->bias_blocks + (args->grad_weight ? (int64_t)kernels->layer.window.taps * args->tap_blocks : 0);
 }
 
-j3d_status parameter_gradients_launch(const GradientKernels *kernels, Map *map, int direction,
-                                      const j3d_conv_backward_call *args, j3d_stream stream) {
-  enum { LEAST_BIAS_ROWS = 64 };
-  j3d_context *context = map->context;
-  const bool gradients_aligned = tensor_is_aligned(&args->grad_output, kernels->layer.out_channels);
-  const WeightKernel *kernel =
-      gradients_aligned && tensor_is_aligned(&args->input, kernels->layer.in_channels) ? &kernels->aligned
-                                                                                       : &kernels->unaligned;
-  if (args->grad_weight.data)
+j3d_status gradients_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
+                            int direction, const j3d_conv_backward_call *call, j3d_stream stream) {
+  const Layer *layer = &kernels->layer;
+  const bool has_input = tensor_is_given(&call->grad_input), has_weight = call->grad_weight.data;
+  const WeightKernel *kernel = tensor_is_aligned(&call->grad_output, layer->out_channels) &&
+                                       tensor_is_aligned(&call->input, layer->in_channels)
+                                   ? &kernels->aligned
+                                   : &kernels->unaligned;
+  if (has_input && map->kind == J3D_SUBMANIFOLD)
+    TRY(derive_table(map, REVERSE, 0, stream));
+  if (has_weight)
     TRY(derive_pairs(map, stream));
-  WeightGradientArgs sums = {.map = map_view(map),
-                             .input = args->input.data,
-                             .grad_output = args->grad_output.data,
-                             .input_stride = (int)tensor_stride_bytes(&args->input),
-                             .grad_output_stride = (int)tensor_stride_bytes(&args->grad_output),
-                             .input_rows = map->pair_rows[!direction],
-                             .output_rows = map->pair_rows[direction],
-                             .pair_counts = map->pair_counts,
-                             .pitch = map->pair_pitch,
-                             .jobs = kernel->jobs,
-                             .padded_out = kernel->padded_out,
-                             .padded_in = kernel->padded_in,
-                             .direction = direction,
-                             .is_aligned = gradients_aligned,
-                             .grad_weight = args->grad_weight.data,
-                             .grad_bias = args->grad_bias.data,
-                             .weight_is_f32 = args->grad_weight.dtype == J3D_F32,
-                             .bias_is_f32 = args->grad_bias.dtype == J3D_F32,
-                             .widths = widths_of(&kernels->layer),
-                             .fault = context->fault};
-  if (sums.grad_bias)
-    sums.bias_jobs = (int)min_i64(kernels->bias_jobs, ceil_div(args->grad_output.rows, LEAST_BIAS_ROWS));
-  lay_out_sums(args->head.workspace.data, kernels, kernel, &sums);
-  const int64_t finishing = share_out_finishing(kernels, &sums);
+  PreparingArgs args = {weight_gradient_args(kernels, kernel, map, direction, call),
+                        adjoint_args(layer, map, call)};
+  void *partial_sums;
+  lay_out(call->head.workspace.data, kernels, kernel, call->grad_output.rows, adjoint->partial_row_bytes,
+          &args, &partial_sums);
+  if (!has_input)
+    args.adjoint = (AdjointArgs){0};
+  const int64_t preparing = max_i64(has_input ? adjoint_blocks(kernels, map, call->grad_output.rows) : 0,
+                                    args.sums.bias_jobs),
+                finishing = share_out_finishing(kernels, &args.sums);
 
-  TRY(LAUNCH_CHAINED(context, kernels->sums, SUMS_PREPARE, 1 + sums.bias_jobs, sums, stream));
+  TRY(LAUNCH_CHAINED(map->context, kernels->sums, SUMS_PREPARE, preparing + 1, args, stream));
+  if (has_input)
+    TRY(convolve_adjoint(layer, adjoint, map, direction, call, &args.adjoint, partial_sums, stream));
   const Launch products = {.kernel = kernel->kernel,
-                           .blocks = sums.grad_weight ? (int64_t)kernel->jobs * kernel->tiles : 0,
-                           .args = &sums,
-                           .args_bytes = sizeof sums,
-                           .overlap = true};
-  TRY(launch_with(context, &products, stream));
-  return LAUNCH_CHAINED(context, kernels->sums, SUMS_FINISH, finishing, sums, stream);
+                           .blocks = (int64_t)kernel->jobs * kernel->tiles,
+                           .args = &args.sums,
+                           .args_bytes = sizeof args.sums,
+                           .overlap = kernel->starts_early};
+  if (has_weight)
+    TRY(launch_with(map->context, &products, stream));
+  return LAUNCH_CHAINED(map->context, kernels->sums, SUMS_FINISH, finishing, args.sums, stream);
 }

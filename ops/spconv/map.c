@@ -66,13 +66,17 @@ static j3d_status add_axes(Params *params, const char *name, const int32_t *valu
                     values[2], name, values[3]);
 }
 
-static j3d_status build_request(const Geometry *geometry, Request *request) {
-  *request = geometry->kind == J3D_SUBMANIFOLD ? (Request){.name = "spconv/neighbours"}
-                                               : (Request){.name = "spconv/reach"};
+static j3d_status window_request(const char *name, const Geometry *geometry, Request *request) {
+  *request = (Request){0};
+  FORMAT(request->name, "%s", name);
   TRY(params_set_number(&request->params, "DIMS", geometry->window.dims));
-  TRY(add_axes(&request->params, "KERNEL", geometry->window.size));
+  return add_axes(&request->params, "KERNEL", geometry->window.size);
+}
+
+static j3d_status build_request(const Geometry *geometry, Request *request) {
   if (geometry->kind == J3D_SUBMANIFOLD)
-    return J3D_OK;
+    return window_request("spconv/neighbours", geometry, request);
+  TRY(window_request("spconv/reach", geometry, request));
   TRY(add_axes(&request->params, "STRIDE", geometry->stride));
   TRY(add_axes(&request->params, "DILATION", geometry->dilation));
   return params_set_number(&request->params, "TRANSPOSED", geometry->kind == J3D_TRANSPOSED);
@@ -88,7 +92,7 @@ j3d_status map_list_requests(const Geometry *geometry, Request *requests, int *c
   requests += *count;
   *count += request_count(geometry);
   TRY(build_request(geometry, &requests[MAP_BUILD]));
-  TRY(table_request("spconv/order", geometry, &requests[MAP_ORDER]));
+  TRY(window_request("spconv/order", geometry, &requests[MAP_ORDER]));
   TRY(sort_request(sizeof(uint32_t), &requests[MAP_SORT]));
   if (geometry->reversible)
     TRY(table_request(geometry->kind == J3D_SUBMANIFOLD ? "spconv/duplicates" : "spconv/reverse", geometry,
@@ -300,6 +304,7 @@ j3d_status map_build(const j3d_run *run, const MapJob *job, Map *map) {
   map->tables[FORWARD].is_counted_on_device = job->sites.device_rows || !is_submanifold;
   map->tables[FORWARD].has_order[0] = true;
   TRY(context_capture_id(run->context, run->stream, &map->capture));
+  run->context->map_writes++;
   TRY(job->links_rows  ? link_rows(map, &job->sites, run->stream)
       : is_submanifold ? find_neighbours(map, geometry, &job->sites, &job->grid, run->stream)
                        : reach_outputs(run, job, map));

@@ -16,6 +16,9 @@ typedef struct {
   bool is_counted_on_device;          /* then `rows` is the capacity */
   int *orders[MAX_TAP_GROUPS + 1];    /* by their groups; the first is NULL */
   bool has_order[MAX_TAP_GROUPS + 1]; /* the first tells of the table itself */
+  /* The context's `map_writes` when a layer in line with the build last waited for each order. Any write may
+   * be to this map, through another handle. */
+  _Atomic uint64_t settled_at[MAX_TAP_GROUPS + 1];
 } Table;
 
 /* So many light layers run on a map before it is worth sorting. */

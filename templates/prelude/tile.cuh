@@ -3,8 +3,9 @@
 // shared memory through a function that gives the address of (row, column), in which each 16 bytes are
 // contiguous and aligned.
 //
-// load_transposed<COUNT>(which, ...) gives one of the COUNT operands in DEPTH rows of 16 * COUNT values, and
-// transposed_column<COUNT>(which, row) says which column became each of its rows.
+// load_transposed<SIDE, COUNT>(which, ...) gives one of the COUNT operands in DEPTH rows of 16 * COUNT
+// values, and transposed_column<COUNT>(which, row) says which column became each of its rows. A load is told
+// which side of the product it is for, since mma.sync wants their registers in different orders.
 #pragma once
 
 J3D_REQUIRE(HAS_MMA_SYNC + HAS_MFMA + HAS_WMMA + HAS_WMMA_PACKED > 0, "the target has no matrix instruction");
@@ -20,6 +21,8 @@ constexpr int SIZE = 16;
 constexpr int DEPTH = 32 / sizeof(Element);
 constexpr int SUMS_PER_LANE = SIZE * SIZE / WAVE;
 constexpr int OPERAND_WORDS = HAS_WMMA ? 8 : SUMS_PER_LANE / 2; // there, each half of a wave has it all
+
+enum Side { LEFT, RIGHT };
 
 struct Operand {
   u32 registers[OPERAND_WORDS];
@@ -40,7 +43,7 @@ DEVICE int sum_row(int i) {
 }
 DEVICE int sum_column(int) { return lane_index() % 16; }
 
-template <typename Address> DEVICE Operand load(Address address) {
+template <Side, typename Address> DEVICE Operand load(Address address) {
   constexpr int WORDS = OPERAND_WORDS < 4 ? OPERAND_WORDS : 4;
   Operand operand;
 #pragma unroll
@@ -57,7 +60,7 @@ template <typename Address> DEVICE Operand load(Address address) {
 // Operands take their columns in turn, so that a lane reads whole words, and the same ones for two of them.
 template <int COUNT> DEVICE int transposed_column(int which, int row) { return row * COUNT + which; }
 
-template <int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
+template <Side, int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
   constexpr int TOGETHER = COUNT % PER_WORD ? 1 : PER_WORD;
   const int column = transposed_column<COUNT>(which - which % TOGETHER, lane_index() % 16);
   Operand operand = {};
@@ -90,23 +93,35 @@ DEVICE void multiply_add(Sums &sums, const Operand &a, const Operand &b) {
 DEVICE int sum_row(int i) { return lane_index() / 4 + i / 2 % 2 * 8; }
 DEVICE int sum_column(int i) { return lane_index() % 4 * 2 + i % 2 + i / 4 * 8; }
 
-template <typename Address> DEVICE Operand load(Address address) {
+// Each register holds a quarter of an operand: eight rows, and half the depth.
+template <Side SIDE> DEVICE int first_row_of(int quarter) {
+  return (SIDE == LEFT ? quarter % 2 : quarter / 2) * 8;
+}
+template <Side SIDE> DEVICE int first_depth_of(int quarter) {
+  return (SIDE == LEFT ? quarter / 2 : quarter % 2) * (DEPTH / 2);
+}
+
+template <Side SIDE, typename Address> DEVICE Operand load(Address address) {
+  const int quarter = lane_index() / 8;
   Operand operand;
-  ldmatrix_x4<false>(operand.registers, address(lane_index() % 16, lane_index() / 16 * DEPTH / 2));
+  ldmatrix_x4<false>(operand.registers,
+                     address(first_row_of<SIDE>(quarter) + lane_index() % 8, first_depth_of<SIDE>(quarter)));
   return operand;
 }
 
 template <int COUNT> DEVICE int transposed_column(int which, int row) { return which * SIZE + row; }
 
-template <int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
+template <Side SIDE, int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
   const int lane = lane_index(), first = which * SIZE;
   Operand operand;
   if constexpr (sizeof(Element) == 2)
-    ldmatrix_x4<true>(operand.registers, address(lane % 8 + lane / 16 * 8, first + (lane & 8)));
+    ldmatrix_x4<true>(operand.registers, address(first_depth_of<SIDE>(lane / 8) + lane % 8,
+                                                 first + first_row_of<SIDE>(lane / 8)));
   else
 #pragma unroll
     for (int i = 0; i < 4; i++)
-      operand.registers[i] = bits_of(to_float(*address(lane % 4 + i / 2 * 4, first + lane / 4 + i % 2 * 8)));
+      operand.registers[i] = bits_of(
+          to_float(*address(first_depth_of<SIDE>(i) + lane % 4, first + first_row_of<SIDE>(i) + lane / 4)));
   return operand;
 }
 
@@ -122,8 +137,8 @@ DEVICE void multiply_add_half(float *sums, const u32 (&a)[4], const u32 (&b)[2])
 }
 
 DEVICE void multiply_add(Sums &sums, const Operand &a, const Operand &b) {
-  multiply_add_half(sums.at, a.registers, {b.registers[0], b.registers[2]});
-  multiply_add_half(sums.at + 4, a.registers, {b.registers[1], b.registers[3]});
+  multiply_add_half(sums.at, a.registers, {b.registers[0], b.registers[1]});
+  multiply_add_half(sums.at + 4, a.registers, {b.registers[2], b.registers[3]});
 }
 
 #endif

@@ -59,6 +59,17 @@ template <int WIDTH, int COUNT = CHUNK, bool IS_ALIGNED = ALIGNED> struct Row {
                    present && has_piece(channel, i));
   }
 
+  // The same for the run that is `row` rows on from `start`, or zeros if that is negative.
+  static DEVICE void gather(Values<COUNT> &shared, Values<COUNT> &held, const Element *start, int channel,
+                            int row, u32 stride_bytes) {
+#if NATIVE_ROW_COPY
+    if constexpr (sizeof(Piece) == 16)
+      copy_row_async(&shared, start, row, stride_bytes);
+    else
+#endif
+      fetch(shared, held, row_at(start, max(row, 0), stride_bytes), channel, row >= 0);
+  }
+
   static DEVICE void store(Element *start, int channel, const Values<COUNT> &values) {
 #pragma unroll
     for (int i = 0; i < PIECES; i++)

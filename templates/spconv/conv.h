@@ -31,5 +31,7 @@ typedef struct {
   TileCounters *counters; /* [launch]; optional */
   Fault *fault;
   int direction, groups, launch;
-  int rows; /* or -1 for the state's count */
+  int is_map_settled; /* an earlier layer has waited for it, so it may be read before the previous launch ends
+                       */
+  int rows;           /* or -1 for the state's count */
 } ConvArgs;

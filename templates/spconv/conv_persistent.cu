@@ -315,13 +315,12 @@ J3D_KERNEL(conv_persistent, ConvArgs, THREADS, SHARED_BYTES, HAS_MANY_SUMS ? 128
   if (thread_index() == 0)
     shared.long_turns = turn_bit(0);
   sync_block();
-  // Later launches depend on the one before only through its sums, so they wait just before storing.
-  if (args.launch == 0)
-    wait_previous_launch();
-  allow_next_launch();
-
+  if (!args.is_map_settled)
+    follow_earlier_layers(args);
   const int helper = int(wave_shuffle(u32(wave_index()), 0)) - TEAMS * TEAM_WAVES;
   const Work work(args);
+  if (args.is_map_settled && helper < COPIERS) // the scouts go ahead
+    follow_earlier_layers(args);
   work.report_if_outdated(args);
   if (helper < 0) {
     if constexpr (HAS_MANY_SUMS)

@@ -85,8 +85,8 @@ public:
     }
 #pragma unroll
     for (int i = 0; i < TILE_ROWS / ROWS_AT_ONCE; i++)
-      Row<IN_CHANNELS>::fetch(stage.input.chunks[first_row + i * ROWS_AT_ONCE][position], held_inputs[i],
-                              row_at(input, max(rows[i], 0), source.stride), channel, rows[i] >= 0);
+      Row<IN_CHANNELS>::gather(stage.input.chunks[first_row + i * ROWS_AT_ONCE][position], held_inputs[i],
+                               input, channel, rows[i], source.stride);
     advance(STEP_CHUNKS);
   }
 

@@ -40,6 +40,7 @@ typedef struct {
   const int *pair_counts;
   long long pitch;
 
+  int follows_input_gradient; /* and so may run beside it, until it stores to the workspace that they share */
   int jobs;
   int *first_jobs; /* [tap], and then the number in use */
   float *partials; /* [job][padded_out][padded_in], where the groups of channels share padded_out evenly */
@@ -57,3 +58,8 @@ typedef struct {
       tap_blocks; /* the last two are those that finish the bias, and each tap */
   Fault *fault;
 } WeightGradientArgs;
+
+typedef struct {
+  WeightGradientArgs sums;
+  AdjointArgs adjoint; /* zero if the input's gradient is not wanted */
+} PreparingArgs;

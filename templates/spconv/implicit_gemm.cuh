@@ -100,11 +100,8 @@ template <int GROUPS> DEVICE decltype(auto) args_of_group(const ConvArgs &args, 
 }
 
 template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
-  // Later launches depend on the one before only through its sums, so they wait just before storing.
-  if (args.launch == 0)
-    wait_previous_launch();
-  allow_next_launch();
-
+  if (!args.is_map_settled)
+    follow_earlier_layers(args);
   const Work work(args);
   const int index = block_index() / SPLIT, first_row = index / COLUMN_TILES * TILE_ROWS;
   const int group = CHANNEL_GROUPS > 1 ? index % COLUMN_TILES / GROUP_TILES : 0;
@@ -132,6 +129,8 @@ template <typename Product> DEVICE void implicit_gemm(const ConvArgs &args) {
   u32 taps;
   for (int window = range.first & ~3;; window += WINDOW) {
     taps = load_window(tile, entries, range, window);
+    if (args.is_map_settled)
+      follow_earlier_layers(args);
     const u32 share = own_share(taps & ~HAS_ROWS);
     Gather<Product> gather(tile.args, tile.source, tile.shared.links, tile.first_channel, window, share);
     run_pipeline(tile.shared.stages, gather, product, step_count(share), product.tail(tile));

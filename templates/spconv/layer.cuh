@@ -4,6 +4,13 @@
 #include "common/fault.cuh"
 #include "spconv/partial_sums.cuh"
 
+// A layer's later launches depend on the one before only through its sums, so they wait just before storing.
+DEVICE void follow_earlier_layers(const ConvArgs &args) {
+  if (args.launch == 0)
+    wait_previous_launch();
+  allow_next_launch();
+}
+
 // What a launch learns from the map's state.
 struct Work {
   GatherSource source;
@@ -31,6 +38,13 @@ struct Work {
       record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
   }
 };
+
+// Of an NVIDIA product's sums, a lane holds two adjacent columns in every eight. Giving the columns these
+// channels makes those whole chunks.
+DEVICE int chunked_channel_at(int column) {
+  return column / (4 * CHUNK) * 4 * CHUNK + column % 8 / 2 * CHUNK + column / 8 % (CHUNK / 2) * 2 +
+         column % 2;
+}
 
 // Where a run of sums belongs. The row is -1 if nowhere.
 struct Place {

@@ -58,22 +58,31 @@ J3D_KERNEL(neighbours_insert, NeighbourArgs, THREADS, 0) {
   hash_insert(index.table, cell_of(args.grid, site), row);
 }
 
-struct Neighbour {
-  Site site;
-  bool is_inside;
-};
-
-DEVICE Neighbour neighbour_of(const NeighbourArgs &args, const Site &site, u32 tap) {
-  Neighbour neighbour = {site, true};
+// From a site to its neighbour through a tap.
+DEVICE i64 reach_along(const NeighbourArgs &args, int axis, u32 tap) {
 #pragma unroll
-  for (int axis = DIMS - 1; axis >= 0; axis--) {
-    const int steps = int(tap % kernel_size(axis)) - kernel_size(axis) / 2;
-    const i64 position = site.at[1 + axis] + i64(steps) * args.dilation[axis];
-    neighbour.is_inside &= u64(position) < u32(args.grid.extent[1 + axis]);
-    neighbour.site.at[1 + axis] = int(position);
-    tap /= kernel_size(axis);
+  for (int later = axis + 1; later < DIMS; later++)
+    tap /= kernel_size(later);
+  return i64(int(tap % kernel_size(axis)) - kernel_size(axis) / 2) * args.dilation[axis];
+}
+
+DEVICE u64 offset_of(const NeighbourArgs &args, u32 tap) {
+  u64 offset = 0;
+#pragma unroll
+  for (int axis = 0; axis < DIMS; axis++)
+    offset = offset * u32(args.grid.extent[1 + axis]) + reach_along(args, axis, tap);
+  return offset;
+}
+
+DEVICE bool may_have_neighbour(const NeighbourArgs &args, const CellIndex &index, Site site, u32 tap) {
+  bool is_inside = true;
+#pragma unroll
+  for (int axis = 0; axis < DIMS; axis++) {
+    const i64 position = site.at[1 + axis] + reach_along(args, axis, tap);
+    is_inside &= u64(position) < u32(args.grid.extent[1 + axis]);
+    site.at[1 + axis] = int(position);
   }
-  return neighbour;
+  return is_inside & index.may_hold(site);
 }
 
 struct WaveSearch {
@@ -94,19 +103,19 @@ struct WaveSearch {
     return int(wave_shuffle(end, WAVE - 1));
   }
 
-  DEVICE void look_up(const NeighbourArgs &args, const HashTable &table, int first_row, int first_tap,
-                      int count) {
+  // Each lane brings its site's cell, and what one of the window's taps adds to a cell.
+  DEVICE void look_up(const HashTable &table, u64 cell, u64 offset, int count) {
     constexpr int BATCH = 4;
-    for (int first = lane_index(); first < count; first += BATCH * WAVE) {
+    for (int first = 0; first < count; first += BATCH * WAVE) {
       u64 cells[BATCH];
       int places[BATCH], rows[BATCH];
 #pragma unroll
       for (int i = 0; i < BATCH; i++) {
-        const u32 place = places[i] = likely[min(first + i * WAVE, count - 1)];
-        const Neighbour neighbour = neighbour_of(args, load_site(args.sites, first_row + int(place / WINDOW)),
-                                                 first_tap + place % WINDOW);
-        cells[i] =
-            first + i * WAVE < count && neighbour.is_inside ? cell_of(args.grid, neighbour.site) : EMPTY_KEY;
+        const int index = first + i * WAVE + lane_index();
+        const u32 place = places[i] = likely[min(index, count - 1)];
+        const u64 neighbour =
+            wave_shuffle(cell, int(place / WINDOW)) + wave_shuffle(offset, int(place % WINDOW));
+        cells[i] = index < count ? neighbour : EMPTY_KEY;
       }
       hash_find_each(table, cells, rows);
 #pragma unroll
@@ -138,8 +147,9 @@ J3D_KERNEL(neighbours_find, NeighbourArgs, FIND_THREADS, FIND_BYTES) {
 #pragma unroll
     for (int i = 0; i < WINDOW; i++)
       if (first_tap + i < TAPS)
-        taps |= u32(index.may_hold(neighbour_of(args, site, first_tap + i).site)) << i;
-  search.look_up(args, index.table, first_row, first_tap, search.list(taps));
+        taps |= u32(may_have_neighbour(args, index, site, first_tap + i)) << i;
+  search.look_up(index.table, cell_of(args.grid, site), offset_of(args, first_tap + lane_index()),
+                 search.list(taps));
 
   if (first_tap == CENTRE / WINDOW * WINDOW &&
       row < end_row) { // a site with a duplicate still reads its own row

@@ -141,14 +141,16 @@ struct PairTile {
                      steps.spacing};
     feed.look_ahead();
     run_pipeline(shared_memory<Stage[SHARED_STAGES], SHARED_BYTES>(), feed, product, step_count);
+    wait_previous_launch();
     product.store(partials(args), PADDED_IN);
   }
 };
 
 template <typename Product> DEVICE void pair_gemm(const WeightGradientArgs &args) {
-  follow_previous_launch();
+  follow_preparation(args);
   const PairTile own(args);
   Product product = {};
-  if (own.tap != TAPS)
-    own.compute(args, product);
+  if (own.tap == TAPS)
+    return wait_previous_launch();
+  own.compute(args, product);
 }

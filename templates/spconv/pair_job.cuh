@@ -6,6 +6,13 @@
 
 J3D_CONST(STEP_PAIRS, 128 / sizeof(Element));
 
+// Opens a kernel of jobs. Each block must still wait for the previous launch before it stores or ends.
+DEVICE void follow_preparation(const WeightGradientArgs &args) {
+  if (!args.follows_input_gradient)
+    wait_previous_launch();
+  allow_next_launch();
+}
+
 // TAPS for a job that is not in use.
 DEVICE int tap_of_job(const int *first_jobs, int job) {
   int tap = 0;

@@ -12,9 +12,10 @@ struct WaveProduct : SynchronousProduct {
   static DEVICE int first_row() { return wave_index() / WAVES_ACROSS * DOWN * tile::SIZE; }
   static DEVICE int first_column() { return wave_index() % WAVES_ACROSS * ACROSS * tile::SIZE; }
 
-  template <int COUNT, int WIDTH>
+  template <tile::Side SIDE, int COUNT, int WIDTH>
   static DEVICE tile::Operand load(const PairRows<WIDTH> &rows, int pair, int channel, int which) {
-    return tile::load_transposed<COUNT>(which, [&](int k, int i) { return rows.at(pair + k, channel + i); });
+    return tile::load_transposed<SIDE, COUNT>(which,
+                                              [&](int k, int i) { return rows.at(pair + k, channel + i); });
   }
 
   DEVICE void finish(const Stage &stage) {
@@ -23,10 +24,10 @@ struct WaveProduct : SynchronousProduct {
       tile::Operand gradients[DOWN];
 #pragma unroll
       for (int i = 0; i < DOWN; i++)
-        gradients[i] = load<DOWN>(stage.grad_output, pair, first_row(), i);
+        gradients[i] = load<tile::LEFT, DOWN>(stage.grad_output, pair, first_row(), i);
 #pragma unroll
       for (int j = 0; j < ACROSS; j++) {
-        const tile::Operand inputs = load<ACROSS>(stage.input, pair, first_column(), j);
+        const tile::Operand inputs = load<tile::RIGHT, ACROSS>(stage.input, pair, first_column(), j);
 #pragma unroll
         for (int i = 0; i < DOWN; i++)
           tile::multiply_add(sums[i][j], gradients[i], inputs);

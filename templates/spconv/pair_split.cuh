@@ -22,11 +22,11 @@ DEVICE float plain_sum(const WeightGradientArgs &args, const PairTile &own, int 
 }
 
 template <typename Product> DEVICE void split_pair_gemm(const WeightGradientArgs &args) {
-  follow_previous_launch();
+  follow_preparation(args);
   const PairTile own(args);
   Product product = {};
   if (own.tap == TAPS)
-    return;
+    return wait_previous_launch();
   own.compute(args, product);
 
   bool has_failed = false;

@@ -9,6 +9,8 @@ namespace tile {
 
 constexpr int SIZE = 16, DEPTH = 16, SUMS_PER_LANE = 8;
 
+enum Side { LEFT, RIGHT };
+
 // Lane 4r + q holds four values each of rows r and r + 8: the even words are the former's. Which of the DEPTH
 // they are is the same in both operands, and nothing else matters to a sum.
 struct Operand {
@@ -27,7 +29,7 @@ template <int COUNT> DEVICE int transposed_column(int which, int row) {
   return which * SIZE + row % 8 * 2 + row / 8;
 }
 
-template <int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
+template <Side, int COUNT, typename Address> DEVICE Operand load_transposed(int which, Address address) {
   using Two = Vector<float, 2>;
   const int column = transposed_column<COUNT>(which, lane_index() / 4);
   Operand operand;

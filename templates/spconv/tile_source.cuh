@@ -74,7 +74,7 @@ public:
 
   // The last scout to stop leaves the counters as they were.
   DEVICE void close() {
-    if (!args.counters || add_as_wave(&args.counters[args.launch].stopped, u64(1)) + 1 != 2u * block_count())
+    if (!args.counters || add_as_wave(&counters_of(args.launch).stopped, u64(1)) + 1 != 2u * block_count())
       return;
     if (joins_launches(args)) {
       wait_until_finished(work.launches - 1);
@@ -85,10 +85,17 @@ public:
   }
 
 private:
+  // A scout may have started while the layer before still uses them.
+  DEVICE TileCounters &counters_of(int launch) const {
+    if (args.launch == 0)
+      wait_previous_launch();
+    return args.counters[launch];
+  }
+
   DEVICE bool draw() {
     const bool is_joined = joins_launches(args);
     tile = is_joined || (dealt && args.counters)
-               ? (is_joined ? 0 : block_count()) + int(add_as_wave(&args.counters[launch].tiles, DRAWN))
+               ? (is_joined ? 0 : block_count()) + int(add_as_wave(&counters_of(launch).tiles, DRAWN))
                : dealt * block_count() + block_index();
     dealt += 2;
     return tile < ceil_div(work.rows, TILE_ROWS) * COLUMN_TILES;

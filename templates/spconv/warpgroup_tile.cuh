@@ -7,11 +7,7 @@
 struct WarpgroupTile {
   warpgroup::Sums<TILE_COLS> sums;
 
-  // A lane holds two adjacent columns in every eight. Permuting the weight rows makes those whole chunks of
-  // channels.
-  static DEVICE int channel_at(int slot) {
-    return slot / (4 * CHUNK) * 4 * CHUNK + slot % 8 / 2 * CHUNK + slot / 8 % (CHUNK / 2) * 2 + slot % 2;
-  }
+  static DEVICE int channel_at(int slot) { return chunked_channel_at(slot); }
 
   // Which sum is the lane's `value`th of row warpgroup::sum_row(half).
   static DEVICE int index_of(int half, int value) { return value / 2 * 4 + half * 2 + value % 2; }

@@ -1,6 +1,6 @@
 // implicit_gemm.cuh's Product on the 16 x 16 pieces of prelude/tile.cuh, which the template
-// includes first. Each wave takes WAVE_ROWS by WAVE_COLS of the tile. The sums leave through shared memory,
-// which turns any vendor's fragment layout into whole chunks of a row.
+// includes first. Each wave takes WAVE_ROWS by WAVE_COLS of the tile. Unless a lane holds whole chunks of a
+// row, the sums leave through shared memory, which turns any vendor's fragment layout into those.
 #pragma once
 
 J3D_CONST(SPLIT, 1);
@@ -16,14 +16,16 @@ J3D_REQUIRE((THREADS / WAVE) * STRIP_COLS * 16 * 4 <= SHARED_STAGES * STAGE_BYTE
 
 struct WaveProduct : SynchronousProduct {
   static constexpr int DOWN = WAVE_ROWS / tile::SIZE, ACROSS = WAVE_COLS / tile::SIZE;
+  static constexpr bool HOLDS_CHUNKS = HAS_MMA_SYNC && WAVE_COLS >= 4 * CHUNK;
   tile::Sums sums[DOWN][ACROSS];
 
   static DEVICE int first_row() { return wave_index() / WAVES_ACROSS * WAVE_ROWS; }
   static DEVICE int first_column() { return wave_index() % WAVES_ACROSS * WAVE_COLS; }
-  static DEVICE int channel_at(int slot) { return slot; }
+  static DEVICE int channel_at(int slot) { return HOLDS_CHUNKS ? chunked_channel_at(slot) : slot; }
 
-  template <int ROWS> static DEVICE tile::Operand load(const StageRows<ROWS> &rows, int row, int column) {
-    return tile::load([&](int i, int k) {
+  template <tile::Side SIDE, int ROWS>
+  static DEVICE tile::Operand load(const StageRows<ROWS> &rows, int row, int column) {
+    return tile::load<SIDE>([&](int i, int k) {
       return reinterpret_cast<const Element *>(&rows.at(row + i, (column + k) / CHUNK)) + k % CHUNK;
     });
   }
@@ -34,10 +36,10 @@ struct WaveProduct : SynchronousProduct {
       tile::Operand inputs[DOWN];
 #pragma unroll
       for (int i = 0; i < DOWN; i++)
-        inputs[i] = load(stage.input, first_row() + i * tile::SIZE, k);
+        inputs[i] = load<tile::LEFT>(stage.input, first_row() + i * tile::SIZE, k);
 #pragma unroll
       for (int j = 0; j < ACROSS; j++) {
-        const tile::Operand weights = load(stage.weight, first_column() + j * tile::SIZE, k);
+        const tile::Operand weights = load<tile::RIGHT>(stage.weight, first_column() + j * tile::SIZE, k);
 #pragma unroll
         for (int i = 0; i < DOWN; i++)
           tile::multiply_add(sums[i][j], inputs[i], weights);
@@ -46,6 +48,25 @@ struct WaveProduct : SynchronousProduct {
   }
 
   template <typename Tile> DEVICE void store(const Tile &tile) {
+    if constexpr (HOLDS_CHUNKS)
+      store_from_registers<WAVE_COLS / 4 / CHUNK>(tile);
+    else
+      store_through_strips(tile);
+  }
+
+  template <int RUNS, typename Tile> DEVICE void store_from_registers(const Tile &tile) {
+#pragma unroll
+    for (int half = 0; half < 2 * DOWN; half++) {
+      float runs[RUNS][CHUNK];
+#pragma unroll
+      for (int i = 0; i < RUNS * CHUNK; i++)
+        runs[i / CHUNK][i % CHUNK] = sums[half / 2][i / 4].at[i % 4 / 2 * 4 + half % 2 * 2 + i % 2];
+      tile.store(first_row() + half * 8 + lane_index() / 4, first_column() + lane_index() % 4 * CHUNK,
+                 4 * CHUNK, runs);
+    }
+  }
+
+  template <typename Tile> DEVICE void store_through_strips(const Tile &tile) {
     using Strip = float[tile::SIZE][STRIP_COLS];
     static_assert(sizeof(Strip) * (THREADS / WAVE) <= sizeof tile.shared.stages);
     Strip &strip = reinterpret_cast<Strip *>(tile.shared.stages)[wave_index()];

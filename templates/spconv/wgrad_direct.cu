@@ -42,16 +42,17 @@ DEVICE void add_pairs(const WeightGradientArgs &args, int job, int tap, int down
 
 J3D_KERNEL(wgrad_direct, WeightGradientArgs, THREADS, SHARED_BYTES) {
   auto &parts = shared_memory<float[SUMS_AT_ONCE][THREADS + ACROSS], SHARED_BYTES>();
-  follow_previous_launch();
+  follow_preparation(args);
   const int job = block_index() / JOB_BLOCKS, tap = tap_of_job(args.first_jobs, job);
   if (tap == TAPS)
-    return;
+    return wait_previous_launch();
   const int down = thread_index() / ACROSS, across = thread_index() % ACROSS,
             bundle = block_index() % JOB_BLOCKS * ACROSS + across;
   float sums[BUNDLE_WEIGHTS] = {};
   if (down < DOWN && bundle < BUNDLES)
     add_pairs(args, job, tap, down, bundle, sums);
 
+  wait_previous_launch();
   float *partials = args.partials + (i64(job) * PADDED_OUT + i64(bundle) * BUNDLE_OUT) * PADDED_IN;
 #pragma unroll
   for (int first = 0; first < BUNDLE_WEIGHTS; first += SUMS_AT_ONCE) {

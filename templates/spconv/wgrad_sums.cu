@@ -1,6 +1,7 @@
-// What comes before and after the weight gradient's products. Before, block 0 divides the jobs among the
-// taps, and each other block sums a share of the output gradient's rows for the bias. After, a few threads
-// for every four values add up the partial sums, always in the same order.
+// What comes before and after the gradients' products. Before, the last block divides the weight gradient's
+// jobs among the taps, the first ones each sum a share of the output gradient's rows for the bias, and all do
+// their part of adjoint.cuh. After, a few threads for every four values add up the partial sums, always in
+// the same order.
 J3D_TYPE(Element, f16, bf16, f32);
 J3D_RANGE(TAPS, 27, 1, 4095);
 
@@ -11,7 +12,10 @@ J3D_RANGE(TAPS, 27, 1, 4095);
 
 J3D_CONST(THREADS, 256);
 J3D_CONST(CHUNK, 16 / sizeof(Element));
-J3D_CONST(PREPARE_BYTES, max(TAPS * 4 + 128, THREADS * CHUNK * 4));
+
+#include "spconv/adjoint.cuh"
+
+J3D_CONST(PREPARE_BYTES, max(max(TAPS * 4 + 128, THREADS * CHUNK * 4), SQUARE_BYTES));
 J3D_CONST(FINISH_BYTES, THREADS * 16);
 
 DEVICE int bias_pitch(const WeightGradientArgs &args) { return ceil_div(args.widths.all_out, 8) * 8; }
@@ -110,16 +114,19 @@ DEVICE void sum_rows(const WeightGradientArgs &args, int job) {
   }
 }
 
-J3D_KERNEL(wgrad_prepare, WeightGradientArgs, THREADS, PREPARE_BYTES, 64) {
-  // The next kernel's blocks all run at once. Let in beside these, they would be spread unevenly.
-  wait_previous_launch();
+J3D_KERNEL(gradients_prepare, PreparingArgs, THREADS, PREPARE_BYTES, 64) {
+  const WeightGradientArgs &sums = args.sums;
+  follow_previous_launch();
   if (global_thread_index(THREADS) == 0 &&
-      !(still_fits(args.map) && (args.map.state->has_pairs || !args.grad_weight)))
-    record_fault(args.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
-  if (block_index() == 0 && args.grad_weight)
-    divide_jobs(args);
-  else if (block_index() > 0)
-    sum_rows(args, block_index() - 1);
+      !(still_fits(sums.map) && (sums.map.state->has_pairs || !sums.grad_weight)))
+    record_fault(sums.fault, {FAULT_OUTDATED, 0, 0, 0, 0});
+  if (block_index() < sums.bias_jobs)
+    sum_rows(sums, block_index());
+  else if (block_index() == block_count() - 1 && sums.grad_weight)
+    divide_jobs(sums);
+  sync_block();
+  if (args.adjoint.transposed)
+    make_adjoint_operands(args.adjoint);
 }
 
 using Four = Vector<float, 4>;
@@ -204,7 +211,7 @@ DEVICE void finish_weight(const WeightGradientArgs &args, u32 block) {
                sum);
 }
 
-J3D_KERNEL(wgrad_finish, WeightGradientArgs, THREADS, FINISH_BYTES) {
+J3D_KERNEL(gradients_finish, WeightGradientArgs, THREADS, FINISH_BYTES) {
   follow_previous_launch();
   if (block_index() < args.bias_blocks)
     finish_bias(args);

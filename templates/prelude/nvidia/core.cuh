@@ -11,6 +11,7 @@
 #define NATIVE_BF16_CONVERT HAS_BF16_CONVERT
 #define NATIVE_WAVE_MATCH 1
 #define NATIVE_CACHE_HINTS 1
+#define NATIVE_ROW_COPY HAS_ASYNC_COPY
 #define NATIVE_FLOATS_ADD (HAS_VECTOR_ADD && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
 
 using LaneMask = u32;
@@ -174,6 +175,13 @@ template <int BYTES> DEVICE void copy_async(void *shared, const void *global, bo
     COPY_ASYNC("cg");
   else
     COPY_ASYNC("ca");
+}
+// Gathering is bound by instructions, and the compiler would spend twice as many on this.
+DEVICE void copy_row_async(void *shared, const void *first, int row, u32 stride_bytes) {
+  asm volatile("{.reg .pred absent; .reg .u64 source; setp.lt.s32 absent, %2, 0; mul.wide.u32 source, %2, %3;"
+               "add.s64 source, source, %1; "
+               "cp.async.cg.shared.global [%0], [source], 16, absent;}" ::"r"(shared_address(shared)),
+               "l"(first), "r"(row), "r"(stride_bytes));
 }
 DEVICE void commit_copies() {
 #if HAS_ASYNC_COPY

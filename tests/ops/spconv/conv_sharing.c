@@ -238,3 +238,72 @@ ON_GPU_AND_HOST(sharing, counting_gives_the_capacity_to_try_next) {
   OK(j3d_map_build(run.map_plan, &run.map_args, NULL, run.args.map));
   OK(j3d_map_count_outputs(run.args.map, NULL, &outputs));
 }
+
+/* Kernels start before those that they follow have ended: a layer reads its map, and a weight gradient its
+ * jobs, which lie where the other layer's did. Each must give what it gives with the device to itself. */
+static void verify_overlap(int channels) {
+  enum { LAYERS = 2, RESULTS = 3 };
+  ConvRun runs[LAYERS];
+  const void *alone[LAYERS][RESULTS];
+  for (int i = 0; i < LAYERS; i++) {
+    ConvCase layer = random_layer(&(Random){i}, J3D_F16, channels, channels, "3x3x3", i ? 900 : 40000);
+    layer.backward = true;
+    randomise_layer(&layer, &(Random){i});
+    runs[i] = conv_set_up(&layer, NULL);
+    runs[i].backward.workspace = runs[0].backward.workspace;
+    runs[i].backward.workspace_bytes = runs[0].backward.workspace_bytes;
+    conv_verify_run(&layer, &runs[i], "alone");
+  }
+  for (int round = 0; round < 20; round++) {
+    for (int call = 0; round && call < 4 * LAYERS; call++) {
+      const ConvRun *run = &runs[call % LAYERS];
+      if (call == round % 4)
+        OK(j3d_map_build(run->map_plan, &run->map_args, NULL, run->args.map));
+      OK(j3d_conv_forward(run->plan, &run->args, NULL));
+      OK(j3d_conv_backward(run->plan, &run->backward, NULL));
+    }
+    for (int i = 0; i < LAYERS * RESULTS; i++) {
+      const ConvRun *run = &runs[i / RESULTS];
+      const j3d_tensor *result = (const j3d_tensor *[]){&run->args.output, &run->backward.grad_input,
+                                                        &run->backward.grad_weight}[i % RESULTS];
+      const void *values = fetched(result), **expected = &alone[i / RESULTS][i % RESULTS];
+      *expected = round ? *expected : values;
+      cr_assert(memcmp(values, *expected, result->rows * result->cols * 2) == 0, "result %d", i);
+    }
+  }
+}
+
+Test(full_size, overlapping_launches_change_no_bit_gpu) {
+  open_machine("gpu");
+  for (int channels = 32; channels <= 128; channels *= 2)
+    verify_overlap(channels);
+}
+
+/* A tile runs every tap that any of its rows has. */
+static int64_t taps_run(const int *links, const int *order, int64_t rows) {
+  enum { TILE_ROWS = 64, TAPS = 27, TABLE_WIDTH = 28 };
+  int64_t total = 0;
+  for (int64_t first = 0; first < rows; first += TILE_ROWS)
+    for (int tap = 0; tap < TAPS; tap++) {
+      bool is_run = false;
+      for (int64_t i = first; i < min_i64(first + TILE_ROWS, rows); i++)
+        is_run |= links[(order ? order[i] : i) * TABLE_WIDTH + tap] >= 0;
+      total += is_run;
+    }
+  return total;
+}
+
+ON_GPU_AND_HOST(sharing, the_order_spares_a_scan_many_products) {
+  enum { SITES = 8000 };
+  ConvCase layer = usual_layer(&(Random){11}, J3D_SUBMANIFOLD, 1);
+  cr_assert(sites_generate(&(Random){11}, 3, SITES, &layer.sites));
+  keep(layer.sites.coords);
+  randomise_layer(&layer, &(Random){11});
+  const ConvRun run = conv_set_up(&layer, NULL);
+  OK(j3d_map_build(run.map_plan, &run.map_args, NULL, run.args.map));
+  OK(j3d_conv_prepare(run.plan, run.args.map, NULL));
+  const Table *table = &((const Map *)run.args.map)->tables[FORWARD];
+  const int *links = on_host(table->links, sizeof(int[SITES][28]));
+  const int64_t sorted = taps_run(links, on_host(table->orders[1], sizeof(int[SITES])), SITES);
+  cr_assert_lt(100 * sorted, 55 * taps_run(links, NULL, SITES));
+}

@@ -13,7 +13,7 @@ J3D_KERNEL(product, ProbeArgs, WAVE, 2048) {
   for (int first = 0; first < 16; first += tile::DEPTH) {
     const auto a = [&](int row, int k) { return &operands[0][row][first + k]; };
     const auto b = [&](int k, int column) { return &operands[1][first + k][column]; };
-    tile::multiply_add(sums, tile::load(a), tile::load_transposed<1>(0, b));
+    tile::multiply_add(sums, tile::load<tile::LEFT>(a), tile::load_transposed<tile::RIGHT, 1>(0, b));
   }
   for (int i = 0; i < tile::SUMS_PER_LANE; i++)
     static_cast<float *>(args.output)[tile::sum_row(i) * 16 + tile::sum_column(i)] = sums.at[i];

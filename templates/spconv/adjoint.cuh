@@ -1,21 +1,19 @@
 // Turns the input gradient into a forward convolution of the output gradient. Each block transposes a square
 // of one tap's weights, or in a grouped layer each thread moves one. Then, if coordinates repeat, a thread a
 // value lays the output gradient out as duplicates.cu describes.
-J3D_TYPE(Element, f16, bf16, f32);
-J3D_RANGE(TAPS, 27, 1, 4095);
+#pragma once
 
 #include "spconv/gradient.h"
 #include "spconv/table.cuh"
 
-J3D_CONST(THREADS, 256);
-J3D_CONST(SHARED_BYTES, 32 * 33 * 4);
+J3D_CONST(SQUARE_BYTES, 32 * 33 * 4);
 constexpr int SIDE = TRANSPOSE_SIDE;
 
 DEVICE void transpose_square(const AdjointArgs &args) {
   const Widths &widths = args.widths;
   const u32 across = ceil_div(widths.in, SIDE), down = ceil_div(widths.out, SIDE),
             strip = block_index() / across;
-  auto &square = shared_memory<Element[SIDE][SIDE + 4 / sizeof(Element)], SHARED_BYTES>();
+  auto &square = shared_memory<Element[SIDE][SIDE + 4 / sizeof(Element)], SQUARE_BYTES>();
   const int tap = int(strip / down), first_out = int(strip % down) * SIDE,
             first_in = int(block_index() % across) * SIDE, column = thread_index() % SIDE;
   if (tap >= TAPS)
@@ -64,8 +62,7 @@ DEVICE void merge_duplicates(const AdjointArgs &args, int rows) {
   }
 }
 
-J3D_KERNEL(adjoint_operands, AdjointArgs, THREADS, SHARED_BYTES, 64) {
-  follow_previous_launch();
+DEVICE void make_adjoint_operands(const AdjointArgs &args) {
   const int duplicate_rows = args.map.state->duplicate_rows;
   if (args.widths.out == args.widths.all_out)
     transpose_square(args);
