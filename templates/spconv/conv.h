@@ -31,7 +31,6 @@ typedef struct {
   TileCounters *counters; /* [launch]; optional */
   Fault *fault;
   int direction, groups, launch;
-  int is_map_settled; /* an earlier layer has waited for it, so it may be read before the previous launch ends
-                       */
+  int is_map_settled; /* an earlier layer has waited for it, so it may be read early */
   int rows;           /* or -1 for the state's count */
 } ConvArgs;
