@@ -183,9 +183,17 @@ Test(training, an_overflow_leaves_no_trace_gpu) { expect_no_trace_of_overflow("g
 Test(training, an_overflow_leaves_no_trace_sm_90a) { expect_no_trace_of_overflow("sm_90a", J3D_TRAIN_QUICK); }
 
 Test(training, the_default_run_follows_the_number_of_photos) {
-  const int32_t cases[][2] = {{1, 3000}, {84, 4200}, {500, 25000}, {1 << 24, 30000}};
+  const int32_t cases[][2] = {{1, 3000}, {84, 5040}, {400, 24000}, {1 << 24, 30000}};
   for (int i = 0; i < COUNT_OF(cases); i++)
     cr_assert_eq(recipe_of(&(j3d_train_desc){.photo_count = cases[i][0]}).steps, cases[i][1]);
+}
+
+Test(training, only_the_default_recipe_lets_its_rates_settle) {
+  const Recipe quick = recipe_of(&(j3d_train_desc){.steps = 1000}),
+               classic = recipe_of(&(j3d_train_desc){.strategy = J3D_TRAIN_CLASSIC});
+  cr_assert_eq(recipe_rate(&quick, QUATS, 600), quick.rates[QUATS]);
+  cr_assert_float_eq(recipe_rate(&quick, QUATS, 1000) / quick.rates[QUATS], 0.1, 1e-9);
+  cr_assert_eq(recipe_rate(&classic, QUATS, classic.steps), classic.rates[QUATS]);
 }
 
 ON_GPU_AND_HOST(training, bad_input_is_refused) {
