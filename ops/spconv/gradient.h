@@ -36,4 +36,4 @@ j3d_status input_gradient_prepare(const ConvKernels *adjoint, Map *map, int dire
 
 /* Whichever of the three are asked for. */
 j3d_status gradients_launch(const GradientKernels *kernels, const ConvKernels *adjoint, Map *map,
-                            int direction, const j3d_conv_backward_call *args, j3d_stream stream);
+                            int direction, const j3d_conv_backward_call *call, j3d_stream stream);
