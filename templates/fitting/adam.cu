@@ -22,7 +22,7 @@ DEVICE u32 live_elements(const AdamRule &rule, const AdamTensor &tensor, i64 fir
   const int count = int(min(tensor.length - first, i64(ADAM_RUN)));
   if (!rule.visible)
     return (1u << count) - 1;
-  i64 row = first / tensor.width;
+  i64 row = first / tensor.width; // NOLINT(clang-analyzer-core.DivideZero): an element has a column
   u32 column = u32(first - row * tensor.width), live = 0;
 #pragma unroll
   for (int i = 0; i < ADAM_RUN; i++) {
