@@ -1,5 +1,6 @@
 """Calling a loaded network."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -62,6 +63,7 @@ def test_threads_and_strided_inputs(device, layer, file):
 def test_it_follows_torchs_stream_and_keeps_memory_flat(device, layer, file):
     network, x = jit3d.load(file), sparse(device)
     expected, memory = layer(x), []
+    gc.collect()  # or the export's tensors may be freed halfway
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(50):
