@@ -41,6 +41,7 @@ TRAINING_JOBS = [job for job in JOBS if not job.endswith("eval")]
 JOBS += ["model/second/amp/first", "model/spunet/f32/first"]
 ROUNDINGS = {"amp": 2**-10, "f32": 2**-23}
 MOST_GAP = 4  # times the noise
+MOST_NOISE = 0.1  # where one rounding moves the peer's own losses further, any losses would seem to follow them
 
 Report = dict[str, Any]
 
@@ -79,7 +80,7 @@ def compare_losses(workload: str, peers: list[str], data: Path, scratch: Path, s
         theirs, nudged = train(peer)[0], train(peer, ROUNDINGS[job])[0]
         gap, noise = (math.dist(other, theirs) / math.hypot(*theirs) for other in (losses, nudged))
         gaps[peer] = {"gap": gap, "noise": max(noise, ROUNDINGS[job]), "last_loss": theirs[-1]}
-    follows = all(each["gap"] <= MOST_GAP * each["noise"] for each in gaps.values())
+    follows = all(each["gap"] / MOST_GAP <= each["noise"] <= MOST_NOISE for each in gaps.values())
     report = {"workload": f"{workload}/losses", "checked": is_identical and follows, "identical": is_identical}
     return report | {"first_loss": losses[0], "last_loss": losses[-1], "peers": gaps}
 
