@@ -18,7 +18,7 @@ from workloads import WORKLOADS, features_of, in_f32, make_batches, median_micro
 Report = dict[str, Any]
 
 PACKAGE = os.environ.get("SPARSE_PACKAGE", "jit3d.spconv.pytorch")
-CLASSES, LOSS_SCALE = 20, 1024
+CLASSES, LOSS_SCALE, BEV_STRIDE = 20, 1024, 8
 # Of outputs and gradients. Rounding flips some of the ReLUs, and each flip changes a gradient by far more than it.
 TOLERANCES = {"amp": (2e-2, 2e-1), "f32": (1e-4, 1e-2), "eval": (2e-2, 0)}
 
@@ -62,15 +62,27 @@ class Job:
         self.optimizer.step()
         return torch.detach(output)
 
-    def loss(self, batch: Batch) -> float:
-        output = self.step(batch).float()
-        if "labels" in batch:
-            return torch.nn.functional.cross_entropy(output, batch["labels"]).item()
-        return (output * self._upstream_like(output)).sum().item() / LOSS_SCALE
+    def learn(self, batch: Batch) -> float:
+        """A step on a loss that has a floor, so that a long run settles. It gives that loss."""
+        self.optimizer.zero_grad()
+        with torch.autocast(DEVICE, torch.float16, enabled=self.is_mixed):
+            loss = torch.nn.functional.cross_entropy(*_scores_and_labels(self.model(batch), batch))
+        torch.autograd.backward(loss * LOSS_SCALE)
+        self.optimizer.step()
+        return loss.item()
 
     def results(self, output: torch.Tensor) -> list[torch.Tensor]:
         gradients = [p.grad.flatten() for _, p in sorted(self.model.named_parameters()) if p.grad is not None]
         return [output, torch.cat(gradients)] if self.trains else [output]
+
+
+def _scores_and_labels(output: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+    """A detector classifies the occupied cells of its bird's-eye view, by the logarithm of their count of voxels."""
+    if "labels" in batch:
+        return output, batch["labels"]
+    sample, _, y, x = batch["voxel_coords"].long().T
+    cells, counts = torch.stack([sample, y // BEV_STRIDE, x // BEV_STRIDE]).unique(dim=1, return_counts=True)
+    return output[cells[0], :, :, cells[1], cells[2]].flatten(1), counts.log2().long()
 
 
 def batches_of(name: str, kind: str, data: Path, **options: int) -> list[Batch]:
@@ -139,6 +151,6 @@ def train(name: str, kind: str, data: Path, steps: int, nudge: float) -> tuple[l
     torch.manual_seed(0)
     for parameter in job.model.parameters():
         parameter.data += parameter.data * (2 * torch.rand_like(parameter) - 1) * nudge
-    losses = [job.loss(batches[step % len(batches)]) for step in range(steps)]
+    losses = [job.learn(batches[step % len(batches)]) for step in range(steps)]
     state = b"".join(value.cpu().numpy().tobytes() for value in job.model.state_dict().values())
     return losses, hashlib.sha256(state).hexdigest()

@@ -40,6 +40,7 @@ JOBS = [f"model/{name}/{job}" for job, name in itertools.product(("amp", "f32", 
 TRAINING_JOBS = [job for job in JOBS if not job.endswith("eval")]
 JOBS += ["model/second/amp/first", "model/spunet/f32/first"]
 ROUNDINGS = {"amp": 2**-10, "f32": 2**-23}
+JOBS_AT_ONCE = 2  # with more, each wait for the device lasts through all the others' turns on it
 MOST_GAP = 4  # times the noise
 MOST_NOISE = 0.1  # where one rounding moves the peer's own losses further, any losses would seem to follow them
 
@@ -97,7 +98,7 @@ def main() -> int:
         parser.error(f"there is no {'training job' if options.losses else 'workload'} {', '.join(unknown)}")
     multiprocessing.set_forkserver_preload(["torch", "torch._dynamo"])  # which take longer to import than most jobs
     workloads, all_checked = options.workloads or known, True
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(workloads)) as side_by_side:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(JOBS_AT_ONCE) as side_by_side:
         shared = options.peer, options.data, Path(scratch)
         if options.losses:
             reports = side_by_side.map(lambda job: compare_losses(job, *shared, options.losses), workloads)
