@@ -52,6 +52,17 @@ static j3d_tensor rows_in_use(const Slot *slot) {
   return tensor;
 }
 
+/* From `first` on, in whole runs. Variants agree in nearly every bit, and decoding is most of a search. */
+static int64_t count_equal(const j3d_tensor *got, const void *expected, int64_t first) {
+  enum { RUN = 16 };
+  const int64_t bytes = (int64_t)j3d_dtype_bytes(got->dtype);
+  int64_t end = first;
+  while (end % RUN == 0 && end + RUN <= got->rows * got->cols &&
+         !memcmp((const char *)expected + end * bytes, (const char *)got->data + end * bytes, RUN * bytes))
+    end += RUN;
+  return end - first;
+}
+
 static j3d_status compare(const Step *step, const Slot *slot, const void *expected) {
   const j3d_tensor in_use = rows_in_use(slot), *got = &in_use;
   const char *name = slot->argument->name;
@@ -62,7 +73,14 @@ static j3d_status compare(const Step *step, const Slot *slot, const void *expect
     return J3D_OK;
   if (expected == slot->first && !memcmp(expected, got->data, tensor_bytes(got)))
     return J3D_OK;
+  const bool skips_equal = expected == slot->first && isinf(most.relative_l2); /* which needs their sizes */
   for (int64_t i = 0; i < got->rows * got->cols; i++) {
+    const int64_t equal = skips_equal ? count_equal(got, expected, i) : 0;
+    if (equal) {
+      compared += (double)equal;
+      i += equal - 1;
+      continue;
+    }
     const double wanted = value_load(got->dtype, expected, i), value = value_load(got->dtype, got->data, i);
     const double error = value == wanted ? 0 : fabs(value - wanted);
     if (isnan(wanted))
