@@ -128,7 +128,7 @@ DEVICE void scout(const ConvArgs &args, const Work &work, Shared &shared, int in
   Slot &slot = shared.slots[index];
   TileSource source(args, work, index);
   for (int turn = index;; turn += 2) {
-    if (joins_launches(args) && turn > 0) {
+    if (joins_launches(args, work) && turn > 0) {
       const Slot &before = shared.slots[1 - index];
       before.is_scouted.wait((turn - 1) / 2);
       source.launch = before.launch;

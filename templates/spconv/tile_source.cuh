@@ -11,7 +11,10 @@
 
 #include "spconv/gather.cuh"
 
-DEVICE bool joins_launches(const ConvArgs &args) { return HAS_PARTIAL_SUMS && args.counters; }
+// Among lonely sites, the first launch has all the work (order.cu).
+DEVICE bool joins_launches(const ConvArgs &args, const Work &work) {
+  return HAS_PARTIAL_SUMS && args.counters && work.launches > 1;
+}
 
 // One lane acts for the wave.
 template <typename T> DEVICE u32 add_as_wave(T *counter, T value) {
@@ -27,7 +30,7 @@ public:
   DEVICE void add_one() { tiles++; }
 
   DEVICE void move_to(const ConvArgs &args, const Work &work, int next_launch) {
-    if (!joins_launches(args) || next_launch == launch)
+    if (!joins_launches(args, work) || next_launch == launch)
       return;
     sync_wave();
     if (tiles && launch + 1 < work.launches && lane_index() == 0)
@@ -54,11 +57,11 @@ public:
       const bool exists = draw();
       if (exists && load_entries())
         return true;
-      if (joins_launches(args) && launch + 1 < work.launches)
+      if (joins_launches(args, work) && launch + 1 < work.launches)
         add_as_wave(&args.counters[launch].tiles, TEAM_WAVES * FINISHED_BY_A_WAVE);
       if (exists && launch == 0) // gaps sort last, but for the first launch's rows with no taps
         continue;
-      if (!joins_launches(args))
+      if (!joins_launches(args, work))
         break;
       launch++;
     }
@@ -66,7 +69,7 @@ public:
   }
 
   DEVICE void wait_earlier_launches() {
-    if (joins_launches(args))
+    if (joins_launches(args, work))
       wait_until_finished(launch);
     else if (launch > 0)
       wait_previous_launch();
@@ -76,11 +79,11 @@ public:
   DEVICE void close() {
     if (!args.counters || add_as_wave(&counters_of(args.launch).stopped, u64(1)) + 1 != 2u * block_count())
       return;
-    if (joins_launches(args)) {
+    if (joins_launches(args, work)) {
       wait_until_finished(work.launches - 1);
       sync_wave();
     }
-    if (lane_index() < (joins_launches(args) ? MAX_TAP_GROUPS : 1))
+    if (lane_index() < (joins_launches(args, work) ? MAX_TAP_GROUPS : 1))
       args.counters[args.launch + lane_index()] = {};
   }
 
@@ -93,7 +96,7 @@ private:
   }
 
   DEVICE bool draw() {
-    const bool is_joined = joins_launches(args);
+    const bool is_joined = joins_launches(args, work);
     tile = is_joined || (dealt && args.counters)
                ? (is_joined ? 0 : block_count()) + int(add_as_wave(&counters_of(launch).tiles, DRAWN))
                : dealt * block_count() + block_index();
