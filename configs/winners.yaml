@@ -13,16 +13,12 @@ devices:
         variant: resident GROUPS=1 TILE_ROWS=16 WAVES=20 BATCH=3
       - operation: conv
         problem: dtype=f16 in_channels=64
-        size: 8192
-        variant: wgmma GROUPS=0 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1
-      - operation: conv
-        problem: dtype=f16 in_channels=64
-        size: 16384
-        variant: persistent GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=8 TEAMS=2
-      - operation: conv
-        problem: dtype=f16 in_channels=64
         size: 32768
-        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=4 TEAMS=2
+      - operation: conv
+        problem: dtype=f16 in_channels=64
+        size: 65536
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=6 TEAMS=2
       - operation: conv
         problem: dtype=f16 in_channels=64
         size: 131072
@@ -33,28 +29,16 @@ devices:
         variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
       - operation: conv
         problem: dtype=f16 in_channels=128
-        size: 2048
-        variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
+        size: 32768
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 TEAMS=1
       - operation: conv
         problem: dtype=f16 in_channels=128
-        size: 8192
-        variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1
+        size: 65536
+        variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 TEAMS=1
       - operation: conv
         problem: dtype=f16 in_channels=128
         size: 131072
         variant: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=1
-      - operation: conv
-        problem: dtype=f16 in_channels=256
-        size: 2048
-        variant: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
-      - operation: conv
-        problem: dtype=f16 in_channels=256
-        size: 4096
-        variant: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=2
-      - operation: conv
-        problem: dtype=f16 in_channels=256
-        size: 8192
-        variant: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=2
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 32768
@@ -62,7 +46,7 @@ devices:
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 65536
-        variant: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=1
+        variant: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
       - operation: conv
         problem: dtype=f16 in_channels=256
         size: 131072

@@ -82,7 +82,9 @@ variants:
       TILE_ROWS: [16, 32]
       WAVES: [12, 16, 20, 32]
       BATCH: [3, 4, 8]
-    worth_trying: in_channels * sizeof(dtype) <= 64 && (GROUPS == 1 || !unsorted)
+    # Few rows do not repay loading the whole weight, unless it is tiny.
+    worth_trying: >-
+      in_channels * sizeof(dtype) <= (size > 16384 ? 64 : 16) && (GROUPS == 1 || !unsorted)
   persistent:
     template: spconv/conv_persistent
     space:
@@ -91,8 +93,10 @@ variants:
       TILE_COLS: [64, 128, 256]
       STAGES: [4, 6, 8]
       TEAMS: [1, 2]
+    # Blocks gain by staying only where there are more tiles than multiprocessors.
     worth_trying: >-
       round_up(out_channels, TILE_COLS) - out_channels < 64 && 4 * TILE_COLS > min(out_channels, 256) &&
+      size * out_channels > 132 * TILE_ROWS * TILE_COLS &&
       (GROUPS == 1 || size > 16384 && !unsorted)
   wgmma:
     template: spconv/conv_wgmma
@@ -102,14 +106,15 @@ variants:
       TILE_COLS: [32, 64, 96, 128, 192, 256]
       STAGES: [2, 3, 4, 5]
       OVERLAP: [0, 1]
-      SPLIT: [1, 2]
-    # Tiles that waste under 32 columns and are not much narrower than the output. Groups suit large inputs; splitting
-    # and the lack of an order, small ones.
+      SPLIT: [1, 2, 4]
+    # Tiles that waste under 32 columns. Small outputs suit small tiles, splitting and the lack of an order; large ones,
+    # wide tiles and groups.
     worth_trying: >-
       round_up(out_channels, TILE_COLS) - out_channels < 32 &&
-      (4 * TILE_COLS > min(out_channels, 256) || out_channels % 64 != 0) &&
-      (GROUPS == 1 || !unsorted && (GROUPS > 1) == (size > 16384)) &&
-      (SPLIT == 1 || size <= 16384 && TILE_ROWS <= 128)
+      (4 * TILE_COLS > min(out_channels, 256) || out_channels % 64 != 0 || size * out_channels <= 524288) &&
+      (TILE_ROWS == 64 || size * out_channels * SPLIT >= 64 * TILE_ROWS * TILE_COLS) &&
+      (SPLIT == 1 || size * out_channels * SPLIT <= 512 * TILE_ROWS * TILE_COLS && TILE_ROWS <= 128 && GROUPS <= 1) &&
+      (GROUPS == 1 || !unsorted && (GROUPS == 0 ? size <= 16384 : size * out_channels > 1048576))
   mma:
     template: spconv/conv_mma
     space:
@@ -128,7 +133,10 @@ variants:
       TILE_ROWS: [64, 128, 256]
       TILE_COLS: [32, 64, 96, 128]
       STAGES: [2, 3, 4]
-    worth_trying: *suits_problem
+    # Its tiles take so long that groups pay at any size.
+    worth_trying: >-
+      TILE_COLS < 2 * max(out_channels, 32) &&
+      (2 * TILE_COLS >= min(out_channels, 128) || size * out_channels <= 524288) && (GROUPS == 1 || !unsorted)
   portable:
     template: spconv/conv_portable
     space:
@@ -139,47 +147,89 @@ variants:
       STAGES: [2, 3]
     worth_trying: *suits_problem
 
-# The first that applies to the problem, the target and the compiler.
+# The first that applies to the problem, the target and the compiler. size * out_channels says how many tiles there are
+# to fill the device with, and kernel * in_channels * sizeof(dtype) how long each takes. A model's first step compiles
+# its layers' variants for every size, so a rule must gain enough to repay one more kernel.
 defaults:
   # With very few terms, plain arithmetic has almost no error, and is as quick.
+  - use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=32 STAGES=3
+    when: >-
+      same_type(dtype, f32) && out_channels > 32 && out_channels <= 128 && in_channels >= 32 && kernel > 9 &&
+      size * out_channels <= 524288
   - use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=96 STAGES=2
     when: same_type(dtype, f32) && out_channels % 96 == 0 && out_channels % 64 != 0 && in_channels >= 32 && kernel >= 3
+  - use: split GROUPS=1 TILE_ROWS=64 TILE_COLS=96 STAGES=2
+    when: same_type(dtype, f32) && out_channels % 96 == 0 && out_channels % 64 != 0 && in_channels >= 32
   - use: split GROUPS=3 TILE_ROWS=128 TILE_COLS=64 STAGES=3
     when: same_type(dtype, f32) && out_channels > 32 && in_channels >= 32 && kernel > 9
-  - use: split GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3
+  - use: split GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3
     when: same_type(dtype, f32) && out_channels > 32 && in_channels >= 32
   - use: split GROUPS=3 TILE_ROWS=64 TILE_COLS=32 STAGES=3
     when: same_type(dtype, f32) && out_channels > 16 && in_channels >= 32 && kernel > 9
   - use: split GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3
     when: same_type(dtype, f32) && out_channels >= 16 && in_channels >= 16 && kernel > 9
 
+  # A few long tiles are each split among four blocks.
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=4
+    when: out_channels <= 128 && kernel * in_channels * sizeof(dtype) >= 3072 && size * out_channels <= 131072
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=4
+    when: out_channels > 128 && kernel * in_channels * sizeof(dtype) >= 6144 && size * out_channels <= 262144
+
+  # Up to 32 output channels.
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1
+    when: out_channels <= 32 && in_channels * sizeof(dtype) >= 32 && size <= 16384
   - use: resident GROUPS=1 TILE_ROWS=32 WAVES=12 BATCH=4
-    when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32 && size > 32768
-  - use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=8
-    when: in_channels * sizeof(dtype) <= 32 && out_channels <= 32
+    when: >-
+      out_channels <= 32 && in_channels * sizeof(dtype) <= 64 &&
+      (size > 32768 && in_channels * sizeof(dtype) <= 32 || kernel * in_channels * out_channels * sizeof(dtype) <= 32768)
   - use: resident GROUPS=1 TILE_ROWS=16 WAVES=16 BATCH=4
-    when: in_channels * sizeof(dtype) <= 64 && out_channels <= 32
+    when: out_channels <= 32 && in_channels * sizeof(dtype) <= 64
+  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1
+    when: out_channels <= 32 && unsorted && size > 16384
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels <= 32}
 
-  - use: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
-    when: out_channels > 32 && out_channels <= 64 && in_channels > 32 && size > 32768
-
-  - use: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
-    when: out_channels > 192 && in_channels > 64 && size > 65536 && sizeof(dtype) == 2 && !unsorted
-
-  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=96 STAGES=3 OVERLAP=0 SPLIT=1
-    when: out_channels > 64 && out_channels <= 96 && in_channels <= 128 && size > 8192
+  # Up to 64.
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
-    when: out_channels > 64 && in_channels > 64 && size <= 2048 && kernel > 9
-  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
-    when: out_channels > 192 && in_channels > 64 && size > 65536
+    when: out_channels <= 64 && kernel * in_channels * sizeof(dtype) >= 4096 && size <= 16384
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1
+    when: out_channels <= 64 && size <= 16384
+  - use: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
+    when: out_channels <= 64 && kernel * in_channels * sizeof(dtype) >= 1536
+  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=2 OVERLAP=0 SPLIT=1, when: out_channels <= 64}
+
+  # Up to 96.
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=96 STAGES=3 OVERLAP=0 SPLIT=2
+    when: out_channels <= 96 && kernel * in_channels * sizeof(dtype) >= 4096 && size <= 8192
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=96 STAGES=3 OVERLAP=0 SPLIT=1
+    when: out_channels <= 96 && (size <= 16384 || size <= 32768 && kernel * in_channels * sizeof(dtype) < 4096)
+  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=96 STAGES=2 OVERLAP=0 SPLIT=1
+    when: out_channels <= 96 && kernel * in_channels * sizeof(dtype) < 4096
+  - use: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=2 # which spills in tf32
+    when: out_channels <= 96 && sizeof(dtype) == 2
+
+  # Wider.
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
+    when: kernel * in_channels * sizeof(dtype) >= 4096 && size * out_channels <= 262144
+  - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=2
+    when: kernel * in_channels * sizeof(dtype) >= 6144 && size * out_channels <= 1048576
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=1, when: size * out_channels <= 524288}
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
-    when: out_channels > 64 && in_channels > 128 && size > 16384
-  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1, when: out_channels > 64 && size <= 8192}
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 64}
-  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1
-    when: out_channels > 32 && unsorted && size > 8192
-  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels > 32}
-  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1}
+    when: kernel * in_channels * sizeof(dtype) >= 12288 && size * out_channels <= 2097152
+  - use: persistent GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=8 TEAMS=2
+    when: kernel * in_channels * sizeof(dtype) >= 6144 && size * out_channels <= 2097152
+  - use: persistent GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 TEAMS=1
+    when: >-
+      round_up(out_channels, 256) - out_channels < 64 && kernel * in_channels * sizeof(dtype) >= 12288 &&
+      size > 16384 && sizeof(dtype) == 2 && !unsorted
+  - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=256 STAGES=4 OVERLAP=1 SPLIT=1
+    when: round_up(out_channels, 256) - out_channels < 64 && kernel * in_channels * sizeof(dtype) >= 12288
+  - use: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=6 TEAMS=2
+    when: >-
+      sizeof(dtype) == 2 &&
+      (kernel * in_channels >= 3072 || size * out_channels > (kernel * in_channels >= 512 ? 4194304 : 8388608))
+  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
+    when: size * out_channels > 4194304 && kernel * in_channels * sizeof(dtype) >= 1024
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1}
 
   - use: mma GROUPS=3 TILE_ROWS=64 TILE_COLS=128 WAVE_ROWS=32 STAGES=2
     when: out_channels > 128 && in_channels > 128 && size > 16384

@@ -84,6 +84,34 @@ Test(tuning, lookup_goes_stored_shipped_nearest_default) {
   expect_choice_at(8192, "THREADS=1024", "default");
 }
 
+/* Large tiles would leave most of the device idle. */
+Test(tuning, a_large_convolutions_winner_does_not_serve_a_small_one) {
+  static const struct {
+    int channels;
+    const char *winner;
+  } CASES[] = {{32, "resident GROUPS=1 TILE_ROWS=16 WAVES=20 BATCH=3"},
+               {64, "persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2"},
+               {256, "wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=1"}};
+  open_own("sm_90a", (j3d_context_options){0});
+  for (int i = 0; i < COUNT_OF(CASES); i++) {
+    const j3d_problem tuned = {"conv", text_of("dtype=f16 in_channels=%d", CASES[i].channels), 100000};
+    const j3d_conv_desc desc = {.size = sizeof desc,
+                                .dtype = J3D_F16,
+                                .in_channels = CASES[i].channels,
+                                .out_channels = CASES[i].channels,
+                                .dims = 3,
+                                .kernel = {3, 3, 3},
+                                .sites = {400, 400, 0}};
+    j3d_conv_plan *plan;
+    j3d_choice choice;
+    OK(j3d_winner_store(context, &tuned, CASES[i].winner, &(j3d_timing){1, 0}, false));
+    OK(j3d_conv_plan_create(context, &desc, &plan));
+    OK(j3d_conv_plan_choice(plan, J3D_FORWARD, 400, &choice));
+    cr_expect_str_eq(choice.origin, "default", "%s", choice.variant);
+    j3d_conv_plan_destroy(plan);
+  }
+}
+
 Test(tuning, a_winner_that_its_template_no_longer_takes_is_passed_over) {
   open_own("sm_80", (j3d_context_options){0});
   store(512, THIRD, false);

@@ -146,6 +146,9 @@ ON_GPU_AND_HOST(epilogue, wgmma) {
 ON_GPU_AND_HOST(epilogue, wgmma_split) {
   verify_on_hopper("wgmma TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=2");
 }
+ON_GPU_AND_HOST(epilogue, wgmma_split_in_four) {
+  verify_on_hopper("wgmma TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=4");
+}
 ON_GPU_AND_HOST(epilogue, persistent) {
   verify_on_hopper("persistent TILE_ROWS=64 TILE_COLS=64 STAGES=4 TEAMS=2");
 }
