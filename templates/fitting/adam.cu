@@ -5,7 +5,7 @@
 #include "fitting/series.cuh"
 
 J3D_CONST(THREADS, 256);
-J3D_CONST(GRADIENT_BYTES, 64 * 24 * 12);
+J3D_CONST(GRADIENT_BYTES, 64 * 24 * 12); // directives cannot read adam.h; shared_memory checks it
 
 using Run = Vector<float, ADAM_RUN>;
 
@@ -104,7 +104,6 @@ J3D_KERNEL(adam, AdamArgs, THREADS, 0) {
 // A block first works out its rows' gradients in shared memory, a thread a channel.
 J3D_KERNEL(adam_harmonics, AdamHarmonicsArgs, THREADS, GRADIENT_BYTES) {
   constexpr int BLOCK_RUNS = ADAM_HARMONICS_ROWS * ADAM_MOST_TERMS * 3 / ADAM_RUN;
-  constexpr float CONSTANT_HARMONIC = 0.28209479f;
   Run(&runs)[BLOCK_RUNS] = shared_memory<Run[BLOCK_RUNS], GRADIENT_BYTES>();
   follow_previous_launch();
   const int width = int(args.tensor.width), own_row = thread_index() / 3, channel = thread_index() % 3;

@@ -4,12 +4,13 @@
 #include "splat/algebra.cuh"
 
 constexpr int TOP_DEGREE = 4;
+constexpr float CONSTANT_HARMONIC = 0.28209479f;
 
 // Calls visit(term, value, gradient) for each harmonic up to the degree.
 template <typename Visit> DEVICE void for_each_harmonic(Vec3 unit, int degree, Visit visit) {
   // clang-format off
   const float polynomials[][TOP_DEGREE + 1] = { // for each l and then m, from the constant term up
-      {0.28209479f},
+      {CONSTANT_HARMONIC},
       {0, 0.48860251f}, {-0.48860251f},
       {-0.31539157f, 0, 0.94617470f}, {0, -1.09254843f}, {0.54627422f},
       {0, -1.11952900f, 0, 1.86588166f}, {0.45704580f, 0, -2.28522900f}, {0, 1.44530572f}, {-0.59004359f},
