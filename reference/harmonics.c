@@ -21,3 +21,13 @@ void find_harmonics(const double direction[3], int64_t degree, double values[MOS
     diagonal *= -sqrt((2.0 * m + 3) / (2 * m + 2)) * across / length;
   }
 }
+
+void find_harmonic_ratios(const j3d_tensor *means, int64_t row, const float position[3], int64_t degree,
+                          double ratios[MOST_TERMS]) {
+  double direction[3], values[MOST_TERMS] = {0};
+  for (int axis = 0; axis < 3; axis++)
+    direction[axis] = element_load(means, row, axis) - position[axis];
+  find_harmonics(direction, degree, values);
+  for (int term = 0; term < MOST_TERMS; term++)
+    ratios[term] = values[term] / values[0];
+}

@@ -55,7 +55,7 @@ operators:
         tan_x: &tangent {real: [0, 3.4028235e38], default: 0, about: 'As `tan_half_fov` in j3d_splat_args'}
         tan_y: *tangent
       - pair_capacity:
-          {range: [0, 2147483647], guess: 4 * views * gaussians, alike: views * width * height,
+          {range: [0, 2147483647], guess: '2 * views * (gaussians + min(gaussians, 65536))', alike: views * width * height,
            about: Of a Gaussian and a bin of pixels under it}
         strict: {range: [0, 1], default: 0, about: 'An overflow is a fault even if `pairs` tells of it'}
         # A pixel on the edge of a splat may round to either side of it, so no one element is bounded.
@@ -104,6 +104,19 @@ operators:
         grad_padded_means2d:
           {<<: *centres, shape: [gaussians, 3], when: inria_shapes && !grad_means2d, dense: true,
            about: 'In place of `grad_means2d`, with a third column of zeros'}
+    size: gaussians
+
+  splat_harmonics_gradient:
+    about: >-
+      Where one camera sees the Gaussians, the gradient of all their harmonics follows from the constant one's. This reads
+      neither them nor the state, so those may be freed first. The plan needs `backward`.
+    arguments:
+      gaussians: splat
+      coefficients: {range: [1, 65536], about: Those above `sh_degree` get zero}
+      means: {in: f32, shape: [gaussians, 3]}
+      cameras: {in: f32, shape: [1, 20]}
+      grad_constant: {in: f32, shape: [gaussians, [1, 3]], about: '`grad_sh` of a `splat_backward` with `sh_rest`'}
+      grad_sh: {out: f32, shape: [gaussians, [coefficients, 3]], compare: {relative_l2: 1e-6}}
     size: gaussians
 
   splat_describe:
@@ -190,6 +203,7 @@ cases:
     camera: {sh_degree: 2, size: 4000, run: [splat_camera, splat_visible], misfit: true}
     inria_shapes: {sh_degree: 3, backward: 1, size: 4000, inria_shapes: 1, radii: true, grad_padded_means2d: true, tan_x: 0.6}
     pinholes: {sh_degree: 2, size: 4000, run: [splat_pinholes], views: 40}
+    harmonics: {sh_degree: 3, backward: 1, size: 4000, run: [splat_harmonics_gradient], coefficients: 25}
   bench:
     step: {sh_degree: 3, backward: 1, size: 1000000}
     fisheye: {convention: gsplat, camera_model: fisheye, sh_degree: 3, backward: 1, size: 1000000}

@@ -39,12 +39,8 @@ static int64_t segment_capacity(const j3d_run *run, const j3d_splat_call *call) 
   return call->gaussians > SPLAT_SHORT_BIN && capacity >= FEWEST_THAT_PAY ? capacity : 0;
 }
 
-typedef struct {
-  size_t state, workspace;
-} Bytes;
-
-static Bytes lay_out(const j3d_run *run, const j3d_splat_call *call, void *kept_memory, void *workspace,
-                     SplatState *state) {
+static SplatBytes lay_out(const j3d_run *run, const j3d_splat_call *call, void *kept_memory, void *workspace,
+                          SplatState *state) {
   const j3d_splat_problem *problem = run->problem;
   const Cover cover = cover_of(run, call);
   const int64_t cameras = call->views, pairs = call->pair_capacity,
@@ -77,13 +73,11 @@ static Bytes lay_out(const j3d_run *run, const j3d_splat_call *call, void *kept_
     state->exact_sums = arena_take(&backward, adds_integers(problem) ? sums : 0, sizeof *state->exact_sums);
     state->pose_sums = arena_take(&backward, waves * SPLAT_POSE_FLOATS, sizeof *state->pose_sums);
   }
-  return (Bytes){kept.used, forward.used > backward.used ? forward.used : backward.used};
+  return (SplatBytes){kept.used, forward.used, backward.used};
 }
 
-void splat_measure(const j3d_run *run, j3d_splat_call *call) {
-  const Bytes bytes = lay_out(run, call, NULL, NULL, &(SplatState){0});
-  call->state.bytes = bytes.state;
-  call->head.workspace.bytes = bytes.workspace;
+SplatBytes splat_bytes(const j3d_run *run, const j3d_splat_call *call) {
+  return lay_out(run, call, NULL, NULL, &(SplatState){0});
 }
 
 static SplatRows rows_of(const j3d_tensor *tensor) {
@@ -176,4 +170,12 @@ SplatBackwardArgs splat_backward_args(const j3d_run *run) {
       .abs_means2d = rows_of(&call->grad_abs_means2d),
       .inria_gradients = (int)call->inria_gradients,
       .most_free_alpha = call->inria_gradients ? INFINITY : (float)call->max_alpha};
+}
+
+SplatSpreadArgs splat_spread_args(const j3d_run *run) {
+  const j3d_splat_harmonics_gradient_call *call = run->call;
+  const j3d_splat_call scene = {
+      .gaussians = call->gaussians, .views = 1, .means = call->means, .cameras = call->cameras};
+  return (SplatSpreadArgs){splat_view_args(run, &scene), rows_of(&call->grad_constant),
+                           .gradients.sh = rows_of(&call->grad_sh)};
 }

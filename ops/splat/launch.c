@@ -224,3 +224,11 @@ j3d_status splat_launch_describing(const j3d_run *run) {
   return LAUNCH_CHAINED(run->context, module, 0, blocks_for(module, 0, call->views * call->gaussians), args,
                         run->stream);
 }
+
+j3d_status splat_launch_spreading(const j3d_run *run) {
+  const Module *module = splat_module(run, PROJECT_BACKWARD);
+  const SplatSpreadArgs args = splat_spread_args(run);
+  return LAUNCH_CHAINED(run->context, module, SPLAT_SPREAD_HARMONICS,
+                        blocks_for(module, SPLAT_SPREAD_HARMONICS, args.forward.gaussians), args,
+                        run->stream);
+}

@@ -22,16 +22,20 @@ static j3d_status check_sizes(const j3d_splat_call *call) {
   return J3D_OK;
 }
 
-static j3d_status check_scene(const j3d_run *run) {
-  const j3d_splat_problem *problem = run->problem;
-  const j3d_splat_call *call = run->call;
-  const int64_t needed = (problem->sh_degree + 1) * (problem->sh_degree + 1),
-                coefficients = call->coefficients + call->more_coefficients;
-  REQUIRE(!tensor_is_given(&call->sh_rest) || call->coefficients == 1,
-          "`sh` has %" PRId64 " coefficients, but beside `sh_rest` must have 1", call->coefficients);
+static j3d_status check_coefficients(const j3d_splat_problem *problem, int64_t coefficients) {
+  const int64_t needed = (problem->sh_degree + 1) * (problem->sh_degree + 1);
   REQUIRE(problem->features || coefficients >= needed,
           "the spherical harmonics have %" PRId64 " coefficients, but degree %" PRId64 " needs %" PRId64,
           coefficients, problem->sh_degree, needed);
+  return J3D_OK;
+}
+
+static j3d_status check_scene(const j3d_run *run) {
+  const j3d_splat_problem *problem = run->problem;
+  const j3d_splat_call *call = run->call;
+  REQUIRE(!tensor_is_given(&call->sh_rest) || call->coefficients == 1,
+          "`sh` has %" PRId64 " coefficients, but beside `sh_rest` must have 1", call->coefficients);
+  TRY(check_coefficients(problem, call->coefficients + call->more_coefficients));
   REQUIRE(!call->inria_shapes || (call->views == 1 && problem->convention == J3D_SPLAT_INRIA),
           "`inria_shapes` needs one camera, and Inria's convention");
   REQUIRE(problem->convention == J3D_SPLAT_INRIA || (call->tan_x == 0 && call->tan_y == 0),
@@ -47,9 +51,14 @@ static j3d_status require_convention(const j3d_run *run, const char *what, int64
   return J3D_OK;
 }
 
+/* Its workspace serves the backward call too. */
 static j3d_status measure_forward(const j3d_run *run) {
-  TRY(check_sizes(run->call));
-  splat_measure(run, run->call);
+  j3d_splat_call *call = run->call;
+  TRY(check_sizes(call));
+  const SplatBytes bytes = splat_bytes(run, call);
+  call->state.bytes = bytes.state;
+  call->head.workspace.bytes =
+      bytes.forward_workspace > bytes.backward_workspace ? bytes.forward_workspace : bytes.backward_workspace;
   return J3D_OK;
 }
 
@@ -84,12 +93,12 @@ static j3d_status count_pairs(const j3d_run *run, int64_t *needed) {
 
 static j3d_status measure_backward(const j3d_run *run) {
   j3d_splat_backward_call *call = run->call;
-  j3d_splat_call sized = splat_forward_of(call);
+  const j3d_splat_call sized = splat_forward_of(call);
   REQUIRE(((const j3d_splat_problem *)run->problem)->backward, "the plan was made without `backward`");
   TRY(check_sizes(&sized));
-  splat_measure(run, &sized);
-  call->state.bytes = sized.state.bytes;
-  call->head.workspace.bytes = sized.head.workspace.bytes;
+  const SplatBytes bytes = splat_bytes(run, &sized);
+  call->state.bytes = bytes.state;
+  call->head.workspace.bytes = bytes.backward_workspace;
   return J3D_OK;
 }
 
@@ -98,6 +107,14 @@ static j3d_status backward(const j3d_run *run) {
   if (((const j3d_splat_backward_call *)run->call)->inria_gradients)
     TRY(require_convention(run, "`inria_gradients`", J3D_SPLAT_INRIA));
   return splat_launch_backward(run);
+}
+
+static j3d_status measure_spreading(const j3d_run *run) {
+  const j3d_splat_problem *problem = run->problem;
+  const j3d_splat_harmonics_gradient_call *call = run->call;
+  REQUIRE(problem->backward && !problem->features, "the plan needs `backward`, and no `features`");
+  TRY(check_coefficients(problem, call->coefficients));
+  return check_product(call->gaussians, 1);
 }
 
 static j3d_status measure_description(const j3d_run *run) {
@@ -148,7 +165,7 @@ static Forecast foresee(const void *fields) {
 j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_pinholes_sample,
     splat_visible_sample;
 j3d_hook splat_forward_reference, splat_backward_reference, splat_describe_reference, splat_visible_reference,
-    splat_camera_reference, splat_pinholes_reference;
+    splat_camera_reference, splat_pinholes_reference, splat_harmonics_gradient_reference;
 
 const Implementation splat_implementation = {
     .operators =
@@ -157,6 +174,8 @@ const Implementation splat_implementation = {
              .sample = splat_sample},
             {HOOKS_OF(splat_backward), backward, measure_backward, .reference = splat_backward_reference,
              .sample = splat_backward_sample},
+            {HOOKS_OF(splat_harmonics_gradient), splat_launch_spreading, measure_spreading,
+             .reference = splat_harmonics_gradient_reference},
             {HOOKS_OF(splat_describe), describe, measure_description, .reference = splat_describe_reference},
             {HOOKS_OF(splat_visible), splat_launch_marking, measure_marks,
              .reference = splat_visible_reference, .sample = splat_visible_sample},

@@ -58,8 +58,11 @@ typedef struct {
 
 /* ---- arguments.c: from checked calls to the kernels' arguments ---- */
 
-/* Sets the bytes of the state and the workspace. */
-void splat_measure(const j3d_run *run, j3d_splat_call *call);
+typedef struct {
+  size_t state, forward_workspace, backward_workspace;
+} SplatBytes;
+
+SplatBytes splat_bytes(const j3d_run *run, const j3d_splat_call *call);
 /* Of a scene whose every Gaussian fills every image. */
 int64_t splat_most_pairs(const j3d_run *run, const j3d_splat_call *call);
 int64_t splat_sum_count(const j3d_run *run, const j3d_splat_call *call);
@@ -68,6 +71,7 @@ SplatArgs splat_view_args(const j3d_run *run, const j3d_splat_call *call);
 SplatArgs splat_forward_args(const j3d_run *run, const j3d_splat_call *call);
 SplatDescribeArgs splat_describe_args(const j3d_run *run);
 SplatBackwardArgs splat_backward_args(const j3d_run *run);
+SplatSpreadArgs splat_spread_args(const j3d_run *run);
 
 /* The forward call that a backward one follows, without its images. */
 j3d_splat_call splat_forward_of(const j3d_splat_backward_call *call);
@@ -75,7 +79,7 @@ j3d_splat_call splat_forward_of(const j3d_splat_backward_call *call);
 /* ---- launch.c. A run's `extra` is a j3d_splat_timings, or NULL. ---- */
 
 j3d_hook splat_launch_forward, splat_launch_backward, splat_launch_marking, splat_launch_packing,
-    splat_launch_pinholes, splat_launch_describing;
+    splat_launch_pinholes, splat_launch_describing, splat_launch_spreading;
 
 /* ---- sample.c. These are Implementation's. ---- */
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import pytest
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
-from jit3d import fitting
+from jit3d import fitting, ops
 from jit3d.gsplat import rasterization
 from splat_scenes import (
     GOLDEN_CASES,
@@ -373,6 +374,47 @@ def test_harmonics_for_each_camera(scene: Tensors, packed: bool) -> None:
     image, _, meta = render(scene, packed=packed)
     exact = render_exactly(shaded(scene, 1))
     assert_same(scene, [image, visible(meta["means2d"], meta)], [exact["image"], in_front(exact["means2d"])])
+
+
+def joined(scene: Tensors) -> torch.Tensor:
+    return torch.cat(scene["colors"].split([1, 3], 1), 1)
+
+
+@both_layouts
+@pytest.mark.parametrize("degree", [0, 1])
+def test_harmonics_that_were_joined_for_the_step(device: torch.device, degree: int, packed: bool) -> None:
+    scene = random_scene(device, count=200)
+    scene["means"].detach()[0] = torch.nan
+    images = [render(scene, colors=sh, sh_degree=degree, packed=packed)[0] for sh in (joined(scene), scene["colors"])]
+    assert torch.equal(*images)
+    assert_near(*(gradients_of(loss_of(image), scene) for image in images), 1e-5)
+
+
+def test_joined_harmonics_are_freed_before_their_gradient_is_made(
+    device: torch.device, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    scene, spread, were_freed = random_scene(device), ops.splat_harmonics_gradient, []
+    sh = joined(scene)
+    image, storage = render(scene, colors=sh)[0], StorageWeakRef(sh.untyped_storage())
+    del sh
+
+    def watched(**arguments: Any) -> torch.Tensor:
+        were_freed.append(storage.expired())
+        return spread(**arguments)
+
+    monkeypatch.setattr(ops, "splat_harmonics_gradient", watched)
+    for keeps in True, False:
+        image.sum().backward(retain_graph=keeps)
+    assert were_freed == [False, True]
+
+
+def test_a_second_derivative_through_joined_harmonics_raises(device: torch.device) -> None:
+    scene = random_scene(device)
+    image = render(scene, colors=joined(scene))[0]
+    for of, by in ("means", "colors"), ("colors", "means"):
+        (gradient,) = torch.autograd.grad(image.sum(), scene[of], create_graph=True)
+        with pytest.raises(NotImplementedError, match="twice"):
+            torch.autograd.grad(gradient.sum(), scene[by], allow_unused=True)
 
 
 def test_harmonics_in_half_precision(scene: Tensors) -> None:

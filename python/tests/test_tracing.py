@@ -129,6 +129,8 @@ def run_training_operators(device):
     ops.adam(parameters=[random(5)], gradients=[random(5)], exp_avg=[random(5)], exp_avg_sq=[random(5)], rate=0.1)
     terms = {name: random(5, 3, 3) for name in ("parameters", "exp_avg", "exp_avg_sq")}
     ops.adam_harmonics(degree=1, means=random(5, 3), position=random(3), grad_constant=random(5, 3), **terms)
+    seen = {"means": random(5, 3), "cameras": random(1, 20), "grad_constant": random(5, 1, 3)}
+    ops.splat_harmonics_gradient(sh_degree=1, backward=True, coefficients=4, **seen)
     fitting.covariances(random(5, 4).requires_grad_(), random(5, 3)).sum().backward()
     fitting.harmonics(1, random(5, 3), random(5, 4, 3).requires_grad_()).sum().backward()
     fitting.relocation(random(5), random(5, 3), ones(5))

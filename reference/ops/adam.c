@@ -47,13 +47,11 @@ j3d_status adam_harmonics_reference(const j3d_run *run) {
   if (!gradients)
     return OUT_OF_MEMORY();
   for (int64_t row = 0; row < call->rows; row++) {
-    double direction[3], values[MOST_TERMS] = {0};
-    for (int axis = 0; axis < 3; axis++)
-      direction[axis] = element_load(&call->means, row, axis) - element_load(&call->position, 0, axis);
-    find_harmonics(direction, call->degree, values);
+    double ratios[MOST_TERMS];
+    find_harmonic_ratios(&call->means, row, call->position.data, call->degree, ratios);
     for (int64_t i = 0; i < width; i++)
       gradients[row * width + i] =
-          (float)(values[1 + i / 3] / values[0] * element_load(&call->grad_constant, row, i % 3));
+          (float)(ratios[1 + i / 3] * element_load(&call->grad_constant, row, i % 3));
   }
 #define LIST_OF(values)                                                                                      \
   { &(j3d_tensor){values, J3D_F32, .rows = length, .cols = 1}, 1 }

@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "base/status.h"
+#include "reference/harmonics.h"
 #include "reference/scene.h"
 #include "reference/splat_stages.h"
 #include "reference/values.h"
@@ -14,7 +15,7 @@
 j3d_hook splat_sample, splat_backward_sample, splat_camera_sample, splat_pinholes_sample,
     splat_visible_sample;
 j3d_hook splat_forward_reference, splat_backward_reference, splat_describe_reference, splat_visible_reference,
-    splat_camera_reference, splat_pinholes_reference;
+    splat_camera_reference, splat_pinholes_reference, splat_harmonics_gradient_reference;
 
 /* The reference renders about so many tiles of an image, evenly spread. */
 static int tile_step(const j3d_splat_call *call) {
@@ -213,6 +214,21 @@ j3d_status splat_backward_reference(const j3d_run *run) {
   for (int64_t row = 0; row < call->grad_padded_means2d.rows; row++)
     element_store(&call->grad_padded_means2d, row, 2, 0);
   return render_scenes(run, scene_of(run->call), &gradients);
+}
+
+j3d_status splat_harmonics_gradient_reference(const j3d_run *run) {
+  const j3d_splat_harmonics_gradient_call *call = run->call;
+  const j3d_splat_problem *problem = run->problem;
+  const j3d_splat_camera *camera = call->cameras.data;
+  for (int64_t row = 0; row < call->gaussians; row++) {
+    double ratios[MOST_TERMS];
+    find_harmonic_ratios(&call->means, row, camera->position, problem->sh_degree, ratios);
+    for (int64_t i = 0; i < 3 * call->coefficients; i++) {
+      const double factor = i / 3 < MOST_TERMS ? ratios[i / 3] : 0;
+      element_store(&call->grad_sh, row, i, factor * element_load(&call->grad_constant, row, i % 3));
+    }
+  }
+  return J3D_OK;
 }
 
 /* Stores the major radius and the tiles of a splat, which may be NULL. */

@@ -1,6 +1,7 @@
 // From the splats' sums to the gradients of the inputs. A thread takes a Gaussian through its cameras, and
 // writes each gradient once. One that no pixel blended reads nothing but its sums. Each wave leaves its part
-// of the cameras' gradients, which a second kernel adds up, a block a camera.
+// of the cameras' gradients, which a second kernel adds up, a block a camera. A third finds the harmonics'
+// gradient from the constant one's, also with a thread a Gaussian.
 J3D_CONST(THREADS, 128);
 
 #include "splat/harmonics.cuh"
@@ -220,6 +221,24 @@ union WaveShared {
   float rows[6 * WAVE];
 };
 
+DEVICE void add_colour_gradient(Coefficients &gradients, Vec3 direction, Vec3 of_colour) {
+#pragma unroll
+  for (int k = 0; k < SH_TERMS; k++)
+    (gradients.term(k) + sh::harmonic(k, direction).value * of_colour).store(gradients.at + 3 * i64(k));
+}
+
+// Stores each lane's gradients in its row of the wave's, with zeros above the active degree.
+DEVICE void store_coefficients(const SplatScene &to, bool is_split, int first_row, LaneMask rows,
+                               const Coefficients &own, WaveShared &shared) {
+  shared.coefficients[lane_index()] = own;
+  sync_wave();
+  sh::move_rows<sh::STORE>(to, is_split, first_row, rows, shared.coefficients);
+  const SplatRows &last = is_split ? to.sh_rest : to.sh;
+  const int active = SH_FLOATS - (is_split ? 3 : 0), inactive = last.data ? last.cols - active : 0;
+  for (int i = lane_index(); i < popcount(rows) * inactive; i += WAVE)
+    row_of(last, first_row + i / inactive)[active + i % inactive] = 0;
+}
+
 // ---- A wave's Gaussians ----
 
 class WaveRows {
@@ -276,22 +295,10 @@ public:
     Coefficients gradients = {};
 #pragma unroll 1
     for (int camera = first_camera; camera < end_camera(); camera++)
-      if (const Sums sums = sums_for(camera); !sums.is_zero()) {
-        const Vec3 direction = sh::Sight(Camera(forward, camera).position, mean).direction;
-#pragma unroll
-        for (int k = 0; k < SH_TERMS; k++)
-          (gradients.term(k) + sh::harmonic(k, direction).value * sums.colour())
-              .store(gradients.at + 3 * i64(k));
-      }
-    shared.coefficients[lane_index()] = gradients;
-    sync_wave();
-
-    const bool is_split = forward.scene.sh_rest.data;
-    sh::move_rows<sh::STORE>(args.gradients, is_split, first_row(), rows, shared.coefficients);
-    const SplatRows &last = is_split ? args.gradients.sh_rest : args.gradients.sh;
-    const int active = SH_FLOATS - (is_split ? 3 : 0), inactive = last.data ? last.cols - active : 0;
-    for (int i = lane_index(); i < popcount(rows) * inactive; i += WAVE)
-      row_of(last, first_row() + i / inactive)[active + i % inactive] = 0;
+      if (const Sums sums = sums_for(camera); !sums.is_zero())
+        add_colour_gradient(gradients, sh::Sight(Camera(forward, camera).position, mean).direction,
+                            sums.colour());
+    store_coefficients(args.gradients, forward.scene.sh_rest.data, first_row(), rows, gradients, shared);
     return of_mean;
   }
 
@@ -410,4 +417,21 @@ J3D_KERNEL(splat_sum_poses, SplatBackwardArgs, POSE_THREADS, POSE_BYTES) {
   for (int row = 0; thread < SPLAT_POSE_FLOATS && row < ROWS; row++)
     sum += parts[row * SPLAT_POSE_FLOATS + thread];
   row_of(args.gradients.cameras, block_index())[thread] = sum;
+}
+
+J3D_KERNEL(splat_spread_harmonics, SplatSpreadArgs, THREADS, SHARED_BYTES) {
+  follow_previous_launch();
+  if constexpr (!FEATURES) {
+    const SplatArgs &forward = args.forward;
+    const int index = block_index() * THREADS + thread_index();
+    const bool exists = index < forward.gaussians;
+    const Vec3 of_colour = exists ? 1 / sh::K0 * Vec3::load(row_of(args.of_constant, index)) : Vec3{};
+    Coefficients gradients = {};
+    if (of_colour.x != 0 || of_colour.y != 0 || of_colour.z != 0) { // a dropped Gaussian's mean may be NaN
+      const sh::Sight sight(Camera(forward, 0).position, Vec3::load(row_of(forward.scene.means, index)));
+      add_colour_gradient(gradients, sight.direction, of_colour);
+    }
+    store_coefficients(args.gradients, false, index - lane_index(), wave_ballot(exists), gradients,
+                       shared_memory<WaveShared[THREADS / WAVE], SHARED_BYTES>()[wave_index()]);
+  }
 }

@@ -7,11 +7,11 @@
 
 #include "common/fault.h"
 
-enum { SPLAT_CLEAR, SPLAT_PROJECT, SPLAT_MARK_VISIBLE };             /* project.cu */
-enum { SPLAT_RANK_BINS, SPLAT_ORDER_BINS };                          /* bins.cu */
-enum { SPLAT_BLEND, SPLAT_BLEND_SEGMENTS };                          /* blend.cu */
-enum { SPLAT_BLEND_BACKWARD, SPLAT_BLEND_STEEP, SPLAT_FINISH_SUMS }; /* blend_backward.cu */
-enum { SPLAT_PROJECT_BACKWARD, SPLAT_SUM_POSES };                    /* project_backward.cu */
+enum { SPLAT_CLEAR, SPLAT_PROJECT, SPLAT_MARK_VISIBLE };                  /* project.cu */
+enum { SPLAT_RANK_BINS, SPLAT_ORDER_BINS };                               /* bins.cu */
+enum { SPLAT_BLEND, SPLAT_BLEND_SEGMENTS };                               /* blend.cu */
+enum { SPLAT_BLEND_BACKWARD, SPLAT_BLEND_STEEP, SPLAT_FINISH_SUMS };      /* blend_backward.cu */
+enum { SPLAT_PROJECT_BACKWARD, SPLAT_SUM_POSES, SPLAT_SPREAD_HARMONICS }; /* project_backward.cu */
 
 enum {
   SPLAT_SLICE_COLOURS = 32,   /* the most that a wave blends at once */
@@ -157,3 +157,9 @@ typedef struct {
   int inria_gradients;
   float most_free_alpha; /* above which an alpha passes no gradient */
 } SplatBackwardArgs;
+
+typedef struct {
+  SplatArgs forward; /* of one camera */
+  SplatRows of_constant;
+  SplatScene gradients;
+} SplatSpreadArgs;

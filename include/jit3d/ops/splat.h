@@ -125,6 +125,19 @@ typedef struct j3d_splat_backward_call {
 #define J3D_SPLAT_BACKWARD_CALL_INIT \
   {{sizeof(j3d_splat_backward_call), "splat_backward", J3D_NONE}, 0, 0, 0, 0, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, 0, J3D_NONE, 0, 0, 1, 0.3, 0.2, 3e38, 0.99, 0, 0, 0, 0, J3D_NONE, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
 
+/* splat_harmonics_gradient: Where one camera sees the Gaussians, the gradient of all their harmonics follows from the constant one's. This reads neither them nor the state, so those may be freed first. The plan needs `backward`. */
+typedef struct j3d_splat_harmonics_gradient_call {
+  j3d_call head;
+  j3d_integer gaussians;           /* extent, from 0 to 2147483647 */
+  j3d_integer coefficients;        /* from 1 to 65536. Those above `sh_degree` get zero */
+  j3d_tensor means;                /* in: f32 [gaussians, 3] */
+  j3d_tensor cameras;              /* in: f32 [1, 20] */
+  j3d_tensor grad_constant;        /* in: f32 [gaussians | 1, 3]. `grad_sh` of a `splat_backward` with `sh_rest` */
+  j3d_tensor grad_sh;              /* out: f32 [gaussians | coefficients, 3] */
+} j3d_splat_harmonics_gradient_call;
+#define J3D_SPLAT_HARMONICS_GRADIENT_CALL_INIT \
+  {{sizeof(j3d_splat_harmonics_gradient_call), "splat_harmonics_gradient", J3D_NONE}, 0, 0, J3D_NONE, J3D_NONE, J3D_NONE, J3D_NONE}
+
 /* splat_describe: The Gaussians as each camera sees them, as in gsplat's `meta`. Dropped ones get zeros. */
 typedef struct j3d_splat_describe_call {
   j3d_call head;

@@ -24,6 +24,7 @@ _NAMES = {"means2d": "means2d", "depths": "depths", "conics": "conics", "opaciti
 _ALL: Arguments = dict.fromkeys([*_NAMES.values(), "tiles"], True)
 _IMAGES = "image", "alpha_image", "depth_image"
 _SPARSE = "means", "scales", "quats", "covariances"
+_SPREAD_PARAMETERS = operators["splat_harmonics_gradient"].declaration.parameters.keys()
 _splat, _describe = operators["splat"], operators["splat_describe"]
 
 
@@ -58,6 +59,10 @@ def render_eagerly(
         if sparse_grad and splats is not None:
             rows = splats % scene["means"].shape[0]
             scene = scene | {name: _SparseGradient.apply(scene[name], rows) for name in _SPARSE if name in scene}  # type: ignore[no-untyped-call]
+        if _has_passing_harmonics(scene):
+            sh = scene["sh"]
+            constant = _attach_constant(options, sh, scene["means"], scene["cameras"])
+            scene = scene | {"sh": constant, "sh_rest": sh.detach()[:, 1:]}
         shapes = [scene[name] for name in _SPARSE[1:] if name in scene]
         twin, *outputs = _attach_projection(
             options, values, splats, drawn["radii"], scene["means"], scene["cameras"], scene["opacities"], *shapes
@@ -71,6 +76,12 @@ def render_eagerly(
         )
         drawn.update(zip(names, images, strict=True))
     return _splat.named(drawn), values, splats
+
+
+def _has_passing_harmonics(scene: Arguments) -> bool:
+    """Whether one camera sees harmonics that were computed for this step, as when a trainer joins its two tensors."""
+    sh = scene.get("sh")
+    return sh is not None and not sh.is_leaf and sh.dim() == 3 and sh.shape[1] > 1 and len(scene["cameras"]) == 1
 
 
 def render_in_trace(
@@ -176,7 +187,31 @@ class _Project(ReverseOnly):
         return tuple(results)
 
 
-_attach_blending, _attach_projection = quick_apply(_Blend), quick_apply(_Project)
+class _Constant(ReverseOnly):
+    """The constant harmonic, whose gradient gives that of the others.
+
+    They are most of a scene's bytes. As a step of its own, this lets autograd free them before their gradient is made.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, options: Arguments, sh: torch.Tensor, *sight: torch.Tensor) -> torch.Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.options = {name: options[name] for name in options.keys() & _SPREAD_PARAMETERS}
+        ctx.options["coefficients"] = sh.shape[1]
+        ctx.save_for_backward(*sight)
+        return sh.detach()[:, :1]
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, saved: Saved, of_constant: torch.Tensor | None) -> Gradients:
+        if of_constant is None:
+            return None, None, None, None
+        means, cameras = saved
+        of_sh = ops.splat_harmonics_gradient(**ctx.options, means=means, cameras=cameras, grad_constant=of_constant)
+        return None, of_sh, None, None
+
+
+_attach_blending, _attach_projection, _attach_constant = map(quick_apply, (_Blend, _Project, _Constant))
 
 
 def _at_unit_focal_length(camera_model: str, points: torch.Tensor) -> torch.Tensor:

@@ -573,6 +573,16 @@ def splat_backward(
 ) -> SplatBackwardResults:
     """The plan needs `backward`. `pair_capacity` may be lowered to the pairs needed."""
 
+def splat_harmonics_gradient(
+    *, convention: str | None = None, features: int | None = None, sh_degree: int | None = None,
+    alpha: int | None = None, depth: int | None = None, inverse_depth: int | None = None, fast: int | None = None,
+    backward: int | None = None, absolute_gradient: int | None = None, deterministic: int | None = None,
+    camera_model: str | None = None, coefficients: int | None = None, means: Tensor, cameras: Tensor,
+    grad_constant: Tensor,
+) -> Tensor:
+    """Where one camera sees the Gaussians, the gradient of all their harmonics follows from the constant one's. This
+    reads neither them nor the state, so those may be freed first. The plan needs `backward`."""
+
 class SplatDescribeResults(NamedTuple):
     means2d: Tensor | Any
     depths: Tensor | Any
