@@ -9,7 +9,7 @@ from torch import nn
 
 import jit3d
 import jit3d.spconv.pytorch as spconv
-from jit3d.network import _aten
+from jit3d.network import _lowering
 from jit3d.spconv.pytorch.functional import sparse_add
 from network_support import sparse
 
@@ -207,7 +207,7 @@ def test_results_that_ignore_the_arguments(refuse):
 
 
 def test_a_wrong_file_fails_its_check(refuse, monkeypatch):
-    monkeypatch.setitem(_aten.RULES, "tanh", lambda net, _: net.activation(net.operand("self"), "relu"))
+    monkeypatch.setitem(_lowering.RULES, "tanh", lambda net, _: net.activation(net.operand("self"), "relu"))
     assert "on examples[0], the exported network differs from the model" in refuse(torch.tanh)
 
 

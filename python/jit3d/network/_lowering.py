@@ -1,4 +1,4 @@
-"""Turns merged calls into nodes. This has what the rules in `_aten` and `_declared` are written with."""
+"""Turns merged calls into nodes. This has what the rules in `_aten_*` and `_declared` are written with."""
 
 import itertools
 import math
@@ -56,6 +56,16 @@ class Value:
 Rule = Callable[["Lowering", Call], Any]
 """Gives what the call's result is in the graph, or a dictionary of its results."""
 
+RULES: dict[str, Rule] = {}
+
+
+def rule(*ops: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
 
 class Lowering:
     call: Call
@@ -95,6 +105,12 @@ class Lowering:
         if isinstance(given, Constant):
             return given.tensor.cpu().double()
         return None if given is None else torch.tensor(given, dtype=torch.float64, device="cpu")
+
+    def number(self, name: str, default: float) -> float:
+        given = self.constant(name)
+        if given is not None and given.numel() != 1:
+            raise Unsupported(f"`{name}` must be one number")
+        return default if given is None else float(given)
 
     def weight(self, name: str, tensor: torch.Tensor) -> str:
         data = tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import ExportError, _aten, _declared
+from . import ExportError, _aten_arithmetic, _aten_layout, _declared  # noqa: F401, since they fill RULES
 from ._graph import Json
-from ._lowering import Grid, Lowering, Unsupported, Value, dtype_name
+from ._lowering import RULES, Grid, Lowering, Unsupported, Value, dtype_name
 from ._merging import RETURN, Merged
 from ._paths import SCALARS, Attribute, Path, Step, dotted, leaves, spell
 from ._record import Call, Constant, Result, results_in
@@ -66,7 +66,7 @@ class Translation:
     def _lower(self, call: Call, read: set[Result]) -> None:
         net = self._net
         net.call = call
-        rule = _declared.lower if call.op.startswith("jit3d.") else _aten.RULES.get(call.op)
+        rule = _declared.lower if call.op.startswith("jit3d.") else RULES.get(call.op)
         try:
             if call.op == "input":
                 made: Any = self._input(call)
