@@ -6,7 +6,7 @@
 #include "base/document.h"
 #include "base/params.h"
 
-enum { MAX_FIELD_WORDS = 16 };
+enum { MAX_FIELD_WORDS = 24 };
 
 typedef enum { FIELD_INTEGER, FIELD_REAL, FIELD_INTEGERS, FIELD_REALS } FieldType;
 

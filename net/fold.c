@@ -16,10 +16,10 @@ typedef struct {
 } Chain;
 
 static Stage stage_of(const Node *node) {
-  return same(node->op, "affine")                             ? AFFINE
-         : is_among(node->op, "add subtract multiply divide") ? COMBINE
-         : same(node->op, "activation")                       ? FUNCTION
-                                                              : NO_STAGE;
+  return same(node->op, "affine")                                     ? AFFINE
+         : is_among(node->op, "add subtract multiply divide maximum") ? COMBINE
+         : same(node->op, "activation")                               ? FUNCTION
+                                                                      : NO_STAGE;
 }
 
 bool is_stage(const Node *node) { return stage_of(node) != NO_STAGE; }
@@ -42,8 +42,9 @@ static Node *next_link(const Chain *chain, const Value *value) {
   const bool are_alike = value_columns(other_operand(node, value)) == value_columns(value);
   if (chain->is_conv)
     return are_alike && same(node->op, "add") ? node : NULL;
-  return node_value(node, "input") == value || (are_alike && is_among(node->op, "add multiply")) ? node
-                                                                                                 : NULL;
+  return node_value(node, "input") == value || (are_alike && is_among(node->op, "add multiply maximum"))
+             ? node
+             : NULL;
 }
 
 static j3d_status take_affine(Chain *chain, const Node *node) {

@@ -105,6 +105,8 @@ static j3d_status lower_take(Graph *graph, const Node *node) {
   TRY(add_take(graph, node->name, node_value(node, "input"), node_value(node, "output"), &step));
   FORMAT(step->folded, "%s", node->op);
   TRY(step_copy_scalar(step, "group", node, "group"));
+  if (is_among(node->op, "max_columns argmax_columns"))
+    TRY(node_set(&step->call, "reduce", json_stringn(node->op, strcspn(node->op, "_"))));
   TRY(step_read_matrix(graph, step, "row_indices", node_value(node, "indices")));
   if (!columns)
     return J3D_OK;

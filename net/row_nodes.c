@@ -104,13 +104,18 @@ static j3d_status columns(Graph *graph, const Node *node, Value *output) {
   return J3D_OK;
 }
 
-static j3d_status sum_columns(Graph *graph, const Node *node, Value *output) {
+static j3d_status reduce_columns(Graph *graph, const Node *node, Value *output) {
   int64_t group;
   TRY(read_integer(graph, node, "group", &group));
   REQUIRE(group > 0 && value_columns(output) % group == 0, "the columns of %s do not make groups of %" PRId64,
           VALUE_TEXT(output), group);
   set_columns(output, value_columns(output) / group);
   return J3D_OK;
+}
+
+static j3d_status argmax_columns(Graph *graph, const Node *node, Value *output) {
+  output->dtype = J3D_I64;
+  return reduce_columns(graph, node, output);
 }
 
 static j3d_status gather_rows(Graph *graph, const Node *node, Value *output) {
@@ -196,11 +201,14 @@ static const struct RowNode {
     {"subtract", "input", "other", "", "", binary},
     {"multiply", "input", "other", "", "", binary},
     {"divide", "input", "other", "", "", binary},
+    {"maximum", "input", "other", "", "", binary},
     {"linear", "input", "weight", "bias", "dtype", linear},
     {"cast", "input", "", "", "dtype", cast},
     {"concat", "inputs", "", "", "", concat},
     {"columns", "input", "", "", "indices", columns},
-    {"sum_columns", "input", "", "", "group", sum_columns},
+    {"sum_columns", "input", "", "", "group", reduce_columns},
+    {"max_columns", "input", "", "", "group", reduce_columns},
+    {"argmax_columns", "input", "", "", "group", argmax_columns},
     {"gather_rows", "input", "indices", "", "", gather_rows},
     {"row_samples", "ends", "", "", "rows", row_samples},
     {"reshape", "input", "", "", "shape", reshape},

@@ -20,10 +20,11 @@ operators:
       picked_columns: {extent: [0, 16777216]}
       column_indices:
         {in: i32, shape: [picked_columns], optional: true, sample: {between: [-1, channels / group]}, about: Likewise}
-      group: {range: [1, 16777216], default: 1, about: 'Sum each run of so many columns, which then count as one'}
+      group: {range: [1, 16777216], default: 1, about: 'Reduce each run of so many columns, which then count as one'}
       output:
         out: out_dtype
         shape: ['row_indices ? picked_rows : rows', 'column_indices ? picked_columns : channels / group']
+      reduce: {values: [sum, max, argmax], default: sum, about: "`argmax` is the place in the run of its first maximum"}
 
   permute:
     about: Reorders the axes of each row, as NumPy's transpose does.
@@ -70,6 +71,8 @@ cases:
   test:
     copy: {dtype: f16}
     picked: {dtype: f16, row_indices: true, picked_rows: 90, column_indices: true, picked_columns: 11, group: 2}
+    largest: {dtype: f16, group: 8, reduce: max}
+    labels: {dtype: bf16, out_dtype: i64, group: 16, reduce: argmax}
     to_integers: {dtype: f32, out_dtype: i32, channels: 3}
     to_floats: {dtype: i64, out_dtype: f32, channels: 3}
     permuted: {dtype: f16, run: [permute], size: 2, shape: 5x3x4, axes: 2x0x1}

@@ -15,12 +15,13 @@ operators:
       normalise: {values: [none, layer, softmax, log_softmax], default: none, about: Over each row}
       epsilon: {real: [0, inf], default: 1e-5, about: Added to a layer's variance}
       affine: {in: f32, shape: [channels, 2], optional: true, dense: true, about: Each channel's scale and bias}
-      combine: {values: [add, subtract, multiply, divide], default: add}
+      combine: {values: [add, subtract, multiply, divide, maximum], default: add}
       other_channels: {extent: [0, 16777216], about: '`channels`, or 1'}
       other: {in: dtype, shape: [rows, other_channels], optional: true}
       function:
         values:
-          [identity, relu, leaky_relu, sigmoid, elu, clamp, tanh, gelu, gelu_tanh, silu, mish, softplus, hardsigmoid, hardswish]
+          [identity, relu, leaky_relu, sigmoid, elu, clamp, tanh, gelu, gelu_tanh, silu, mish, softplus, hardsigmoid, hardswish,
+           abs, exp, log, sqrt, rsqrt]
         default: identity
       alpha: {real: [-inf, inf], default: 0, about: 'The slope of leaky_relu, the scale of elu, or the least of clamp'}
       beta: {real: [-inf, inf], default: 0, about: The most of clamp}
@@ -48,5 +49,10 @@ cases:
     softplus: {function: softplus}
     hardsigmoid: {function: hardsigmoid}
     hardswish: {function: hardswish}
+    larger: {other: true, combine: maximum, function: abs}
+    exp: {function: exp, input: {between: [-6, 2]}}
+    log: {function: log, input: &positive {between: [0.01, 6]}}
+    sqrt: {function: sqrt, input: *positive}
+    rsqrt: {function: rsqrt, input: *positive}
   bench:
     residual: {dtype: f16, channels: 64, size: 125000, affine: true, other: true, function: relu}

@@ -540,6 +540,7 @@ def pool_prepare(
 def take(
     *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
     row_indices: Tensor | None = None, column_indices: Tensor | None = None, group: int | None = None,
+    reduce: str | None = None,
 ) -> Tensor:
     """Picks rows and columns, and converts them. Integers are cut towards zero and saturate."""
 

@@ -171,6 +171,60 @@ def test_dense_layers_on_features(device, file):
     exported(lambda x: [layer(x) for layer in layers], file, (example,), (other,))
 
 
+def assert_same_on_any_number(model, file, device):
+    """Each kind of number meets each other kind in some row."""
+    numbers = torch.tensor([0, -2, 0.5, 3, 1e-41, math.inf, -math.inf, math.nan], device=device)
+    x = torch.cartesian_prod(numbers, numbers, numbers)
+    network = exported(model, file, (torch.randn(9, 3, device=device),), (torch.randn(300, 3, device=device),))
+    torch.testing.assert_close(network(x), model(x), equal_nan=True)
+
+
+def test_maxima_and_their_places(device, file):
+    def model(x):
+        over_columns = x.amax(1), x.amin(-1, keepdim=True), x.argmax(1), x.argmin(1, keepdim=True), *x.max(1), *x.min(1)
+        of_two = torch.maximum(x, x.flip(1)), torch.min(x[:, :1], x), torch.max(torch.zeros_like(x), x)
+        return over_columns, of_two, x[:, :1].argmax(1), torch.stack([x, -x], 1).max(1).indices.int()
+
+    assert_same_on_any_number(model, file, device)
+
+
+def test_powers_and_logarithms(device, file):
+    def model(x):
+        size = x.abs()
+        return x.exp(), size.log(), size.sqrt(), size.rsqrt(), size**1.5, *(x**power for power in (2, 3, 6, -2))
+
+    assert_same_on_any_number(model, file, device)
+
+
+@pytest.mark.parametrize("dtype, scale, tolerance", [(torch.float32, 1, 1e-5), (torch.float16, 1000, 2e-3)])
+def test_norms(device, file, dtype, scale, tolerance):
+    rms = nn.RMSNorm(8).to(device, dtype)
+    rms.weight.normal_()
+
+    def model(x):
+        return functional.normalize(x), rms(x), *(x.norm(order, 1) for order in (1, 2, 3, math.inf))
+
+    frames = (((torch.randn(rows, 8, device=device) * scale).to(dtype),) for rows in (9, 300))
+    exported(model, file, *frames, tolerance=tolerance)
+
+
+def test_an_embedding_of_coordinates(device, file):
+    heights = nn.Embedding(7, 8).to(device)
+    frames = ((sparse(device, rows, channels=8),) for rows in (20, 90))
+    exported(lambda x: x.features + heights(x.indices[:, 1].long()), file, *frames)
+
+
+def test_labels_may_differ_where_scores_nearly_tie(device, file):
+    """The network folds the norm into the layer, and so rounds once less."""
+    head = nn.Sequential(nn.Linear(8, 20), nn.BatchNorm1d(20)).to(device, torch.bfloat16).eval()
+    head[1].running_mean.normal_()
+    x = torch.randn(2000, 8, device=device).bfloat16()
+    labels = exported(lambda x: Pair(head(x).argmax(1), x), file, (x,))(x).first
+    chosen, best = head(x).gather(1, labels[:, None])[:, 0], head(x).amax(1)
+    assert (labels != head(x).argmax(1)).any()
+    torch.testing.assert_close(chosen, best)
+
+
 def test_infinities_stay_infinite(device, file):
     def model(x):
         unbounded = x.clamp(min=0), x.clamp(-math.inf, 1), functional.prelu(x, torch.arange(1.0, 9, device=device))

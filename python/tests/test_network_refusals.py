@@ -9,7 +9,7 @@ from torch import nn
 
 import jit3d
 import jit3d.spconv.pytorch as spconv
-from jit3d.network import _lowering
+from jit3d.network import _aten_arithmetic, _lowering
 from jit3d.spconv.pytorch.functional import sparse_add
 from network_support import sparse
 
@@ -209,6 +209,21 @@ def test_results_that_ignore_the_arguments(refuse):
 def test_a_wrong_file_fails_its_check(refuse, monkeypatch):
     monkeypatch.setitem(_lowering.RULES, "tanh", lambda net, _: net.activation(net.operand("self"), "relu"))
     assert "on examples[0], the exported network differs from the model" in refuse(torch.tanh)
+
+
+def test_wrong_labels_fail_their_check(refuse, monkeypatch):
+    monkeypatch.setattr(_aten_arithmetic, "_negated_for_least", lambda net, x: net.affine(x, torch.tensor(-1), None))
+    assert "the result has 40 other values of 40" in refuse(lambda x: x.bfloat16().argmax(1))
+
+
+def test_only_labels_may_differ(refuse):
+    def model(x):
+        moved = (x.bfloat16() * 9).long()
+        if not torch._C._len_torch_dispatch_stack():
+            moved[0, 0] += 1
+        return x.bfloat16().argmax(1), moved
+
+    assert "the result[1] has 1 other values of 320" in refuse(model)
 
 
 def test_a_sum_excuses_only_the_order_of_rows(refuse, device):

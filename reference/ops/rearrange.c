@@ -1,5 +1,6 @@
 /* Moving and converting elements, one at a time. */
 #include <math.h>
+#include <stdbool.h>
 
 #include <jit3d/operation.h>
 #include <jit3d/ops/rearrange.h>
@@ -13,18 +14,29 @@ static int64_t index_at(const j3d_tensor *indices, int64_t place) {
   return indices->data ? (int64_t)element_load(indices, place, 0) : place;
 }
 
+static double reduce_run(const j3d_take_call *call, int64_t row, int64_t first) {
+  double sum = 0, most = -INFINITY, place = 0;
+  for (int64_t i = call->group - 1; i >= 0; i--) {
+    const double value = element_load(&call->input, row, first + i);
+    sum += value;
+    most = fmax(most, value);
+    place = value == most ? (double)i : place;
+  }
+  return call->reduce == J3D_REARRANGE_REDUCE_SUM   ? sum
+         : call->reduce == J3D_REARRANGE_REDUCE_MAX ? most
+                                                    : place;
+}
+
 j3d_status take_reference(const j3d_run *run) {
   const j3d_take_call *call = run->call;
   const j3d_tensor *output = &call->output;
   for (int64_t i = 0; i < output->rows * output->cols; i++) {
     const int64_t row = index_at(&call->row_indices, i / output->cols),
                   first = index_at(&call->column_indices, i % output->cols) * call->group;
-    double sum = 0;
-    for (int64_t column = first; column < first + call->group; column++)
-      if (row >= 0 && row < call->rows && column >= 0 && column < call->channels)
-        sum += element_load(&call->input, row, column);
+    const bool exists = row >= 0 && row < call->rows && first >= 0 && first < call->channels;
+    const double value = exists ? reduce_run(call, row, first) : 0;
     value_store(output->dtype, output->data, i,
-                output->dtype == J3D_I32 || output->dtype == J3D_I64 ? trunc(sum) : sum);
+                output->dtype == J3D_I32 || output->dtype == J3D_I64 ? trunc(value) : value);
   }
   return J3D_OK;
 }

@@ -24,7 +24,12 @@ static double activate(const j3d_rowwise_call *call, double x) {
                            [J3D_ROWWISE_FUNCTION_MISH] = x * tanh(softplus),
                            [J3D_ROWWISE_FUNCTION_SOFTPLUS] = softplus,
                            [J3D_ROWWISE_FUNCTION_HARDSIGMOID] = hard,
-                           [J3D_ROWWISE_FUNCTION_HARDSWISH] = x * hard};
+                           [J3D_ROWWISE_FUNCTION_HARDSWISH] = x * hard,
+                           [J3D_ROWWISE_FUNCTION_ABS] = fabs(x),
+                           [J3D_ROWWISE_FUNCTION_EXP] = exp(x),
+                           [J3D_ROWWISE_FUNCTION_LOG] = log(x),
+                           [J3D_ROWWISE_FUNCTION_SQRT] = sqrt(x),
+                           [J3D_ROWWISE_FUNCTION_RSQRT] = 1 / sqrt(x)};
   return values[call->function];
 }
 
@@ -52,7 +57,8 @@ static void run_row(const j3d_rowwise_call *call, int64_t row) {
       x = call->combine == J3D_ROWWISE_COMBINE_ADD        ? x + y
           : call->combine == J3D_ROWWISE_COMBINE_SUBTRACT ? x - y
           : call->combine == J3D_ROWWISE_COMBINE_MULTIPLY ? x * y
-                                                          : x / y;
+          : call->combine == J3D_ROWWISE_COMBINE_DIVIDE   ? x / y
+                                                          : fmax(x, y);
     }
     element_store(&call->output, row, channel, activate(call, x));
   }

@@ -6,6 +6,14 @@ DEVICE float logarithm(float x) { return 0.69314718056f * quick_log2(x); }
 DEVICE float logistic(float x) { return exact_divide(1, 1 + quick_exp(-x)); }
 DEVICE float softplus(float x) { return (x < 0 ? 0 : x) + logarithm(1 + quick_exp(-magnitude(x))); }
 
+// NaN exceeds every number, so that a maximum keeps it.
+template <typename T> DEVICE bool exceeds(T x, T most) { return most == most && !(x <= most); }
+
+// The quick one takes subnormal numbers for zero.
+DEVICE float logarithm_of_any(float x) {
+  return x < 0x1p-100f ? logarithm(x * 0x1p64f) - 44.3614195558f : logarithm(x);
+}
+
 // Near zero a series avoids the cancellation.
 DEVICE float hyperbolic_tangent(float x) {
   const float square = x * x;

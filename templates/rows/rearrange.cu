@@ -5,6 +5,7 @@ J3D_TYPE(Result, i32, i64, f16, bf16, f32);
 J3D_CONST(THREADS, 256);
 #include "common/fault.cuh"
 #include "ops/rearrange.h"
+#include "rows/functions.cuh"
 
 template <typename T> constexpr bool IS_INTEGER = SAME_TYPE<T, i32> || SAME_TYPE<T, i64>;
 
@@ -51,22 +52,33 @@ DEVICE i64 index_at(const j3d_tensor &indices, i64 place) {
   return indices.data ? *tensor_row<i32>(indices, place) : place;
 }
 
+DEVICE Result reduced(const Element *run, int length, i64 reduce) {
+  auto kept = widened(run[0]);
+  int place = 0;
+  for (int i = 1; i < length; i++)
+    if (const auto value = widened(run[i]); reduce == J3D_REARRANGE_REDUCE_SUM) {
+      kept += value;
+    } else if (exceeds(value, kept)) {
+      kept = value;
+      place = i;
+    }
+  return reduce == J3D_REARRANGE_REDUCE_ARGMAX ? narrowed<Result>(i64(place)) : narrowed<Result>(kept);
+}
+
 J3D_KERNEL(take, j3d_take_call, THREADS, 0) {
   follow_previous_launch();
   const i64 rows = rows_of(args.input), groups = args.channels / args.group;
-  if (SAME_TYPE<Element, Result> && !args.row_indices.cols && !args.column_indices.cols && args.group == 1)
+  const bool keeps_values = args.group == 1 && args.reduce != J3D_REARRANGE_REDUCE_ARGMAX;
+  if (SAME_TYPE<Element, Result> && keeps_values && !args.row_indices.cols && !args.column_indices.cols)
     return copy_rows(args.input, args.output, rows);
   for_each_cell(
       args.row_indices.cols ? rows_of(args.row_indices) : rows, args.output.cols, [&](i64 row, i64 column) {
         const i64 source = index_at(args.row_indices, row), group = index_at(args.column_indices, column);
-        auto sum = widened(Element{});
-        if (u64(source) < u64(rows) && u64(group) < u64(groups)) {
-          const Element *run = tensor_row<Element>(args.input, source) + group * args.group;
-          sum = widened(run[0]);
-          for (int i = 1; i < args.group; i++)
-            sum += widened(run[i]);
-        }
-        tensor_row<Result>(args.output, row)[column] = narrowed<Result>(sum);
+        tensor_row<Result>(args.output, row)[column] =
+            u64(source) < u64(rows) && u64(group) < u64(groups)
+                ? reduced(tensor_row<Element>(args.input, source) + group * args.group, int(args.group),
+                          args.reduce)
+                : Result{};
       });
 }
 

@@ -39,6 +39,16 @@ DEVICE float activate(const Call &call, float x) {
     return clamped(x + 3, 0, 6) * (1.0f / 6);
   case J3D_ROWWISE_FUNCTION_HARDSWISH:
     return x * clamped(x + 3, 0, 6) * (1.0f / 6);
+  case J3D_ROWWISE_FUNCTION_ABS:
+    return magnitude(x);
+  case J3D_ROWWISE_FUNCTION_EXP:
+    return quick_exp(x);
+  case J3D_ROWWISE_FUNCTION_LOG:
+    return logarithm_of_any(x);
+  case J3D_ROWWISE_FUNCTION_SQRT:
+    return square_root(x);
+  case J3D_ROWWISE_FUNCTION_RSQRT:
+    return exact_divide(1, square_root(x));
   default:
     return x;
   }
@@ -54,7 +64,9 @@ DEVICE Element finish(const Call &call, int channel, float x, Element other) {
     x = call.combine == J3D_ROWWISE_COMBINE_ADD        ? x + y
         : call.combine == J3D_ROWWISE_COMBINE_SUBTRACT ? x - y
         : call.combine == J3D_ROWWISE_COMBINE_MULTIPLY ? x * y
-                                                       : x / y;
+        : call.combine == J3D_ROWWISE_COMBINE_DIVIDE   ? x / y
+        : exceeds(y, x)                                ? y
+                                                       : x;
   return from_float<Element>(activate(call, x));
 }
 

@@ -9,6 +9,9 @@ typedef struct j3d_rearrange_problem {
   j3d_integer out_dtype;           /* f16, bf16, f32, i32 or i64. Of `take` alone */
 } j3d_rearrange_problem;
 
+#define J3D_REARRANGE_REDUCE_SUM 0
+#define J3D_REARRANGE_REDUCE_MAX 1
+#define J3D_REARRANGE_REDUCE_ARGMAX 2
 /* take: Picks rows and columns, and converts them. Integers are cut towards zero and saturate. */
 typedef struct j3d_take_call {
   j3d_call head;
@@ -19,11 +22,12 @@ typedef struct j3d_take_call {
   j3d_tensor row_indices;          /* in, optional: i32 [picked_rows, 1]. One that is no row gives zeros */
   j3d_integer picked_columns;      /* extent, from 0 to 16777216 */
   j3d_tensor column_indices;       /* in, optional: i32 [picked_columns]. Likewise */
-  j3d_integer group;               /* from 1 to 16777216. Sum each run of so many columns, which then count as one */
+  j3d_integer group;               /* from 1 to 16777216. Reduce each run of so many columns, which then count as one */
   j3d_tensor output;               /* out: out_dtype [row_indices ? picked_rows : rows, column_indices ? picked_columns : channels / group] */
+  j3d_integer reduce;              /* sum, max or argmax. `argmax` is the place in the run of its first maximum */
 } j3d_take_call;
 #define J3D_TAKE_CALL_INIT \
-  {{sizeof(j3d_take_call), "take", J3D_NONE}, 0, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 1, J3D_NONE}
+  {{sizeof(j3d_take_call), "take", J3D_NONE}, 0, 0, J3D_NONE, 0, J3D_NONE, 0, J3D_NONE, 1, J3D_NONE, 0}
 
 /* permute: Reorders the axes of each row, as NumPy's transpose does. */
 typedef struct j3d_permute_call {

@@ -376,7 +376,7 @@ def points_in_boxes(
 def take(
     *, dtype: dtype | str | None = None, out_dtype: dtype | str | None = None, input: Tensor,
     row_indices: Tensor | None = None, column_indices: Tensor | None = None, group: int | None = None,
-    deterministic: bool = False,
+    reduce: str | None = None, deterministic: bool = False,
 ) -> Tensor:
     """Picks rows and columns, and converts them. Integers are cut towards zero and saturate."""
 

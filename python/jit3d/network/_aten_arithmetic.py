@@ -9,12 +9,14 @@ from ._lowering import Lowering, Unsupported, Value, rule
 from ._record import Call, Constant, Result
 from ._sizes import Count
 
+_INTEGERS = "a network does no arithmetic on integers"
+
 
 def _floats(net: Lowering, name: str, is_wide: bool = False) -> Value:
     """The operand, in the dtype of the result. A wide one is in f32 for f16, which could overflow on the way there."""
     dtype = net.call.results[0].dtype
     if not dtype.is_floating_point:
-        raise Unsupported("a network does no arithmetic on integers")
+        raise Unsupported(_INTEGERS)
     return net.cast(net.operand(name), torch.float32 if is_wide and dtype is torch.float16 else dtype)
 
 
@@ -71,22 +73,43 @@ def _combine(net: Lowering, op: str, first: Value, second: Value, weight: torch.
     return net.combine("multiply" if op == "mul" else "add", *operands[:: -1 if is_swapped else 1])
 
 
-@rule("sum", "mean")
-def _sum(net: Lowering, call: Call) -> Value:
-    value, axes = _floats(net, "self", is_wide=call.op == "mean"), call.arguments.get("dim") or []
-    if len(axes) != 1 or axes[0] % len(value.shape) == 0:
-        raise Unsupported("it must reduce one axis, and not the rows or the samples")
-    axis = axes[0] % len(value.shape)
-    if isinstance(value.shape[0], Count):
-        cells = cells_of_row(value).movedim(axis - 1, -1)
-        value, group = take(net, value, cells), cells.shape[-1]
-    else:
-        value = permuted(net, value, [*range(axis), *range(axis + 1, len(value.shape)), axis])
-        group = value.width
-    sums = net.emit("sum_columns", {"input": value}, {"group": group}, (*value.shape[:-1], value.width // group))
-    if call.op == "mean":
-        sums = net.cast(net.affine(sums, torch.tensor(1 / group), None), call.results[0].dtype)
-    return shaped(net, sums, call.results[0])
+@rule("maximum", "minimum")
+def _extreme_of_two(net: Lowering, call: Call) -> Value:
+    first, second = sorted(("self", "other"), key=lambda name: isinstance(call.arguments[name], Constant))
+    if isinstance(call.arguments[second], Constant):
+        if call.arguments[first].shape != call.results[0].shape:
+            raise Unsupported("it broadcasts the frame's tensor")
+        bound = {"alpha" if call.op == "maximum" else "beta": net.number(second, 0)}
+        return net.activation(_floats(net, first), "clamp", **bound)
+    operands = (_negated_for_least(net, _floats(net, name)) for name in (first, second))
+    return _negated_for_least(net, net.combine("maximum", *sorted(operands, key=lambda each: each.shape[-1] == 1)))
+
+
+def _negated_for_least(net: Lowering, value: Value) -> Value:
+    """A minimum is the negated maximum of the negated values."""
+    return net.affine(value, torch.tensor(-1), None) if "min" in net.call.op else value
+
+
+@rule("pow")
+def _pow(net: Lowering, call: Call) -> Value:
+    exponent = net.number("exponent", 1)
+    value = _floats(net, "self", is_wide=exponent not in (2, 0.5, -0.5))
+    return net.cast(_power(net, value, exponent), call.results[0].dtype)
+
+
+def _power(net: Lowering, value: Value, exponent: float) -> Value:
+    if not (exponent and math.isfinite(exponent)):
+        raise Unsupported(f"its exponent is {exponent}")
+    if abs(exponent) == 0.5:
+        return net.activation(value, "sqrt" if exponent > 0 else "rsqrt")
+    if exponent % 1:
+        return net.activation(net.affine(net.activation(value, "log"), torch.tensor(exponent), None), "exp")
+    if exponent < 0:
+        return _quotient(net, None, _power(net, value, -exponent))
+    if exponent == 1:
+        return value
+    lower = _power(net, value, exponent - 1 if exponent % 2 else exponent / 2)
+    return net.combine("multiply", lower, value if exponent % 2 else lower)
 
 
 @rule("mm", "addmm")
@@ -101,6 +124,62 @@ def _linear(net: Lowering, call: Call) -> Value:
             raise Unsupported("its bias has several rows")
         operands["bias"] = net.weight("bias", (bias.reshape(-1).expand(width) * net.number("beta", 1)).float())
     return net.emit("linear", operands, shape=(value.shape[0], width))
+
+
+# ---- Reductions ----
+
+
+def _reduce(net: Lowering, op: str, value: Value) -> Value:
+    """Over the call's one axis, and in the shape of its result."""
+    axes = net.call.arguments.get("dim")
+    axes = [axes] if isinstance(axes, int) else axes or []
+    if len(axes) != 1 or axes[0] % len(value.shape) == 0:
+        raise Unsupported("it must reduce one axis, and not the rows or the samples")
+    axis = axes[0] % len(value.shape)
+    if not isinstance(group := value.shape[axis], int):
+        raise Unsupported("the axis that it reduces varies")
+    if isinstance(value.shape[0], Count):
+        value = take(net, value, cells_of_row(value).movedim(axis - 1, -1))
+    else:
+        value = permuted(net, value, [*range(axis), *range(axis + 1, len(value.shape)), axis])
+    shape, dtype = (*value.shape[:-1], value.width // group), torch.int64 if op == "argmax" else value.dtype
+    reduced = net.emit(f"{op}_columns", {"input": value}, {"group": group}, shape, dtype)
+    return shaped(net, reduced, net.call.results[0])
+
+
+@rule("sum")
+def _sum(net: Lowering, call: Call) -> Value:
+    return _reduce(net, "sum", _floats(net, "self"))
+
+
+@rule("mean")
+def _mean(net: Lowering, call: Call) -> Value:
+    value = _floats(net, "self", is_wide=True)
+    sums = _reduce(net, "sum", value)
+    share = 1 / call.arguments["self"].shape[call.arguments["dim"][0]]
+    return net.cast(net.affine(sums, torch.tensor(share), None), call.results[0].dtype)
+
+
+@rule("amax", "amin", "max", "min")
+def _extreme(net: Lowering, call: Call) -> dict[int, Value]:
+    largest = _reduce(net, "max", _negated_for_least(net, _floats(net, "self")))
+    return {0: _negated_for_least(net, largest)} | ({1: _place(net, call)} if 1 in call.results else {})
+
+
+@rule("argmax", "argmin")
+def _place(net: Lowering, call: Call) -> Value:
+    if not net.operand("self").dtype.is_floating_point:
+        raise Unsupported(_INTEGERS)
+    return _reduce(net, "argmax", _negated_for_least(net, net.operand("self")))
+
+
+@rule("linalg_vector_norm")
+def _norm(net: Lowering, call: Call) -> Value:
+    order, value = net.number("ord", 2), net.cast(_floats(net, "self"), torch.float32)
+    sizes = value if order == 2 else net.activation(value, "abs")
+    if order == math.inf:
+        return net.cast(_reduce(net, "max", sizes), call.results[0].dtype)
+    return net.cast(_power(net, _reduce(net, "sum", _power(net, sizes, order)), 1 / order), call.results[0].dtype)
 
 
 # ---- Normalisation and activations ----
@@ -156,7 +235,9 @@ def _softmax(net: Lowering, call: Call) -> Value:
     return net.emit("softmax", {"input": value}, {"log": call.op == "_log_softmax"})
 
 
-@rule("relu", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish", "gelu")
+@rule(
+    "relu", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish", "gelu", "abs", "exp", "log", "sqrt", "rsqrt"
+)
 def _activation(net: Lowering, call: Call) -> Value:
     is_approximate = call.arguments.get("approximate") == "tanh"
     return net.activation(_floats(net, "self"), "gelu_tanh" if is_approximate else call.op)

@@ -142,7 +142,15 @@ def _index(net: Lowering, call: Call) -> Value | dict[Any, Value]:
         axis, index = call.arguments["dim"], call.arguments["index"]
     if isinstance(index, Constant) and index.shape == index.tensor.shape:
         return _select(net, axis, lambda indices: [indices[index.tensor.cpu()]])
-    value, rows = net.operand("self"), net.value(index, "index")
+    return _gather(net, net.operand("self"), net.value(index, "index"), axis)
+
+
+@rule("embedding")
+def _embedding(net: Lowering, call: Call) -> Value:
+    return _gather(net, net.operand("weight"), net.operand("indices"), 0)
+
+
+def _gather(net: Lowering, value: Value, rows: Value, axis: int) -> Value:
     if axis != 0 or len(rows.shape) != 1 or len(value.shape) > 2 or rows.dtype not in (torch.int32, torch.int64):
         raise Unsupported("only a vector of integers may pick the rows of a matrix")
     if has_own_order(value.shape[0]):

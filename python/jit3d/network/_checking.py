@@ -1,6 +1,6 @@
 """Holds a network file against its model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from ..spconv import constants
 from ..spconv.pytorch import SparseConvTensor
 from . import ExportError
 from ._loading import Network
-from ._paths import rebuild
+from ._paths import BATCH, FEATURES, GRID, INDICES, Step, rebuild, spell
+from ._paths import Path as Steps
 from ._recording import record
 from ._signature import copy_of
 from ._survey import Survey
@@ -18,9 +19,12 @@ from ._survey import Survey
 # Relative L2 errors. Both sides round at each layer, and differently, since the network folds layers.
 _TOLERANCES = {torch.float32: 1e-4, torch.float16: 1.5e-2, torch.bfloat16: 1e-1}
 _WORST_ELEMENT = 3  # may be off by so many tolerances of the largest magnitude
+_NEAR_TIES = 3  # the share of labels that may differ, in tolerances
 
 
-def check(file: Path, model: Callable[..., Any], examples: Sequence[tuple[Any, ...]], survey: Survey) -> None:
+def check(
+    file: Path, model: Callable[..., Any], examples: Sequence[tuple[Any, ...]], survey: Survey, labels: Container[Steps]
+) -> None:
     """The model runs on the examples as it does for its users, with nothing recording it."""
     network = Network(file, survey.examples[0].device)
     dtypes = {result.dtype for call in survey.examples[0].live_calls() for result in call.results.values()}
@@ -35,7 +39,7 @@ def check(file: Path, model: Callable[..., Any], examples: Sequence[tuple[Any, .
         actual = network(*rebuild(arguments, move))
         if in_any_order:
             actual, expected = rebuild((actual, expected), _with_columns_sorted)
-        if difference := _difference(actual, expected, tolerance, "the result"):
+        if difference := _difference(actual, expected, tolerance, labels):
             raise ExportError(f"on {what}, the exported network differs from the model: {difference}")
 
     # Unrecorded, sparse_add starts with its largest operand's rows, and not the first's.
@@ -58,34 +62,38 @@ def _allows_tf32() -> bool:
     return bool(getattr(matmul, "fp32_precision", None) == "tf32" or matmul.allow_tf32)
 
 
-def _difference(actual: Any, expected: Any, tolerance: float, name: str) -> str:
+def _difference(actual: Any, expected: Any, tolerance: float, labels: Container[Steps], steps: Steps = ()) -> str:
+    name = spell(steps, "the result")
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
-        return _tensor_difference(actual, expected.to(actual.device), tolerance, name)
-    if isinstance(expected, SparseConvTensor) and isinstance(actual, SparseConvTensor):
-        actual, expected = _parts(actual), _parts(expected)
-    elif isinstance(expected, tuple | list) and isinstance(actual, tuple | list):
-        actual, expected = dict(enumerate(actual)), dict(enumerate(expected))
-    if isinstance(expected, Mapping) and isinstance(actual, Mapping):
-        if actual.keys() != expected.keys():
-            return f"{name} has the entries {list(actual)}, and not {list(expected)}"
-        differences = (_difference(actual[key], expected[key], tolerance, f"{name}[{key!r}]") for key in expected)
+        return _tensor_difference(actual, expected.to(actual.device), tolerance, name, steps in labels)
+    if (ours := _parts(actual)) is not None and (theirs := _parts(expected)) is not None:
+        if ours.keys() != theirs.keys():
+            return f"{name} has the entries {list(ours)}, and not {list(theirs)}"
+        differences = (_difference(ours[key], theirs[key], tolerance, labels, (*steps, key)) for key in theirs)
         return next(filter(None, differences), "")
     is_plain = isinstance(expected, int | float | str | torch.Tensor | None)
     return f"{name} is {actual!r}, and not {expected!r}" if is_plain and str(actual) != str(expected) else ""
 
 
-def _parts(x: SparseConvTensor) -> dict[str, Any]:
-    return {"indices": x.indices, "features": x.features, "shape": x.spatial_shape, "batch": x.batch_size}
+def _parts(whole: Any) -> Mapping[Step, Any] | None:
+    if isinstance(whole, SparseConvTensor):
+        return {step: getattr(whole, step.name) for step in (INDICES, FEATURES, GRID, BATCH)}
+    if isinstance(whole, tuple | list):
+        return dict(zip(getattr(whole, "_fields", range(len(whole))), whole, strict=True))
+    return whole if isinstance(whole, Mapping) else None
 
 
-def _tensor_difference(actual: torch.Tensor, expected: torch.Tensor, tolerance: float, name: str) -> str:
+def _tensor_difference(
+    actual: torch.Tensor, expected: torch.Tensor, tolerance: float, name: str, are_labels: bool
+) -> str:
     # Without rows, a model may have skipped the layers that change the width.
     if len(expected.shape) and not len(expected) and actual.shape[:1] == (0,):
         return ""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{name} is {actual.dtype} {list(actual.shape)}, and not {expected.dtype} {list(expected.shape)}"
     if not expected.is_floating_point() or not expected.numel():
-        return "" if torch.equal(actual, expected) else f"{name} has other values"
+        unequal, near_ties = int((actual != expected).sum()), _NEAR_TIES * tolerance * expected.numel()
+        return "" if unequal <= near_ties * are_labels else f"{name} has {unequal} other values of {expected.numel()}"
     is_finite = expected.isfinite()
     if not torch.allclose(actual[~is_finite], expected[~is_finite], equal_nan=True):
         return f"{name} has other infinities or NaNs"

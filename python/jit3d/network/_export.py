@@ -63,7 +63,7 @@ def export(
         if unused:
             raise ValueError(f"`capacities` names {', '.join(unused)}, but the row counts are {', '.join(names)}")
         try:
-            check(draft, model, examples, survey)
+            check(draft, model, examples, survey, translation.labels)
         except native.Error as error:
             raise ExportError(f"the exported network does not run: {str(error).removeprefix(f'{draft}: ')}") from error
 

@@ -32,8 +32,8 @@ def fetch(tree: Any, path: Path) -> Any:
     return tree
 
 
-def spell(path: Path) -> str:
-    return "arguments" + "".join(f".{step.name}" if isinstance(step, Attribute) else f"[{step!r}]" for step in path)
+def spell(path: Path, root: str = "arguments") -> str:
+    return root + "".join(f".{step.name}" if isinstance(step, Attribute) else f"[{step!r}]" for step in path)
 
 
 def dotted(steps: Sequence[Step]) -> str:

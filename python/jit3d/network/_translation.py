@@ -36,6 +36,8 @@ class Translation:
             self.graph.parameters[name] = max(survey.values_of(name)[: len(survey.examples)])
 
         self._input_paths: list[Path] = []
+        self.labels: set[Path] = set()
+        """The results that hold the places of maxima or minima, which a rounding can move."""
         read = set(results_in([merged.results, *(call.arguments for call in merged.calls)]))
         for call in merged.calls:
             self._lower(call, read)
@@ -121,6 +123,7 @@ class Translation:
 
         match kind:
             case "tensor":
+                self.labels |= {steps} if _holds_labels(content) else set()
                 value = self._net.value(content, dotted(steps) or "output")
                 content = self.graph.output(dotted(steps) or "output", value.name)
             case "size":
@@ -184,6 +187,13 @@ def _is_of_indices(result: Result) -> bool:
     if result.dtype.is_floating_point:
         return False
     return result.call.op.startswith("jit3d.") or any(map(_is_of_indices, results_in(result.call.arguments)))
+
+
+def _holds_labels(result: Result | Constant) -> bool:
+    if isinstance(result, Constant) or result.dtype.is_floating_point or result.call.op.startswith("jit3d."):
+        return False
+    is_place = result.call.op in ("argmax", "argmin", "max", "min")
+    return is_place or any(map(_holds_labels, results_in(result.call.arguments)))
 
 
 def _is_equal(one: Any, other: Any) -> bool:

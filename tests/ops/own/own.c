@@ -188,7 +188,7 @@ Test(own, mistakes_are_given_with_file_and_line) {
       {"fields:", "feilds:", "ramp.yaml:1: feilds: unknown key"},
       {"  step:", "  size:", "ramp.yaml:3: size: a field's name"},
       {"[step, other]", "[step, Other]", "ramp.yaml:2: values: 'Other' is not"},
-      {"[step, other]", "[]", "ramp.yaml:2: values: expected 1 to 16"},
+      {"[step, other]", "[]", "ramp.yaml:2: values: expected 1 to 24"},
       {"default: step", "default: none", "ramp.yaml:2: default: use is none, but must be step or other"},
       {"default: step", "parameter: STEP", "ramp.yaml:3: parameter: STEP is set by use already"},
       {"[-9, 99]", "[9, 1]", "ramp.yaml:3: range: '1' is not an integer from 9"},
