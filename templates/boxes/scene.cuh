@@ -3,7 +3,7 @@
 
 #include "boxes/box.cuh"
 #include "boxes/scene.h"
-#include "common/fault.cuh"
+#include "points/clouds.cuh"
 
 struct Point {
   f32 x, y, z;
@@ -39,15 +39,9 @@ DEVICE bool holds(const Frame &frame, Point local) {
 
 // ---- Samples ----
 
-// The whole grid calls this. The functions below are safe with any offsets.
+// The functions below are safe with any offsets.
 template <int THREADS> DEVICE void check_offsets(const BoxScene &scene) {
-  for (i64 i = global_thread_index(THREADS); scene.offsets && i <= scene.batch;
-       i += i64(block_count()) * THREADS)
-    check_entry(scene.fault, IN_OFFSETS, int(i), scene.offsets[i],
-                i == scene.batch ? scene.rows
-                : i              ? scene.offsets[i - 1]
-                                 : 0,
-                i ? scene.rows : 0);
+  check_offsets<THREADS>(scene.fault, IN_OFFSETS, {scene.offsets, scene.batch, scene.rows, 0});
 }
 
 DEVICE int first_row_of(const BoxScene &scene, int sample) {
