@@ -1,11 +1,13 @@
 /* jit3d train: from posed photos to a Gaussian scene. */
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <string.h>
 
 #include "cli/train/run.h"
 #include "cli/verbs.h"
 #include "formats/io/interrupt.h"
+#include "formats/io/outputs.h"
 
 /* ---- The request ---- */
 
@@ -120,33 +122,13 @@ static bool take_all_steps(TrainRun *run) {
   return true;
 }
 
-/* An interruption keeps the run's outputs from being committed, however late it comes. */
-static bool save_if_interrupted(TrainRun *run) {
-  if (!was_interrupted())
-    return true;
-  if (train_save_checkpoint(run))
-    note("stopped after step %d; the same command with --resume goes on from %s", run->saved_step,
-         run->request.checkpoint);
-  else
-    note("%s", failure_message());
-  return FAILED("interrupted");
-}
-
-/* A run whose results cannot be written is not lost. */
-static bool finish(TrainRun *run) {
-  const bool fine = train_write_results(run);
-  if (!fine && train_save_checkpoint(run))
-    note("%s holds the trained scene, for --resume", run->request.checkpoint);
-  return fine && save_if_interrupted(run) &&
-         (!run->request.wants_last_checkpoint || train_save_checkpoint(run));
-}
-
 static bool train(TrainRun *run) {
   interrupts_catch();
+  signal(SIGPIPE, SIG_IGN); /* Ctrl-C also ends a `tee` that reads the notes */
   note("%s on %" PRId64 " photos, with %" PRId64 " Gaussians at step %d",
        run->request.resumes ? "resuming" : "training", run->photos.count - run->held_out,
        run->progress.gaussians, run->first_step);
-  return take_all_steps(run) && save_if_interrupted(run) && finish(run);
+  return take_all_steps(run);
 }
 
 /* ---- The report ---- */
@@ -179,16 +161,40 @@ static void report_text(const TrainRun *run) {
            run->psnr, run->ssim, run->held_out, run->photos.count);
 }
 
+/* ---- The end ---- */
+
+static bool deliver(TrainRun *run) {
+  if (was_interrupted() || !train_write_results(run))
+    return false;
+  show_progress(NULL, 0, 0);
+  (run->session->json ? report_json : report_text)(run);
+  return json_was_printed() && outputs_commit();
+}
+
+/* The outputs are committed while the trainer lives, so that a run is not lost with them. */
+static bool finish(TrainRun *run) {
+  const TrainRequest *request = &run->request;
+  if (deliver(run))
+    return !request->wants_last_checkpoint || train_save_checkpoint(run) ||
+           FAILED("%s is written, but no checkpoint: %s", request->output, failure_message());
+  char reason[1024];
+  snprintf(reason, sizeof reason, "%s", was_interrupted() ? "interrupted" : failure_message());
+  if (train_save_checkpoint(run))
+    note("stopped after step %d; the same command with --resume goes on from %s", run->saved_step,
+         request->checkpoint);
+  else
+    note("%s", failure_message());
+  return FAILED("%s", reason);
+}
+
 static bool verb_train(Session *session, const Arguments *arguments) {
   TrainRun run = {.session = session};
   const TrainRequest *request = &run.request;
-  const bool fine =
-      read_request(arguments, &run.request) &&
-      dataset_read(request->dataset, request->images, &run.dataset) && train_check_outputs(request) &&
-      photos_load(&run.dataset, request->downscale, &run.photos) && train_start(&run) && train(&run);
-  show_progress(NULL, 0, 0);
-  if (fine)
-    (session->json ? report_json : report_text)(&run);
+  const bool fine = read_request(arguments, &run.request) &&
+                    dataset_read(request->dataset, request->images, &run.dataset) &&
+                    train_check_outputs(request) &&
+                    photos_load(&run.dataset, request->downscale, &run.photos) && train_start(&run) &&
+                    train(&run) && finish(&run);
   j3d_trainer_destroy(run.trainer);
   photos_free(&run.photos);
   dataset_free(&run.dataset);

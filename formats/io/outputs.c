@@ -25,7 +25,7 @@ typedef struct {
 } Stream;
 
 static struct {
-  bool is_open;
+  bool is_open, is_committed;
   int count;
   Output outputs[MAX_OUTPUTS];
   Stream streams[STDERR_FILENO + 1];
@@ -175,13 +175,16 @@ static bool is_uninterrupted(void) { return !was_interrupted() || FAILED("interr
 
 /* Streams go first: they may wait for ever, and until then a signal finds nothing on the disk to clean up. */
 bool outputs_commit(void) {
+  if (run.is_committed)
+    return true;
   if (!run.count)
     return print_report();
   if (!for_delivery(BY_STREAM, destination_prepare))
     return false;
   interrupts_catch();
   signal(SIGPIPE, SIG_IGN);
-  return prepare_files() && is_uninterrupted() && print_report() && commit_files();
+  run.is_committed = prepare_files() && is_uninterrupted() && print_report() && commit_files();
+  return run.is_committed;
 }
 
 void outputs_close(void) {

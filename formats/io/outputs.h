@@ -32,6 +32,8 @@ bool outputs_write(const char *path, void (*print)(FILE *to, const void *content
 bool outputs_write_at_once(const char *path, void (*print)(FILE *to, const void *content),
                            const void *content);
 
+/* A verb that must know whether this succeeds may call it before main does, once it has printed its report.
+ */
 bool outputs_commit(void);
 
 /* Drops what was not committed. A signal that came during the commit ends the process here. */

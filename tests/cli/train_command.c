@@ -99,6 +99,26 @@ Test(training, an_interrupted_command_resumes) {
            text_of("Gaussians at step %ld\n", step));
 }
 
+Test(training, a_run_outlives_its_outputs_and_its_readers) {
+  save_dataset();
+  const Run full = shell("ln -s /dev/full full.ply && jit3d train set --degree 0 --steps 2 -o full.ply");
+  cr_assert_eq(full.exit_code, 1);
+  CONTAINS(full.err, "No space left");
+  CONTAINS(trained("set --degree 0 --steps 2 --checkpoint full.ply.checkpoint --resume -o s.ply").out,
+           "after 0 steps");
+
+  /* The reader leaves before the first note. */
+  shell("mkfifo gone && { read line <gone; jit3d train set --degree 0 --steps 2 --backend host -o p.ply "
+        "2>&1; } | "
+        "{ exec <&-; echo >gone; }");
+  cr_assert_eq(shell("test -s p.ply.checkpoint").exit_code, 0);
+
+  const Run unsaved = shell("jit3d train set --degree 0 --steps 2 --checkpoint /dev/full -o kept.ply");
+  cr_assert_eq(unsaved.exit_code, 1);
+  CONTAINS(unsaved.err, "kept.ply is written, but no checkpoint");
+  cr_assert_eq(loaded_scene(scratch("kept.ply")).scene.count, 9);
+}
+
 Test(train_command, mistakes_are_named_before_training) {
   static const char *const CASES[][2] = {
       {"set -o s.glb", "writes standard .ply and .spz"},
