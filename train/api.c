@@ -1,6 +1,7 @@
 /* jit3d/train.h */
 #include <inttypes.h>
 
+#include "base/digest.h"
 #include "train/trainer.h"
 
 enum { MOST_STEPS = 1 << 24, MOST_PHOTOS = 1 << 24 };
@@ -66,6 +67,7 @@ static j3d_status open_trainer(j3d_trainer *trainer, const j3d_train_desc *desc)
   trainer->first_sh_degree = desc->first_sh_degree;
   trainer->seed = desc->seed;
   memcpy(trainer->background, desc->background, sizeof trainer->background);
+  trainer->views_hash = hash_bytes(0, desc->background, sizeof desc->background);
   if (!(trainer->losses = calloc(trainer->recipe.steps, sizeof *trainer->losses)))
     return OUT_OF_MEMORY();
   TRY(j3d_stream_create(trainer->context, &trainer->stream));

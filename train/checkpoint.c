@@ -82,7 +82,7 @@ j3d_status start_from_checkpoint(j3d_trainer *trainer, const void *checkpoint, s
           trainer->sh_degree);
   REQUIRE(header.seed == trainer->seed, "the checkpoint has the seed %d, not %d", header.seed, trainer->seed);
   REQUIRE(header.views_hash == trainer->views_hash,
-          "the checkpoint was trained on other photos, or at another size");
+          "the checkpoint was trained on other photos, at another size, or over another background");
   trainer->step = header.step;
   trainer->count = header.count;
   trainer->extent = header.extent;

@@ -4,12 +4,12 @@
 
 #include <jit3d/train.h>
 
-enum { CHECKPOINT_VERSION = 2 };
+enum { CHECKPOINT_VERSION = 3 };
 
 typedef struct {
   char magic[8];
   int32_t version, strategy, steps, sh_degree, seed, step;
-  uint64_t views_hash;
+  uint64_t views_hash; /* and of the background */
   int64_t count, most_pairs, overflowed_steps;
   double extent;
 } CheckpointHeader;

@@ -109,6 +109,8 @@ ON_GPU_AND_HOST(training, a_scene_grows_fits_and_resumes) {
   REFUSED_WITH(saved, bad.steps++, j3d_trainer_create(context, &bad, &other), "a run of 200 steps, not 201");
   REFUSED_WITH(saved, bad.seed++, j3d_trainer_create(context, &bad, &other), "the seed 0");
   REFUSED_WITH(saved, bad.photo_count--, j3d_trainer_create(context, &bad, &other), "other photos");
+  REFUSED_WITH(saved, bad.background[1] = 0.5f, j3d_trainer_create(context, &bad, &other),
+               "another background");
   ((char *)saved.checkpoint)[saved.checkpoint_bytes / 2] ^= 1;
   FAILS(j3d_trainer_create(context, &saved, &other), J3D_ERROR_CONFIG, "damaged");
   ((char *)saved.checkpoint)[strlen(J3D_CHECKPOINT_MAGIC)] = 9;
