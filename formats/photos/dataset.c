@@ -147,12 +147,25 @@ static bool find_colmap_photos(const char *folder, bool is_project, const char *
   return dataset->folder || FAILED("out of memory");
 }
 
-/* nerfstudio keeps smaller copies of `images/` in folders beside it. */
+/* Gives the length of the name's first folder with its slash, or 0, and where that starts. */
+static int top_folder(const Shot *shot, const char **start) {
+  *start = shot->name + strspn(shot->name, "./");
+  const char *slash = strchr(*start, '/');
+  return slash ? (int)(slash + 1 - *start) : 0;
+}
+
+/* nerfstudio keeps smaller copies of `images/` in folders beside it. The first photo moves last, since the
+ * others are compared with it. */
 static bool move_photos_to(const char *photos, Dataset *dataset) {
-  for (Shot *shot = dataset->shots; shot < dataset->shots + dataset->shot_count; shot++) {
-    use_forward_slashes(shot->name);
-    const char *name = shot->name + strspn(shot->name, "./"), *slash = strchr(name, '/');
-    char *moved = path_in(photos, slash ? slash + 1 : name);
+  for (int64_t i = 0; i < dataset->shot_count; i++)
+    use_forward_slashes(dataset->shots[i].name);
+  for (int64_t i = dataset->shot_count - 1; i >= 0; i--) {
+    Shot *shot = &dataset->shots[i];
+    const char *name, *first;
+    const int length = top_folder(shot, &name);
+    if (top_folder(dataset->shots, &first) != length || strncmp(name, first, length) != 0)
+      return FAILED("%s can replace one folder of photos, but %s and %s are in two", photos, first, name);
+    char *moved = path_in(photos, name + length);
     if (!moved)
       return FAILED("out of memory");
     free(shot->name);

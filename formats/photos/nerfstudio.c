@@ -109,25 +109,36 @@ static bool read_frame(Frame frame, Dataset *dataset) {
 
 /* ---- The cloud ---- */
 
-static float colour_in(const Cloud *cloud, int64_t row, const char *name) {
-  for (int i = 0; i < cloud->named_count; i++)
-    if (strcmp(cloud->named[i].name, name) == 0) {
-      const Scalar type = cloud->named[i].type;
-      const double full = type.kind == 'f' ? 1 : ldexp(1, 8 * type.bytes) - 1;
-      return (float)fmin(fmax(array_at(&cloud->values, row * cloud_columns(cloud) + i) / full, 0), 1);
-    }
-  return 0.5f;
+/* Sets the channels' columns, or -1, and gives the value of white. Files use 1, 255 or 65,535 in any type
+ * that holds it. */
+static double find_colours(const Cloud *cloud, int columns[3]) {
+  static const char *const CHANNELS[] = {"red", "green", "blue"};
+  double largest = 0;
+  for (int channel = 0; channel < 3; channel++) {
+    columns[channel] = -1;
+    for (int i = 0; i < cloud->named_count; i++)
+      if (strcmp(cloud->named[i].name, CHANNELS[channel]) == 0)
+        columns[channel] = i;
+    if (columns[channel] >= 0 && cloud->named[columns[channel]].type.kind != 'f')
+      largest = fmax(largest, 255);
+    for (int64_t row = 0; columns[channel] >= 0 && row < cloud_points(cloud); row++)
+      largest = fmax(largest, array_at(&cloud->values, row * cloud_columns(cloud) + columns[channel]));
+  }
+  return largest < 2 ? 1 : largest < 512 ? 255 : 65535;
 }
 
 static bool add_points(const Cloud *cloud, Dataset *dataset) {
-  static const char *const CHANNELS[] = {"red", "green", "blue"};
+  int columns[3];
+  const double white = find_colours(cloud, columns);
   for (int64_t row = 0; row < cloud_points(cloud); row++) {
     SparsePoint *point = dataset_add_point(dataset);
     if (!point)
       return false;
     for (int i = 0; i < 3; i++) {
       point->position[i] = array_at(&cloud->values, row * cloud_columns(cloud) + i);
-      point->colour[i] = colour_in(cloud, row, CHANNELS[i]);
+      const double colour =
+          columns[i] < 0 ? 0.5 : array_at(&cloud->values, row * cloud_columns(cloud) + columns[i]) / white;
+      point->colour[i] = (float)fmin(fmax(colour, 0), 1);
     }
     if (!is_a_position(point->position))
       return FAILED("%s: point %" PRId64 " is not finite", cloud->values.name, row);

@@ -106,7 +106,8 @@ static void *load_some(void *state) {
   return NULL;
 }
 
-/* The first position, if that is a thousand times farther from zero than from any other. */
+/* The first position, if that is eight times farther from zero than from any other. There f32's spacing nears
+ * the last steps of the means. */
 static void find_origin(const Dataset *dataset, double origin[3]) {
   const double *first = dataset->shots[0].position;
   double distance = 0, spread = 0;
@@ -116,7 +117,7 @@ static void find_origin(const Dataset *dataset, double origin[3]) {
       spread = fmax(spread, fabs(dataset->shots[i].position[axis] - first[axis]));
   }
   for (int axis = 0; axis < 3; axis++)
-    origin[axis] = distance > 1e3 * fmax(spread, 1) ? first[axis] : 0;
+    origin[axis] = distance > 8 * (spread ? spread : 1) ? first[axis] : 0;
 }
 
 bool photos_load(const Dataset *dataset, int downscale, Photos *photos) {

@@ -152,6 +152,15 @@ Test(datasets, a_model_from_which_photos_were_deleted) {
   expect_shots(".", 2);
 }
 
+/* At 900, f32's spacing is over a hundred of the means' last steps. */
+Test(datasets, a_scene_away_from_the_origin_is_moved_to_it) {
+  Loaded loaded;
+  save_colmap(CAMERAS, "1 1 0 0 0 -900 0 0 7 a.png\n\n2 1 0 0 0 -901 0 0 3 b c.png\n\n", POINTS);
+  cr_assert(load(scratch("."), 1, &loaded), "%s", failure_message());
+  cr_assert(loaded.photos.origin[0] == 900 && loaded.photos.at[1].camera.position[0] == 1);
+  unload(&loaded);
+}
+
 Test(datasets, a_model_from_windows) {
   save_colmap(CAMERAS, "1 1 0 0 0 0 0 0 7 left\\a.png\r\n\r\n2 1 0 0 0 0 0 0 3 b c.png\r\n1 2 -1 \r\n",
               POINTS);
@@ -216,6 +225,23 @@ Test(datasets, nerfstudio_and_blender) {
   }
 }
 
+Test(datasets, a_clouds_colours_in_any_type_and_range) {
+  static const char *const CASES[][2] = {
+      {"float", "0.2"}, {"float", "51"}, {"int", "51"}, {"ushort", "51"}, {"ushort", "13107"}};
+  save_png("a.png", WIDTH, HEIGHT, HALF_CLEAR);
+  write_scratch("transforms.json", "{" LENS ", \"ply_file_path\": \"p.ply\", \"frames\": [" FRAME "]}");
+  for (int i = 0; i < COUNT_OF(CASES); i++) {
+    Dataset dataset;
+    write_scratch("p.ply",
+                  text_of("ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nproperty float y\n"
+                          "property float z\nproperty %s green\nend_header\n1 2 3 %s\n",
+                          CASES[i][0], CASES[i][1]));
+    cr_assert(dataset_read(scratch("."), NULL, &dataset), "%s", failure_message());
+    expect_one_point(&dataset);
+    dataset_free(&dataset);
+  }
+}
+
 static void expect_copy(const char *folder, const char *name) {
   Dataset dataset;
   cr_assert(dataset_read(scratch("."), folder, &dataset), "%s", failure_message());
@@ -233,6 +259,13 @@ Test(datasets, smaller_copies_in_another_folder_and_format) {
   expect_copy("images_2", "images_2/a.png");
   shell("sed -i 's,\"file_path\": \"[^\"]*,\"file_path\": \"./images/a.jpg,' transforms.json");
   expect_copy("images_2", "images_2/a.png");
+
+  Dataset rig;
+  write_scratch("transforms.json", "{" LENS ", \"frames\": [" FRAME ", " FRAME "]}");
+  shell("sed -i 's,\"a\",\"left/a\",; s,\"a\",\"right/a\",' transforms.json");
+  cr_assert_not(dataset_read(scratch("."), "images_2", &rig));
+  CONTAINS(failure_message(), "left/a and right/a are in two");
+  dataset_free(&rig);
 }
 
 static File noisy_jpeg(bool is_progressive) {
