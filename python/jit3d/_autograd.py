@@ -29,6 +29,12 @@ _NO_TANGENT = "jit3d has no forward-mode derivatives: detach the dual tensor, or
 _NO_BATCHES = "jit3d takes one gradient at a time: turn off `is_grads_batched` or `vectorize`"
 
 is_batched = torch._C._functorch.is_legacy_batchedtensor
+_saving_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", bool)  # from torch 2.8
+
+
+def has_saving_hooks() -> bool:
+    """Whether something, such as a checkpoint, sees the tensors that are saved for the backward pass."""
+    return bool(_saving_hooks(False))
 
 
 def refuse_tangents(*tensors: torch.Tensor | None) -> None:

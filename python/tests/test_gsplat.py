@@ -408,6 +408,17 @@ def test_joined_harmonics_are_freed_before_their_gradient_is_made(
     assert were_freed == [False, True]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="torch does not tell of its hooks")
+def test_joined_harmonics_may_change_where_torch_allows_it(device: torch.device) -> None:
+    scene = random_scene(device)
+    expected = gradients_of(loss_of(render(scene)[0]), scene)
+    with torch.autograd.graph.allow_mutation_on_saved_tensors():
+        sh = joined(scene)
+        image = render(scene, colors=sh)[0]
+        sh.mul_(2)
+        assert_near(gradients_of(loss_of(image), scene), expected, 1e-5)
+
+
 def test_a_second_derivative_through_joined_harmonics_raises(device: torch.device) -> None:
     scene = random_scene(device)
     image = render(scene, colors=joined(scene))[0]

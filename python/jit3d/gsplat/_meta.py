@@ -11,7 +11,16 @@ from typing import Any
 import torch
 
 from .. import ops
-from .._autograd import Gradients, ReverseOnly, Saved, first_order, needs_gradient, quick_apply, with_gradient_of
+from .._autograd import (
+    Gradients,
+    ReverseOnly,
+    Saved,
+    first_order,
+    has_saving_hooks,
+    needs_gradient,
+    quick_apply,
+    with_gradient_of,
+)
 from .._declaration import GRADIENT, Arguments
 from .._operator import operators
 from .._tracing import is_captured, is_traced
@@ -59,7 +68,7 @@ def render_eagerly(
         if sparse_grad and splats is not None:
             rows = splats % scene["means"].shape[0]
             scene = scene | {name: _SparseGradient.apply(scene[name], rows) for name in _SPARSE if name in scene}  # type: ignore[no-untyped-call]
-        if _has_passing_harmonics(scene):
+        if _has_passing_harmonics(scene) and not has_saving_hooks():  # which lose track of a slice
             sh = scene["sh"]
             constant = _attach_constant(options, sh, scene["means"], scene["cameras"])
             scene = scene | {"sh": constant, "sh_rest": sh.detach()[:, 1:]}

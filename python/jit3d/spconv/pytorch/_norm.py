@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..._autograd import Gradients, is_batched, is_unobserved, quick_apply
+from ..._autograd import Gradients, has_saving_hooks, is_batched, is_unobserved, quick_apply
 from ..._declaration import Arguments
 from ..._library import native
 from ..._operator import operators
@@ -18,7 +18,6 @@ _untracked, _tracked, _backward = (
 _GRADIENTS = "grad_input", "grad_weight", "grad_bias", "grad_residual"
 _VECTORS = nn.Parameter, torch.Tensor, type(None)
 _lacking: set[tuple[torch.device, torch.dtype]] = set()  # whose kernels a frozen cache does not have
-_saving_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", bool)  # from torch 2.8
 
 # The classes that may be fused, each with the `forward` that it had before anyone could patch it.
 NORMS: dict[type, Any] = {nn.BatchNorm1d: nn.BatchNorm1d.forward}
@@ -76,7 +75,7 @@ def normalise(
 ) -> torch.Tensor | None:
     """activation(norm(features) + residual), or None if the modules must run. `can_absorb` must hold."""
     call, records = _call_of(norm, features, residual), torch.is_grad_enabled()
-    if call is None or (records and _saving_hooks(False)):  # a checkpoint must save the same when it runs again
+    if call is None or (records and has_saving_hooks()):  # a checkpoint must save the same when it runs again
         return None
     if activation is not None:
         slope = call["slope"] = activation.__dict__.get("negative_slope")
