@@ -169,11 +169,13 @@ defaults:
   - use: split GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3
     when: same_type(dtype, f32) && out_channels >= 16 && in_channels >= 16 && kernel > 9
 
-  # A few long tiles are each split among four blocks.
+  # A few long tiles each have their taps split among four blocks.
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=4
-    when: out_channels <= 128 && kernel * in_channels * sizeof(dtype) >= 3072 && size * out_channels <= 131072
+    when: >-
+      out_channels <= 128 && kernel >= 4 && kernel * in_channels * sizeof(dtype) >= 3072 && size * out_channels <= 131072
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=4
-    when: out_channels > 128 && kernel * in_channels * sizeof(dtype) >= 6144 && size * out_channels <= 262144
+    when: >-
+      out_channels > 128 && kernel >= 4 && kernel * in_channels * sizeof(dtype) >= 6144 && size * out_channels <= 262144
 
   # Up to 32 output channels.
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=32 STAGES=3 OVERLAP=0 SPLIT=1
@@ -190,16 +192,18 @@ defaults:
 
   # Up to 64.
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
-    when: out_channels <= 64 && kernel * in_channels * sizeof(dtype) >= 4096 && size <= 16384
+    when: out_channels <= 64 && kernel > 1 && kernel * in_channels * sizeof(dtype) >= 4096 && size <= 16384
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1
     when: out_channels <= 64 && size <= 16384
   - use: persistent GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=8 TEAMS=2
     when: out_channels <= 64 && kernel * in_channels * sizeof(dtype) >= 1536
-  - {use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=2 OVERLAP=0 SPLIT=1, when: out_channels <= 64}
+  - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=64 STAGES=2 OVERLAP=0 SPLIT=1
+    when: out_channels <= 64 && kernel * in_channels * sizeof(dtype) < 1536
+  - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=3 OVERLAP=0 SPLIT=1, when: out_channels <= 64}
 
   # Up to 96.
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=96 STAGES=3 OVERLAP=0 SPLIT=2
-    when: out_channels <= 96 && kernel * in_channels * sizeof(dtype) >= 4096 && size <= 8192
+    when: out_channels <= 96 && kernel > 1 && kernel * in_channels * sizeof(dtype) >= 4096 && size <= 8192
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=96 STAGES=3 OVERLAP=0 SPLIT=1
     when: out_channels <= 96 && (size <= 16384 || size <= 32768 && kernel * in_channels * sizeof(dtype) < 4096)
   - use: wgmma GROUPS=1 TILE_ROWS=128 TILE_COLS=96 STAGES=2 OVERLAP=0 SPLIT=1
@@ -209,9 +213,9 @@ defaults:
 
   # Wider.
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=2
-    when: kernel * in_channels * sizeof(dtype) >= 4096 && size * out_channels <= 262144
+    when: kernel > 1 && kernel * in_channels * sizeof(dtype) >= 4096 && size * out_channels <= 262144
   - use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=128 STAGES=4 OVERLAP=0 SPLIT=2
-    when: kernel * in_channels * sizeof(dtype) >= 6144 && size * out_channels <= 1048576
+    when: kernel > 1 && kernel * in_channels * sizeof(dtype) >= 6144 && size * out_channels <= 1048576
   - {use: wgmma GROUPS=1 TILE_ROWS=64 TILE_COLS=64 STAGES=4 OVERLAP=0 SPLIT=1, when: size * out_channels <= 524288}
   - use: wgmma GROUPS=3 TILE_ROWS=128 TILE_COLS=128 STAGES=3 OVERLAP=0 SPLIT=1
     when: kernel * in_channels * sizeof(dtype) >= 12288 && size * out_channels <= 2097152
