@@ -35,14 +35,14 @@ if TYPE_CHECKING:
     from .network._export import export
     from .network._loading import load
     from .network._onnx import import_onnx
-    from .spconv.pytorch._residual import fuse
+    from .spconv.pytorch._blocks import fuse
 else:
 
     def __getattr__(name: str) -> object:
         """These need torch or onnx."""
         module = {
             "export": "network._export",
-            "fuse": "spconv.pytorch._residual",
+            "fuse": "spconv.pytorch._blocks",
             "import_onnx": "network._onnx",
             "load": "network._loading",
         }.get(name)

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import random
+import weakref
 
 import pytest
 import torch
@@ -284,18 +286,81 @@ class Branching(Block):
         return x if x.indices.shape[0] < 5 else as_written(self, x)
 
 
-class Repeating(Block):
-    def forward(self, x):
-        self.bn1(x.features)
-        return as_written(self, x)
-
-
-@pytest.mark.parametrize("kind", [Keeping, Scaling, Branching, Repeating])
+@pytest.mark.parametrize("kind", [Keeping, Scaling, Branching])
 def test_a_block_that_does_more_is_left_alone(device, kind):
     block = kind().to(device)
     state = copy.deepcopy(block.state_dict())
     assert fused_layers(jit3d.fuse(block), random_tensor(device)) == 0
     assert_agree(block.state_dict(), state, 0)
+
+
+class Asymmetric(Block):
+    """As in Cylinder3D: activations before norms, two arguments, a gate and two results."""
+
+    def forward(self, x, skip):
+        left, right = self.conv1(x), self.conv2(skip)
+        left = replace(left, self.bn1(self.relu(left.features)))
+        right = replace(right, self.bn2(right.features) + left.features)
+        return replace(right, right.features * x.features), left
+
+
+def test_a_block_need_not_be_residual(device):
+    block, x = jit3d.fuse(Asymmetric().to(device)), random_tensor(device)
+    apart = unfused(block)
+    ours, theirs = (torch.cat([each.features for each in network(x, x)]) for network in (block, apart))
+    assert [nodes_of(each).count("_NormalisedBackward") for each in (ours, theirs)] == [2, 0]
+    assert "AddBackward0" not in nodes_of(ours)
+    assert_agree(ours, theirs, 2e-5)
+    assert_agree(block.state_dict(), apart.state_dict(), 2e-5)
+
+
+@torch.no_grad()
+def assert_does_as_written(x, lines):
+    """`lines` give x1, x2 and so on from x0. The shortcut and the ReLU work in place. Tells whether it has a plan."""
+    source = "".join(f"    x{number} = {line}\n" for number, line in enumerate(lines, 1))
+    exec(f"def forward(self, x0):\n{source}    return x{len(lines)}", names := {"replace": replace})
+    block = type("Made", (Block,), {"forward": names["forward"]})(spconv.SparseSequential(nn.Hardtanh(inplace=True)))
+    block.sparse_norm = spconv.SparseBatchNorm(8)
+    jit3d.fuse(block.to(x.features.device))
+    outcomes = []
+    for each in unfused(block), block:
+        given = x.replace_feature(x.features.clone())
+        outcomes.append({"result": each(given).features, "argument": given.features, **each.state_dict()})
+    torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-4, msg=source)
+    return "_jit3d_plan" in vars(block)
+
+
+@pytest.mark.parametrize(
+    "normalised, between",
+    [("x0", "self.shortcut(x0)"), ("x1", "self.shortcut(x1)"), ("x1", "replace(x0, self.relu(self.bn1(x0.features)))")],
+)
+@pytest.mark.parametrize("last", ["x2.features + x3.features", "self.relu(x2.features)"])
+def test_a_norm_runs_before_a_layer_that_changes_its_input_or_statistics(device, normalised, between, last):
+    lines = ["self.conv1(x0)", f"replace(x1, self.bn1({normalised}.features))", between, f"replace(x1, {last})"]
+    assert assert_does_as_written(random_tensor(device), lines)
+
+
+def test_random_blocks_do_as_they_are_written(device):
+    x, choose = random_tensor(device, rows=20), random.Random(0).choice
+
+    def line(step):
+        last, any_one = f"x{step}", f"x{choose(range(step + 1))}"
+        source = choose([last, last, any_one])
+        on_features = [f"self.{name}({source}.features)" for name in ("bn1", "bn1", "bn2", "relu")]
+        on_features += [f"{last}.features + {any_one}.features", f"{any_one}.features + {last}.features"]
+        on_sparse = [f"self.{name}({source})" for name in ("conv1", "shortcut", "sparse_norm")]
+        return choose([*on_sparse, *(f"replace({last}, {each})" for each in on_features)])
+
+    assert sum(assert_does_as_written(x, list(map(line, range(7)))) for _ in range(300)) > 250
+
+
+def test_a_plan_frees_what_it_no_longer_needs(device):
+    block, x, first = jit3d.fuse(Block().to(device)), random_tensor(device), []
+    block.conv1.register_forward_hook(lambda _, __, output: first.append(weakref.ref(output.features)))
+    block.conv2.register_forward_hook(lambda *_: first.append(first[0]()))
+    with torch.no_grad():
+        block(x)
+    assert first[1] is None
 
 
 def test_the_operator_has_gradients_of_its_own(device):
@@ -355,8 +420,8 @@ class Named(Block):
 
 @pytest.mark.parametrize("kind", [Dropped, Frozen, Typed, Guarded, Named])
 def test_a_block_that_looks_beyond_its_arguments_is_left_alone(kind):
-    assert "_jit3d_residual" in vars(jit3d.fuse(Block()))
-    assert "_jit3d_residual" not in vars(jit3d.fuse(kind()))
+    assert "_jit3d_plan" in vars(jit3d.fuse(Block()))
+    assert "_jit3d_plan" not in vars(jit3d.fuse(kind()))
 
 
 @pytest.mark.gpu
