@@ -505,6 +505,29 @@ def test_a_batch_size_that_is_read_from_the_data(device, file, read):
     exported(model, file, frame(1), frame(3))
 
 
+def test_a_grid_that_is_read_after_a_loop_over_the_samples(device, file):
+    layer = spconv.SubMConv3d(8, 8, 3).to(device)
+
+    def model(features, indices):
+        sizes = [size.item() for size in indices[:, 0].bincount(minlength=int(indices[:, 0].max()) + 1)]
+        grid = (indices[:, 1:].amax(0) + 1).tolist()
+        return layer(spconv.SparseConvTensor(features, indices, grid, indices[:, 0].max().item() + 1)).features, sizes[
+            :0
+        ]
+
+    frames = sparse(device), sparse(device, 120, batch=3, shape=(9, 12, 5))
+    exported(model, file, *((x.features, x.indices) for x in frames))
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_an_input_of_one_row_for_the_whole_frame(device, file, batch):
+    layer, modulation = spconv.SubMConv3d(8, 8, 3).to(device), nn.Linear(5, 8).to(device)
+    frames = [(sparse(device, batch=size), torch.randn(1, 5, device=device)) for size in (batch, 3)]
+    network = exported(lambda x, context: layer(x).features * (1 + modulation(context)), file, *frames)
+    with pytest.raises(ValueError, match="context"):
+        network(frames[0][0], torch.randn(2, 5, device=device))
+
+
 def test_the_samples_of_numbered_rows(device, file):
     def model(x, scales, ends):
         return x * scales[torch.searchsorted(ends, torch.arange(len(x), device=device), right=True)]

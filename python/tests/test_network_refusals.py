@@ -202,6 +202,11 @@ def test_data_that_is_no_tensor(refuse):
     assert "arguments[1] is a ndarray" in refuse(lambda x, more: x + float(more.sum()), np.ones(1000))
 
 
+def test_an_input_whose_first_axis_is_not_rows(refuse, device):
+    message = refuse(lambda x, scales: x * scales, torch.ones(8, device=device))
+    assert message.startswith(f"{__file__}:") and "whose first axis is not rows" in message
+
+
 def test_results_that_ignore_the_arguments(refuse):
     assert "nothing that the model returns" in refuse(lambda x: torch.ones(3))
 

@@ -9,6 +9,7 @@ import dis
 import functools
 import numbers
 from collections.abc import Callable, Iterator, Sequence
+from traceback import walk_tb
 from types import TracebackType
 from typing import Any
 
@@ -47,9 +48,15 @@ class Survey:
         self._sites = [each.sites for each in self.examples if each.sites]
         self.ends = _operands(base, ["row_samples"], "ends")
         self.per_sample = {path for path in self._leaves if self._is_batch(Source(path, "length"))} | self.ends
+        self.single_rows = {path for path, each in _inputs(base).items() if _rows_of(each) == 1} - self.per_sample
+        """Inputs whose one row serves the whole frame, such as a condition's embedding."""
+        if self.single_rows == set(_inputs(base)) or (base.sites and base.sites.inputs & self.single_rows):
+            raise ExportError("an example needs more than one row, to tell a row count from a constant")
 
         if self._sites:
             self._find_batch(self._sites[0])
+            if "batch" not in self.sources and self._take_for_single_rows():
+                self._find_batch(self._sites[0])
             self._find_grid(self._sites[0])
         if not self.variations:
             self.variations.append(self._record_with_fewer_rows())
@@ -74,11 +81,8 @@ class Survey:
 
     def _fewer_rows(self) -> Arguments:
         """Each variation keeps another share, and inputs of one length keep the same rows."""
-        lengths = {_rows_of(tensor) for path, tensor in _inputs(self._base).items() if path not in self.per_sample} - {
-            0
-        }
-        if 1 in lengths:
-            raise ExportError("an example needs more than one row, to tell a row count from a constant")
+        lengths = {_rows_of(each) for path, each in _inputs(self._base).items() if path not in self.per_sample}
+        lengths -= {0, 1}
         generator = torch.Generator().manual_seed(len(self.variations))
         share = 0.7 - 0.15 * len(self.variations)
         kept = {
@@ -104,7 +108,12 @@ class Survey:
         try:
             return record(self.model, arguments)
         except Exception as error:
-            raise ExportError(f"the model must take any number of rows, but fails with fewer: {error}") from error
+            users = [frame for frame in walk_tb(error.__traceback__) if is_users(frame[0])]
+            place = "".join(f"{frame.f_code.co_filename}:{line}: " for frame, line in users[-1:])
+            raise ExportError(
+                f"{place}the model must take any number of rows, but fails when every input has fewer ({error}); "
+                "let a function that calls the model supply or compute any input whose first axis is not rows"
+            ) from error
 
     def _try(self, sources: dict[str, list[Source]], arguments: Arguments, edits: Edits) -> bool:
         """Keeps these sources if the model's sites follow them. One that fails has its sizes fixed."""
@@ -173,6 +182,16 @@ class Survey:
                 if all(each.batch > 1 for each in self._sites):
                     self._one_sample = edited(arguments, edits(sources, arguments, is_single=True))
                 return
+
+    def _take_for_single_rows(self) -> bool:
+        """In a batch of one, they look like inputs with a row for each sample. Tells whether there are any."""
+        inputs = self.per_sample & set(_inputs(self._base)) - self.ends - self._sites[0].inputs
+        doubtful = {
+            path for path in inputs if all(_rows_of(fetch(each.arguments, path)) == 1 for each in self.examples)
+        }
+        self.per_sample -= doubtful
+        self.single_rows |= doubtful
+        return bool(doubtful)
 
     def check_one_sample(self) -> None:
         """Models often treat it apart, if only by a squeeze(). Its sites may repeat, so only the calls are compared."""
@@ -290,10 +309,16 @@ class Survey:
                 )
 
     def _is_parameter(self, index: int) -> bool:
-        place = self._base.readings[index].place
-        if any(index >= len(each.readings) or each.readings[index].place != place for each in self.records):
+        """Other runs may have more readings before it, as from a loop over the samples."""
+        reading = self._base.readings[index]
+
+        def alike(readings: list[Reading]) -> list[Reading]:
+            return [each for each in readings if (each.place, each.instruction) == (reading.place, reading.instruction)]
+
+        turn = len(alike(self._base.readings[:index]))
+        if any(turn >= len(alike(each.readings)) for each in self.records):
             return False
-        runs = [np.ravel(each.readings[index].value) for each in self.records]
+        runs = [np.ravel(alike(each.readings)[turn].value) for each in self.records]
         if any(run.shape != runs[0].shape or run.dtype.kind not in "iuf" for run in runs):
             return False
         sources = [each for first, *_ in self.sources.values() for each in (first, first._replace(least=0))]

@@ -94,7 +94,7 @@ class Translation:
         if not result.shape:
             raise Unsupported("it has no axes")
         first, *rest = result.shape
-        if path in self._survey.per_sample:
+        if path in self._survey.per_sample | self._survey.single_rows:
             rows: Extent = net.explain(first)
         else:
             rows = self.graph.count("rows", net.spread(first), is_given=True)
