@@ -171,15 +171,18 @@ static bool deliver(TrainRun *run) {
   return json_was_printed() && outputs_commit();
 }
 
-/* The outputs are committed while the trainer lives, so that a run is not lost with them. */
+/* The outputs are committed while the trainer lives, so that a run is not lost with them. A checkpoint that
+ * was asked for comes first, since a pipe may wait for ever, but its failure does not cost the scene. */
 static bool finish(TrainRun *run) {
   const TrainRequest *request = &run->request;
-  if (deliver(run))
-    return !request->wants_last_checkpoint || train_save_checkpoint(run) ||
-           FAILED("%s is written, but no checkpoint: %s", request->output, failure_message());
+  const bool is_saved = request->wants_last_checkpoint && train_save_checkpoint(run);
   char reason[1024];
+  snprintf(reason, sizeof reason, "%s", failure_message());
+  if (deliver(run))
+    return is_saved || !request->wants_last_checkpoint ||
+           FAILED("%s is written, but no checkpoint: %s", request->output, reason);
   snprintf(reason, sizeof reason, "%s", was_interrupted() ? "interrupted" : failure_message());
-  if (train_save_checkpoint(run))
+  if (is_saved || train_save_checkpoint(run))
     note("stopped after step %d; the same command with --resume goes on from %s", run->saved_step,
          request->checkpoint);
   else
