@@ -208,6 +208,16 @@ def test_norms(device, file, dtype, scale, tolerance):
     exported(model, file, *frames, tolerance=tolerance)
 
 
+def test_a_power_in_16_bits_is_rounded_once(device, file):
+    small, large = ((torch.rand(90, 8, device=device).mul(scale).bfloat16(),) for scale in (1, 1e4))
+    exported(lambda x: x**1.5, file, small, large, tolerance=2**-7)
+
+
+def test_a_maximum_keeps_the_names_of_its_parts(device, file):
+    x = torch.randn(9, 8, device=device)
+    assert torch.equal(exported(lambda x: x.max(1), file, (x,))(x).indices, x.argmax(1))
+
+
 def test_an_embedding_of_coordinates(device, file):
     heights = nn.Embedding(7, 8).to(device)
     frames = ((sparse(device, rows, channels=8),) for rows in (20, 90))

@@ -223,12 +223,12 @@ def test_wrong_labels_fail_their_check(refuse, monkeypatch):
 
 def test_only_labels_may_differ(refuse):
     def model(x):
-        moved = (x.bfloat16() * 9).long()
+        moved = torch.cat([(x.bfloat16() * 9).long(), x.bfloat16().argmax(1, keepdim=True)], 1)
         if not torch._C._len_torch_dispatch_stack():
             moved[0, 0] += 1
         return x.bfloat16().argmax(1), moved
 
-    assert "the result[1] has 1 other values of 320" in refuse(model)
+    assert "the result[1] has 1 other values of 360" in refuse(model)
 
 
 def test_a_sum_excuses_only_the_order_of_rows(refuse, device):

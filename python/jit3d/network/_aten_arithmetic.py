@@ -92,8 +92,9 @@ def _negated_for_least(net: Lowering, value: Value) -> Value:
 
 @rule("pow")
 def _pow(net: Lowering, call: Call) -> Value:
-    exponent = net.number("exponent", 1)
-    value = _floats(net, "self", is_wide=exponent not in (2, 0.5, -0.5))
+    exponent, value = net.number("exponent", 1), _floats(net, "self")
+    if exponent not in (2, 0.5, -0.5):  # the others take several nodes, each of which would round
+        value = net.cast(value, torch.float32)
     return net.cast(_power(net, value, exponent), call.results[0].dtype)
 
 

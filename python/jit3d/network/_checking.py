@@ -79,7 +79,7 @@ def _parts(whole: Any) -> Mapping[Step, Any] | None:
     if isinstance(whole, SparseConvTensor):
         return {step: getattr(whole, step.name) for step in (INDICES, FEATURES, GRID, BATCH)}
     if isinstance(whole, tuple | list):
-        return dict(zip(getattr(whole, "_fields", range(len(whole))), whole, strict=True))
+        return dict(zip(getattr(whole, "__match_args__", range(len(whole))), whole, strict=True))
     return whole if isinstance(whole, Mapping) else None
 
 

@@ -83,9 +83,9 @@ def _snapshot(returned: Any) -> Any:
     """A model may keep the lists and dictionaries that it returns, and fill them in again on its next run."""
     if isinstance(returned, Mapping):
         return {key: _snapshot(value) for key, value in returned.items()}
-    if isinstance(returned, tuple | list):
-        return getattr(returned, "_make", list)(map(_snapshot, returned))
-    return returned
+    if isinstance(returned, tuple) and hasattr(returned, "__match_args__"):
+        return dict(zip(returned.__match_args__, map(_snapshot, returned), strict=True))
+    return list(map(_snapshot, returned)) if isinstance(returned, tuple | list) else returned
 
 
 def _sites_of_arguments(arguments: tuple[Any, ...]) -> Sites | None:

@@ -143,8 +143,9 @@ class Lent:
                 return {"updated": [path, entries(value, before), [key for key in before if key not in value]]}
             if isinstance(value, Mapping):
                 return {"dict": entries(value, {})}
-            if isinstance(value, tuple) and hasattr(value, "_fields"):
-                return {"named": [type(value).__name__, entries(value._asdict(), {})]}  # type: ignore[attr-defined]
+            if isinstance(value, tuple) and hasattr(value, "__match_args__"):  # a named tuple, or one of torch's
+                fields = dict(zip(value.__match_args__, value, strict=True))
+                return {"named": [type(value).__name__, entries(fields, {})]}
             if isinstance(value, tuple | list):
                 return {"tuple" if isinstance(value, tuple) else "list": [part(each) for each in value]}
             raise ExportError(

@@ -10,6 +10,7 @@ import torch
 
 from . import ExportError, _aten_arithmetic, _aten_layout, _declared  # noqa: F401, since they fill RULES
 from ._graph import Json
+from ._idioms import RESHAPES
 from ._lowering import RULES, Grid, Lowering, Unsupported, Value, dtype_name
 from ._merging import RETURN, Merged
 from ._paths import SCALARS, Attribute, Path, Step, dotted, leaves, spell
@@ -190,10 +191,12 @@ def _is_of_indices(result: Result) -> bool:
 
 
 def _holds_labels(result: Result | Constant) -> bool:
-    if isinstance(result, Constant) or result.dtype.is_floating_point or result.call.op.startswith("jit3d."):
+    """They may have been converted, reshaped, gathered or looked up in a table."""
+    if isinstance(result, Constant) or result.dtype.is_floating_point:
         return False
-    is_place = result.call.op in ("argmax", "argmin", "max", "min")
-    return is_place or any(map(_holds_labels, results_in(result.call.arguments)))
+    if result.call.op in ("_to_copy", "index", "index_select", *RESHAPES):
+        return any(map(_holds_labels, results_in(result.call.arguments)))
+    return result.call.op in ("argmax", "argmin", "max", "min")
 
 
 def _is_equal(one: Any, other: Any) -> bool:
