@@ -418,10 +418,54 @@ class Named(Block):
         return x if self.conv1.name is None else as_written(self, x)
 
 
-@pytest.mark.parametrize("kind", [Dropped, Frozen, Typed, Guarded, Named])
+class Identical(Block):
+    def forward(self, x):
+        return x if self.conv1(x) is x else as_written(self, x)
+
+
+class Optional(Block):
+    def forward(self, x):
+        extra = self.relu(x.features)
+        return x if extra is None else as_written(self, x)
+
+
+class Ranked(Block):
+    def forward(self, x):
+        return as_written(self, x) if self.relu(x.features).dim() == 2 else x
+
+
+@pytest.mark.parametrize("kind", [Dropped, Frozen, Typed, Guarded, Named, Identical, Optional, Ranked])
 def test_a_block_that_looks_beyond_its_arguments_is_left_alone(kind):
     assert "_jit3d_plan" in vars(jit3d.fuse(Block()))
     assert "_jit3d_plan" not in vars(jit3d.fuse(kind()))
+
+
+def test_a_block_with_a_dense_branch_is_left_alone():
+    assert "_jit3d_plan" not in vars(jit3d.fuse(Block(spconv.SparseSequential(spconv.ToDense()))))
+
+
+def test_a_plan_serves_only_the_forward_that_it_follows(device):
+    def other(self, x):
+        return replace(x, self.bn2(x.features))
+
+    kind, x = type("Patched", (Block,), {"forward": as_written}), random_tensor(device)
+    first = jit3d.fuse(kind().to(device))
+    kind.forward = other
+    jit3d.fuse(kind())
+    assert_agree(first(x).features, first.bn2(x.features), 0)
+
+
+def test_the_result_of_a_leaky_block_may_be_changed_in_place(device):
+    block = Block().to(device)
+    block.relu = nn.LeakyReLU(0.2)
+    network = spconv.SparseSequential(jit3d.fuse(block), nn.Hardtanh(inplace=True))
+    assert_same_as_unfused(network, random_tensor(device), fused=2)
+
+
+def test_a_norm_that_the_shortcut_shares_keeps_the_order_of_its_statistics(device):
+    block = Block()
+    block.shortcut = spconv.SparseSequential(block.bn2)
+    assert_same_as_unfused(jit3d.fuse(block.to(device)), random_tensor(device), fused=3)
 
 
 @pytest.mark.gpu

@@ -12,7 +12,7 @@ from torch import nn
 
 from ._norm import ACTIVATIONS, NORMS
 from .core import SparseConvTensor
-from .modules import is_spconv_module
+from .modules import ToDense, is_spconv_module
 
 
 @dataclasses.dataclass(eq=False)
@@ -21,7 +21,7 @@ class Node:
 
     function: Callable[..., Any] | None = None
     operands: tuple["Node", ...] = ()
-    kind: type | None = None  # of a layer
+    layer: nn.Module | None = None
 
 
 @dataclasses.dataclass
@@ -45,7 +45,8 @@ def trace_of(block: nn.Module, forward: Any) -> Trace | None:
     """None unless it takes sparse tensors, and only calls layers, and reads, adds, multiplies or replaces features."""
     if not (isinstance(forward, types.FunctionType) and _is_self_contained(forward)):
         return None
-    trace = Trace(block, [Node() for _ in range(forward.__code__.co_argcount - 1 - len(forward.__defaults__ or ()))])
+    required = forward.__code__.co_argcount - 1 - len(forward.__defaults__ or ())
+    trace = Trace(block, [Node() for _ in range(max(required, 1))])
     try:
         result = forward(_Block(trace), *(_Sparse(trace, node) for node in trace.arguments))
         is_tuple = type(result) is tuple
@@ -109,7 +110,7 @@ def _node_of(value: object) -> Node:
 
 class _Features(_StandIn):
     def dim(self) -> int:
-        return 2
+        return 2 if _node_of(self).function is features_of else _refuse()
 
     def __add__(self, other: object) -> "_Features":
         return _combined(operator.add, self, other)
@@ -126,12 +127,14 @@ def _combined(function: Callable[..., Any], one: _Features, other: object) -> _F
 
 
 class _Sparse(_StandIn):
-    """Looks through a `replace_feature` whose result no layer has had, so that it need not run."""
-
     def _parts(self) -> tuple[Trace, Node, Node | None]:
+        """Looks through a `replace_feature`, which then need not run, unless a layer has since had either tensor."""
         trace, node = _state(self)
-        is_private = node.function is replaced and not any(node in step.operands for step in trace.steps)
-        return (trace, *node.operands) if is_private else (trace, node, None)
+        if node.function is replaced:
+            given = [step.operands[1] for step in trace.steps[trace.steps.index(node) :] if step.function is call]
+            if node not in given and node.operands[0] not in given:
+                return trace, *node.operands
+        return trace, node, None
 
     def __dir__(self) -> list[str]:  # where models look for `replace_feature`
         return dir(SparseConvTensor)
@@ -150,14 +153,15 @@ class _Sparse(_StandIn):
 
 class _Layer(_StandIn):
     def __call__(self, input: object) -> object:
-        trace, layer, module = _state(self)
-        if isinstance(input, _Features) and (not is_spconv_module(module) or layer.kind in NORMS | ACTIVATIONS):
-            return _Features(trace, trace.add(call, layer, _node_of(input)))
-        if not (isinstance(input, _Sparse) and is_spconv_module(module)):
+        trace, node = _state(self)
+        is_sparse, is_fusible = is_spconv_module(node.layer), type(node.layer) in NORMS | ACTIVATIONS
+        if isinstance(input, _Features) and (is_fusible or not is_sparse):
+            return _Features(trace, trace.add(call, node, _node_of(input)))
+        if not (isinstance(input, _Sparse) and is_sparse) or ToDense in map(type, node.layer.modules()):
             _refuse()
-        if layer.kind in NORMS | ACTIVATIONS:
+        if is_fusible:
             return input.replace_feature(self(input.features))
-        return _Sparse(trace, trace.add(call, layer, _node_of(input)))
+        return _Sparse(trace, trace.add(call, node, _node_of(input)))
 
 
 class _Block(_StandIn):
@@ -169,7 +173,7 @@ class _Block(_StandIn):
         trace.seen[name] = observed(value)
         if not isinstance(value, nn.Module):
             return value
-        return _Layer(trace, trace.layers.setdefault(name, Node(kind=type(value))), value)
+        return _Layer(trace, trace.layers.setdefault(name, Node(layer=value)))
 
 
 def _is_self_contained(function: object, callers: tuple[object, ...] = ()) -> bool:
@@ -189,4 +193,23 @@ def _is_self_contained(function: object, callers: tuple[object, ...] = ()) -> bo
             return False
         if step.opname == "LOAD_GLOBAL" and not _is_self_contained(names.get(step.argval), (*callers, function)):
             return False
-    return True
+    return not _tests_identity(code, is_forward=not callers)
+
+
+def _tests_identity(code: types.CodeType, is_forward: bool) -> bool:
+    """No stand-in notices an `is`. So it may only ask whether an attribute or an argument of `forward` is None."""
+    steps = list(dis.get_instructions(code))
+    stored = {name for step in steps if "STORE_FAST" in step.opname for name in step.argrepr.split(", ")}
+    arguments = set(code.co_varnames[: code.co_argcount]) - stored if is_forward else set()
+    for at, step in enumerate(steps):
+        if step.opname == "IS_OP":
+            if (steps[at - 1].opname, steps[at - 1].argval) != ("LOAD_CONST", None):
+                return True
+            tested = steps[at - 2]
+        elif step.opname.endswith("_NONE"):
+            tested = steps[at - 1]
+        else:
+            continue
+        if tested.opname != "LOAD_ATTR" and not (tested.opname.startswith("LOAD_FAST") and tested.argval in arguments):
+            return True
+    return False

@@ -1,6 +1,7 @@
 """Fuses the BatchNorm1d layers that a block calls by hand, by running a plan in place of its `forward`."""
 
 import functools
+import hashlib
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -30,6 +31,7 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
+    source: str  # the `_fingerprint` of the `forward` that it follows
     seen: tuple[tuple[str, object], ...]  # each attribute that `forward` read: its value, or a layer's class
     argument_types: tuple[type, ...]
     steps: tuple[Step, ...]
@@ -55,16 +57,23 @@ def fuse(model: Model) -> Model:
 
 def _following_plans(forward: Callable[..., Any]) -> Callable[..., Any]:
     """The class gets this, since DataParallel's replicas would share a method that is bound to one block."""
+    source = _fingerprint(forward)
 
     @functools.wraps(forward)
     def planned(block: nn.Module, *arguments: Any, **keywords: Any) -> Any:
-        plan = is_unobserved() and not keywords and vars(block).get(_PLAN)
-        if plan and tuple(map(type, arguments)) == plan.argument_types and (attributes := _if_unchanged(block, plan)):
+        plan: Any = is_unobserved() and not keywords and vars(block).get(_PLAN)
+        applies = plan and plan.source == source and tuple(map(type, arguments)) == plan.argument_types
+        if applies and (attributes := _if_unchanged(block, plan)):
             return _run(plan, [None, *attributes, *arguments])
         return forward(block, *arguments, **keywords)
 
     setattr(planned, _PLAN, planned)
     return planned
+
+
+def _fingerprint(forward: Callable[..., Any]) -> str:
+    code = forward.__code__
+    return hashlib.sha256(repr((code.co_code, code.co_names, code.co_consts)).encode()).hexdigest()
 
 
 def _if_unchanged(block: nn.Module, plan: Plan) -> list[Any] | None:
@@ -90,11 +99,13 @@ def _run(plan: Plan, values: list[Any]) -> Any:
 
 
 def _normalised(norm: nn.Module, features: Any, residual: torch.Tensor | None, activation: nn.Module | None) -> Any:
-    fused = normalise(norm, features, residual, activation) if activation is None or can_absorb(activation) else None
-    if fused is not None:
-        return fused
-    result = norm(features) if residual is None else norm(features) + residual
-    return result if activation is None else activation(result)
+    absorbed = activation if activation is not None and can_absorb(activation) else None
+    if residual is not None and type(absorbed) is nn.LeakyReLU and not absorbed.inplace and torch.is_grad_enabled():
+        absorbed = None  # torch's lets the result be changed in place, but the operator would save it
+    result = normalise(norm, features, residual, absorbed)
+    if result is None:
+        result, absorbed = norm(features) if residual is None else norm(features) + residual, None
+    return result if activation is None or absorbed is activation else activation(result)
 
 
 # ---- Planning ----
@@ -103,7 +114,8 @@ def _normalised(norm: nn.Module, features: Any, residual: torch.Tensor | None, a
 def _plan_of(block: nn.Module) -> Plan | None:
     forward: Any = type(block).forward
     is_ours = getattr(forward, _PLAN, None) is forward  # and no decorator that has copied its attributes
-    trace = trace_of(block, forward.__wrapped__ if is_ours else forward)
+    forward = forward.__wrapped__ if is_ours else forward
+    trace = trace_of(block, forward)
     if not trace or not (norms := [step for step in trace.steps if _calls(step, NORMS)]):
         return None
     for step in reversed(trace.steps.copy()):
@@ -119,7 +131,8 @@ def _plan_of(block: nn.Module) -> Plan | None:
         assert step.function
         last_uses = [numbers[each] for each in step.operands if each.function and _users(trace, each)[-1] is step]
         steps.append(Step(step.function, tuple(numbers[each] for each in step.operands), tuple(last_uses)))
-    return Plan(tuple(trace.seen.items()), (SparseConvTensor,) * len(trace.arguments), tuple(steps))
+    argument_types = (SparseConvTensor,) * len(trace.arguments)
+    return Plan(_fingerprint(forward), tuple(trace.seen.items()), argument_types, tuple(steps))
 
 
 def _fuse_from(trace: Trace, norm: Node) -> None:
@@ -143,21 +156,22 @@ def _can_wait(trace: Trace, norm: Node, total: Node) -> bool:
     layer, features = norm.operands
     if not (between := _layers_between(trace, norm, total)):
         return True
-    if layer in between or features.function is not features_of or _users(trace, features) != [norm]:
+    is_shared = any(module is layer.layer for each in between for module in each.modules())
+    if is_shared or features.function is not features_of or _users(trace, features) != [norm]:
         return False
     (source,) = features.operands
-    is_new = source.function is call and issubclass(source.operands[0].kind or object, SparseConvolution)
+    is_new = source.function is call and isinstance(source.operands[0].layer, SparseConvolution)
     return is_new and [user for user in _users(trace, source) if user.function is not replaced] == [features]
 
 
 def _calls(step: Node, kinds: dict[type, Any]) -> bool:
-    return step.function is call and step.operands[0].kind in kinds
+    return step.function is call and type(step.operands[0].layer) in kinds
 
 
 def _users(trace: Trace, node: Node) -> list[Node]:
     return [step for step in trace.steps for operand in step.operands if operand is node]
 
 
-def _layers_between(trace: Trace, first: Node, last: Node) -> list[Node]:
+def _layers_between(trace: Trace, first: Node, last: Node) -> list[nn.Module]:
     between = trace.steps[trace.steps.index(first) + 1 : trace.steps.index(last)]
-    return [operand for step in between for operand in step.operands if operand.kind]
+    return [each.layer for step in between for each in step.operands if each.layer is not None]
