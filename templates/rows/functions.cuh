@@ -7,7 +7,10 @@ DEVICE float logistic(float x) { return exact_divide(1, 1 + quick_exp(-x)); }
 DEVICE float softplus(float x) { return (x < 0 ? 0 : x) + logarithm(1 + quick_exp(-magnitude(x))); }
 
 // NaN exceeds every number, so that a maximum keeps it.
-template <typename T> DEVICE bool exceeds(T x, T most) { return most == most && !(x <= most); }
+template <typename T> DEVICE bool exceeds(T x, T most) {
+  const bool is_number = magnitude(float(most)) >= 0;
+  return is_number && !(x <= most);
+}
 
 // The quick one takes subnormal numbers for zero.
 DEVICE float logarithm_of_any(float x) {
