@@ -389,7 +389,7 @@ SEEDS: dict[str, list[bytes | str]] = {
     "glb": [gltf(binary=True)],
     "gltf": [gltf(binary=False)],
     "convert": [*gaussian_plys(9), spz(3, 4)],
-    "checkpoint": [struct.pack("<8s6i4qd", b"j3dtrain", 2, 0, 10, 0, 0, 2, 7, 1, 100, 0, 1) + bytes(4 * (2 + 44))],
+    "checkpoint": [struct.pack("<8s6i4qd", b"j3dtrain", 3, 0, 10, 0, 0, 2, 7, 1, 100, 0, 1) + bytes(4 * (2 + 44))],
     "colmap_binary": [colmap_binary()],
     "colmap_text": [
         f"# cameras\n7 {lens}\n<next>1 1 0 0 0 1 2 3 7 a.png\n1.5 2.5 9\n<next>9 1 2 3 255 51 0 0.5 1 0\n"
