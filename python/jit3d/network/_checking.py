@@ -10,7 +10,7 @@ from ..spconv import constants
 from ..spconv.pytorch import SparseConvTensor
 from . import ExportError
 from ._loading import Network
-from ._paths import BATCH, FEATURES, GRID, INDICES, Step, rebuild, spell
+from ._paths import BATCH, FEATURES, GRID, INDICES, Step, named_fields, rebuild, spell
 from ._paths import Path as Steps
 from ._recording import record
 from ._signature import copy_of
@@ -79,7 +79,7 @@ def _parts(whole: Any) -> Mapping[Step, Any] | None:
     if isinstance(whole, SparseConvTensor):
         return {step: getattr(whole, step.name) for step in (INDICES, FEATURES, GRID, BATCH)}
     if isinstance(whole, tuple | list):
-        return dict(zip(getattr(whole, "__match_args__", range(len(whole))), whole, strict=True))
+        return named_fields(whole) or dict(enumerate(whole))
     return whole if isinstance(whole, Mapping) else None
 
 

@@ -40,6 +40,13 @@ def dotted(steps: Sequence[Step]) -> str:
     return ".".join(step.name if isinstance(step, Attribute) else str(step) for step in steps)
 
 
+def named_fields(value: Any) -> dict[Step, Any] | None:
+    """Of a named tuple, or of one of torch's, such as `max` gives."""
+    if not (isinstance(value, tuple) and hasattr(value, "__match_args__")):
+        return None
+    return dict(zip(value.__match_args__, value, strict=True))
+
+
 def _steps_into(tree: Any) -> Sequence[Step] | None:
     """A list of scalars, such as a grid, is one leaf."""
     if isinstance(tree, SparseConvTensor):

@@ -21,7 +21,7 @@ from ..spconv.pytorch import SparseConvTensor
 from ..spconv.pytorch.conv import SparseConvolution
 from ..spconv.pytorch.spatial import RemoveDuplicate
 from . import ExportError, _idioms
-from ._paths import INDICES, Path, fetch, leaves
+from ._paths import INDICES, Path, fetch, leaves, named_fields
 from ._record import Call, Constant, Place, Reading, Record, Result, Sites, results_in
 from ._signature import Lent
 
@@ -83,8 +83,8 @@ def _snapshot(returned: Any) -> Any:
     """A model may keep the lists and dictionaries that it returns, and fill them in again on its next run."""
     if isinstance(returned, Mapping):
         return {key: _snapshot(value) for key, value in returned.items()}
-    if isinstance(returned, tuple) and hasattr(returned, "__match_args__"):
-        return dict(zip(returned.__match_args__, map(_snapshot, returned), strict=True))
+    if (fields := named_fields(returned)) is not None:
+        return _snapshot(fields)
     return list(map(_snapshot, returned)) if isinstance(returned, tuple | list) else returned
 
 

@@ -10,7 +10,7 @@ import torch
 from ..spconv.pytorch import SparseConvTensor
 from . import ExportError
 from ._graph import Json
-from ._paths import SCALARS, Path, leaves, rebuild
+from ._paths import SCALARS, Path, leaves, named_fields, rebuild
 from ._record import Constant, Result
 
 
@@ -143,8 +143,7 @@ class Lent:
                 return {"updated": [path, entries(value, before), [key for key in before if key not in value]]}
             if isinstance(value, Mapping):
                 return {"dict": entries(value, {})}
-            if isinstance(value, tuple) and hasattr(value, "__match_args__"):  # a named tuple, or one of torch's
-                fields = dict(zip(value.__match_args__, value, strict=True))
+            if (fields := named_fields(value)) is not None:
                 return {"named": [type(value).__name__, entries(fields, {})]}
             if isinstance(value, tuple | list):
                 return {"tuple" if isinstance(value, tuple) else "list": [part(each) for each in value]}

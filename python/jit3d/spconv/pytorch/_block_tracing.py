@@ -14,6 +14,8 @@ from ._norm import ACTIVATIONS, NORMS
 from .core import SparseConvTensor
 from .modules import ToDense, is_spconv_module
 
+FUSIBLE = NORMS | ACTIVATIONS
+
 
 @dataclasses.dataclass(eq=False)
 class Node:
@@ -154,7 +156,7 @@ class _Sparse(_StandIn):
 class _Layer(_StandIn):
     def __call__(self, input: object) -> object:
         trace, node = _state(self)
-        is_sparse, is_fusible = is_spconv_module(node.layer), type(node.layer) in NORMS | ACTIVATIONS
+        is_sparse, is_fusible = is_spconv_module(node.layer), type(node.layer) in FUSIBLE
         if isinstance(input, _Features) and (is_fusible or not is_sparse):
             return _Features(trace, trace.add(call, node, _node_of(input)))
         if not (isinstance(input, _Sparse) and is_sparse) or ToDense in map(type, node.layer.modules()):

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ..._autograd import is_unobserved
-from ._block_tracing import Node, Trace, call, features_of, observed, replaced, trace_of
+from ._block_tracing import FUSIBLE, Node, Trace, call, features_of, observed, replaced, trace_of
 from ._norm import ACTIVATIONS, NORMS, can_absorb, is_plain, normalise
 from .conv import SparseConvolution
 from .core import SparseConvTensor
@@ -18,7 +18,6 @@ from .core import SparseConvTensor
 Model = TypeVar("Model", bound=nn.Module)
 
 _PLAN = "_jit3d_plan"
-_FUSIBLE = NORMS | ACTIVATIONS
 _NOTHING = Node()  # for a residual or an activation that is absent
 
 
@@ -84,7 +83,7 @@ def _if_unchanged(block: nn.Module, plan: Plan) -> list[Any] | None:
             now = observed(value := getattr(block, name, ...))
             if type(now) is not type(then) or now != then:
                 return None
-        if then in _FUSIBLE and not is_plain(value, _FUSIBLE):
+        if then in FUSIBLE and not is_plain(value, FUSIBLE):
             return None
         attributes.append(value)
     return attributes
